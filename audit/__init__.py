@@ -1,0 +1,1 @@
+"""What may be claimed: the rows that are sealed before the search."""

@@ -1,0 +1,1 @@
+"""Find the shortest law that predicts a set of measurements."""

@@ -1,0 +1,1 @@
+"""How well a program predicts: data, the protocol, the filter, fitting and simulation."""

@@ -1,0 +1,1 @@
+"""What a program is: expressions, modules, edits, the prefix code and lowering to equations."""

@@ -1,0 +1,1 @@
+"""What to try next: the survey that fixes the protocol, proposers and the beam."""

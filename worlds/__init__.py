@@ -1,0 +1,1 @@
+"""Laboratories with a hidden truth. They share no numerics with the evaluators."""
