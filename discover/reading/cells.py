@@ -1,0 +1,136 @@
+"""What a cell holds, and a column of cells as numbers, times or labels."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from discover.evaluators.dataset import Mask
+from discover.reading.names import UNIT
+from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
+from discover.reading.table import Column, Origin, quoted
+
+_NO_VALUE = (
+    *("", "nan", "NaN", "-nan", "na", "n/a", "null", "None", "NaT", "<NA>", "-", "--", "---"),
+    *("–", "—", "?", "??", "inf", "-inf", "+inf", "Inf", "-Inf", "Infinity", "-Infinity"),
+    *("∞", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
+MISSING = frozenset(form for word in _NO_VALUE for form in (word, word.lower(), word.upper()))
+
+_NUMBER = re.compile(
+    r"(?P<sign>[-+−–(]?)(?P<digits>\d{1,3}(?:[ \xa0\u202f']\d{3})+(?:[.,]\d*)?"
+    r"|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
+    rf"(?:[eEdD](?P<power>[-+−]?\d+))?(?P<after>[-)]?)\s?(?P<unit>{UNIT})?"
+)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
+_SAMPLE = 500
+
+
+def cell_kind(cell: str) -> Literal["empty", "value", "text"]:
+    if cell in MISSING:
+        return "empty"
+    return "value" if _NUMBER.fullmatch(cell) or STAMP.fullmatch(cell) else "text"
+
+
+def as_text(cell: object) -> str:
+    return "" if cell is None or cell is pd.NA else " ".join(str(cell).split())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most cells prove. '1,234' proves none: it may be over a thousand."""
+    votes = {".": 0, ",": 0}
+    for match in filter(None, map(_NUMBER.fullmatch, cells)):
+        digits = match["digits"]
+        last = max(digits.rfind("."), digits.rfind(","))
+        if last >= 0 and (match["power"] or not _GROUPED[digits[last]].fullmatch(digits)):
+            votes[digits[last]] += 1
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str | None) -> Column:
+    """`cells` is indexed by row number. `decimal` is the mark that the rest of the table uses."""
+    cells = cells.infer_objects()
+    if types.is_datetime64_any_dtype(cells):
+        return from_datetimes(cells)
+    if types.is_timedelta64_dtype(cells):
+        return Column(seconds(cells), "clock", "s")
+    if types.is_complex_dtype(cells):
+        problem = f"{origin.label}: {quoted(name)} is complex; give its two parts as two columns"
+        return Column(np.zeros(len(cells)), problem=problem)
+    if types.is_numeric_dtype(cells):
+        return _finite(Column(cells.to_numpy(dtype=np.float64, na_value=np.nan)))
+    column, unread = _from_objects(cells.to_numpy(dtype=object), decimal)
+    if column.problem:
+        return replace(column, problem=f"{origin.label}, column {quoted(name)}: {column.problem}")
+    if unread.any():
+        row = int(unread.argmax())
+        what = "a date or time" if column.is_stamp else "a number"
+        problem = (
+            f"{origin.at(cells.index[row])}: {quoted(cells.iloc[row])} in column {quoted(name)} "
+            f"is not {what} like the others; correct it or empty the cell"
+        )
+        return replace(column, problem=problem)
+    return _finite(column)
+
+
+def _finite(column: Column) -> Column:
+    infinite = np.isinf(column.values)
+    if not infinite.any():
+        return column
+    return replace(column, values=np.where(infinite, np.nan, column.values))
+
+
+def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
+    numeric = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
+    values = np.full(len(cells), np.nan)
+    values[numeric] = cells[numeric]
+    texts = pd.Series(None, index=range(len(cells)), dtype=object)
+    texts[~numeric] = [None if t in MISSING else t for t in map(as_text, cells[~numeric])]
+    written = texts.dropna()
+    unread = np.zeros(len(cells), dtype=bool)
+    if written.empty:
+        return Column(values), unread
+    sample = written.iloc[:: len(written) // _SAMPLE + 1].tolist()
+    weight = len(written) / len(sample)
+    plain = int((~np.isnan(values)).sum())
+    half = (plain + len(written)) / 2
+    if weight * sum(bool(STAMP.fullmatch(text)) for text in sample) > half:
+        column, unread = parse_stamps(texts)
+        return column, unread | ~np.isnan(values)
+    if plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample) <= half:
+        codes = pd.factorize(texts.where(np.isnan(values), pd.Series(values)))[0]
+        return Column(np.where(codes < 0, np.nan, codes), "text"), unread
+
+    mark = decimal_mark(written) or decimal
+    if mark is None and (doubtful := next((text for text in written if "," in text), None)):
+        problem = (
+            f"the comma in {quoted(doubtful)} may mark decimals or thousands; "
+            "write the numbers with a decimal point and no grouping"
+        )
+        return Column(values, problem=problem), unread
+    units: dict[str, None] = {}
+    for row, text in zip(written.index, written, strict=True):
+        values[row], unit = _number(text, mark or ".")
+        if unit:
+            units[unit] = None
+        # '5 mm' among metres must not pass as 5.
+        unread[row] = np.isnan(values[row]) or (bool(unit) and unit != next(iter(units)))
+    return Column(values, unit=next(iter(units), "")), unread
+
+
+def _number(text: str, mark: str) -> tuple[float, str]:
+    match = _NUMBER.fullmatch(text)
+    if not match or (match["sign"] == "(") != (match["after"] == ")"):
+        return np.nan, ""
+    whole, _, fraction = re.sub(r"[\s']", "", match["digits"]).partition(mark)
+    group = "," if mark == "." else "."
+    if (group in whole and not _GROUPED[group].fullmatch(whole)) or not f"0{fraction}".isdigit():
+        return np.nan, ""
+    power = (match["power"] or "0").replace("−", "-")
+    size = float(f"{whole.replace(group, '')}.{fraction}e{power}")
+    negative = match["sign"] not in ("", "+") or match["after"]
+    return -size if negative else size, match["unit"] or ""

@@ -1,0 +1,125 @@
+"""Which column is the time."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.grammar.errors import DiscoverError
+from discover.reading.names import split_unit
+from discover.reading.runs import plain_restarts
+from discover.reading.stamps import DAY
+from discover.reading.table import Table, listed
+
+_TIME = re.compile(
+    r"time(stamp)?s?|datetime|elapsed|zeit|temps|tiempo|tempo|tijd|tid|czas|время|时间|時間|시간"
+)
+_TIME_UNIT = re.compile(
+    r"[mµμun]?s|(milli|micro)?sec(ond)?s?|millis|micros|min(ute)?s?|h|hours?|days?|weeks?|months?"
+    r"|years?|yr|date|datum"
+)
+
+
+def _naming(name: str) -> int:
+    """3 for 'Time (s)', 2 for 'Sample time', 1 for 'Year' or 'T', and 0 for any other name."""
+    stem, unit = split_unit(name)
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold())
+    if stem == "t" or _TIME.fullmatch(stem.casefold()):
+        return 3
+    if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
+        return 2
+    calendar = len(stem) > 1 and _TIME_UNIT.fullmatch(stem.casefold())
+    return int(bool(stem == "T" and not unit) or bool(calendar or _TIME_UNIT.fullmatch(unit)))
+
+
+def _steps(values: Floats, groups: Ints) -> Floats:
+    known = ~np.isnan(values)
+    return np.compress(np.diff(groups[known]) == 0, np.diff(values[known]))
+
+
+def _rises(values: Floats, groups: Ints) -> bool:
+    """Mostly: a time column with a fault in it is still the time, and the fault is reported."""
+    steps = _steps(values, groups)
+    return bool((steps > 0).sum() > 2 * (steps < 0).sum())
+
+
+def is_counter(values: Floats, groups: Ints) -> bool:
+    steps = _steps(values, groups)
+    return bool(len(steps) and np.nanmax(values) % 1 == 0 and np.mean(steps == 1) > 0.9)
+
+
+def is_clock(name: str, table: Table, groups: Ints) -> bool:
+    column = table.columns[name]
+    return column.is_stamp or (_naming(name) > 1 and _rises(column.values, groups))
+
+
+def named_time(table: Table, groups: Ints, taken: Collection[str]) -> str | None:
+    """The column whose header or dates say that it is the time."""
+    ranks = {}
+    for name, column in table.columns.items():
+        naming = max(_naming(name), 2 * column.is_stamp)
+        if name in taken or column.kind == "text" or not naming:
+            continue
+        rises = _rises(column.values, groups)
+        if rises or column.problem or (naming == 3 or column.is_stamp):
+            # Of a date and a time of day, or a wall clock and a timer, the finer one is meant.
+            ticks = np.mean(_steps(column.values, groups) > 0) if rises else 0.0
+            ranks[name] = (rises, round(float(ticks), 1), naming, not column.is_stamp)
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
+    """The column that increases as a time does, when no header names one."""
+    numbers = {name: c.values for name, c in table.columns.items() if c.kind == "number"}
+    rising = [n for n, v in numbers.items() if n not in taken and _only_rises(v, groups)]
+    if not rising or len(numbers) == 1:
+        raise DiscoverError(
+            f"{table.label} has no time column among {listed(table.columns)}; "
+            "name one with --time, or give the step between rows with --dt"
+        )
+    even = [name for name in rising if _is_even(numbers[name], groups)]
+    timed = [name for name in even if not is_counter(numbers[name], groups)]
+    best = timed or even or rising
+    if len(best) > 1 and best[0] != next(iter(numbers)):
+        raise DiscoverError(
+            f"{table.label}: {listed(best)} all increase; name the time with --time, "
+            "or give the step between rows with --dt"
+        )
+    return best[0]
+
+
+def _only_rises(values: Floats, groups: Ints) -> bool:
+    known = ~np.isnan(values)
+    if known.mean() < 0.5 or not _rises(values, groups):
+        return False
+    times, groups = values[known], groups[known]
+    faults = np.flatnonzero((np.diff(times) <= 0) & (np.diff(groups) == 0)) + 1
+    restarts = plain_restarts(times, groups)
+    # A sawtooth or a wrapped angle also falls back, so only even steps earn any allowance.
+    return not len(faults) or (
+        _is_even(times, groups) and len(faults) - len(restarts) <= 1 + len(times) // 100
+    )
+
+
+def _is_even(values: Floats, groups: Ints) -> bool:
+    steps = _steps(values, groups)
+    steps = steps[steps > 0]
+    usual = np.median(steps)
+    # Rounding and jitter scatter the steps; growth makes them drift.
+    thirds = [np.median(part) for part in np.array_split(steps, min(3, len(steps)))]
+    return bool(np.mean(np.abs(steps / usual - 1) < 0.2) > 0.8 and np.ptp(thirds) < 0.05 * usual)
+
+
+def with_date(table: Table, time: str) -> tuple[Table, str | None]:
+    """Add a column of dates, if there is one, to a time of day."""
+    clock = table.columns[time]
+    if clock.kind != "clock" or np.nanmax(clock.values, initial=0) == 0:
+        return table, None
+    for name, column in table.columns.items():
+        if column.kind == "date" and (column.values % DAY == 0).all():
+            times = column.values + clock.values % DAY
+            joined = replace(clock, values=times, problem=clock.problem or column.problem, note="")
+            return replace(table, columns={**table.columns, time: joined}), name
+    return table, None

@@ -1,0 +1,165 @@
+"""Velocities and accelerations that software differenced from another column.
+
+Being close to the derivative proves nothing: a measured or simulated velocity is too. A
+differenced column gives itself away by sharing the errors of a finite difference, which are the
+position's noise or, where there is none, the stencil's truncation error.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import factorial
+
+import numpy as np
+from scipy.optimize import nnls
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.reading.relations import rms
+from discover.reading.runs import Timeline
+from discover.reading.table import quoted
+
+_WINDOWS = 1_500
+
+
+@dataclass(frozen=True, eq=False)
+class _Stencils:
+    """Weights for one order of derivative, indexed by (stencil,) window and place in the window."""
+
+    centred: Floats
+    one_sided: Floats
+    accurate: Floats
+
+
+def differenced(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str, str]:
+    """The columns that are finite differences of others, each with its reason."""
+    windows = _windows(timeline.run_of, columns) if len(columns) > 1 else None
+    if windows is None:
+        return {}
+    half = windows.shape[1] // 2
+    offsets = timeline.times[windows] - timeline.times[windows[:, [half]]]
+    offsets /= np.median(np.diff(offsets))
+    stencils = [_stencils(offsets, order) for order in (1, 2)]
+    near = {
+        name: (values[windows] - np.nanmean(values)) / (np.ptp(values[~np.isnan(values)]) or 1)
+        for name, values in columns.items()
+    }
+    parents: dict[str, str] = {}
+    for stencil in stencils:
+        for name in reversed(list(columns)):
+            for parent in columns:
+                if name in parents or name in _lineage(parent, parents):
+                    continue
+                gappy = bool(np.isnan(columns[name][[0, -1]]).any())
+                if _is_difference(near[name], near[parent], stencil, offsets, gappy):
+                    parents[name] = parent
+    return {
+        name: f"differenced from {quoted(parent)}, so it is no new evidence"
+        for name, parent in parents.items()
+    }
+
+
+def _lineage(name: str, parents: Mapping[str, str]) -> list[str]:
+    return [name, *_lineage(parents[name], parents)] if name in parents else [name]
+
+
+def _windows(run_of: Ints, columns: Mapping[str, Floats]) -> Ints | None:
+    """Stretches of rows within one run: as wide as the runs and their gaps allow."""
+    gappy = np.sum([np.isnan(values) for values in columns.values()], axis=0) > len(columns) - 2
+    breaks = np.cumsum(gappy | np.roll(gappy, 1)) + run_of
+    for half, fewest in [(7, 60), (4, 20), (2, 8)]:
+        centres = np.flatnonzero(breaks[2 * half :] == breaks[: -2 * half]) + half
+        if len(centres) >= fewest:
+            return centres[:: len(centres) // _WINDOWS + 1, None] + np.arange(-half, half + 1)
+    return None
+
+
+def _polynomial(offsets: Floats, reach: int, degree: int, order: int) -> Floats:
+    """Savitzky-Golay weights: the derivative of a polynomial fitted to the nearest rows."""
+    half = offsets.shape[1] // 2
+    inner = slice(half - reach, half + reach + 1)
+    powers = (offsets[:, inner, None] / reach) ** np.arange(degree + 1)
+    weights = np.zeros_like(offsets)
+    weights[:, inner] = np.linalg.pinv(powers)[:, order] * factorial(order) / reach**order
+    return weights
+
+
+def _chord(offsets: Floats, back: int, ahead: int) -> Floats:
+    half = offsets.shape[1] // 2
+    weights = np.zeros_like(offsets)
+    weights[:, half + ahead] = 1 / (offsets[:, half + ahead] - offsets[:, half - back])
+    weights[:, half - back] = -weights[:, half + ahead]
+    return weights
+
+
+def _stencils(offsets: Floats, order: int) -> _Stencils:
+    half = offsets.shape[1] // 2
+    reaches = range(1, half + 1)
+    centred: list[Floats] = []
+    one_sided: list[Floats] = []
+    # Software uses either the recorded times or a nominal step.
+    for times in (offsets, np.arange(-half, half + 1.0)[None]):
+        fits = [_polynomial(times, reach, 2, order) for reach in reaches]
+        fits += [_polynomial(times, reach, 2 + order, order) for reach in reaches[1:] if half > 2]
+        if order == 1:
+            fits += [_chord(times, reach, reach) for reach in reaches]
+            sided = [_chord(times, 0, 1), _chord(times, 1, 0)]
+        else:
+            fits += [(_chord(times, 0, k) - _chord(times, k, 0)) / k for k in reaches]
+            sided = [np.roll(fits[0], shift, axis=1) for shift in (1, -1)]
+        centred += [np.broadcast_to(weights, offsets.shape) for weights in fits]
+        one_sided += [np.broadcast_to(weights, offsets.shape) for weights in sided]
+    reach = min(half, 4)
+    accurate = _polynomial(offsets, reach, 2 * reach, order)
+    return _Stencils(np.array(centred), np.array(one_sided), accurate)
+
+
+def _misfit(target: Floats, estimate: Floats) -> float:
+    """What is left of `target` after the best multiple of `estimate`, so units do not matter."""
+    return rms(target - estimate * (target @ estimate) / (estimate @ estimate or 1))
+
+
+def _roughness(near: Floats, offsets: Floats) -> float:
+    """The size of the noise in a column: what its own neighbouring rows cannot predict."""
+    half = near.shape[1] // 2
+    reach = min(half, 3)
+    around = [half + step for step in range(-reach, reach + 1) if step]
+    fitted = np.linalg.lstsq(near[:, around], near[:, half])[0]
+    powers = offsets[:, around, None] ** np.arange(len(around))
+    interpolating = np.linalg.pinv(powers)[:, 0]
+    return min(
+        rms((near[:, half] - np.sum(w * near[:, around], -1)) / np.sqrt(1 + np.sum(w**2, -1)))
+        for w in (fitted, interpolating)
+    )
+
+
+def _is_difference(
+    near: Floats, parent: Floats, stencils: _Stencils, offsets: Floats, ends_empty: bool
+) -> bool:
+    whole = ~(np.isnan(near).any(axis=1) | np.isnan(parent).any(axis=1))
+    if whole.sum() < 8:
+        return False
+    target = near[whole, near.shape[1] // 2]
+    target = target - target.mean()
+    spread = rms(target)
+
+    def estimates(weights: Floats) -> Floats:
+        found = np.einsum("...wp,wp->...w", weights, parent)[..., whole]
+        return np.asarray(found - found.mean(axis=-1, keepdims=True))
+
+    centred, one_sided = estimates(stencils.centred), estimates(stencils.one_sided)
+    every = np.concatenate([centred, one_sided])
+    closest = min(every, key=lambda estimate: _misfit(target, estimate))
+    if _misfit(target, closest) >= 0.5 * spread:
+        return False
+    accurate = _misfit(target, estimates(stencils.accurate))
+    if accurate < 1e-8 * spread:
+        return False
+    # Euler's method makes a simulated rate an exact one-sided difference too, but unlike
+    # differencing it leaves no empty cell at the end.
+    if min(_misfit(target, e) for e in (every if ends_empty else centred)) < 0.005 * accurate:
+        return True
+    # Smoothed differences are positive blends of plain ones.
+    blends = every if len(target) > 3 * len(every) else closest[None]
+    misfit = nnls(np.sign(target @ closest) * blends.T, target, maxiter=10_000)[1]
+    misfit /= np.sqrt(len(target))
+    noise = _roughness(near[whole], offsets[whole])
+    return bool(noise > 1e-4 * spread and misfit < 0.4 * noise and misfit < 0.5 * accurate)

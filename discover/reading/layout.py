@@ -1,0 +1,170 @@
+"""Where the table lies in a grid of cells: titles, header, units, data and footer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, zip_longest
+
+from discover.grammar.errors import DiscoverError
+from discover.reading.cells import cell_kind
+from discover.reading.names import UNIT, split_unit
+from discover.reading.table import Origin, numbered, quoted
+
+HEAD_ROWS = 1_000
+"""The header is looked for in this many rows."""
+COMMENT_MARKS = ("#", "%", "//")
+_UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{UNIT}")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    cells: tuple[str, ...]
+    comment: bool = False
+
+    def holding(self, kind: str) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if cell_kind(cell) == kind}
+
+    @property
+    def used(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if cell}
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    """Empty when no row names the columns."""
+    first_row: int
+    description: str
+    misfit: Row | None = None
+    """A row that looks like a header but has too few names to say which column has which."""
+
+
+def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
+    """The layout of a grid's first rows, or None if they hold no numbers."""
+    rows = [row for row in grid if row.used]
+    start = _first_data_row(rows)
+    if start is None:
+        return None
+    body = [row for row in rows[start : start + 20] if not row.comment]
+    counts = Counter(place for row in body for place in row.used)
+    filled = {place for place, count in counts.items() if count > len(body) / 2} or set(counts)
+    above = rows[:start]
+    at = _header_row(above, filled)
+    word = origin.row_word
+    names: tuple[str, ...] = ()
+    misfit, said, used = None, ["no header"], []
+    if at is None:
+        if above and len(above[-1].used) > 1 and not above[-1].holding("value"):
+            misfit = above[-1]
+            said = [f"no header: {word} {misfit.number} does not have one name for each column"]
+    else:
+        header, units = above[at], None
+        if at and _is_units(header) and _names_all(above[at - 1], filled):
+            header, units, at = above[at - 1], header, at - 1
+        elif at + 1 < len(above) and _is_units(above[at + 1]):
+            units = above[at + 1]
+        names, used, said = header.cells, [header], [f"header on {word} {header.number}"]
+        if at and len(set(filter(None, names))) < len(header.used):
+            names = _with_groups(names, above[at - 1].cells)
+        if units:
+            names = _with_units(names, units.cells)
+            used.append(units)
+            said.append(f"units on {word} {units.number}")
+    if skipped := [row.number for row in above if row not in used]:
+        said.append(f"skipped {numbered(word, skipped)} above the data")
+    return Layout(names, rows[start].number, ", ".join(said), misfit)
+
+
+def _first_data_row(rows: Sequence[Row]) -> int | None:
+    values = [set() if row.comment else row.holding("value") for row in rows]
+    texts = [row.holding("text") for row in rows]
+    valued = [i for i in range(len(rows)) if values[i]]
+    if not valued:
+        return None
+    late = valued[len(valued) // 2 :]
+    value_count = Counter(place for i in late for place in values[i])
+    text_count = Counter(place for i in late for place in texts[i])
+    numeric = {place for place in value_count if value_count[place] > text_count[place]}
+    clean = [bool(values[i]) and not texts[i] & numeric for i in range(len(rows))]
+
+    def names_columns(i: int) -> bool:
+        return not values[i] and numeric <= texts[i] and not rows[i].comment
+
+    # Settings above the header can look like data, but a header follows them soon.
+    first_header = next((i for i in range(late[0]) if names_columns(i)), -1)
+    if sum(clean[: first_header + 1]) > 10:
+        first_header = -1
+    start = next((i for i in valued if i > first_header and clean[i]), late[0])
+    if _is_default_header(rows[start]) and start + 1 < len(rows):
+        return start + 1
+    # A mistyped number in the first rows is an error to report, not a title to skip.
+    while start and values[start - 1] and _mistyped(rows[start - 1], numeric):
+        start -= 1
+    return start
+
+
+def _is_default_header(row: Row) -> bool:
+    """pandas heads unnamed columns with ',0,1,2'."""
+    return len(row.cells) > 2 and row.cells == ("", *map(str, range(len(row.cells) - 1)))
+
+
+def _mistyped(row: Row, numeric: set[int]) -> bool:
+    wrong = [row.cells[place] for place in row.holding("text") & numeric]
+    return len(wrong) == 1 and numeric <= row.used and bool(re.search(r"\d", wrong[0]))
+
+
+def _names_all(row: Row, filled: set[int]) -> bool:
+    """An index column or a side calculation may go unnamed, but only in a row padded for it."""
+    named = len(filled & row.used)
+    return len(row.cells) > max(filled) and (named > len(filled) / 2 or filled - row.used == {0})
+
+
+def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
+    fitting = [i for i, row in enumerate(above) if _names_all(row, filled)]
+    worded = [i for i in fitting if not above[i].holding("value")]
+    plain = [i for i in worded if not above[i].comment]
+    if plain or worded:
+        return (plain or worded)[-1]
+    # Columns may be named by numbers, as in 'time,1,2,3'; 'rate,100' is a setting.
+    last = len(above) - 1
+    return last if last in fitting and len(above[last].used) > 1 + (last > 0) else None
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell for cell in row.cells if cell_kind(cell) != "empty"]
+    known = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
+    timed = any(cell.casefold() in ("t", "time") or split_unit(cell)[1] for cell in cells)
+    return known > 0 and 2 * known >= len(cells) and not timed
+
+
+def _with_units(names: Sequence[str], units: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        f"{name} ({unit.strip('()[]')})"
+        if name and cell_kind(unit) == "text" and not split_unit(name)[1]
+        else name
+        for name, unit in zip_longest(names, units, fillvalue="")
+    )
+
+
+def _with_groups(names: Sequence[str], groups: Sequence[str]) -> tuple[str, ...]:
+    """Tracker heads 't,x,y,x,y' with ',mass_A,,mass_B,': the row above tells repeats apart."""
+    if sum(map(bool, groups)) < 2:
+        return tuple(names)
+    padded = [*groups, *[""] * len(names)]
+    spread: list[str] = list(accumulate(padded, lambda last, cell: cell or last))
+    return tuple(
+        f"{group} {name}".strip() if name and names.count(name) > 1 else name
+        for name, group in zip(names, spread, strict=False)
+    )
+
+
+def no_table(label: str, grid: Sequence[Row]) -> DiscoverError:
+    first = next((row for row in grid if row.used), None)
+    if first is None:
+        return DiscoverError(f"{label} is empty; export the measurements again")
+    return DiscoverError(
+        f"{label} has no rows of numbers under {quoted(' '.join(first.cells))}; "
+        "give a table with one row for each time"
+    )

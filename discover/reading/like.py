@@ -1,0 +1,104 @@
+"""New data in the terms of a dataset that was read before."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.dataset import Channel, Dataset, Floats
+from discover.grammar.errors import DiscoverError
+from discover.reading.clock import named_time, with_date
+from discover.reading.names import bare, match_one, matches, units_differ
+from discover.reading.options import check_step, keep_runs, runs_named
+from discover.reading.reader import check_usable, unit_of
+from discover.reading.records import Columns, Source
+from discover.reading.runs import group_rows, stepped_rows, timed_rows
+from discover.reading.sources import load, stack
+from discover.reading.table import Table, listed, quoted
+
+
+def read_like(source: Source, like: Dataset, columns: Columns) -> Dataset:
+    """Read `source` into the channels of `like`, which was read with the options `columns`.
+
+    Observed columns may be absent or empty. No decision here looks at their values, so a
+    forecast made from the result cannot have seen the answers.
+    """
+    check_step(columns)
+    tables, _ = load([source])
+    present = {table.origins[0].run_number for table in tables}
+    if numbers := runs_named(columns, tables) & present:
+        tables = keep_runs(tables, {number for number in numbers if number is not None})
+    table, lacking = stack(tables)
+    clock = [like.time] if like.time else []
+    found = _headers(table, [*clock, *like.inputs, *like.context, *like.observed])
+    for role, channels in [("input", like.inputs), ("context", like.context)]:
+        for channel in channels:
+            if channel not in found:
+                raise _absent(table, channel, role)
+            check_usable(table, found[channel], role, lacking)
+
+    labelled = columns.run is not None and matches(columns.run, table.columns)
+    run = match_one("--run", columns.run or "", table.columns) if labelled else None
+    table, groups, _ = group_rows(table, run)
+    if like.time is not None:
+        time = found.get(like.time) or named_time(table, groups, found.values())
+        if time is None:
+            raise _absent(table, like.time, "time")
+        _check_unit(table, time, like.time)
+        table, _ = with_date(table, time)
+        check_usable(table, time, "time", lacking)
+        timeline, _ = timed_rows(table, groups, time)
+    elif columns.dt is not None and len(table):
+        timeline = stepped_rows(table, groups, columns.dt, trim=False)
+    else:
+        raise DiscoverError(f"{table.label} gives no times; it needs rows, and the study its --dt")
+    table = timeline.table
+
+    def values(channels: Sequence[Channel]) -> dict[str, Floats]:
+        return {channel.name: _numbers(table, found.get(channel)) for channel in channels}
+
+    runs = timeline.runs(values(like.observed), values(like.inputs), {}, values(like.context))
+    return replace(like, runs=runs)
+
+
+def _headers(table: Table, channels: Sequence[Channel]) -> dict[Channel, str]:
+    """Exact names are settled first, so that an absent 'X' does not claim the column of 'x'."""
+    found = {channel: channel.name for channel in channels if channel.name in table.columns}
+    for channel in channels:
+        free = [header for header in table.columns if header not in found.values()]
+        if channel not in found and (header := _closest(channel, free)):
+            found[channel] = header
+    for channel, header in found.items():
+        _check_unit(table, header, channel)
+    return found
+
+
+def _closest(channel: Channel, headers: Collection[str]) -> str | None:
+    for name in (channel.name, bare(channel.name), channel.symbol):
+        if matches(name, headers):
+            return match_one("the study's column", name, headers)
+    return None
+
+
+def _check_unit(table: Table, header: str, channel: Channel) -> None:
+    if units_differ(unit := unit_of(table, header), channel.unit):
+        raise DiscoverError(
+            f"{table.label}: {quoted(header)} is in {unit}, but the study has it in "
+            f"{channel.unit}; convert it"
+        )
+
+
+def _absent(table: Table, channel: Channel, role: str) -> DiscoverError:
+    return DiscoverError(
+        f"{table.label} has no column for the {role} {quoted(channel.name)}; "
+        f"add it or rename one of {listed(table.columns)}"
+    )
+
+
+def _numbers(table: Table, header: str | None) -> Floats:
+    if header is None:
+        return np.full(len(table), np.nan)
+    column = table.columns[header]
+    if column.problem or column.kind != "number":
+        check_usable(table, header, "observed", {})
+    return column.values

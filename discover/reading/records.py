@@ -1,0 +1,50 @@
+"""What goes into a reading and what comes out."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from discover.evaluators.dataset import Dataset
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, ArrayLike] | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's options. Each string is as typed, so it may be a comma-separated list."""
+
+    time: str | None = None
+    dt: float | None = None
+    observe: tuple[str, ...] = ()
+    input: tuple[str, ...] = ()
+    run: str | None = None
+    context: tuple[str, ...] = ()
+    error: tuple[str, ...] = ()
+    """The i-th error column belongs to the i-th observed column."""
+
+
+@dataclass(frozen=True)
+class ColumnRole:
+    """What became of one column."""
+
+    name: str
+    role: str
+    """One of time, observed, input, run, context, error and set aside."""
+    unit: str
+    reason: str
+    """Why it was set aside, in plain words. Empty for the other roles."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A dataset, and how it came from the sources."""
+
+    dataset: Dataset
+    roles: tuple[ColumnRole, ...]
+    notes: tuple[str, ...]
+    question: str | None
+    """Set when the choice of columns is the user's. A search should not start until it is made."""

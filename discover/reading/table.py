@@ -1,0 +1,116 @@
+"""The one shape that every source is brought to, and the limits on its size."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints, Mask
+from discover.grammar.errors import DiscoverError
+
+MIN_ROWS = 12
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 50_000_000
+MAX_BYTES = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The cells under one header, as floats with NaN for an empty cell."""
+
+    values: Floats
+    """Seconds for dates and clock times; for text, a number for each distinct label."""
+    kind: Literal["number", "date", "clock", "text"] = "number"
+    unit: str = ""
+    """A unit that the cells state, rather than the header."""
+    problem: str = ""
+    """Why the values cannot be trusted. It stops the reading only if the column is needed."""
+    note: str = ""
+
+    @property
+    def is_stamp(self) -> bool:
+        return self.kind in ("date", "clock")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file, sheet or array, as messages name it."""
+
+    label: str
+    row_word: str = "row"
+    run_number: int | None = None
+    """Which of the runs that stand side by side there."""
+
+    def at(self, row: int) -> str:
+        return f"{self.label}, {self.row_word} {row}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length, with the place that each row came from."""
+
+    columns: Mapping[str, Column]
+    rows: Ints
+    """The number by which the user finds each row in its origin."""
+    parts: Ints
+    """For each row, an index into `origins`."""
+    origins: tuple[Origin, ...]
+
+    @classmethod
+    def of(cls, origin: Origin, columns: Mapping[str, Column], rows: Ints) -> "Table":
+        return cls(columns, rows, np.zeros(len(rows), dtype=np.int64), (origin,))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def label(self) -> str:
+        return self.origins[0].label
+
+    def where(self, index: int) -> str:
+        return self.origins[int(self.parts[index])].at(int(self.rows[index]))
+
+    def take(self, index: Ints | Mask) -> "Table":
+        columns = {name: replace(c, values=c.values[index]) for name, c in self.columns.items()}
+        return Table(columns, self.rows[index], self.parts[index], self.origins)
+
+    def filled(self) -> Mask:
+        """The rows that hold anything."""
+        found = np.zeros(len(self), dtype=bool)
+        for column in self.columns.values():
+            found |= ~np.isnan(column.values)
+        return found
+
+
+def check_size(label: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DiscoverError(f"{label} has over {MAX_COLUMNS:,} columns; keep only those you need")
+    if rows > MAX_ROWS:
+        raise DiscoverError(f"{label} has over {MAX_ROWS:,} rows; thin it or take a stretch of it")
+    if rows * columns > MAX_CELLS:
+        raise DiscoverError(f"{label} has over {MAX_CELLS:,} cells; keep fewer rows or columns")
+
+
+def quoted(text: object) -> str:
+    """A name or a cell for a one-line message."""
+    line = " ".join(str(text).split())
+    return f"'{line if len(line) <= 60 else line[:57] + '...'}'"
+
+
+def listed(items: Iterable[object], most: int = 20) -> str:
+    shown = [quoted(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def numbered(word: str, numbers: Iterable[int]) -> str:
+    """'line 3', 'lines 1-7' or 'lines 2, 5, 9'."""
+    found = sorted(numbers)
+    if len(found) == 1:
+        return f"{word} {found[0]}"
+    if found[-1] - found[0] == len(found) - 1:
+        return f"{word}s {found[0]}-{found[-1]}"
+    rest = f" and {len(found) - 5} more" if len(found) > 5 else ""
+    return f"{word}s {', '.join(map(str, found[:5]))}{rest}"
