@@ -128,7 +128,7 @@ def array_table(
 
 def _as_array(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
-        value = value.astype(float).filled(np.nan)
+        value = np.where(value.mask, np.nan, value.data)
     try:
         return np.squeeze(np.asarray(value))
     except ValueError:  # lists of unequal length

@@ -62,7 +62,7 @@ def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str |
         problem = f"{origin.label}: {quoted(name)} is complex; give its two parts as two columns"
         return Column(np.zeros(len(cells)), problem=problem)
     if types.is_numeric_dtype(cells):
-        return _finite(Column(cells.to_numpy(dtype=np.float64, na_value=np.nan)))
+        return _finite(Column(cells.to_numpy(dtype=np.float64, na_value=np.nan).copy()))
     column, unread = _from_objects(cells.to_numpy(dtype=object), decimal)
     if column.problem:
         return replace(column, problem=f"{origin.label}, column {quoted(name)}: {column.problem}")
@@ -73,7 +73,9 @@ def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str |
             f"{origin.at(cells.index[row])}: {quoted(cells.iloc[row])} in column {quoted(name)} "
             f"is not {what} like the others; correct it or empty the cell"
         )
-        return replace(column, problem=problem)
+        # Such cells still serve as labels, as in the runs 1, 2a, 2b and 3.
+        labels = 1 + np.nanmax(column.values, initial=0) + pd.factorize(cells)[0]
+        return replace(column, values=np.where(unread, labels, column.values), problem=problem)
     return _finite(column)
 
 

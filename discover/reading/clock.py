@@ -22,7 +22,7 @@ _TIME_UNIT = re.compile(
 )
 
 
-def _naming(name: str) -> int:
+def time_naming(name: str) -> int:
     """3 for 'Time (s)', 2 for 'Sample time', 1 for 'Year' or 'T', and 0 for any other name."""
     stem, unit = split_unit(name)
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold())
@@ -52,14 +52,14 @@ def is_counter(values: Floats, groups: Ints) -> bool:
 
 def is_clock(name: str, table: Table, groups: Ints) -> bool:
     column = table.columns[name]
-    return column.is_stamp or (_naming(name) > 1 and _rises(column.values, groups))
+    return column.is_stamp or (time_naming(name) > 1 and _rises(column.values, groups))
 
 
 def named_time(table: Table, groups: Ints, taken: Collection[str]) -> str | None:
     """The column whose header or dates say that it is the time."""
     ranks = {}
     for name, column in table.columns.items():
-        naming = max(_naming(name), 2 * column.is_stamp)
+        naming = max(time_naming(name), 2 * column.is_stamp)
         if name in taken or column.kind == "text" or not naming:
             continue
         rises = _rises(column.values, groups)
@@ -113,13 +113,15 @@ def _is_even(values: Floats, groups: Ints) -> bool:
 
 
 def with_date(table: Table, time: str) -> tuple[Table, str | None]:
-    """Add a column of dates, if there is one, to a time of day."""
-    clock = table.columns[time]
-    if clock.kind != "clock" or np.nanmax(clock.values, initial=0) == 0:
-        return table, None
-    for name, column in table.columns.items():
-        if column.kind == "date" and (column.values % DAY == 0).all():
-            times = column.values + clock.values % DAY
-            joined = replace(clock, values=times, problem=clock.problem or column.problem, note="")
+    """Complete a time of day with its date, or the reverse. Also names the other column."""
+    own = table.columns[time]
+    for name, other in table.columns.items():
+        date, clock = (own, other) if own.kind == "date" else (other, own)
+        if (date.kind, clock.kind) != ("date", "clock") or (date.values % DAY > 0).any():
+            continue
+        # Dates that never repeat need no help, and the other column may be a duration.
+        if own is clock or (np.diff(date.values) == 0).any():
+            times = date.values + clock.values % DAY
+            joined = replace(date, values=times, problem=clock.problem or date.problem)
             return replace(table, columns={**table.columns, time: joined}), name
     return table, None

@@ -17,7 +17,7 @@ from discover.reading.relations import rms
 from discover.reading.runs import Timeline
 from discover.reading.table import quoted
 
-_WINDOWS = 1_500
+_WINDOWS = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def _windows(run_of: Ints, columns: Mapping[str, Floats]) -> Ints | None:
     """Stretches of rows within one run: as wide as the runs and their gaps allow."""
     gappy = np.sum([np.isnan(values) for values in columns.values()], axis=0) > len(columns) - 2
     breaks = np.cumsum(gappy | np.roll(gappy, 1)) + run_of
-    for half, fewest in [(7, 60), (4, 20), (2, 8)]:
+    for half, fewest in [(15, 300), (7, 60), (4, 20), (2, 8)]:
         centres = np.flatnonzero(breaks[2 * half :] == breaks[: -2 * half]) + half
         if len(centres) >= fewest:
             return centres[:: len(centres) // _WINDOWS + 1, None] + np.arange(-half, half + 1)
@@ -96,7 +96,8 @@ def _stencils(offsets: Floats, order: int) -> _Stencils:
     centred: list[Floats] = []
     one_sided: list[Floats] = []
     # Software uses either the recorded times or a nominal step.
-    for times in (offsets, np.arange(-half, half + 1.0)[None]):
+    nominal = np.arange(-half, half + 1.0)[None]
+    for times in [nominal] if np.abs(offsets - nominal).max() < 1e-6 else [offsets, nominal]:
         fits = [_polynomial(times, reach, 2, order) for reach in reaches]
         fits += [_polynomial(times, reach, 2 + order, order) for reach in reaches[1:] if half > 2]
         if order == 1:

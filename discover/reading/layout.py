@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
+
+import pandas as pd
 
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import cell_kind
@@ -14,6 +16,7 @@ from discover.reading.table import Origin, numbered, quoted
 HEAD_ROWS = 1_000
 """The header is looked for in this many rows."""
 COMMENT_MARKS = ("#", "%", "//")
+_RULE = re.compile(r"[-=_:+*]{3,}")
 _UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{UNIT}")
 
 
@@ -43,7 +46,7 @@ class Layout:
 
 def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
     """The layout of a grid's first rows, or None if they hold no numbers."""
-    rows = [row for row in grid if row.used]
+    rows = [row for row in grid if row.used and not _RULE.fullmatch("".join(row.cells))]
     start = _first_data_row(rows)
     if start is None:
         return None
@@ -61,8 +64,10 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
             said = [f"no header: {word} {misfit.number} does not have one name for each column"]
     else:
         header, units = above[at], None
-        if at and _is_units(header) and _names_all(above[at - 1], filled):
-            header, units, at = above[at - 1], header, at - 1
+        upper = above[at - 1]
+        paired = upper.number == header.number - 1 and upper.comment == header.comment
+        if paired and _is_units(header) and _names_all(upper, filled):
+            header, units, at = upper, header, at - 1
         elif at + 1 < len(above) and _is_units(above[at + 1]):
             units = above[at + 1]
         names, used, said = header.cells, [header], [f"header on {word} {header.number}"]
@@ -97,7 +102,7 @@ def _first_data_row(rows: Sequence[Row]) -> int | None:
     if sum(clean[: first_header + 1]) > 10:
         first_header = -1
     start = next((i for i in valued if i > first_header and clean[i]), late[0])
-    if _is_default_header(rows[start]) and start + 1 < len(rows):
+    if start == 0 and len(rows) > 2 and _is_default_header(*rows[:3]):
         return start + 1
     # A mistyped number in the first rows is an error to report, not a title to skip.
     while start and values[start - 1] and _mistyped(rows[start - 1], numeric):
@@ -105,14 +110,26 @@ def _first_data_row(rows: Sequence[Row]) -> int | None:
     return start
 
 
-def _is_default_header(row: Row) -> bool:
-    """pandas heads unnamed columns with ',0,1,2'."""
-    return len(row.cells) > 2 and row.cells == ("", *map(str, range(len(row.cells) - 1)))
+def _is_default_header(row: Row, second: Row, third: Row) -> bool:
+    """pandas heads unnamed columns with '0,1,2', after an empty cell if it writes the index."""
+    indexed = not row.cells[0]
+    names = row.cells[indexed:]
+    if len(names) < 2 or names != tuple(map(str, range(len(names)))):
+        return False
+    # A record can also start at time 0 from (1, 2), but then its first two steps are equal.
+    one, two = (
+        pd.to_numeric(r.cells[0].replace(",", "."), errors="coerce") for r in (second, third)
+    )
+    return indexed or (
+        all("." in cell for cell in second.cells) and abs(two - 2 * one) > (two - one) / 2
+    )
 
 
 def _mistyped(row: Row, numeric: set[int]) -> bool:
-    wrong = [row.cells[place] for place in row.holding("text") & numeric]
-    return len(wrong) == 1 and numeric <= row.used and bool(re.search(r"\d", wrong[0]))
+    """One cell is wrong, and it is not the label of a setting such as 'delta t,2e-6'."""
+    wrong = row.holding("text") & numeric
+    labelled = wrong == {min(row.used)} and not re.search(r"\d", row.cells[min(row.used)])
+    return len(wrong) == 1 and numeric <= row.used and not labelled
 
 
 def _names_all(row: Row, filled: set[int]) -> bool:
@@ -152,8 +169,7 @@ def _with_groups(names: Sequence[str], groups: Sequence[str]) -> tuple[str, ...]
     """Tracker heads 't,x,y,x,y' with ',mass_A,,mass_B,': the row above tells repeats apart."""
     if sum(map(bool, groups)) < 2:
         return tuple(names)
-    padded = [*groups, *[""] * len(names)]
-    spread: list[str] = list(accumulate(padded, lambda last, cell: cell or last))
+    spread = [next(filter(None, groups[place::-1]), "") for place in range(len(names))]
     return tuple(
         f"{group} {name}".strip() if name and names.count(name) > 1 else name
         for name, group in zip(names, spread, strict=False)

@@ -86,7 +86,7 @@ def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str])
         raise DiscoverError(
             f"{lacking[name]} has no column {quoted(name)}; give all the data the same columns"
         )
-    if column.problem:
+    if column.problem and role != "run":
         raise DiscoverError(column.problem)
     if np.isnan(column.values).all():
         raise DiscoverError(f"{table.label}: {quoted(name)} is empty; fill it or name another")
@@ -123,7 +123,7 @@ def _timeline(
     check_usable(table, time, "time", lacking)
     column = table.columns[time]
     if column.is_stamp:
-        joined = f", with the dates in {quoted(date)}," if date else ""
+        joined = f", together with {quoted(date)}," if date else ""
         notes.append(f"{quoted(time)}{joined} was read as seconds from each run's first row")
     if column.note:
         notes.append(f"{quoted(time)} {column.note}")

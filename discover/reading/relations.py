@@ -44,9 +44,12 @@ def _only_rounding(residual: Floats, spread: float, rounding: float) -> bool:
     if size < 1e-7 * spread:
         return True
     # A small residual that is smooth is dynamics; what rounding leaves is rough.
-    if rms(np.diff(residual)) < 0.3 * size:
+    roughness = rms(np.diff(residual)) / size
+    if roughness < 0.3:
         return False
-    return size < 2e-4 * spread or (size < 0.02 * spread and np.abs(residual).max() <= rounding)
+    # A few dozen values are too sparse to show the grid that they were rounded to.
+    unseen = 2e-3 if len(residual) < 100 and roughness > 1 else 2e-4
+    return size < unseen * spread or (size < 0.02 * spread and np.abs(residual).max() <= rounding)
 
 
 def is_copy(values: Floats, original: Floats) -> bool:
@@ -143,4 +146,4 @@ def _is_angle(angle: Floats, x: Floats, y: Floats) -> bool:
     rounding = quantum(angle) / rms(change) + min(
         quantum(v) / rms(v[then] - v[first]) for v in (x, y)
     )
-    return bool(np.sqrt(fit.fun) < min(max(1e-3, rounding), 0.03))
+    return bool(np.sqrt(fit.fun) < min(max(5e-3 if len(x) < 100 else 1e-3, rounding), 0.03))

@@ -11,6 +11,7 @@ _FORMS = [
     re.compile(rf"(?P<name>.+?)[ _]+{_TAG}(?P<unit>\s*[(\[].*[)\]])?", re.IGNORECASE),
     re.compile(rf"(?P<name>.+?)\s*\({_TAG}\)(?P<unit>)", re.IGNORECASE),
     re.compile(rf"{_TAG}(?::\s*|\s+)(?P<name>[^\s(\[].*)(?P<unit>)", re.IGNORECASE),
+    re.compile(rf"(?P<name>){_TAG}(?P<unit>\s*[(\[].*[)\]])?", re.IGNORECASE),
 ]
 
 
@@ -18,7 +19,7 @@ def split_header(header: str) -> tuple[str, int | None]:
     """'Angle (rad) Run #3' gives ('Angle (rad)', 3)."""
     for form in _FORMS:
         if match := form.fullmatch(header.strip()):
-            return match["name"] + (match["unit"] or ""), int(match["number"])
+            return (match["name"] or "value") + (match["unit"] or ""), int(match["number"])
     return header, None
 
 

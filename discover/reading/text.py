@@ -17,6 +17,7 @@ from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.body import build_table
 from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark
+from discover.reading.clock import time_naming
 from discover.reading.layout import (
     COMMENT_MARKS,
     HEAD_ROWS,
@@ -55,8 +56,10 @@ def read_text(path: Path) -> tuple[Table, list[str]]:
             raise no_table(path.name, grid)
         body = _body(chain(head, file), layout.first_row, separator, origin)
     data = [row for row in grid if row.number >= layout.first_row and not row.comment]
-    if separator == " " and len(layout.names) > body.widths.max():
-        layout = _spaced_names(head, layout, int(body.widths.max()))
+    width = max(len(row.cells) for row in data)
+    miscut = len(layout.names) > width or any(name.endswith((",", ";")) for name in layout.names)
+    if not layout.names or (separator == " " and miscut):
+        layout = _loose_header(head, layout, width)
     decimal = decimal_mark(cell for row in data for cell in row.cells)
     if decimal is None and separator == ";" and any("," in "".join(row.cells) for row in data):
         decimal = ","  # semicolons are what spreadsheets write where the comma is taken
@@ -132,12 +135,19 @@ def _is_comment(line: str, separator: str) -> bool:
     return first not in MISSING and (separator == " " or first not in ("#", "%") or len(line) < 3)
 
 
-def _spaced_names(head: Sequence[str], layout: Layout, width: int) -> Layout:
-    """More words than columns: the names hold spaces, or the line is a title."""
-    above = [line.strip().lstrip("#%/ ") for line in head[: layout.first_row - 1] if line.strip()]
-    names = re.split(r"\s{2,}|,\s*", above[-1])
-    if len(names) == width:
-        return Layout(tuple(names), layout.first_row, layout.description)
+def _loose_header(head: Sequence[str], layout: Layout, width: int) -> Layout:
+    """A header typed by hand is often not separated the way the numbers under it are."""
+    above = [(n, line.strip()) for n, line in enumerate(head[: layout.first_row - 1], 1)]
+    for number, line in [(n, line) for n, line in above if line][-1:]:
+        text = line.lstrip("#%/ ")
+        for names in (re.split(r"\s*[,;\t]\s*|\s{2,}", text), _split(text, " ")):
+            # A title can have as many words as there are columns, but it names no time.
+            meant = text != line or layout.names or any(map(time_naming, names))
+            if meant and len(names) == width and {*map(cell_kind, names)} == {"text"}:
+                skipped = ", skipped the lines above it" * (number > 1)
+                return Layout(tuple(names), layout.first_row, f"header on line {number}{skipped}")
+    if not layout.names:
+        return layout
     said = "no header: the line above the data does not have one name for each column"
     return Layout((), layout.first_row, said)
 
@@ -186,15 +196,15 @@ def _check_widths(
     """Refuse rows whose numbers may have slid under the wrong header."""
     origin = table.origins[0]
     if separator == " ":
-        widths = body.widths[np.isin(body.numbers, table.rows) & (body.widths > 0)]
-        numbers = body.numbers[np.isin(body.numbers, table.rows) & (body.widths > 0)]
-        usual = int(np.median(widths))
+        rows = np.isin(body.numbers, table.rows) & (body.widths > 0)
+        widths, numbers = body.widths[rows], body.numbers[rows]
+        kinds = [column.kind for column in table.columns.values()]
+        needed = max((place + 1 for place, kind in enumerate(kinds) if kind != "text"), default=0)
+        needed = min(needed, int(widths.max(initial=0)))
         # The last line is short when a logger was stopped as it wrote.
-        if (short := np.flatnonzero(widths[:-1] < usual)).size and usual == frame.count().ne(
-            0
-        ).sum():
+        if (short := np.flatnonzero(widths[:-1] < needed)).size:
             raise DiscoverError(
-                f"{origin.at(numbers[short[0]])} has {widths[short[0]]} cells, not {usual}, and "
+                f"{origin.at(numbers[short[0]])} has {widths[short[0]]} of {needed} cells, and "
                 "spaces do not show which is missing; write NaN in its place"
             )
     elif separator == ",":
