@@ -125,6 +125,11 @@ def _timeline(
     if column.is_stamp:
         joined = f", together with {quoted(date)}," if date else ""
         notes.append(f"{quoted(time)}{joined} was read as seconds from each run's first row")
+    elif "date" in time.casefold():
+        notes.append(
+            f"{quoted(time)} holds numbers, not dates, so it keeps their unit: "
+            "days, if they are a spreadsheet's serial dates"
+        )
     if column.note:
         notes.append(f"{quoted(time)} {column.note}")
     timeline, said = timed_rows(table, groups, time)

@@ -68,6 +68,12 @@ def test_a_date_column_completes_a_time_of_day():
     assert read([data]).dataset.runs[0].times == pytest.approx(np.arange(20) * 17 * 3600)
 
 
+def test_serial_dates_stay_in_days_and_a_note_says_so():
+    reading = read([{"Date": 45352 + np.arange(20), "x": wave(20)}])
+    assert reading.dataset.time_range == (45352, 45371)
+    assert "serial dates" in reading.notes[0]
+
+
 def test_doubtful_dates_are_refused(refusal):
     dates = [f"{day:02}/01/2024" for day in range(1, 13)]
     assert "day or the month first" in refusal({"date": dates, "x": wave(12)})
