@@ -1,0 +1,1 @@
+"""Checks that run on every selected program."""

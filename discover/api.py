@@ -1,0 +1,110 @@
+"""The entry points: read data, start a study, open one."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from discover.audit.seal import choose_seal
+from discover.evaluators.dataset import Dataset
+from discover.grammar.errors import DiscoverError
+from discover.reading.records import Columns
+from discover.settings import Settings
+from discover.store import Store, check_free
+from discover.study import DEFAULT_BUDGET, Effort, Progress, Study
+
+if TYPE_CHECKING:
+    from discover.reading import Reading, Source
+
+Names = str | Sequence[str]
+"""One column, a comma-separated list, or a sequence of them."""
+
+
+def _sources(data: "Source | Sequence[Source]") -> "list[Source]":
+    return list(data) if isinstance(data, list | tuple) else [data]  # type: ignore[list-item]
+
+
+def _columns(time: str | None, dt: float | None, run: str | None, *lists: Names | None) -> Columns:
+    observe, inputs, context, error = (
+        (n,) if isinstance(n, str) else tuple(n or ()) for n in lists
+    )
+    return Columns(time, dt, observe, inputs, run, context, error)
+
+
+def peek(
+    data: "Source | Sequence[Source]",
+    *,
+    time: str | None = None,
+    dt: float | None = None,
+    observe: Names | None = None,
+    input: Names | None = None,
+    run: str | None = None,
+    context: Names | None = None,
+    error: Names | None = None,
+) -> "Reading":
+    """How the data would be read, and each column's role."""
+    from discover.reading import read
+
+    return read(_sources(data), _columns(time, dt, run, observe, input, context, error))
+
+
+def run(
+    data: "Source | Sequence[Source] | Dataset",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    time: str | None = None,
+    dt: float | None = None,
+    observe: Names | None = None,
+    input: Names | None = None,
+    run: str | None = None,
+    context: Names | None = None,
+    error: Names | None = None,
+    budget: float | str = DEFAULT_BUDGET,
+    rounds: int | None = None,
+    seed: int = 0,
+    holdout: float = 0.2,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Search for the law of `data`: a file, DataFrame, dict of arrays or array, or a list of them.
+
+    The study is written to `out`. By default a file's study is named after it, in the current
+    folder, and any other stays in memory. No file is ever overwritten.
+    """
+    effort = Effort.of(budget, rounds, workers)
+    if not 0 <= holdout <= 0.5:
+        raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
+    if seed < 0:
+        raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
+    if out is not None:
+        check_free(Path(out))
+    columns = _columns(time, dt, run, observe, input, context, error)
+    home = Path(out) if out is not None else None
+    if isinstance(data, Dataset):
+        dataset, set_aside = data, []
+    else:
+        from discover.reading import read
+
+        sources = _sources(data)
+        reading = read(sources, columns)
+        if reading.question:
+            raise DiscoverError(reading.question)
+        dataset = reading.dataset
+        set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
+        if home is None and isinstance(sources[0], str | os.PathLike):
+            home = _unused_name(Path(sources[0]).stem)
+    seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
+    study = Study(Store.create(dataset, Settings(columns, seed, holdout, seal, tuple(set_aside))))
+    study.search(effort, progress, home)
+    return study
+
+
+def _unused_name(stem: str) -> Path:
+    names = (Path(f"{stem}-{n}.study" if n > 1 else f"{stem}.study") for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def load(path: str | os.PathLike[str]) -> Study:
+    """Open a study, also while a search is writing it."""
+    return Study(Store.open(Path(path)))

@@ -1,0 +1,1 @@
+"""The commands that seal data and open it."""

@@ -1,0 +1,69 @@
+"""What the commands share: the application, their options, and printing."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from discover.law import Law
+    from discover.study import Progress
+
+app = typer.Typer(
+    help="Find the shortest law that predicts a set of measurements.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def option(text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=metavar != "COLS")
+
+
+Data = Annotated[list[Path], typer.Argument(help="Data files. Each is one run.", metavar="DATA...")]
+StudyFile = Annotated[Path, typer.Argument(help="A study that `run` made.", metavar="STUDY")]
+Time = Annotated[str | None, option("The time column.", "COL")]
+Step = Annotated[float | None, option("The time between rows, if no column holds it.", "SECONDS")]
+Observe = Annotated[list[str] | None, option("Columns that the law must explain.", "COLS")]
+Inputs = Annotated[list[str] | None, option("Columns that drove the system.", "COLS")]
+RunColumn = Annotated[str | None, option("The column that says which run a row is in.", "COL")]
+Context = Annotated[list[str] | None, option("Settings that are constant in each run.", "COLS")]
+Errors = Annotated[list[str] | None, option("Error bars of the observed columns.", "COLS")]
+Budget = Annotated[str, option("How long to search at most, such as 90s or 5m.", "TIME")]
+Rounds = Annotated[int | None, option("Stop after this many rounds of edits.", "N")]
+Workers = Annotated[int | None, option("Fits to run at once. By default, one a core.", "N")]
+Rank = Annotated[int, option("1 is the selected program; its rivals follow.", "K")]
+Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
+Pairs = list[str] | None
+
+
+def emit(result: str | dict[str, Any]) -> None:
+    print(result if isinstance(result, str) else json.dumps(result))
+
+
+@contextlib.contextmanager
+def progress_line() -> Iterator["Progress | None"]:
+    """One line on a terminal, rewritten as the search goes. Elsewhere, nothing."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    began = time.monotonic()
+    with Console(stderr=True).status(
+        "reading; the first search also compiles the filter"
+    ) as status:
+
+        def update(count: int, law: "Law | None") -> None:
+            best = "; ".join(law.text.splitlines()) if law else ""
+            line = f"{time.monotonic() - began:.0f} s, {count} programs  {best}"
+            status.update(Text(line, no_wrap=True, overflow="ellipsis"))
+
+        yield update

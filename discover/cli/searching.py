@@ -1,0 +1,160 @@
+"""The commands that read data, search, and show or simulate the answer."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import discover
+from discover.cli.common import (
+    Budget,
+    Context,
+    Data,
+    Errors,
+    Inputs,
+    Json,
+    Observe,
+    Pairs,
+    Rank,
+    Rounds,
+    RunColumn,
+    Step,
+    StudyFile,
+    Time,
+    Workers,
+    app,
+    emit,
+    option,
+    progress_line,
+)
+from discover.grammar.errors import DiscoverError, Diverged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@app.command()
+def demo(as_json: Json = False) -> None:
+    """Find the law of a built-in world, and compare it with the truth."""
+    from discover import demo
+
+    with progress_line() as progress:
+        study = demo.search(progress)
+    emit(study.to_json() if as_json else "\n".join(demo.story(study)))
+
+
+@app.command()
+def peek(
+    data: Data, time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
+    run: RunColumn = None, context: Context = None, error: Errors = None, as_json: Json = False,
+) -> None:  # fmt: skip
+    """Show how the files are read, and each column's role."""
+    from discover.views import reading_json, reading_text
+
+    reading = discover.peek(
+        data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error
+    )
+    emit(reading_json(reading) if as_json else reading_text(reading))
+
+
+@app.command()
+def run(
+    data: Data,
+    out: Annotated[Path | None, option("The new study. By default, DATA's name.", "STUDY")] = None,
+    time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
+    run: RunColumn = None, context: Context = None, error: Errors = None,
+    budget: Budget = "60s", rounds: Rounds = None,
+    seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
+    holdout: Annotated[float, option("The share of rows sealed for the audit.", "FRACTION")] = 0.2,
+    workers: Workers = None, as_json: Json = False,
+) -> None:  # fmt: skip
+    """Search for the law of the data. Ctrl-C stops and keeps the best answer."""
+    with progress_line() as progress:
+        study = discover.run(
+            data, out=out, time=time, dt=dt, observe=observe, input=input, run=run, context=context,
+            error=error, budget=budget, rounds=rounds, seed=seed, holdout=holdout, workers=workers,
+            progress=progress,
+        )  # fmt: skip
+    emit(study.to_json() if as_json else repr(study))
+
+
+@app.command()
+def resume(
+    study: StudyFile, budget: Budget = "60s", rounds: Rounds = None, workers: Workers = None,
+    as_json: Json = False,
+) -> None:  # fmt: skip
+    """Search on from where a study stopped."""
+    with progress_line() as progress:
+        opened = discover.load(study).resume(
+            budget, rounds=rounds, workers=workers, progress=progress
+        )
+    emit(opened.to_json() if as_json else repr(opened))
+
+
+@app.command()
+def show(
+    study: StudyFile,
+    rank: Rank = 1,
+    latex: Annotated[bool, option("Print the equations alone, as LaTeX.", None, "--latex")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the selected program or a rival. Works during a search."""
+    from discover.views import study_text
+
+    opened = discover.load(study)
+    if as_json:
+        emit(opened.to_json(rank))
+    else:
+        emit(opened.ranked(rank).latex if latex else study_text(opened, rank))
+
+
+@app.command()
+def simulate(
+    study: StudyFile,
+    like: Annotated[
+        Path | None, option("Take times, inputs and the start from this file.", "DATA")
+    ] = None,
+    given: Annotated[int, option("Rows of --like that give the starting state.", "N")] = 50,
+    initial: Annotated[Pairs, option("A state's starting value.", "NAME=V")] = None,
+    until: Annotated[float | None, option("The last time.", "T")] = None,
+    set: Annotated[Pairs, option("Change a constant, or hold an input.", "NAME=V")] = None,
+    rank: Rank = 1,
+    as_json: Json = False,
+) -> None:
+    """Print a free run of the law as CSV."""
+    law = discover.load(study).ranked(rank)
+    try:
+        table = law.simulate(
+            like,
+            given=given,
+            initial=_pairs("--initial", initial),
+            until=until,
+            set=_pairs("--set", set),
+        )
+    except Diverged as diverged:
+        if not as_json:
+            _print_csv(diverged.partial)
+        raise
+    if as_json:
+        emit({"columns": table.to_dict("list")})
+    else:
+        _print_csv(table)
+
+
+def _pairs(option: str, texts: Pairs) -> dict[str, float]:
+    pairs = {}
+    for text in texts or ():
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            name, _, value = pair.rpartition("=")
+            try:
+                pairs[name.strip()] = float(value)
+            except ValueError:
+                raise DiscoverError(f"{option} takes NAME=NUMBER, not {pair!r}") from None
+    return pairs
+
+
+def _print_csv(table: "pd.DataFrame") -> None:
+    """A spreadsheet would run a header that starts like a formula, so that gets an apostrophe."""
+    header = [
+        f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in table.columns
+    ]
+    table.to_csv(sys.stdout, index=False, header=header, lineterminator="\n")

@@ -1,0 +1,152 @@
+"""`simulate`: from the user's request to free runs, and from those to a table."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from discover.audit.seal import unsealed
+from discover.evaluators.dataset import Floats
+from discover.evaluators.protocol import Piece, pieces, whole
+from discover.evaluators.scaling import typical_step
+from discover.evaluators.simulate import Simulator
+from discover.grammar.equations import variable
+from discover.grammar.errors import DiscoverError, Diverged
+from discover.law import Law
+from discover.reading import Source, read_like
+
+_MOST_ROWS = 5_000_000
+
+
+def forecast(
+    law: Law,
+    like: Source | None,
+    given: int,
+    initial: Mapping[str, float],
+    until: float | None,
+    changes: Mapping[str, float],
+) -> pd.DataFrame:
+    study, scored = law.study, law.scored
+    if law.family == "none":
+        raise DiscoverError("no law was found, so there is nothing to simulate")
+    if given < 1:
+        raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
+    if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
+        raise DiscoverError("--initial, --set and --until take finite numbers")
+    values, held = _changes(law, changes)
+    chosen = _states(law, initial)
+    fitted = Simulator(scored.equations, scored.fit.values, study.outcome.protocol)
+    changed = replace(fitted, values=values)
+    if like is None:
+        pairs = _own_runs(law, fitted)[: 1 if initial else None]
+    else:
+        data = read_like(like, study.dataset, study.settings.columns)
+        pairs = [
+            (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
+        ]
+    frames = []
+    for piece, opening in pairs:
+        if like is not None:  # the other file was recorded under the changed values
+            opening = _holding(opening, held)
+        start = _start(law, changed if like is not None else fitted, opening, chosen)
+        if until is not None:
+            piece = _retimed(law, piece, until, held, from_zero=bool(initial) and like is None)
+        run = changed.run([_holding(piece, held)], start[None])
+        frames.append(_table(law, piece, run.states, len(pairs) > 1))
+        if run.diverged_at is not None:
+            raise Diverged(run.diverged_at, pd.concat(frames, ignore_index=True).dropna())
+    return pd.concat(frames, ignore_index=True)
+
+
+def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], dict[int, float]]:
+    """The constants by key, and the inputs that are held at a value."""
+    keys = {name: key for key, name in law.notation.constants.items()}
+    inputs = {n: j for j, c in enumerate(law.notation.inputs) for n in (c.name, c.symbol)}
+    for name in changes.keys() - keys.keys() - inputs.keys():
+        known = ", ".join([*keys, *(channel.symbol for channel in law.notation.inputs)])
+        raise DiscoverError(f"--set knows no {name!r}; this law has {known}")
+    values = {**law.scored.fit.values, **{keys[n]: v for n, v in changes.items() if n in keys}}
+    return values, {inputs[name]: value for name, value in changes.items() if name in inputs}
+
+
+def _states(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
+    columns = zip(law.study.dataset.observed, law.scored.equations.sensed, strict=True)
+    index = {channel.name: i for channel, i in columns} | {n: i for i, n in enumerate(law.states)}
+    for name in initial.keys() - index.keys():
+        raise DiscoverError(f"--initial knows no {name!r}; the states are {', '.join(law.states)}")
+    return {index[name]: value for name, value in initial.items()}
+
+
+def _own_runs(law: Law, simulator: Simulator) -> list[tuple[Piece, Piece]]:
+    """Each run from where the law takes over, with the unsealed rows that give its start."""
+    study, pairs = law.study, {}
+    for part in pieces(unsealed(study.dataset, study.settings.seal), simulator.protocol.stretches):
+        if part.run not in pairs and len(part) > 2:
+            run = whole(study.dataset, part.run)
+            pairs[part.run] = (run.take(run.times >= part.times[0]), simulator.opening(part))
+    return list(pairs.values())
+
+
+def _holding(piece: Piece, held: Mapping[int, float]) -> Piece:
+    inputs = piece.inputs.copy()
+    inputs[:, list(held)] = list(held.values())
+    return replace(piece, inputs=inputs)
+
+
+def _start(law: Law, simulator: Simulator, opening: Piece, chosen: Mapping[int, float]) -> Floats:
+    """From the opening rows, unless states are chosen: then the other velocities start at rest."""
+    equations = simulator.equations
+    unknown = [i for i in equations.sensed if i not in chosen]
+    if unknown and not opening.seen.any():
+        names = ", ".join(law.states[i] for i in unknown)
+        raise DiscoverError(f"the first rows hold no value of {names}; give one with --initial")
+    start = simulator.starts([opening])[0]
+    if chosen:
+        start[len(equations.states) :] = 0
+        start[[i for i, state in enumerate(equations.states) if state % 2]] = 0
+        start[list(chosen)] = list(chosen.values())
+    return np.asarray(start)
+
+
+def _retimed(
+    law: Law, piece: Piece, until: float, held: Mapping[int, float], from_zero: bool
+) -> Piece:
+    """The piece cut at `until`, or continued to it at its usual step."""
+    leaves = {leaf for rate in law.scored.equations.rates for leaf in rate.leaves()}
+    needed = [
+        channel.name
+        for j, channel in enumerate(law.study.dataset.inputs)
+        if variable(-1 - j) in leaves and j not in held
+    ]
+    step = typical_step([replace(piece, values=np.zeros_like(piece.values))])
+    if from_zero and not needed and 0 < until < _MOST_ROWS * step:
+        piece = replace(piece.take(slice(1)), times=np.zeros(1))
+    first, last = piece.times[0], piece.times[-1]
+    if until <= first:
+        raise DiscoverError(f"--until {until:g} is not after the start, t = {first:g}")
+    if until <= last + step / 2:
+        return piece.take(piece.times <= until + 1e-6 * step)
+    if needed:
+        raise DiscoverError(
+            f"the input {needed[0]} ends at t = {last:g}; use --like, or hold it with --set"
+        )
+    count = round((until - last) / step)
+    if count > _MOST_ROWS:
+        raise DiscoverError(f"--until {until:g} needs more than {_MOST_ROWS:,} rows")
+    longer = piece.take(np.minimum(np.arange(len(piece) + count), len(piece) - 1))
+    return replace(longer, times=np.append(piece.times, np.linspace(last, until, count + 1)[1:]))
+
+
+def _table(law: Law, piece: Piece, states: Floats, numbered: bool) -> pd.DataFrame:
+    dataset = law.study.dataset
+    columns = {dataset.time.name if dataset.time else "t": piece.times}
+    columns |= {
+        c.name: states[:, i]
+        for c, i in zip(dataset.observed, law.scored.equations.sensed, strict=True)
+    }
+    frame = pd.DataFrame(columns)
+    if numbered:
+        frame.insert(0, "run_" if "run" in columns else "run", piece.run + 1)
+    return frame

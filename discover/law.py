@@ -1,0 +1,193 @@
+"""A fitted program as users see it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import sympy
+from sympy.core.alphabets import greeks
+
+from discover.grammar.equations import variable
+from discover.grammar.expr import ZERO
+from discover.notation import Notation, arranged, plain
+from discover.search.records import Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from discover.reading import Source
+    from discover.study import Study
+
+GIVEN_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    value: float
+    stderr: float
+    unit: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Nats:
+    data: float
+    structure: float
+    parameters: float
+    total: float
+
+
+class Law:
+    def __init__(self, entry: Entry, study: "Study") -> None:
+        self.scored, self.study = entry.scored, study
+        self.free_run_r2 = entry.free_run_r2
+        """R² of free runs over the scored rows, each started from its stretch's first period."""
+        self.notation = Notation(self.scored.equations, study.dataset)
+
+    @property
+    def family(self) -> str:
+        return self.scored.equations.family
+
+    @property
+    def states(self) -> list[str]:
+        return [] if self.family == "none" else list(self.notation.states.values())
+
+    @cached_property
+    def formulas(self) -> dict[str, Any]:
+        """Each state's rate in sympy, with the constants as symbols."""
+        rates = self.scored.equations.rates if self.states else ()
+        return dict(zip(self.states, map(self.notation.formula, rates), strict=True))
+
+    @cached_property
+    def rates(self) -> dict[str, Any]:
+        """Each state's rate in sympy, in the user's units and at full precision."""
+        numbers = self.notation.numbers(self.scored.fit.values)
+        return {state: formula.xreplace(numbers) for state, formula in self.formulas.items()}
+
+    @property
+    def energy(self) -> Any:
+        """The energy per unit mass in sympy, or None if the law has none."""
+        if not self.family.startswith("H"):
+            return None
+        numbers = self.notation.numbers(self.scored.fit.values)
+        return self.notation.formula(self.scored.equations.energy).xreplace(numbers)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        fit, notation = self.scored.fit, self.notation
+        return [
+            Parameter(
+                notation.constants[c.key],
+                fit.values[c.key],
+                fit.errors[c.key],
+                notation.unit(c),
+                c.meaning,
+            )
+            for c in self.scored.equations.constants
+        ]
+
+    @property
+    def nats(self) -> Nats:
+        s = self.scored
+        return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
+
+    def _lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
+        """(name, order, right side). An unobserved velocity is written as its position's x'."""
+        equations, names = self.scored.equations, self.notation.states
+        folded = {
+            state: names[state - 1]
+            for i, state in enumerate(equations.states)
+            if state % 2 and i not in equations.sensed and equations.rates[i - 1] == variable(state)
+        }
+        primes = {sympy.Symbol(names[s]): sympy.Symbol(f"{name}'") for s, name in folded.items()}
+        numbers = self.notation.numbers(self.scored.fit.values)
+        lines = []
+        for state, formula in zip(equations.states, self.formulas.values(), strict=True):
+            if state + 1 not in folded:
+                right = formula.xreplace(primes)
+                name, order = (folded[state], 2) if state in folded else (names[state], 1)
+                lines.append((name, order, arranged(right, numbers, numeric=numeric)))
+        return lines
+
+    def _text(self, numeric: bool) -> str:
+        equations = self.scored.equations
+        if self.family == "none":
+            walk = "a random walk" if equations.stochastic else "a constant plus noise"
+            return f"no law found: nothing predicts the data better than {walk}"
+        lines = []
+        for name, order, right in self._lines(numeric):
+            state = next(s for s, own in self.notation.states.items() if own == name)
+            index = equations.states.index(state) + order - 1
+            walks = right == 0 and equations.diffusion[index] != ZERO
+            lines.append(f"{name}{chr(39) * order} = {'random' if walks else plain(right, 'none')}")
+        return "\n".join(lines)
+
+    @cached_property
+    def text(self) -> str:
+        """The equations with short numbers."""
+        return self._text(numeric=True)
+
+    @property
+    def form(self) -> str:
+        """The equations with the constants' names."""
+        return self._text(numeric=False)
+
+    @property
+    def latex(self) -> str:
+        if self.family == "none":
+            return rf"\text{{{self.text}}}"
+        rows = []
+        for name, order, right in self._lines(numeric=True):
+            names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
+            typeset = sympy.latex(right, symbol_names=names, order="none")
+            rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+    def simulate(
+        self,
+        like: "Source | None" = None,
+        *,
+        given: int = GIVEN_ROWS,
+        initial: Mapping[str, float] | None = None,
+        until: float | None = None,
+        set: Mapping[str, float] | None = None,
+    ) -> "pd.DataFrame":
+        """A free run, with the user's column names.
+
+        `like` supplies the times, inputs and context, and its first `given` rows the starting
+        state. Without it the study's own data do. `initial` sets states at the start, `until` the
+        last time, and `set` constants, inputs or context values. Raises `Diverged` on a blow-up.
+        """
+        from discover.forecast import forecast
+
+        return forecast(self, like, given, initial or {}, until, set or {})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "family": self.family,
+            "states": self.states,
+            "rates": {state: plain(rate) for state, rate in self.rates.items()},
+            "parameters": [asdict(parameter) for parameter in self.parameters],
+            "nats": asdict(self.nats),
+            "text": self.text,
+            "free_run_r2": self.free_run_r2 if math.isfinite(self.free_run_r2) else None,
+        }
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex}$$"
+
+
+def _tex(name: str) -> str:
+    """A symbol is an identifier with primes, so the underscore is its only special character."""
+    bare = name.rstrip("'")
+    if bare in greeks:
+        body = sympy.latex(sympy.Symbol(bare))
+    else:
+        body = bare if len(bare) == 1 else r"\mathrm{" + bare.replace("_", r"\_") + "}"
+    return ("{}", r"\dot{{{}}}", r"\ddot{{{}}}")[len(name) - len(bare)].format(body)

@@ -1,0 +1,159 @@
+"""The user's names and units for a program's variables and constants, and its formulas in sympy.
+
+Sympy objects are built node by node. No text is ever parsed, so a column's name stays a name.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy
+from sympy.printing.str import StrPrinter
+
+from discover.evaluators.dataset import Channel, Dataset
+from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.expr import TIME, Expr
+
+_SYMPY: dict[str, Callable[..., Any]] = {
+    "add": sympy.Add, "sub": lambda a, b: a - b, "mul": sympy.Mul, "div": lambda a, b: a / b,
+    "pow": sympy.Pow, "sin": sympy.sin, "cos": sympy.cos, "exp": sympy.exp, "log": sympy.log,
+    "sqrt": sympy.sqrt, "tanh": sympy.tanh, "switch": sympy.tanh, "sign": sympy.sign,
+    "abs": sympy.Abs, "max": sympy.Max, "min": sympy.Min,
+}  # fmt: skip
+_SHOWN_DIGITS = 5
+
+
+def _fresh(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+class Notation:
+    def __init__(self, equations: Equations, dataset: Dataset) -> None:
+        self._equations, self._dataset = equations, dataset
+        self.inputs: tuple[Channel, ...] = (*dataset.inputs, *dataset.context)
+        taken = {"t", *(channel.symbol for channel in (*dataset.observed, *self.inputs))}
+        names = {
+            equations.states[i]: c.symbol
+            for i, c in zip(equations.sensed, dataset.observed, strict=True)
+        }
+        for state in equations.states:
+            if state not in names:
+                hidden = f"z{state // 2 - len(dataset.observed) + 1}"
+                names[state] = _fresh(f"{names[state - 1]}_dot" if state % 2 else hidden, taken)
+        self.states = {state: names[state] for state in equations.states}
+        self.constants = self._name_constants(taken)
+
+    def _name_constants(self, taken: set[str]) -> dict[str, str]:
+        """Namesakes are told apart by their variable, and failing that by a number."""
+        constants = self._equations.constants
+        plain = Counter(c.name for c in constants)
+        owners = [
+            self.states.get(2 * c.slot) or self._dataset.observed[c.slot].symbol for c in constants
+        ]
+        names = [
+            f"{c.name}_{owner}" if plain[c.name] > 1 and len(set(owners)) > 1 else c.name
+            for c, owner in zip(constants, owners, strict=True)
+        ]
+        numbered = [
+            f"{name}_{names[: i + 1].count(name)}" if names.count(name) > 1 else name
+            for i, name in enumerate(names)
+        ]
+        return {c.key: _fresh(name, taken) for c, name in zip(constants, numbered, strict=True)}
+
+    @cached_property
+    def symbols(self) -> dict[Expr, Any]:
+        names = {variable(state): name for state, name in self.states.items()}
+        names |= {variable(-1 - j): channel.symbol for j, channel in enumerate(self.inputs)}
+        names |= {c.leaf: self.constants[c.key] for c in self._equations.constants}
+        return {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
+
+    def formula(self, e: Expr) -> Any:
+        """`e` in sympy, with a symbol for each constant."""
+        if e.op == "number":
+            simple = sympy.Rational(e.label).limit_denominator(12)
+            return simple if float(simple) == e.label else sympy.Float(e.label)
+        if not e.args:
+            return self.symbols[e]
+        args = [self.formula(arg) for arg in e.args]
+        return args[0] ** e.label if e.op == "ipow" else _SYMPY[e.op](*args)
+
+    def numbers(self, values: Mapping[str, float]) -> dict[Any, Any]:
+        return {
+            sympy.Symbol(name): sympy.Float(values[key]) for key, name in self.constants.items()
+        }
+
+    def unit(self, constant: Constant) -> str:
+        """Empty when a column that it depends on states no unit."""
+        units = {"t": self._dataset.time.unit if self._dataset.time else ""}
+        units |= {f"x{i}": channel.unit for i, channel in enumerate(self._dataset.observed)}
+        units |= {f"u{j}": channel.unit for j, channel in enumerate(self.inputs)}
+        powers: Counter[str] = Counter()
+        for base, power in constant.dimension:
+            powers[units.get(base, "")] += power  # type: ignore[assignment]
+        if "" in powers:
+            return ""
+        return " ".join(
+            unit if power == 1 and len(powers) == 1 else
+            (unit if unit.isalpha() else f"({unit})") + (f"^{power:g}" if power != 1 else "")
+            for unit, power in sorted(powers.items(), key=lambda item: -item[1])
+            if power
+        )  # fmt: skip
+
+
+def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
+    """For reading: terms in the order of their constants, each led by its constant factor.
+
+    With `numeric`, that factor is one short number. Brackets such as k (x - x0) stay whole.
+    """
+    variables = formula.free_symbols - numbers.keys()
+    if not variables:
+        value = float(formula.xreplace(numbers))
+        return (
+            sympy.Float(f"{value:.{_SHOWN_DIGITS}g}")
+            if numeric and formula.free_symbols
+            else formula
+        )
+    if formula.is_Mul:
+        factor, rest = formula.as_independent(*variables, as_Add=False)
+        parts = (
+            sympy.Mul.make_args(arranged(factor, numbers, numeric=numeric)) if factor != 1 else ()
+        )
+        others = sorted(
+            sympy.Mul.make_args(rest),
+            key=lambda arg: (not arg.as_base_exp()[0].is_Symbol, str(arg)),
+        )
+        return sympy.Mul(
+            *parts, *(arranged(arg, numbers, numeric=numeric) for arg in others), evaluate=False
+        )
+    args = formula.args
+    if formula.is_Add:
+        order = list(numbers)
+
+        def place(term: Any) -> tuple[bool, int, bool, str]:
+            latest = max((order.index(s) for s in term.free_symbols if s in numbers), default=-1)
+            return (
+                not term.free_symbols & variables,
+                latest,
+                term.could_extract_minus_sign(),
+                str(term),
+            )
+
+        args = sorted(args, key=place)
+    parts = [arranged(arg, numbers, numeric=numeric) for arg in args]
+    return formula.func(*parts, evaluate=False) if parts else formula
+
+
+class _Printer(StrPrinter):  # type: ignore[misc]
+    def _print_Float(self, number: Any) -> str:
+        value = float(number)
+        short = f"{value:.{_SHOWN_DIGITS}g}"
+        return short if float(short) == value and "e" in short else repr(value)
+
+
+def plain(formula: Any, order: str | None = None) -> str:
+    """Sympy syntax, in which every number reads back as the same double."""
+    return str(_Printer({"order": order}).doprint(formula))

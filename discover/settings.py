@@ -1,0 +1,52 @@
+"""What the user asked of a search, as far as it is fixed for the life of a study."""
+
+import math
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from discover.audit.seal import Seal
+from discover.grammar.errors import DiscoverError
+from discover.reading.records import Columns
+
+_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Settings:
+    columns: Columns
+    seed: int
+    holdout: float
+    seal: Seal
+    set_aside: tuple[tuple[str, str], ...]
+    """Columns that were left out, each with the reason."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(tree: dict[str, Any]) -> "Settings":
+        fields: dict[str, Any] = {name: _frozen(value) for name, value in tree.items()}
+        columns = {name: _frozen(value) for name, value in tree["columns"].items()}
+        fields["columns"] = Columns(**columns)
+        return Settings(**fields)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def seconds(budget: float | str) -> float:
+    """A number of seconds, or text such as 90s, 5m or 1h."""
+    found = re.fullmatch(
+        r"([0-9.]+(?:e[+-]?\d+)?|inf)\s*(ms|s|min|m|h|)", str(budget).strip().lower()
+    )
+    try:
+        value = float(found[1]) * _SECONDS[found[2]] if found else math.nan
+    except ValueError:
+        value = math.nan
+    if not value > 0:
+        raise DiscoverError(
+            f"--budget takes a time above zero such as 30s, 5m or 1h, not {budget!r}"
+        )
+    return value

@@ -1,0 +1,232 @@
+"""The study file: one SQLite database, written a transaction at a time. Nothing in it is run."""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from discover.evaluators.dataset import Channel, Dataset, Floats, Run
+from discover.evaluators.protocol import Protocol
+from discover.evaluators.results import Fit, Scored
+from discover.grammar.equations import Equations
+from discover.grammar.errors import DiscoverError
+from discover.grammar.program import Program
+from discover.search.records import Entry, Outcome, Stage, Trial
+from discover.settings import Settings
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = 0x4D444C44  # "MDLD"
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE documents (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE arrays (run INTEGER, role TEXT, name TEXT, shape TEXT, doubles BLOB);
+CREATE TABLE stages (stage INTEGER PRIMARY KEY, protocol TEXT NOT NULL, rounds INTEGER NOT NULL);
+CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL, scored TEXT);
+"""
+_LISTS = ("ladder", "rivals", "unproven")
+
+
+def _scored_json(scored: Scored) -> dict[str, Any]:
+    parts = {"program": scored.program.to_json(), "equations": scored.equations.to_json()}
+    return vars(scored) | parts | {"fit": vars(scored.fit)}
+
+
+def _scored(tree: dict[str, Any]) -> Scored:
+    return Scored(
+        Program.from_json(tree["program"]), Equations.from_json(tree["equations"]),
+        Fit(**tree["fit"]), tree["structure_nats"], tree["parameter_nats"],
+    )  # fmt: skip
+
+
+def _channel(tree: dict[str, Any]) -> Channel:
+    return Channel(tree["name"], tree["symbol"], tree["unit"], tree["kind"], tuple(tree["shape"]))
+
+
+class Store:
+    """A study in a file, or in memory when `path` is None."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path | None) -> None:
+        self._db, self.path = connection, path
+
+    @staticmethod
+    def create(dataset: Dataset, settings: Settings) -> "Store":
+        """A new study in memory. `save` gives it a file."""
+        store = Store(sqlite3.connect(":memory:", check_same_thread=False), None)
+        store._db.executescript(_SCHEMA)
+        groups = {n: [*map(asdict, getattr(dataset, n))] for n in ("observed", "inputs", "context")}
+        layout = {
+            "time": asdict(dataset.time) if dataset.time else None,
+            "contexts": [dict(run.context) for run in dataset.runs],
+        }
+        with store.transaction() as db:
+            store.put("settings", settings.to_json())
+            store.put("dataset", groups | layout)
+            for index, run in enumerate(dataset.runs):
+                tables = {"times": {"": run.times}, "observed": run.observed}
+                for role, arrays in (tables | {"inputs": run.inputs, "errors": run.errors}).items():
+                    for name, array in arrays.items():
+                        row = (
+                            index,
+                            role,
+                            name,
+                            json.dumps(array.shape),
+                            array.astype("<f8").tobytes(),
+                        )
+                        db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", row)
+        return store
+
+    @staticmethod
+    def open(path: Path) -> "Store":
+        if not path.is_file():
+            raise DiscoverError(f"there is no study at {path}")
+        try:
+            uri = f"{path.resolve().as_uri()}?mode=rw"
+            db = sqlite3.connect(uri, uri=True, timeout=60, check_same_thread=False)
+            db.execute("PRAGMA trusted_schema = OFF")
+            kind, version = (
+                db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version")
+            )
+        except sqlite3.Error as error:
+            raise DiscoverError(f"{path} is not a readable study: {error}") from error
+        if kind != _APPLICATION_ID:
+            raise DiscoverError(f"{path} is not a study; `discover run` makes one from data")
+        if version > FORMAT_VERSION:
+            raise DiscoverError(f"{path} has study format {version}; upgrade discover to open it")
+        return Store(db, path)
+
+    def save(self, path: Path) -> None:
+        """Copy the study to a new file and go on there. The file appears whole or not at all."""
+        check_free(path)
+        draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+        try:
+            with contextlib.closing(sqlite3.connect(draft)) as target:
+                self._db.backup(target)
+            with _lock(path):
+                check_free(path)
+                draft.replace(path)
+        except (sqlite3.Error, OSError) as error:
+            raise DiscoverError(f"cannot write the study {path}: {error}") from error
+        finally:
+            draft.unlink(missing_ok=True)
+        self._db, self.path = Store.open(path)._db, path
+
+    def exclusive(self) -> contextlib.AbstractContextManager[None]:
+        """Refuses if another search holds the study. The hold ends with the process."""
+        return _lock(self.path) if self.path else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._db:
+                yield self._db
+        except sqlite3.Error as error:
+            message = f"cannot use the study {self.path}: {error}; what it last saved is kept"
+            raise DiscoverError(message) from error
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise DiscoverError(f"{self.path} is not a readable study: {error}") from error
+
+    def put(self, name: str, tree: Any) -> None:
+        """Write a JSON document. Call it inside a `transaction`."""
+        self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(tree)))
+
+    def get(self, name: str) -> Any:
+        rows = self._rows("SELECT body FROM documents WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def settings(self) -> Settings:
+        return Settings.from_json(self.get("settings"))
+
+    def dataset(self) -> Dataset:
+        """Every row that was read, sealed ones included."""
+        tree = self.get("dataset")
+        arrays: dict[tuple[int, str], dict[str, Floats]] = defaultdict(dict)
+        for run, role, name, shape, doubles in self._rows("SELECT * FROM arrays ORDER BY rowid"):
+            arrays[run, role][name] = np.frombuffer(doubles, "<f8").reshape(json.loads(shape))
+        runs = (
+            Run(
+                arrays[i, "times"][""],
+                arrays[i, "observed"],
+                arrays[i, "inputs"],
+                arrays[i, "errors"],
+                context,
+            )
+            for i, context in enumerate(tree["contexts"])
+        )
+        groups = (tuple(map(_channel, tree[name])) for name in ("observed", "inputs", "context"))
+        return Dataset(tuple(runs), tree["time"] and _channel(tree["time"]), *groups)
+
+    def stages(self) -> list[Stage]:
+        trials = defaultdict(list)
+        for stage, number, parent, nats, scored in self._rows(
+            "SELECT * FROM trials ORDER BY rowid"
+        ):
+            parent = parent and Program.from_json(json.loads(parent))
+            trials[stage].append(Trial(_scored(json.loads(scored)), number, parent, nats))
+        return [
+            Stage(Protocol.from_json(json.loads(protocol)), rounds, trials[stage])
+            for stage, protocol, rounds in self._rows("SELECT * FROM stages ORDER BY stage")
+        ]
+
+    def record(self, index: int, stage: Stage, outcome: Outcome) -> None:
+        protocol = stage.protocol.to_json()
+        rows = [
+            (index, t.round, t.parent and json.dumps(t.parent.to_json()), t.parent_nats,
+             json.dumps(_scored_json(t.scored)))
+            for t in stage.trials
+        ]  # fmt: skip
+        lists = {
+            name: [[_scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)]
+            for name in _LISTS
+        }
+        with self.transaction() as db:
+            db.execute(
+                "REPLACE INTO stages VALUES (?, ?, ?)", (index, json.dumps(protocol), stage.rounds)
+            )
+            db.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
+            self.put("outcome", vars(outcome) | lists | {"protocol": protocol})
+
+    def outcome(self) -> Outcome | None:
+        if (tree := self.get("outcome")) is None:
+            return None
+        lists = {name: tuple(Entry(_scored(s), r2) for s, r2 in tree[name]) for name in _LISTS}
+        return Outcome(**tree | lists | {"protocol": Protocol.from_json(tree["protocol"])})
+
+
+def check_free(path: Path) -> None:
+    if os.path.lexists(path):
+        raise DiscoverError(f"{path} exists already; choose another --out, or `discover resume` it")
+    if not path.parent.is_dir():
+        raise DiscoverError(f"there is no folder {path.parent} to hold the study")
+
+
+@contextlib.contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    marker = path.resolve().with_name(f".{path.resolve().name}.lock")
+    lock = filelock.FileLock(marker, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise DiscoverError(
+            f"another search is writing {path}; `discover show` reads it meanwhile"
+        ) from error
+    except OSError as error:
+        raise DiscoverError(f"cannot write beside {path}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            marker.unlink()
+        lock.release()

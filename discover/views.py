@@ -1,0 +1,220 @@
+"""Studies and readings as text for people and as JSON for programs."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.protocol import Stretch
+from discover.grammar.program import Term
+from discover.law import Law, Parameter
+from discover.study import SCHEMA, Study
+
+if TYPE_CHECKING:
+    from discover.reading import Reading
+
+_LISTED = 5
+_ENDINGS = {
+    "converged": "converged",
+    "budget": "stopped at its budget; `discover resume` goes on",
+    "interrupted": "is still running, or was interrupted; `discover resume` goes on",
+}
+
+
+def data_json(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "runs": len(dataset.runs),
+        "rows": dataset.rows,
+        "time": dataset.time.name if dataset.time else None,
+        "time_range": list(dataset.time_range),
+        **{n: [c.name for c in getattr(dataset, n)] for n in ("observed", "inputs", "context")},
+    }
+
+
+def reading_json(reading: "Reading") -> dict[str, Any]:
+    account = {"columns": [asdict(role) for role in reading.roles], "notes": list(reading.notes)}
+    return {"data": data_json(reading.dataset) | account | {"question": reading.question}}
+
+
+def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
+    outcome, ladder = study.outcome, study.ladder
+    set_aside = [{"name": name, "reason": reason} for name, reason in study.settings.set_aside]
+    return {
+        "schema": SCHEMA,
+        "status": outcome.status,
+        "candidates_scored": outcome.candidates_scored,
+        "study": study.path and str(study.path),
+        "data": data_json(study.dataset) | {"set_aside": set_aside},
+        "protocol": {
+            "rows_sealed": _sealed(study),
+            "rows_scored": outcome.rows_scored,
+            "horizon": outcome.protocol.horizon,
+            "stretches": [
+                {"run": s.run + 1, "start": s.start, "end": s.end, "reason": s.reason}
+                for s in outcome.protocol.stretches
+            ],
+        },
+        "selected": study.ranked(rank).to_json(),
+        "rivals": [law.to_json() for law in study.rivals],
+        "unproven": [law.to_json() for law in study.unproven],
+        "ladder": [
+            {"edit": edit, "gain_nats": gain} | law.to_json()
+            for law, (edit, gain) in zip(ladder, _steps(ladder), strict=True)
+        ],
+        "alarms": [],
+    }
+
+
+def _sealed(study: Study) -> int:
+    return sum(end - first for _, first, end in study.settings.seal)
+
+
+def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    """An indented table. The columns in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  " + "  ".join(
+            cell.rjust(width) if i in right else cell.ljust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True)) if width
+        ).rstrip()
+        for row in rows
+    ]  # fmt: skip
+
+
+def _summary(dataset: Dataset) -> str:
+    start, end = dataset.time_range
+    runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
+    return f"{dataset.rows:,} rows in {runs}, t from {start:.12g} to {end:.12g}"
+
+
+def reading_text(reading: "Reading") -> str:
+    table = [(c.name, c.role, c.unit, c.reason) for c in reading.roles]
+    lines = [_summary(reading.dataset), *(f"  {note}" for note in reading.notes), ""]
+    lines += columns([("column", "role", "unit", ""), *table])
+    return "\n".join([*lines, *(["", reading.question] if reading.question else [])])
+
+
+def measured(parameter: Parameter) -> str:
+    """A value to the second digit of its error."""
+    value, error = parameter.value, parameter.stderr
+    if not (value and 0 < error < math.inf):
+        return f"{value:.5g} ± {error:.2g}"
+    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 15)
+    return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
+
+
+def _term(law: Law, term: Term) -> str:
+    equations = law.scored.equations
+    own = [c for c in equations.constants if c.key.rpartition("/")[0] == str(term)]
+    if not own:
+        return term.module.replace("_", " ") + (
+            f" samples: {equations.between[term.site[0]]}" if term.module == "between" else ""
+        )
+    if term.factors or len(law.scored.program.slots) > 1:
+        return f"{own[-1].meaning} {law.notation.constants[own[-1].key]}"
+    return own[-1].meaning
+
+
+def difference(old: Law, new: Law) -> str:
+    """The edits that lead from one program to the other."""
+    before, after = old.scored.program, new.scored.program
+    parts = [f"+ {_term(new, term)}" for term in after.terms if term not in before.terms]
+    parts += [f"- {_term(old, term)}" for term in before.terms if term not in after.terms]
+    parts += [f"+ state {name}" for name in new.states if name not in old.states and old.states]
+    parts += [f"- state {name}" for name in old.states if name not in new.states]
+    return "  ".join(parts) or f"as {new.family}"
+
+
+def _steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
+    steps = [(difference(a, b), a.nats.total - b.nats.total) for a, b in itertools.pairwise(ladder)]
+    return [("no law" if ladder[0].family == "none" else ladder[0].text, 0.0), *steps]
+
+
+def _r2(law: Law) -> str:
+    return (
+        "diverges"
+        if law.free_run_r2 == -math.inf
+        else f"{law.free_run_r2:.4f}"
+        if law.free_run_r2 > -9
+        else "< -9"
+    )
+
+
+def _stretch(stretch: Stretch, several: bool) -> str:
+    times = f"{stretch.start:.10g}" + (
+        f" to {stretch.end:.10g}" if stretch.end > stretch.start else ""
+    )
+    return f"{f'run {stretch.run + 1}, ' * several}t = {times}: {stretch.reason}"
+
+
+def _protocol(study: Study) -> list[str]:
+    outcome, dataset = study.outcome, study.dataset
+    protocol = outcome.protocol
+    unit = f" {dataset.time.unit}" if dataset.time and dataset.time.unit else ""
+    ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
+    lines = [
+        f"Data: {_summary(dataset)}",
+        f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored, {ahead} ahead",
+    ]
+    lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
+    stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
+    lines += [f"  left out {_stretch(s, len(dataset.runs) > 1)}" for s in stretches[: 2 * _LISTED]]
+    if len(stretches) > 2 * _LISTED:
+        lines.append(f"  and {len(stretches) - 2 * _LISTED} more stretches, listed by --json")
+    return lines
+
+
+def law_text(law: Law) -> list[str]:
+    nats = law.nats
+    lines = [f"  {line}" for line in law.text.splitlines()]
+    if law.family != "none":
+        lines += ["", "Constants", *(f"  {line}" for line in law.form.splitlines())]
+        lines += columns([(p.name, measured(p), p.unit, p.meaning) for p in law.parameters])
+    lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
+    lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
+    if law.family != "none":
+        lines.append(f"  a free run from the first period has R² {_r2(law)}")
+        if law.scored.equations.stochastic and law.free_run_r2 < 0.9:
+            lines.append(
+                "  process noise does much of the work: this law predicts only a short way ahead"
+            )
+    return lines
+
+
+def study_text(study: Study, rank: int = 1) -> str:
+    law, selected, ladder = study.ranked(rank), study.selected, study.ladder
+    lines = [
+        f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
+        *law_text(law),
+        "",
+        "Ladder",
+    ]
+    steps = zip(ladder, _steps(ladder), strict=True)
+    rows = [(f"{gain:.1f}" if gain else "", _r2(rung), edit) for rung, (edit, gain) in steps]
+    lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))
+    count = study.outcome.candidates_scored
+    rivals, first = study.rivals, 2 + len(study.outcome.rivals)
+    for title, laws, start in (
+        ("Rivals", rivals[:_LISTED], 2),
+        ("Shorter, but not proven", study.unproven, first),
+    ):
+        table = [
+            (
+                str(i),
+                f"{other.nats.total - selected.nats.total:+.1f}",
+                _r2(other),
+                difference(selected, other),
+            )
+            for i, other in enumerate(laws, start)
+        ]
+        if table:
+            lines += [
+                "",
+                title,
+                *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
+            ]
+    lines += ["", *_protocol(study), ""]
+    lines.append(f"The search scored {count} programs and {_ENDINGS[study.status]}.")
+    return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])

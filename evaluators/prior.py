@@ -1,0 +1,50 @@
+"""The prior of a program's constants, over the unit-free numbers θ that are fitted."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.grammar.equations import Constant, Domain
+
+_LOG_WIDTH = {Domain.POSITIVE: 1.5, Domain.NOISE: 4.0}
+
+
+class Prior:
+    def __init__(self, constants: Sequence[Constant]) -> None:
+        self.keys = [constant.key for constant in constants]
+        self.starts = np.array([constant.starts[0] for constant in constants])
+        self.noise = np.array([c.domain is Domain.NOISE for c in constants])
+        self.bounded = np.array([c.domain is Domain.NONNEGATIVE for c in constants])
+        self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants])
+        self._sizes = np.array([constant.size for constant in constants])
+        self._centres = np.array([constant.centre for constant in constants])
+        self._precision = np.array([_LOG_WIDTH.get(c.domain, 1.0) ** -2 for c in constants])
+        cauchy = np.where(self.bounded, math.pi / 2, math.pi)
+        normal = np.sqrt(2 * math.pi / self._precision)
+        self._normaliser = float(np.log(np.where(self.logarithmic, normal, cauchy)).sum())
+
+    def values(self, theta: Floats) -> Floats:
+        """The constants in the user's units. The last axis of `theta` is the constant."""
+        grown = np.exp(np.minimum(theta, 200), where=self.logarithmic, out=theta.copy())
+        return np.asarray(self._centres + self._sizes * grown)
+
+    def slopes(self, theta: Floats) -> Floats:
+        """d value / d θ."""
+        return np.where(self.logarithmic, self.values(theta), self._sizes)
+
+    def theta(self, values: Mapping[str, float]) -> Floats:
+        """The inverse of `values`. A constant that is not given takes its first start."""
+        given = np.array([values.get(key, math.nan) for key in self.keys])
+        theta = (given - self._centres) / self._sizes
+        theta[self.logarithmic] = np.log(np.maximum(theta[self.logarithmic], 1e-30))
+        theta[self.bounded] = np.maximum(theta[self.bounded], 0)
+        return np.where(np.isfinite(theta), theta, self.starts)
+
+    def cost(self, theta: Floats) -> tuple[float, Floats]:
+        """-log density, and a curvature Λ such that the gradient is Λθ."""
+        square = theta * theta
+        nats = np.where(self.logarithmic, 0.5 * self._precision * square, np.log1p(square))
+        curvature = np.where(self.logarithmic, self._precision, 2 / (1 + square))
+        return self._normaliser + float(nats.sum()), curvature

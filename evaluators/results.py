@@ -1,0 +1,35 @@
+"""What scoring a program gives. Reading these needs no compiled code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from discover.grammar.equations import Equations
+from discover.grammar.program import Program
+
+
+@dataclass(frozen=True)
+class Fit:
+    values: Mapping[str, float]
+    """By `Constant.key`, in the user's units."""
+    errors: Mapping[str, float]
+    data_nats: float
+    """-log of the probability of the scored values, averaged over the constants' prior."""
+    failure: str = ""
+    """Why the program cannot be selected, if it cannot."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    program: Program
+    equations: Equations = field(repr=False)
+    fit: Fit
+    structure_nats: float
+    parameter_nats: float
+
+    @property
+    def code_nats(self) -> float:
+        return self.structure_nats + self.parameter_nats
+
+    @property
+    def total_nats(self) -> float:
+        return self.fit.data_nats + self.code_nats

@@ -1,0 +1,144 @@
+"""What can be read off the data with no model: its noise, its rounding and its time scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import find_peaks
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.protocol import Piece, Protocol, Stretch
+from discover.grammar.scales import Scales
+
+_RELATIVE_FLOOR = 1e-6
+_SAMPLED_ROWS = 48
+_PAIRS = 20_000
+
+
+def roughness(times: Floats, values: Floats, reach: int = 3) -> Floats:
+    """Divided differences over 2 reach + 1 values, scaled so that white noise keeps its size.
+
+    They are blind to polynomials of degree below 2 reach, at even or uneven times.
+    """
+    width = 2 * reach + 1
+    count = len(times) - width + 1
+    if count < 1:
+        return np.empty(0)
+    span = times[width - 1 :] - times[:count]
+    total, norm = np.zeros(count), np.zeros(count)
+    with np.errstate(all="ignore"):
+        for i in range(width):
+            weight = np.ones(count)
+            for j in set(range(width)) - {i}:
+                weight *= span / (times[i : i + count] - times[j : j + count])
+            total += weight * (values[i : i + count] - values[reach : reach + count])
+            norm += weight**2
+        return np.nan_to_num(total / np.sqrt(norm))
+
+
+def series(piece: Piece, channel: int) -> tuple[Floats, Floats]:
+    """One channel's times and values, without its gaps."""
+    known = np.isfinite(piece.values[:, channel])
+    return piece.times[known], piece.values[known, channel]
+
+
+def quantum(values: Floats) -> float:
+    """The step to which values were rounded: the least gap between any two."""
+    gaps = np.diff(np.unique(values[np.isfinite(values)]))
+    gaps = gaps[gaps > 1e-12 * np.nanmax(np.abs(values), initial=0)]
+    return float(gaps.min()) if len(gaps) > 1 else 0.0
+
+
+def _white_noise(pieces: Sequence[Piece], channel: int, spread: float) -> float:
+    rough = np.concatenate([roughness(*series(piece, channel)) for piece in pieces])
+    if not len(rough):
+        return 0.1 * spread
+    cap = 2 * np.quantile(np.abs(rough), 0.9)  # a few sharp turns are not noise
+    return float(np.sqrt(np.mean(np.minimum(np.abs(rough), cap) ** 2)))
+
+
+def typical_step(pieces: Sequence[Piece]) -> float:
+    steps = np.concatenate([np.diff(piece.times[piece.seen]) for piece in pieces])
+    return float(np.median(steps[steps > 0])) if steps.any() else 1.0
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """What a channel's autocorrelation shows."""
+
+    half_time: float
+    """The lag at which it falls to one half: a sixth of an oscillation's period."""
+    swings: bool
+    """Whether it goes on to turn clearly negative."""
+
+
+def _turning_rhythm(pieces: Sequence[Piece], channel: int, hysteresis: float) -> Rhythm:
+    """From the turning points, if they come regularly. A long hold or rest cannot mislead it."""
+    halves: list[float] = []
+    for piece in pieces:
+        times, values = series(piece, channel)
+        turns = [find_peaks(side * values, prominence=hysteresis)[0] for side in (1, -1)]
+        halves += np.diff(times[np.sort(np.concatenate(turns))]).tolist()
+    if len(halves) < 4:
+        return Rhythm(math.inf, False)
+    low, middle, high = np.quantile(halves, (0.25, 0.5, 0.75))
+    regular = high - low < 0.35 * middle
+    return Rhythm(float(middle) / 3, True) if regular else Rhythm(math.inf, False)
+
+
+def _lagged_rhythm(pieces: Sequence[Piece], channel: int, noise: float) -> Rhythm:
+    """From the variogram, which needs neither even times nor an unbroken record."""
+    parts = [part for piece in pieces if len((part := series(piece, channel))[0]) > 1]
+    step = typical_step(pieces)
+    if not parts:
+        return Rhythm(math.inf, False)
+    longest = max(t[-1] - t[0] for t, _ in parts)
+    starts = np.cumsum([0, *(t[-1] - t[0] + longest for t, _ in parts[:-1])])
+    times = np.concatenate([t - t[0] + start for (t, _), start in zip(parts, starts, strict=True)])
+    values = np.concatenate([y - y.mean() for _, y in parts])
+    if np.mean(values**2) < 1.3 * noise**2:
+        return Rhythm(math.inf, False)
+    here = np.unique(np.linspace(0, len(times) - 1, _PAIRS).astype(int))
+    half, before = math.inf, (0.0, 0.0)
+    for lag in (
+        np.unique(np.round(1.15 ** np.arange(math.log(longest / step / 2 + 1, 1.15)))) * step
+    ):
+        there = np.searchsorted(times, times[here] + lag - step / 2).clip(max=len(times) - 1)
+        paired = np.abs(times[there] - times[here] - lag) <= max(step, 0.1 * lag)
+        a, b = values[here[paired]], values[there[paired]]
+        if len(a) < 4:
+            continue
+        power = max(np.mean(a * a + b * b) / 2 - noise**2, 1e-300)
+        change = math.sqrt(max(np.mean((a - b) ** 2) / 2 - noise**2, 0) / power)
+        if half == math.inf and change**2 >= 0.5:
+            half = float(np.interp(math.sqrt(0.5), (before[1], change), (before[0], lag)))
+        if change**2 > 1.3 or lag > 5 * half:
+            return Rhythm(half, bool(change**2 > 1.3 and longest > 11 * half))
+        before = (lag, change)
+    return Rhythm(min(half, longest / 3), False)
+
+
+def measure(pieces: Sequence[Piece], stretches: Sequence[Stretch] = ()) -> tuple[Protocol, bool]:
+    """A protocol that scores every row of the pieces, and whether they oscillate."""
+    table = np.concatenate([np.column_stack([p.times, p.values, p.inputs]) for p in pieces])
+    values = table[:, 1 : 1 + pieces[0].values.shape[1]]
+    centres, spreads = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    spreads = np.where(spreads > 0, spreads, np.where(centres == 0, 1, np.abs(centres)))
+    floors, noises, rhythms = [], [], []
+    for channel, spread in enumerate(spreads.tolist()):
+        floors.append(max(quantum(values[:, channel]) / math.sqrt(12), _RELATIVE_FLOOR * spread))
+        noises.append(max(_white_noise(pieces, channel, spread), floors[-1]))
+        rhythms.append(_lagged_rhythm(pieces, channel, min(noises[-1], spread)))
+        rhythms.append(_turning_rhythm(pieces, channel, max(7 * noises[-1], 0.2 * spread)))
+    fastest = min(rhythms, key=lambda rhythm: rhythm.half_time)
+    time = 3 / math.pi * fastest.half_time if fastest.half_time < math.inf else typical_step(pieces)
+    swings = any(rhythm.swings for rhythm in rhythms)
+    rows = table[np.isfinite(values).any(axis=1)]
+    rows = rows[(np.arange(_SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1 * len(rows)).astype(int)]
+    rows = np.where(np.isnan(rows), np.nanmean(table, axis=0), rows)
+    digits = -math.floor(math.log10(max(np.ptp(table[:, 0]), time) / 4))
+    epoch = round(float(np.mean(rows[:, 0])), digits)
+    sizes = (tuple(centres.tolist()), tuple(spreads.tolist()), tuple(noises))
+    scales = Scales(time, epoch, *sizes, tuple(map(tuple, rows.tolist())))
+    return Protocol(scales, tuple(floors), 0.0, tuple(sorted(stretches))), swings

@@ -1,0 +1,169 @@
+"""The prefix code of programs. Its length, in nats, is the structure part of the score.
+
+Lists are coded with a continuation bit before each item. A module is its kind, then its place
+among the modules of that kind in Elias's gamma code, so loading a plug-in lengthens no other code.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from discover.grammar.formula import ARITY, WHOLE, Tokens
+from discover.grammar.language import Language
+from discover.grammar.module import Kind, Socket
+from discover.grammar.program import Program, Role, Slot, Term
+
+_T = TypeVar("_T")
+_ROLES = tuple(Role)
+_HIDDEN_ROLES = (Role.POSITION, Role.LEVEL)
+_TOKENS = ("v", "c", *ARITY, "i", "t", "text")
+_MANTISSAS = tuple(f"{tenths / 10:.1f}" for tenths in range(-99, 100) if abs(tenths) >= 10)
+_TERM_KINDS = (Kind.NOISE, Kind.RATE, Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.FRAME)
+
+
+def _uniform(item: _T, options: Sequence[_T]) -> str:
+    """Truncated binary: the first options get one bit less when their number is no power of 2."""
+    width = len(options).bit_length() - 1
+    short, index = 2 ** (width + 1) - len(options), options.index(item)
+    if index >= short:
+        index, width = index + short, width + 1
+    return format(index, f"0{width}b") if width else ""
+
+
+def _read_uniform(bits: Iterator[str], options: Sequence[_T]) -> _T:
+    width = len(options).bit_length() - 1
+    short, index = 2 ** (width + 1) - len(options), _read_number(bits, width)
+    return options[index if index < short else 2 * index + _read_number(bits, 1) - short]
+
+
+def _read_number(bits: Iterator[str], width: int) -> int:
+    return int("0" + "".join([next(bits) for _ in range(width)]), 2)
+
+
+def _gamma(index: int) -> str:
+    digits = format(index + 1, "b")
+    return "0" * (len(digits) - 1) + digits
+
+
+def _read_gamma(bits: Iterator[str]) -> int:
+    width = 0
+    while next(bits) == "0":
+        width += 1
+    return (1 << width) + _read_number(bits, width) - 1
+
+
+def _text(text: str) -> str:
+    data = text.encode()
+    return _gamma(len(data)) + "".join(format(byte, "08b") for byte in data)
+
+
+def _read_text(bits: Iterator[str]) -> str:
+    return bytes(_read_number(bits, 8) for _ in range(_read_gamma(bits))).decode()
+
+
+def _token(token: str, variables: Sequence[int]) -> str:
+    if token in ARITY or token == "t":
+        return _uniform(token, _TOKENS)
+    kind, rest = token[0], token[1:]
+    if kind == "v":
+        return _uniform(kind, _TOKENS) + _uniform(int(rest), variables)
+    if kind == "i":
+        return _uniform(kind, _TOKENS) + _uniform(int(rest), WHOLE)
+    if (
+        kind == "n" or ":" in rest
+    ):  # only the user writes these, and the user's terms are not spelt out
+        return _uniform("text", _TOKENS) + _text(token)
+    mantissa, exponent = rest.split("e")
+    power = int(exponent)
+    return (
+        _uniform(kind, _TOKENS)
+        + _uniform(mantissa, _MANTISSAS)
+        + _gamma(2 * abs(power) - (power < 0))
+    )
+
+
+def _read_formula(bits: Iterator[str], variables: Sequence[int]) -> Tokens:
+    tokens, wanted = [], 1
+    while wanted:
+        token = _read_uniform(bits, _TOKENS)
+        wanted += ARITY.get(token, 0) - 1
+        if token in ("v", "i"):
+            token += str(_read_uniform(bits, variables if token == "v" else WHOLE))
+        elif token == "c":
+            mantissa, index = _read_uniform(bits, _MANTISSAS), _read_gamma(bits)
+            token += f"{mantissa}e{-(index + 1) // 2 if index % 2 else index // 2:+03d}"
+        elif token == "text":
+            token = _read_text(bits)
+        tokens.append(token)
+    return tuple(tokens)
+
+
+def _term(language: Language, slots: Sequence[Slot], term: Term) -> str:
+    module = language[term]
+    bits = _gamma([m.name for m in language.of_kind(module.kind)].index(module.name))
+    for socket, index in zip(module.sockets, term.site, strict=True):
+        bits += _uniform(index, language.options(slots, socket))
+    if module.free_form:
+        bits += "".join(
+            _token(token, language.options(slots, Socket.VARIABLE)) for token in term.formula
+        )
+    elif module.kind is Kind.RATE:
+        bits += "".join("1" + _term(language, slots, factor) for factor in term.factors) + "0"
+    return bits
+
+
+def _read_term(bits: Iterator[str], language: Language, slots: Sequence[Slot], kind: Kind) -> Term:
+    module = language.of_kind(kind)[_read_gamma(bits)]
+    site = [_read_uniform(bits, language.options(slots, socket)) for socket in module.sockets]
+    if module.free_form:
+        tokens = _read_formula(bits, language.options(slots, Socket.VARIABLE))
+        return Term(module.name, tuple(site), formula=tokens)
+    factors = []
+    while kind is Kind.RATE and next(bits) == "1":
+        factors.append(_read_term(bits, language, slots, Kind.FACTOR))
+    return Term(module.name, tuple(site), tuple(factors))
+
+
+def _known(language: Language) -> tuple[Term, ...]:
+    return language.inherited.terms if language.inherited else ()
+
+
+def encode(language: Language, program: Program) -> str:
+    bits = ""
+    for slot in program.slots[: language.channels]:
+        bits += _uniform(slot.role, _ROLES)
+        if slot.role is Role.VELOCITY:
+            bits += _uniform(slot.of, range(language.channels))
+    for slot in program.slots[language.channels :]:
+        bits += "1" + _uniform(slot.role, _HIDDEN_ROLES)
+    bits += "0"
+    known = _known(language)
+    bits += "".join("01"[term in program.terms] for term in known)
+    for term in (term for term in program.terms if term not in known):
+        bits += "1" + _uniform(language[term].kind, _TERM_KINDS)
+        bits += _term(language, program.slots, term)
+    return bits + "0"
+
+
+def decode(language: Language, bits: Iterator[str]) -> Program:
+    """Read one program, and leave the rest of `bits` unread. ValueError if there is none."""
+    try:
+        slots, terms = list[Slot](), list[Term]()
+        for _ in range(language.channels):
+            role = _read_uniform(bits, _ROLES)
+            paired = role is Role.VELOCITY
+            slots.append(
+                Slot(role, _read_uniform(bits, range(language.channels)) if paired else -1)
+            )
+        while next(bits) == "1":
+            slots.append(Slot(_read_uniform(bits, _HIDDEN_ROLES)))
+        terms += [term for term in _known(language) if _read_number(bits, 1)]
+        while next(bits) == "1":
+            terms.append(_read_term(bits, language, slots, _read_uniform(bits, _TERM_KINDS)))
+    except (StopIteration, IndexError, UnicodeDecodeError) as error:
+        raise ValueError("these bits do not start with a program's code") from error
+    return Program(tuple(slots), tuple(terms))
+
+
+def structure_nats(language: Language, program: Program) -> float:
+    return len(encode(language, program)) * math.log(2)

@@ -1,0 +1,67 @@
+"""Built-in modules that describe the measurement, not the law: offsets, sampling and noise."""
+
+import math
+
+from discover.grammar.equations import variable
+from discover.grammar.expr import ONE, TIME, sqrt
+from discover.grammar.module import Kind, Socket, module
+from discover.grammar.system import Constants, System
+
+_TYPICAL_NOISE = 0.02
+
+
+@module(Kind.FRAME, Socket.POSITION, neutral={"x0": 0.0})
+def offset(system: System, c: Constants, slot: int) -> None:
+    """rest position"""
+    system.offsets[slot] = c.within("x0", variable(2 * slot))
+
+
+@module(Kind.FRAME, Socket.POSITION)
+def rezeroed(system: System, c: Constants, slot: int) -> None:
+    """a new sensor zero in each run"""
+    system.rezeroed.append(slot)
+
+
+@module(Kind.FRAME, Socket.INPUT, ("held", "cubic"))
+def between(system: System, c: Constants, index: int, choice: int) -> None:
+    """input between samples"""
+    system.between[index] = ("held", "cubic")[choice]
+
+
+@module(Kind.FRAME, Socket.PAIRED, neutral={"r": 1.0})
+def velocity_unit(system: System, c: Constants, slot: int) -> None:
+    """unit of the measured velocity"""
+    size = system.scales.size(2 * slot + 1) / system.state_size(2 * slot + 1)
+    unit = variable(2 * slot) / (TIME * variable(2 * slot + 1))
+    system.gains[slot] = c.sized("r", size, unit)
+
+
+@module(Kind.NOISE, Socket.CHANNEL)
+def sensor_noise(system: System, c: Constants, channel: int) -> None:
+    """sensor noise"""
+    size = _TYPICAL_NOISE * system.scales.spreads[channel]
+    start = system.scales.noises[channel] / size
+    system.absolute[channel] = c.deviation("noise", size, variable(2 * channel), start) ** 2
+
+
+@module(Kind.NOISE, Socket.SLOT)
+def process_noise(system: System, c: Constants, slot: int) -> None:
+    """process noise"""
+    state = system.pushed(slot)
+    size = _TYPICAL_NOISE * system.state_size(state) / math.sqrt(system.scales.time)
+    system.diffusion[state] = c.deviation("jitter", size, variable(state) / sqrt(TIME)) ** 2
+
+
+@module(Kind.NOISE, Socket.CHANNEL)
+def proportional_noise(system: System, c: Constants, channel: int) -> None:
+    """sensor noise in proportion to the signal"""
+    scales = system.scales
+    start = scales.noises[channel] / math.hypot(scales.centres[channel], scales.spreads[channel])
+    noise = c.deviation("relative_noise", _TYPICAL_NOISE, ONE, start / _TYPICAL_NOISE)
+    system.relative[channel] = noise**2
+
+
+MODULES = (
+    offset, between, velocity_unit, rezeroed,
+    sensor_noise, process_noise, proportional_noise,
+)  # fmt: skip

@@ -1,0 +1,193 @@
+"""Which programs exist for a dataset of a given shape."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from discover.grammar import formula, instrument, mechanics, rates
+from discover.grammar.module import Kind, Module, Socket
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.scales import HIDDEN_LIMIT
+
+BUILT_IN = (*instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES)
+FACTOR_LIMIT = 4
+_SLOT_SOCKETS = (Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT)
+LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
+
+
+@dataclass(frozen=True)
+class Language:
+    channels: int
+    inputs: int
+    modules: tuple[Module, ...] = BUILT_IN
+    inherited: Program | None = None
+    """The user's own starting program, whose terms are coded by one bit each."""
+    _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Module]:
+        return {module.name: module for module in self.modules}
+
+    def __getitem__(self, term: Term) -> Module:
+        return self._by_name[term.module]
+
+    def of_kind(self, *kinds: Kind) -> list[Module]:
+        return [module for module in self.modules if module.kind in kinds]
+
+    def law(self, program: Program) -> list[Term]:
+        """The terms that move something, as opposed to those that describe the measurement."""
+        return [term for term in program.terms if self[term].kind in LAW]
+
+    def options(self, slots: Sequence[Slot], socket: Socket | tuple[object, ...]) -> Sequence[int]:
+        """The indices that a socket may hold."""
+        if isinstance(socket, tuple):
+            return range(len(socket))
+
+        def having(*roles: Role) -> list[int]:
+            return [i for i, slot in enumerate(slots) if slot.role in roles]
+
+        match socket:
+            case Socket.POSITION:
+                return having(Role.POSITION)
+            case Socket.PAIRED:
+                return sorted(slots[i].of for i in having(Role.VELOCITY))
+            case Socket.MOVING:
+                return having(Role.POSITION, Role.LEVEL)
+            case Socket.LEVEL:
+                return having(Role.LEVEL)
+            case Socket.SLOT:
+                return having(Role.POSITION, Role.LEVEL, Role.STILL)
+            case Socket.CHANNEL:
+                return range(self.channels)
+            case Socket.INPUT:
+                return range(self.inputs)
+            case Socket.VARIABLE:
+                values = [2 * i for i in having(Role.POSITION, Role.LEVEL)]
+                velocities = [2 * i + 1 for i in having(Role.POSITION)]
+                return [*values, *velocities, *range(-1, -1 - self.inputs, -1)]
+
+    def terms(self, slots: Sequence[Slot], module: Module) -> Iterator[Term]:
+        """Every use of a module, without factors."""
+        for site in itertools.product(*(self.options(slots, s) for s in module.sockets)):
+            if _distinct(module, site):
+                yield Term(module.name, site)
+
+    def variables_of(self, term: Term) -> set[int]:
+        """The states and inputs that a term names, numbered as by `variable`."""
+        found = formula.variables(term.formula).union(*map(self.variables_of, term.factors))
+        for socket, index in zip(self[term].sockets, term.site, strict=True):
+            if socket in (Socket.VARIABLE, Socket.INPUT):
+                found.add(index if socket is Socket.VARIABLE else -1 - index)
+        return found
+
+    def targets_of(self, term: Term) -> list[int]:
+        """The slots that a term acts on."""
+        pairs = zip(self[term].sockets, term.site, strict=True)
+        return [index for socket, index in pairs if socket in _SLOT_SOCKETS]
+
+    def slots_of(self, term: Term) -> set[int]:
+        """The slots whose motion a term changes or depends on."""
+        return {i // 2 for i in self.variables_of(term) if i >= 0}.union(self.targets_of(term))
+
+    def inputs_of(self, term: Term) -> set[int]:
+        return {-1 - i for i in self.variables_of(term) if i < 0}
+
+    def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
+        """Whether a term is well typed for these slots."""
+        if (slots, term) not in self._typed:
+            self._typed[slots, term] = self._fits(slots, term, as_factor=False)
+        return self._typed[slots, term]
+
+    def _fits(self, slots: tuple[Slot, ...], term: Term, as_factor: bool) -> bool:
+        module = self._by_name.get(term.module)
+        if module is None or (module.kind is Kind.FACTOR) != as_factor:
+            return False
+        sockets, product = module.sockets, module.kind is Kind.RATE and not module.free_form
+        if not (
+            len(term.site) == len(sockets)
+            and all(i in self.options(slots, s) for s, i in zip(sockets, term.site, strict=True))
+            and _distinct(module, term.site)
+            and bool(term.formula) == module.free_form
+            and formula.variables(term.formula) <= set(self.options(slots, Socket.VARIABLE))
+            and len(term.factors) <= FACTOR_LIMIT * product
+            and all(self._fits(slots, factor, as_factor=True) for factor in term.factors)
+        ):
+            return False
+        groups = [(self[f].group, f.site) for f in term.factors if self[f].group]
+        return len(set(groups)) == len(groups) and not (product and _has_own_module(slots, term))
+
+    def admits(self, program: Program) -> bool:
+        """Whether a program is well typed and has no part that cannot affect a prediction."""
+        slots, law = program.slots, program.terms
+        owners = [slots[i].of for i in program.having(Role.VELOCITY)]
+        observed_positions = {i for i in program.having(Role.POSITION) if i < self.channels}
+        hidden = slots[self.channels :]
+        if not (
+            self.channels <= len(slots) <= self.channels + HIDDEN_LIMIT
+            and len(set(owners)) == len(owners)
+            and observed_positions.issuperset(owners)
+            and all(slot.role in (Role.POSITION, Role.LEVEL) for slot in hidden)
+            and all(self.fits(slots, term) for term in law)
+        ):
+            return False
+        return self._senses(program) and not self.idle(program) and self._shows(program)
+
+    def _shows(self, program: Program) -> bool:
+        """Whether every hidden variable moves, and acts on something else."""
+        law = self.law(program)
+        return all(
+            any(i in self.targets_of(term) for term in law)
+            and any(i in self.slots_of(term) and set(self.targets_of(term)) - {i} for term in law)
+            for i in range(self.channels, len(program.slots))
+        )
+
+    def _senses(self, program: Program) -> bool:
+        """Whether each channel has a noise, and each input at most one way between samples."""
+        noisy = {t.site[0] for t in program.terms if self[t].sockets == (Socket.CHANNEL,)}
+        ways = [t.site[0] for t in program.terms if t.module == instrument.between.name]
+        return len(noisy) == self.channels and len(set(ways)) == len(ways)
+
+    def idle(self, program: Program) -> list[Term]:
+        """Terms with nothing to act on, and constant forces that an offset already covers."""
+        law = self.law(program)
+        used = set[int]().union(*map(self.inputs_of, law))
+        shaped = [
+            t for t in law if self[t].kind is Kind.ENERGY and t.module != mechanics.weight.name
+        ]
+        held = set[int]().union(*map(self.slots_of, shaped))
+        held -= set(range(self.channels, len(program.slots)))  # a hidden body has no origin
+        shifted = {t.site[0] for t in program.terms if t.module == instrument.offset.name} & held
+        return [
+            term
+            for term in program.terms
+            if (term.module == instrument.between.name and term.site[0] not in used)
+            or (term.module == instrument.offset.name and term.site[0] not in held)
+            or (term.module == mechanics.weight.name and term.site[0] in shifted)
+            or (term.module == instrument.rezeroed.name and term.site[0] not in shifted)
+        ]
+
+
+def _has_own_module(slots: Sequence[Slot], term: Term) -> bool:
+    """Whether a rate term on a degree of freedom merely spells out an energy or a drive."""
+    if slots[term.site[0]].role is not Role.POSITION or len(term.factors) > 1:
+        return False
+    conservative = {
+        m.name for m in (rates.linear, rates.square, rates.cube, rates.fifth, rates.sin_of)
+    }
+    return all(
+        (f.module in conservative and f.site[0] == 2 * term.site[0])
+        or (f.module == rates.linear.name and (f.site[0] < 0 or f.site[0] % 2 == 0))
+        for f in term.factors
+    )
+
+
+def _distinct(module: Module, site: tuple[int, ...]) -> bool:
+    """Two sockets of one type hold different things, in one order if the module is symmetric."""
+    return all(
+        (a != b if module.ordered else a < b)
+        for (first, a), (second, b) in itertools.combinations(
+            zip(module.sockets, site, strict=True), 2
+        )
+        if first is second
+    )

@@ -1,0 +1,108 @@
+"""From a program to its equations."""
+
+import math
+
+from discover.grammar.equations import Equations, variable
+from discover.grammar.expr import ONE, ZERO, Expr, derivative
+from discover.grammar.formula import expression
+from discover.grammar.language import Language
+from discover.grammar.module import Kind, Socket
+from discover.grammar.program import Program, Role, Term
+from discover.grammar.scales import Scales
+from discover.grammar.system import Constants, System
+
+
+def lower(language: Language, program: Program, scales: Scales) -> Equations:
+    system = System(program, scales)
+    _weigh(language, system)
+    for term in sorted(program.terms, key=lambda term: language[term].kind):
+        _build(language, system, term)
+    pushes, kinetic = _accelerate(system)
+    rates: dict[int, Expr] = {}
+    for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
+        if program.slots[i].role is Role.POSITION:
+            rates[2 * i], rates[2 * i + 1] = system.coordinate(i).v, pushes[i] / system.gains[i]
+        else:
+            rates[2 * i] = pushes[i]
+    states, channels = tuple(rates), range(language.channels)
+    sensed = [2 * i if s.of < 0 else 2 * s.of + 1 for i, s in enumerate(program.slots)]
+    return Equations(
+        family=_family(language, program, bool(system.diffusion)),
+        states=states,
+        rates=tuple(rates.values()),
+        diffusion=tuple(system.diffusion[state] for state in states),
+        sensed=tuple(states.index(sensed[channel]) for channel in channels),
+        absolute=tuple(system.absolute[channel] for channel in channels),
+        relative=tuple(system.relative[channel] for channel in channels),
+        between=tuple(system.between[j] for j in range(language.inputs)),
+        rezeroed=tuple(system.rezeroed),
+        energy=kinetic + system.potential,
+        constants=tuple(system.constants.values()),
+    )
+
+
+def _build(language: Language, system: System, term: Term) -> Expr | None:
+    """A factor's constants are keyed by the factor alone, so terms that share it share them."""
+    module = language[term]
+    owner = min(language.slots_of(term), default=0) if module.kind is Kind.FACTOR else term.site[0]
+    constants = Constants(system, str(term), owner, module.meaning)
+    if module.kind is not Kind.RATE:
+        return module.build(system, constants, *term.site)
+    if module.free_form:
+        return module.build(system, constants, *term.site, expression(term.formula, constants))
+    factors = (_build(language, system, factor) or ONE for factor in term.factors)
+    return module.build(system, constants, *term.site, math.prod(factors, start=ONE))
+
+
+def _weigh(language: Language, system: System) -> None:
+    """Give a mass to every coupled body but the first of its group: only ratios can be measured."""
+    first = {i: i for i in system.program.having(Role.POSITION)}
+    for term in system.program.terms:
+        if language[term].sockets.count(Socket.POSITION) > 1:
+            joined = {first[i] for i in language.slots_of(term)}
+            first = {i: min(joined) if root in joined else root for i, root in first.items()}
+    for slot, root in first.items():
+        if root != slot and slot < language.channels:  # a hidden body's unit absorbs its mass
+            ratio = system.scales.size(2 * root) / system.scales.size(2 * slot)
+            unit = (variable(2 * root) / variable(2 * slot)) ** 2
+            constants = Constants(system, f"mass({slot},{root})", slot, "mass ratio")
+            system.masses[slot] = constants.sized("m", ratio**2, unit)
+
+
+def _accelerate(system: System) -> tuple[dict[int, Expr], Expr]:
+    """Solve Lagrange's equations for the accelerations. Also returns the kinetic energy."""
+    bodies = system.program.having(Role.POSITION)
+    v = {i: system.coordinate(i).v for i in bodies}
+    kinetic = sum((system.masses[i] * v[i] ** 2 / 2 for i in bodies), ZERO)
+    pushes = system.pushes.copy()
+    if not system.inertia:
+        return pushes, kinetic
+    matrix = {(i, j): ONE if i == j else ZERO for i in bodies for j in bodies}
+    for a, b, part in system.inertia:
+        kinetic += part * v[a] * v[b]
+        slopes = {k: derivative(part, variable(2 * k)) for k in bodies}
+        change = sum((slopes[k] * v[k] for k in bodies), ZERO)
+        for i, j in ((a, b), (b, a)):
+            matrix[i, j] += part / system.masses[i]
+            pushes[i] -= change * v[j] / system.masses[i]
+        for k in bodies:
+            pushes[k] += slopes[k] * v[a] * v[b] / system.masses[k]
+    for n, i in enumerate(bodies):  # a mass matrix is positive definite, so needs no pivoting
+        for j in bodies[n + 1 :]:
+            ratio = matrix[j, i] / matrix[i, i]
+            pushes[j] -= ratio * pushes[i]
+            for k in bodies[n + 1 :]:
+                matrix[j, k] -= ratio * matrix[i, k]
+    for n, i in reversed(list(enumerate(bodies))):
+        known = sum((matrix[i, k] * pushes[k] for k in bodies[n + 1 :]), ZERO)
+        pushes[i] = (pushes[i] - known) / matrix[i, i]
+    return pushes, kinetic
+
+
+def _family(language: Language, program: Program, jittered: bool) -> str:
+    kinds = {language[term].kind for term in language.law(program)}
+    if Kind.RATE in kinds:
+        return "rates"
+    if not kinds and (jittered or not program.having(Role.POSITION)):
+        return "none"
+    return "H" + "+port" * (Kind.PORT in kinds) + "+drive" * (Kind.DRIVE in kinds)

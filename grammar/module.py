@@ -1,0 +1,156 @@
+"""The interface of a module type. Built-in modules and plug-ins use the same decorators."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import Any
+
+from discover.grammar.equations import variable
+from discover.grammar.expr import Expr, derivative
+from discover.grammar.system import Constants, System
+
+
+class Kind(IntEnum):
+    """Terms are assembled in this order, so a force can use an offset."""
+
+    FRAME = 0
+    ENERGY = 1
+    PORT = 2
+    DRIVE = 3
+    RATE = 4
+    NOISE = 5
+    FACTOR = 6
+    """Never a term by itself: rate terms are products of factors."""
+
+
+class Socket(Enum):
+    """What an index of a term's site may point at."""
+
+    POSITION = "a degree of freedom"
+    PAIRED = "a degree of freedom whose velocity is measured"
+    MOVING = "a degree of freedom or a level"
+    LEVEL = "a first-order variable"
+    SLOT = "any variable with a state of its own"
+    CHANNEL = "an observed channel"
+    INPUT = "a known input"
+    VARIABLE = "a state or an input"
+
+
+Sockets = tuple[Socket | tuple[Any, ...], ...]
+"""A tuple in place of a `Socket` is a fixed choice among its members."""
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    kind: Kind
+    sockets: Sockets
+    meaning: str
+    build: Callable[..., Expr | None]
+    """Called with the system, the term's constants, its site, and a rate term's product."""
+    ordered: bool = False
+    """Whether swapping two sockets of one type gives another term."""
+    special_case: tuple[str, Mapping[str, float]] | None = None
+    """A module and values of its constants that give this one. Only that module leads here."""
+    group: str = ""
+    """A product holds at most one factor of a group for each variable."""
+    positive: bool = False
+    """Whether a factor only makes sense of a variable that stays positive."""
+    free_form: bool = False
+    """Whether a rate term holds a formula in place of factors."""
+    neutral: Mapping[str, float] = field(default_factory=dict)
+    """The values of its constants at which the module does nothing."""
+
+
+Shape = Callable[..., Any]
+Decorator = Callable[[Shape], Module]
+
+
+def _describe(function: Shape) -> tuple[str, str]:
+    return function.__name__, (inspect.getdoc(function) or function.__name__).splitlines()[0]
+
+
+def module(kind: Kind, *sockets: Socket | tuple[Any, ...], **options: Any) -> Decorator:
+    """A module that works on the `System` directly. Its docstring's first line is its meaning."""
+
+    def decorate(build: Shape) -> Module:
+        name, meaning = _describe(build)
+        return Module(name, kind, sockets, meaning, build, **options)
+
+    return decorate
+
+
+def _shaped(kind: Kind, sockets: Sockets, assemble: Shape, options: dict[str, Any]) -> Decorator:
+    def decorate(shape: Shape) -> Module:
+        def build(system: System, constants: Constants, *site: int) -> Expr | None:
+            operands = [_operand(system, *pair) for pair in zip(sockets, site, strict=True)]
+            slots = [
+                i for socket, i in zip(sockets, site, strict=True) if socket is Socket.POSITION
+            ]
+            result: Expr | None = assemble(system, constants, slots, shape(constants, *operands))
+            return result
+
+        name, meaning = _describe(shape)
+        return Module(name, kind, sockets, meaning, build, **options)
+
+    return decorate
+
+
+def _operand(system: System, socket: Socket | tuple[Any, ...], index: int) -> Any:
+    if isinstance(socket, tuple):
+        return socket[index]
+    if socket is Socket.POSITION:
+        return system.coordinate(index)
+    return variable(-1 - index if socket is Socket.INPUT else index)
+
+
+def _forces(system: System, forces: Mapping[int, Expr]) -> dict[int, Expr]:
+    """A term on one degree of freedom is per unit mass. One that couples two is a true force."""
+    if len(forces) == 1:
+        return dict(forces)
+    return {slot: force / system.masses[slot] for slot, force in forces.items()}
+
+
+def energy(coefficient: str = "k", bodies: int = 1, **options: Any) -> Decorator:
+    """A potential energy: `shape(constants, *coordinates)` times a coefficient of either sign."""
+
+    def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
+        forces = {slot: -derivative(shape, variable(2 * slot)) for slot in slots}
+        strength = system.push(constants.coefficient(coefficient), _forces(system, forces))
+        system.potential += (system.masses[slots[0]] if bodies == 1 else 1) * strength * shape
+
+    return _shaped(Kind.ENERGY, (Socket.POSITION,) * bodies, assemble, options)
+
+
+def port(coefficient: str = "c", bodies: int = 1, **options: Any) -> Decorator:
+    """A loss: the force is -coefficient × shape, and the coefficient cannot be negative.
+
+    The shape must have the sign of the velocity. With two bodies it must have the sign of the
+    first's velocity less the second's, and the second feels the opposite force.
+    """
+
+    def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
+        forces = dict(zip(slots, (-shape, shape), strict=False))
+        system.push(constants.coefficient(coefficient, nonnegative=True), _forces(system, forces))
+
+    return _shaped(Kind.PORT, (Socket.POSITION,) * bodies, assemble, options)
+
+
+def drive(coefficients: Sequence[str] = ("b",), inputs: int = 0, **options: Any) -> Decorator:
+    """An outside force: `shape(constants, coordinate, *inputs)` gives one part a coefficient."""
+
+    def assemble(
+        system: System, constants: Constants, slots: list[int], parts: Expr | Sequence[Expr]
+    ) -> None:
+        parts = [parts] if isinstance(parts, Expr) else parts
+        for name, part in zip(coefficients, parts, strict=True):
+            system.push(constants.coefficient(name), {slots[0]: part})
+
+    return _shaped(Kind.DRIVE, (Socket.POSITION, *[Socket.INPUT] * inputs), assemble, options)
+
+
+def factor(variables: int = 1, choice: tuple[Any, ...] = (), **options: Any) -> Decorator:
+    """A function that rate terms may multiply: `shape(constants, *variables[, choice])`."""
+    sockets: Sockets = (*[Socket.VARIABLE] * variables, *([choice] if choice else []))
+    return _shaped(Kind.FACTOR, sockets, lambda _system, _constants, _slots, e: e, options)

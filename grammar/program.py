@@ -1,0 +1,87 @@
+"""A program: a slot for each variable and a set of terms, in canonical order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Role(StrEnum):
+    STILL = "still"
+    """No law: a constant, or with process noise a random walk."""
+    POSITION = "position"
+    """A degree of freedom of the energy. It brings a velocity with it."""
+    LEVEL = "level"
+    """A first-order variable, moved by rate terms."""
+    VELOCITY = "velocity"
+    """No state of its own: the channel reads another slot's velocity."""
+
+
+@dataclass(frozen=True, order=True)
+class Slot:
+    """What stands behind an observed channel. Slots beyond the channels are hidden variables."""
+
+    role: Role
+    of: int = -1
+    """For a velocity, the slot of its position."""
+
+    def __str__(self) -> str:
+        return f"{self.role}({self.of})" if self.role is Role.VELOCITY else str(self.role)
+
+
+@dataclass(frozen=True, order=True)
+class Term:
+    """One use of a module. `site` holds one index for each of the module's sockets."""
+
+    module: str
+    site: tuple[int, ...]
+    factors: tuple["Term", ...] = ()
+    formula: tuple[str, ...] = ()
+    """The tokens of a free-form term."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "factors", tuple(sorted(set(self.factors))))
+
+    def __str__(self) -> str:
+        head = f"{self.module}({','.join([*map(str, self.site), *self.formula])})"
+        return "*".join([head, *map(str, self.factors)])
+
+    def to_json(self) -> list[Any]:
+        return [self.module, self.site, [factor.to_json() for factor in self.factors], self.formula]
+
+    @staticmethod
+    def from_json(tree: list[Any]) -> "Term":
+        return Term(tree[0], tuple(tree[1]), tuple(map(Term.from_json, tree[2])), tuple(tree[3]))
+
+
+@dataclass(frozen=True, order=True)
+class Program:
+    """Equal programs are equal values: terms are kept sorted and without repeats."""
+
+    slots: tuple[Slot, ...]
+    terms: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "terms", tuple(sorted(set(self.terms))))
+
+    def __str__(self) -> str:
+        return " ".join([",".join(map(str, self.slots)), *map(str, self.terms)])
+
+    def having(self, *roles: Role) -> tuple[int, ...]:
+        return tuple(i for i, slot in enumerate(self.slots) if slot.role in roles)
+
+    def edited(self, add: Iterable[Term] = (), drop: Iterable[Term] = ()) -> "Program":
+        return Program(self.slots, tuple(set(self.terms).difference(drop).union(add)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "slots": [[slot.role, slot.of] for slot in self.slots],
+            "terms": [term.to_json() for term in self.terms],
+        }
+
+    @staticmethod
+    def from_json(tree: dict[str, Any]) -> "Program":
+        return Program(
+            tuple(Slot(Role(role), of) for role, of in tree["slots"]),
+            tuple(map(Term.from_json, tree["terms"])),
+        )

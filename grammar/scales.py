@@ -1,0 +1,52 @@
+"""Typical sizes in the data. Every prior is stated in them, so units cannot change a structure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, Expr
+
+HIDDEN_LIMIT = 2
+
+
+@dataclass(frozen=True)
+class Scales:
+    time: float
+    """The time in which the signal changes by its own spread: 1/ω for an oscillation."""
+    epoch: float
+    """The time from which a periodic drive's phase is counted."""
+    centres: tuple[float, ...]
+    spreads: tuple[float, ...]
+    noises: tuple[float, ...]
+    """Each channel's white noise, estimated without any model."""
+    rows: tuple[tuple[float, ...], ...]
+    """A few typical rows: the time, the channels, then the inputs."""
+
+    def centre(self, index: int) -> float:
+        """The typical value of a state, numbered as by `variable`."""
+        return 0.0 if index % 2 else self.centres[self._channel(index // 2)]
+
+    def size(self, index: int) -> float:
+        """The typical variation of a state, numbered as by `variable`."""
+        return self.spreads[self._channel(index // 2)] / (self.time if index % 2 else 1)
+
+    def _channel(self, slot: int) -> int:
+        """A hidden variable has no unit of its own, and borrows the first channel's."""
+        return slot if slot < len(self.spreads) else 0
+
+    @cached_property
+    def samples(self) -> dict[Expr, NDArray[np.float64]]:
+        """Typical values of every variable. Unobserved ones are observed ones, shuffled."""
+        table, channels = np.array(self.rows).T, len(self.spreads)
+        shuffle = np.random.default_rng(0).permutation
+        leaves = {TIME: table[0]}
+        for slot in range(channels + HIDDEN_LIMIT):
+            values = table[1 + self._channel(slot)]
+            leaves[variable(2 * slot)] = values if slot < channels else shuffle(values)
+            leaves[variable(2 * slot + 1)] = shuffle(values - values.mean()) / self.time
+        for j, values in enumerate(table[1 + channels :]):
+            leaves[variable(-1 - j)] = values
+        return leaves

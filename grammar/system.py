@@ -1,0 +1,218 @@
+"""The workbench on which modules assemble a program's equations."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from discover.grammar.equations import Constant, Dimension, Domain, variable
+from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.program import Program, Role
+from discover.grammar.scales import Scales
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """A degree of freedom: its displacement from the rest position, and its velocity."""
+
+    q: Expr
+    v: Expr
+
+
+class System:
+    """Everything is in the user's units. States are numbered as by `variable`."""
+
+    def __init__(self, program: Program, scales: Scales) -> None:
+        self.program, self.scales = program, scales
+        self.constants: dict[Expr, Constant] = {}
+        self.offsets: dict[int, Expr] = defaultdict(lambda: ZERO)
+        self.gains: dict[int, Expr] = defaultdict(lambda: ONE)
+        """Each slot's velocity per unit of the state that stands for it."""
+        self.masses: dict[int, Expr] = defaultdict(lambda: ONE)
+        self.pushes: dict[int, Expr] = defaultdict(lambda: ZERO)
+        """By slot: the force per unit mass on a position, or the rate of a level."""
+        self.inertia: list[tuple[int, int, Expr]] = []
+        """Parts M(q) v_i v_j of the kinetic energy, beyond the constant masses."""
+        self.potential = ZERO
+        self.diffusion: dict[int, Expr] = defaultdict(lambda: ZERO)
+        self.absolute: dict[int, Expr] = defaultdict(lambda: ZERO)
+        self.relative: dict[int, Expr] = defaultdict(lambda: ZERO)
+        self.between: dict[int, str] = defaultdict(lambda: "linear")
+        self.rezeroed: list[int] = []
+        self._typical: dict[Expr, float | np.ndarray] = dict(scales.samples)
+        self._measured = {s.of: i for i, s in enumerate(program.slots) if s.role is Role.VELOCITY}
+        for slot, channel in self._measured.items():
+            self._typical[variable(2 * slot + 1)] = scales.samples[variable(2 * channel)]
+
+    def coordinate(self, slot: int) -> Coordinate:
+        velocity = self.gains[slot] * variable(2 * slot + 1)
+        return Coordinate(variable(2 * slot) - self.offsets[slot], velocity)
+
+    def pushed(self, slot: int) -> int:
+        """The state that a push on this slot changes."""
+        return 2 * slot + (self.program.slots[slot].role is Role.POSITION)
+
+    def state_size(self, index: int) -> float:
+        return self.scales.size(self._own(index))
+
+    def _own(self, index: int) -> int:
+        """A measured velocity is in its column's units."""
+        measured = index % 2 and index // 2 in self._measured
+        return 2 * self._measured[index // 2] if measured else index
+
+    def declare(self, constant: Constant) -> Expr:
+        leaf = constant.leaf
+        if leaf not in self.constants:
+            self.constants[leaf] = constant
+            theta = constant.starts[0]
+            additive = constant.domain in (Domain.REAL, Domain.NONNEGATIVE)
+            self._typical[leaf] = constant.centre + constant.size * (
+                theta if additive else np.exp(theta)
+            )
+        return leaf
+
+    def magnitude(self, e: Expr, about_mean: bool = False) -> float:
+        """The root mean square of `e` on typical rows, where it is defined."""
+        with np.errstate(all="ignore"):
+            values = np.atleast_1d(evaluate(e, self._typical))
+        values = values[np.isfinite(values)]
+        if about_mean and len(values):
+            values = values - values.mean()
+        return float(np.sqrt(values @ values / max(len(values), 1))) or 1.0
+
+    def mean(self, e: Expr) -> float:
+        return float(np.mean(evaluate(e, self._typical)))
+
+    def push(self, coefficient: Constant, effects: Mapping[int, Expr]) -> Expr:
+        """Add coefficient × effect to each slot. The coefficient's size and unit are set here."""
+        slot, effect = next(iter(effects.items()))
+        order = self.pushed(slot) % 2 + 1
+        wanted = self.scales.size(2 * slot) / self.scales.time**order
+        unit = self.dimension(variable(2 * slot) / (effect * TIME**order))
+        sized = replace(coefficient, size=wanted / self.magnitude(effect), dimension=unit)
+        leaf = self.declare(sized)
+        for slot, effect in effects.items():
+            self.pushes[slot] += leaf * effect
+        return leaf
+
+    def dimension(self, e: Expr) -> Dimension:
+        powers: dict[str, float] = defaultdict(float)
+        self._collect(e, 1.0, powers)
+        return tuple(sorted((base, power) for base, power in powers.items() if power))
+
+    def _collect(self, e: Expr, power: float, powers: dict[str, float]) -> None:
+        match e.op:
+            case "state":
+                index = self._own(e.label)
+                powers[f"x{index // 2}"] += power
+                powers["t"] -= power * (index % 2)
+            case "input":
+                powers[f"u{e.label}"] += power
+            case "time":
+                powers["t"] += power
+            case "constant":
+                for base, own in self.constants[e].dimension:
+                    powers[base] += power * own
+            case "mul" | "div":
+                self._collect(e.args[0], power, powers)
+                self._collect(e.args[1], power if e.op == "mul" else -power, powers)
+            case "add" | "sub" | "abs" | "max" | "min":
+                self._collect(next((a for a in e.args if a.op != "number"), ONE), power, powers)
+            case "ipow" | "sqrt":
+                self._collect(e.args[0], power * (e.label or 0.5), powers)
+            case "pow":
+                powers["?"] = 1.0
+
+
+class Constants:
+    """What a module calls to get the free constants inside its expression."""
+
+    def __init__(self, system: System, owner: str, slot: int, meaning: str) -> None:
+        self._system, self._owner, self._slot, self._meaning = system, owner, slot, meaning
+
+    @property
+    def time(self) -> Expr:
+        """The time, counted from the middle of the data."""
+        return TIME - self._system.scales.epoch
+
+    def typical(self, e: Expr) -> float:
+        """The root mean square of `e` in the data."""
+        return self._system.magnitude(e)
+
+    def like(self, name: str, e: Expr, starts: Sequence[float] = (1.0,)) -> Expr:
+        """A positive constant in the units of `e`. `starts` are multiples of its typical size."""
+        return self._add(name, Domain.POSITIVE, self.typical(e), e, np.log(starts).tolist())
+
+    def per(
+        self, name: str, e: Expr, starts: Sequence[float] = (1.0,), *, signed: bool = False
+    ) -> Expr:
+        """A constant that makes `e` a pure number. `starts` are in units of 1 / (e's spread)."""
+        size = 1 / self._system.magnitude(e, about_mean=True)
+        if signed:
+            return self._add(name, Domain.REAL, size, 1 / e, starts)
+        return self._add(name, Domain.POSITIVE, size, 1 / e, np.log(starts).tolist())
+
+    def wavenumber(self, name: str, e: Expr, starts: Sequence[float]) -> Expr:
+        """As `per`, for the a of sin(a e), which may not stand in for an offset by a half turn."""
+        leaf = self.per(name, e, starts)
+        most = np.pi / 2 / max(abs(self._system.mean(e)), 1e-9 * self.typical(e))
+        self._system.constants[leaf] = replace(self._system.constants[leaf], most=most)
+        return leaf
+
+    def within(self, name: str, e: Expr, starts: Sequence[float] = (0.0,)) -> Expr:
+        """A value that `e` may take. `starts` are in spreads from its mean."""
+        spread = self._system.magnitude(e, about_mean=True)
+        return self._add(name, Domain.REAL, spread, e, starts, centre=self._system.mean(e))
+
+    def number(self, name: str, starts: Sequence[float] = (1.0,)) -> Expr:
+        """A pure number of either sign, such as an exponent or a phase."""
+        return self._add(name, Domain.REAL, 1.0, ONE, starts)
+
+    def signed(self, name: str, size: float, like: Expr, starts: Sequence[float]) -> Expr:
+        """A constant of either sign, in the units of `like`. `starts` are multiples of `size`."""
+        return self._add(name, Domain.REAL, size, like, starts)
+
+    def sized(self, name: str, size: float, like: Expr) -> Expr:
+        """A positive constant near `size`, in the units of `like`."""
+        return self._add(name, Domain.POSITIVE, size, like, (0.0,))
+
+    def near(self, name: str, start: float, *, shared: bool = False) -> Expr:
+        """A constant of unknown unit. A `shared` one is the same in every term that names it."""
+        key = f"{'shared' if shared else self._owner}/{name}"
+        return self._system.declare(
+            Constant(
+                key, name, self._slot, self._meaning, Domain.REAL, abs(start), (("?", 1.0),), start
+            )
+        )
+
+    def frequency(self, name: str) -> Expr:
+        """An angular frequency. The search starts it at the peaks of the residual spectrum."""
+        size = 1 / self._system.scales.time
+        return self._add(name, Domain.POSITIVE, size, 1 / TIME, (0.0,), spectral=True)
+
+    def deviation(self, name: str, size: float, like: Expr, start: float = 1.0) -> Expr:
+        """The standard deviation of a noise."""
+        return self._add(name, Domain.NOISE, size, like, (float(np.log(start)),))
+
+    def coefficient(self, name: str, *, nonnegative: bool = False) -> Constant:
+        """The multiplier of a whole term, to be handed to `System.push`."""
+        domain = Domain.NONNEGATIVE if nonnegative else Domain.REAL
+        key = f"{self._owner}/{name}"
+        return Constant(key, name, self._slot, self._meaning, domain, 1.0, (), linear=True)
+
+    def _add(
+        self,
+        name: str,
+        domain: Domain,
+        size: float,
+        like: Expr,
+        starts: Sequence[float],
+        centre: float = 0.0,
+        spectral: bool = False,
+    ) -> Expr:
+        constant = Constant(
+            f"{self._owner}/{name}", name, self._slot, self._meaning, domain, size,
+            self._system.dimension(like), centre, tuple(starts), spectral=spectral,
+        )  # fmt: skip
+        return self._system.declare(constant)

@@ -1,0 +1,69 @@
+"""What a search leaves behind, and the interface of whatever stores it."""
+
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from discover.evaluators.protocol import Protocol
+from discover.evaluators.results import Scored
+from discover.grammar.program import Program
+
+Status = Literal["converged", "budget", "interrupted"]
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    program: Program
+    parent: Scored | None = None
+    """The fitted program whose constants it inherits."""
+    hints: tuple[Mapping[str, float], ...] = ({},)
+    """Starting values by key. Each mapping is a start of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    scored: Scored
+    round: int
+    parent: Program | None
+    parent_nats: float
+    """The parent's total at the time. A much better parent earns the program a second fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The part of a search that ran under one protocol."""
+
+    protocol: Protocol
+    rounds: int
+    """Finished rounds. Trials of a later round were cut short, and are reused on resuming."""
+    trials: Sequence[Trial]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    scored: Scored
+    free_run_r2: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The best answer so far."""
+
+    status: Status
+    protocol: Protocol
+    rows_scored: int
+    candidates_scored: int
+    ladder: tuple[Entry, ...]
+    """From the simplest program to the selected one."""
+    rivals: tuple[Entry, ...]
+    """The next shortest programs."""
+    unproven: tuple[Entry, ...]
+    """Programs with a shorter score than the selected one, whose gain did not pass the tests."""
+
+
+class Journal(typing.Protocol):
+    def stages(self) -> Sequence[Stage]: ...
+
+    def record(self, index: int, stage: Stage, outcome: Outcome) -> None:
+        """Atomically add `stage.trials` to the stage at `index`, and replace the outcome."""

@@ -1,0 +1,112 @@
+"""Starting values for a child's constants, from its parent's fit."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.prior import Prior
+from discover.evaluators.results import Scored
+from discover.evaluators.score import Scorer
+from discover.evaluators.spectrum import peaks
+from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
+from discover.grammar.program import Program
+
+_MOST_STARTS = 6
+_VISITED_ROWS = 96
+_PEAKS = 2
+
+
+def warm_starts(
+    scorer: Scorer,
+    program: Program,
+    equations: Equations,
+    parent: Scored | None,
+    hints: Sequence[Mapping[str, float]],
+) -> list[dict[str, float]]:
+    """Inherit what the parent has, and try each new constant at each of its starts."""
+    inherited = parent.fit.values if parent else {}
+    neutral = {
+        f"{term}/{name}": value
+        for term in program.terms
+        for name, value in scorer.language[term].neutral.items()
+    }
+    starts = []
+    for hint in hints:
+        known = {**inherited, **hint}
+        new = [c for c in equations.constants if c.key not in known]
+        options = [_options(scorer, parent, constant, neutral) for constant in new]
+        combinations = sorted(itertools.product(*map(enumerate, options)), key=_rank)
+        for values in combinations[:_MOST_STARTS]:
+            start = known | {c.key: value for c, (_, value) in zip(new, values, strict=True)}
+            if parent and not hint and parent.program.slots == program.slots:
+                start |= _imitate(scorer, parent, equations, start)
+            starts.append(start)
+    return starts
+
+
+def _rank(combination: Sequence[tuple[int, float]]) -> int:
+    return sum(place for place, _ in combination)
+
+
+def _options(
+    scorer: Scorer, parent: Scored | None, constant: Constant, neutral: Mapping[str, float]
+) -> list[float]:
+    if parent and constant.spectral:
+        return _residual_peaks(scorer, parent)
+    values = Prior([constant]).values(np.array(constant.starts)[:, None])[:, 0].tolist()
+    return [*values, neutral[constant.key]] if parent and constant.key in neutral else values
+
+
+@lru_cache(16)
+def _residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
+    trace, rows = scorer.trace(parent), scorer.rows
+    residuals = trace.innovations / np.sqrt(trace.variances)
+    found = peaks(rows.times[rows.scored_rows], residuals, rows.scored_channels, _PEAKS)
+    return found or [1 / scorer.protocol.scales.time]
+
+
+@lru_cache(16)
+def visited(scorer: Scorer, parent: Scored) -> tuple[dict[Expr, float | Floats], Floats]:
+    """Some of the states that the parent passed through, and its rates there (state, row)."""
+    rows, equations = scorer.rows, parent.equations
+    chosen = rows.scored_rows[np.linspace(0, rows.count - 1, _VISITED_ROWS).astype(int)]
+    leaves: dict[Expr, float | Floats] = {TIME: rows.times[chosen]}
+    leaves |= zip(
+        map(variable, equations.states), scorer.trace(parent).states[chosen].T, strict=False
+    )
+    leaves |= {variable(-1 - j): u for j, u in enumerate(rows.inputs[chosen].T)}
+    values = {constant.leaf: parent.fit.values[constant.key] for constant in equations.constants}
+    return leaves, _table(equations.rates, leaves | values)
+
+
+def _table(expressions: Sequence[Expr], leaves: Mapping[Expr, float | Floats]) -> Floats:
+    table = np.zeros((len(expressions), _VISITED_ROWS))
+    with np.errstate(all="ignore"):
+        for row, e in zip(table, expressions, strict=True):
+            if e != ZERO:
+                row[:] = evaluate(e, leaves)
+    return table
+
+
+def _imitate(
+    scorer: Scorer, parent: Scored, child: Equations, start: Mapping[str, float]
+) -> dict[str, float]:
+    """The coefficients with which the child's rates come closest to the parent's."""
+    leaves, target = visited(scorer, parent)
+    leaves = leaves | {constant.leaf: start[constant.key] for constant in child.constants}
+    weights = scorer.protocol.scales.time / scorer.rows.sizes(child)[: len(child.states), None]
+    miss = ((target - _table(child.rates, leaves)) * weights).ravel()
+    linear = [constant for constant in child.constants if constant.linear]
+    if not linear or not 1e-12 < np.abs(miss).max() < math.inf:
+        return {}
+    slopes = ([c.size * derivative(rate, c.leaf) for rate in child.rates] for c in linear)
+    design = np.column_stack([(_table(slope, leaves) * weights).ravel() for slope in slopes])
+    if not np.isfinite(design).all():
+        return {}
+    change = np.linalg.lstsq(design, miss, rcond=1e-6)[0]
+    return {c.key: start[c.key] + c.size * float(d) for c, d in zip(linear, change, strict=True)}

@@ -1,0 +1,55 @@
+"""One degree of freedom: x'' = -k x - β x³ - σ x' + F cos ωt, with only the position measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+from discover.evaluators.dataset import Channel, Dataset, Floats, Run
+
+
+@dataclass(frozen=True)
+class Oscillator:
+    stiffness: float = 2.25
+    quartic: float = 0.0
+    damping: float = 0.0
+    force: float = 0.0
+    frequency: float = 0.9
+
+    def observe(
+        self,
+        seed: int,
+        *,
+        noise: float = 0.01,
+        amplitude: float = 1.0,
+        samples: int = 800,
+        step: float = 0.05,
+        show_drive: bool = True,
+    ) -> Dataset:
+        """One swing from rest. `noise` is a fraction of the position's standard deviation.
+
+        With `show_drive`, the waveform cos ωt is an input column, even when its force is zero.
+        """
+        times = step * np.arange(samples, dtype=np.float64)
+
+        def rates(t: float, state: Floats) -> tuple[float, float]:
+            x, v = state
+            push = self.force * np.cos(self.frequency * t)
+            return v, push - self.stiffness * x - self.quartic * x**3 - self.damping * v
+
+        span = (0, times[-1])
+        x = solve_ivp(rates, span, [amplitude, 0], "DOP853", times, rtol=1e-11, atol=1e-13).y[0]
+        x = x + noise * x.std() * np.random.default_rng(seed).standard_normal(samples)
+        inputs = {"u": np.cos(self.frequency * times)} if show_drive else {}
+        run = Run(times, {"x": x}, inputs)
+        channels = tuple(Channel(name, name) for name in inputs)
+        return Dataset((run,), Channel("t", "t"), (Channel("x", "x"),), channels)
+
+
+LADDER = tuple(
+    Oscillator(damping=damping, force=force)
+    for damping, force in [
+        (0, 0), (0.3, 0), (0.1, 0), (0.05, 0), (0.02, 0), (0.3, 0.5), (0.3, 0.1), (0.3, 0.03),
+    ]
+)  # fmt: skip
+"""Dissipation and then the drive, each stepping down towards zero."""
