@@ -15,9 +15,9 @@ class Prior:
     def __init__(self, constants: Sequence[Constant]) -> None:
         self.keys = [constant.key for constant in constants]
         self.starts = np.array([constant.starts[0] for constant in constants])
-        self.noise = np.array([c.domain is Domain.NOISE for c in constants])
-        self.bounded = np.array([c.domain is Domain.NONNEGATIVE for c in constants])
-        self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants])
+        self.noise = np.array([c.domain is Domain.NOISE for c in constants], dtype=bool)
+        self.bounded = np.array([c.domain is Domain.NONNEGATIVE for c in constants], dtype=bool)
+        self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants], dtype=bool)
         self._sizes = np.array([constant.size for constant in constants])
         self._centres = np.array([constant.centre for constant in constants])
         self._precision = np.array([_LOG_WIDTH.get(c.domain, 1.0) ** -2 for c in constants])

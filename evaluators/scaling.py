@@ -50,12 +50,15 @@ def quantum(values: Floats) -> float:
     return float(gaps.min()) if len(gaps) > 1 else 0.0
 
 
+def trimmed_rms(values: Floats) -> float:
+    """A few sharp turns or late starts are not noise, so the largest values are capped."""
+    sizes = np.abs(values)
+    return float(np.sqrt(np.mean(np.minimum(sizes, 2 * np.quantile(sizes, 0.9)) ** 2)))
+
+
 def _white_noise(pieces: Sequence[Piece], channel: int, spread: float) -> float:
     rough = np.concatenate([roughness(*series(piece, channel)) for piece in pieces])
-    if not len(rough):
-        return 0.1 * spread
-    cap = 2 * np.quantile(np.abs(rough), 0.9)  # a few sharp turns are not noise
-    return float(np.sqrt(np.mean(np.minimum(np.abs(rough), cap) ** 2)))
+    return trimmed_rms(rough) if len(rough) else 0.1 * spread
 
 
 def typical_step(pieces: Sequence[Piece]) -> float:

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
-from discover.evaluators.protocol import Piece, Protocol, scored_pieces
+from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, pieces, scored_pieces
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.rows import Rows
 from discover.evaluators.simulate import Simulator
+from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.weak import WeakForm
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Equations
+from discover.grammar.expr import evaluate
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.program import Program, Role, Slot, Term
@@ -24,6 +27,7 @@ from discover.grammar.scales import Scales
 BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """Each block reaches this far into every piece of the data."""
 _SMALLEST_BLOCK = 12
+_WHITE = 1.35
 _ONE_SIDED_95 = 1.645
 
 
@@ -46,7 +50,44 @@ class Scorer:
         self.rows = rows or Rows(protocol, scored_pieces(dataset, protocol))
         self.trace = lru_cache(64)(self._trace)
         self.free_run_r2 = lru_cache(1024)(self._free_run_r2)
+        self.complete = lru_cache(1024)(self._complete)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
+
+    @cached_property
+    def weak_form(self) -> WeakForm:
+        return WeakForm(self.dataset, self.protocol)
+
+    @cached_property
+    def _roughness(self) -> list[tuple[Floats, Floats]]:
+        """For each channel, what white noise there is at some rows, and the values at them."""
+        found = []
+        for channel, floor in enumerate(self.protocol.floors):
+            parts = [series(p, channel) for p in pieces(self.dataset, self.protocol.stretches)]
+            rough = np.concatenate([roughness(*part) for part in parts])
+            values = np.concatenate([y[3:-3] for _, y in parts])
+            step = len(rough) // ROW_LIMIT + 1
+            found.append((np.hypot(rough[::step], floor), values[::step]))
+        return found
+
+    def _complete(self, scored: Scored) -> bool:
+        """Whether the program leaves nothing but the white noise between neighbouring rows."""
+        equations, values = scored.equations, scored.fit.values
+        constants = {c.leaf: values[c.key] for c in equations.constants}
+        for channel, (rough, y) in enumerate(self._roughness):
+            own, floor = self.rows.scored_channels == channel, self.protocol.floors[channel]
+            if not (len(rough) and own.any()):
+                return False
+            if equations.stochastic:
+                left = trimmed_rms(self.trace(scored).innovations[own])
+            else:
+                left = np.sqrt(
+                    evaluate(equations.absolute[channel], constants)
+                    + evaluate(equations.relative[channel], constants) * y**2
+                    + floor**2
+                )
+            if trimmed_rms(rough / left) < 1 / _WHITE:
+                return False
+        return True
 
     def lower(self, program: Program) -> Equations:
         return lower(self.language, program, self.protocol.scales)

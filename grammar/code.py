@@ -165,5 +165,9 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
     return Program(tuple(slots), tuple(terms))
 
 
+def factor_nats(language: Language, slots: Sequence[Slot], factor: Term) -> float:
+    return (1 + len(_term(language, slots, factor))) * math.log(2)
+
+
 def structure_nats(language: Language, program: Program) -> float:
     return len(encode(language, program)) * math.log(2)

@@ -1,13 +1,51 @@
 """Typed edits: the programs one step from a given one."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
-from discover.grammar import instrument, mechanics
-from discover.grammar.language import Language
-from discover.grammar.module import Kind
+from discover.grammar import instrument, mechanics, rates
+from discover.grammar.language import Language, passive_form
+from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Role, Slot, Term
 
 _SNAP_WITHIN = 0.1
+_SHARE_WITHIN = 0.3
+
+
+def bare(language: Language, role: Role) -> Program:
+    """Every channel in one role, with nothing but sensor noise."""
+    frame = Program((Slot(role),) * language.channels, ())
+    return everywhere(language, frame, instrument.sensor_noise)
+
+
+def everywhere(language: Language, program: Program, *modules: Module) -> Program:
+    """The program with each of the modules at every site that it fits."""
+    return program.edited(add=[t for m in modules for t in language.terms(program.slots, m)])
+
+
+def spellings(program: Program, term: Term) -> list[Term]:
+    """A rate term, its passive form, or both when only the passive one has a sign."""
+    passive = passive_form(program.slots, term)
+    if passive is None:
+        return [term]
+    return [passive, term] if passive.module in (mechanics.viscous.name, mechanics.drag.name) else [passive]
+
+
+def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
+    """Take terms out of one slot's equation. The other end of a transfer keeps its share."""
+    ends = [
+        Term(rates.rate.name, (other,), term.factors)
+        for term in terms
+        if term.module == rates.transfer.name
+        for other in set(term.site) - {slot}
+    ]
+    return program.edited(add=ends, drop=terms)
+
+
+def touched(language: Language, parent: Program, child: Program) -> set[tuple[int, bool]]:
+    """The slots whose terms differ, each with whether the difference is in the noise."""
+    changed = set(parent.terms) ^ set(child.terms)
+    return {(i, language[t].kind is Kind.NOISE) for t in changed for i in language.targets_of(t) or t.site[:1]}
 
 
 def tidy(language: Language, program: Program) -> Program:
@@ -41,6 +79,11 @@ def additions(language: Language, program: Program) -> Iterator[Program]:
 def deletions(language: Language, program: Program) -> Iterator[Program]:
     for term in program.terms:
         yield program.edited(drop=[term])
+        for factor in (f for f in term.factors if len(term.factors) > 1):
+            plainer = Term(term.module, term.site, tuple(set(term.factors) - {factor}))
+            yield program.edited(add=[plainer], drop=[term])
+        if passive := passive_form(program.slots, term):
+            yield program.edited(add=[passive], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):
         yield program.edited(drop=[term for term in program.terms if term.module == module.name])
 
@@ -58,6 +101,30 @@ def swaps(language: Language, program: Program) -> Iterator[Program]:
         yield program.edited(add=[new], drop=like)
 
 
+def noise_changes(language: Language, program: Program) -> Iterator[Program]:
+    """One kind of noise for all channels, or process noise on all states, in a single step."""
+    sensors = [t for t in program.terms if language[t].sockets == (Socket.CHANNEL,)]
+    for noise in instrument.SENSOR_NOISES:
+        yield everywhere(language, program.edited(drop=sensors), noise)
+    yield everywhere(language, program, instrument.process_noise)
+
+
+def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]:
+    """Code once a constant that two terms nearly share, or let a shared one differ."""
+    plain = [term for term in program.terms if term.module == rates.rate.name]
+    for a, b in itertools.combinations(plain, 2):
+        if abs(values[f"{a}/r"] + values[f"{b}/r"]) > _SHARE_WITHIN * abs(values[f"{a}/r"]):
+            continue
+        if a.factors == b.factors:
+            yield program.edited(add=[Term(rates.transfer.name, a.site + b.site, a.factors)], drop=[a, b])
+        common, apart = set(a.factors) & set(b.factors), sorted(set(a.factors) ^ set(b.factors))
+        if a.site == b.site and [f.module for f in apart] == [rates.linear.name] * 2:
+            pair = Term(rates.difference.name, apart[0].site + apart[1].site)
+            yield program.edited(add=[Term(a.module, a.site, (*common, pair))], drop=[a, b])
+    for term in (term for term in program.terms if term.module == rates.transfer.name):
+        yield program.edited(add=[Term(rates.rate.name, (i,), term.factors) for i in term.site], drop=[term])
+
+
 def _close(term: Term, fixed: Mapping[str, float], values: Mapping[str, float]) -> bool:
     return all(
         abs(values[f"{term}/{k}"] - v) < _SNAP_WITHIN * (abs(v) or 1) for k, v in fixed.items()
@@ -72,6 +139,10 @@ def snaps(language: Language, program: Program, values: Mapping[str, float]) -> 
             for term in (term for term in program.terms if term.module == general):
                 if _close(term, fixed, values):
                     yield program.edited(add=[Term(module.name, term.site)], drop=[term])
+            for term in program.terms:
+                for old in (f for f in term.factors if f.module == general and _close(f, fixed, values)):
+                    factors = (*(set(term.factors) - {old}), Term(module.name, old.site))
+                    yield program.edited(add=[Term(term.module, term.site, factors)], drop=[term])
 
 
 def oscillator(slot: int) -> tuple[Term, ...]:
@@ -85,11 +156,15 @@ def recast(program: Program, index: int, slot: Slot) -> Program:
 
 
 def role_changes(language: Language, program: Program) -> Iterator[Program]:
-    """Give a channel a degree of freedom, or take its law away."""
+    """Give a channel a degree of freedom or a relaxation, or take its law away."""
     for i, slot in enumerate(program.slots[: language.channels]):
+        if slot.role in (Role.STILL, Role.POSITION):
+            own = (Term(rates.linear.name, (2 * i,)),)
+            relaxation = [Term(rates.rate.name, (i,), factors) for factors in ((), own)]
+            yield recast(program, i, Slot(Role.LEVEL)).edited(add=relaxation)
         if slot.role is Role.STILL:
             yield recast(program, i, Slot(Role.POSITION)).edited(add=oscillator(i))
-        else:
+        elif slot.role is not Role.VELOCITY:
             lawless = recast(program, i, Slot(Role.STILL))
             walk = Term(instrument.process_noise.name, (i,))
             yield lawless.edited(add=[walk])
@@ -103,6 +178,8 @@ def neighbours(language: Language, program: Program, values: Mapping[str, float]
         *deletions(language, program),
         *additions(language, program),
         *swaps(language, program),
+        *noise_changes(language, program),
+        *sharings(program, values),
         *role_changes(language, program),
     ]
     tidied = dict.fromkeys(tidy(language, child) for child in dict.fromkeys(edited))

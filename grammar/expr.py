@@ -4,6 +4,7 @@ Sympy would do, but takes milliseconds where the search has microseconds. It is 
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -168,6 +169,7 @@ def _partials(e: Expr) -> tuple[Expr, ...]:
             return (ZERO,)
 
 
+@lru_cache(50_000)
 def derivative(e: Expr, leaf: Expr) -> Expr:
     if not e.args:
         return ONE if e == leaf else ZERO

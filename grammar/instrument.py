@@ -61,6 +61,7 @@ def proportional_noise(system: System, c: Constants, channel: int) -> None:
     system.relative[channel] = noise**2
 
 
+SENSOR_NOISES = (sensor_noise, proportional_noise)
 MODULES = (
     offset, between, velocity_unit, rezeroed,
     sensor_noise, process_noise, proportional_noise,

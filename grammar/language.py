@@ -114,8 +114,13 @@ class Language:
             and all(self._fits(slots, factor, as_factor=True) for factor in term.factors)
         ):
             return False
-        groups = [(self[f].group, f.site) for f in term.factors if self[f].group]
-        return len(set(groups)) == len(groups) and not (product and _has_own_module(slots, term))
+        passive = passive_form(slots, term) if product else None
+        return self.multiplies(term.factors) and (not passive or self[passive].kind is Kind.PORT)
+
+    def multiplies(self, factors: Sequence[Term]) -> bool:
+        """Whether these factors make a product that no shorter one equals."""
+        groups = [(self[f].group or f.module, f.site) for f in factors]
+        return len(set(groups)) == len(groups) <= FACTOR_LIMIT
 
     def admits(self, program: Program) -> bool:
         """Whether a program is well typed and has no part that cannot affect a prediction."""
@@ -168,18 +173,28 @@ class Language:
         ]
 
 
-def _has_own_module(slots: Sequence[Slot], term: Term) -> bool:
-    """Whether a rate term on a degree of freedom merely spells out an energy or a drive."""
-    if slots[term.site[0]].role is not Role.POSITION or len(term.factors) > 1:
-        return False
-    conservative = {
-        m.name for m in (rates.linear, rates.square, rates.cube, rates.fifth, rates.sin_of)
-    }
-    return all(
-        (f.module in conservative and f.site[0] == 2 * term.site[0])
-        or (f.module == rates.linear.name and (f.site[0] < 0 or f.site[0] % 2 == 0))
-        for f in term.factors
-    )
+def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
+    """The energy, port or drive that a rate term on a degree of freedom spells out, if any."""
+    slot = term.site[0]
+    if term.module != rates.rate.name or slots[slot].role is not Role.POSITION:
+        return None
+    m, r, q, v = mechanics, rates, 2 * slot, 2 * slot + 1
+    spelt = {(factor.module, factor.site[0]) for factor in term.factors}
+    for module, factors in (
+        (m.weight, []), (m.spring, [(r.linear, q)]), (m.quadratic_spring, [(r.square, q)]),
+        (m.cubic_spring, [(r.cube, q)]), (m.quintic_spring, [(r.fifth, q)]),
+        (m.pendulum, [(r.sin_of, q)]), (m.viscous, [(r.linear, v)]),
+        (m.drag, [(r.linear, v), (r.magnitude, v)]),
+    ):  # fmt: skip
+        if spelt == {(factor.name, index) for factor, index in factors}:
+            return Term(module.name, (slot,))
+    if [factor.module for factor in term.factors] == [r.linear.name]:
+        other = term.factors[0].site[0]
+        if other < 0:
+            return Term(m.forcing.name, (slot, -1 - other))
+        if other % 2 == 0 and slots[other // 2].role is Role.POSITION:
+            return Term(m.bilinear.name, tuple(sorted((slot, other // 2))))
+    return None
 
 
 def _distinct(module: Module, site: tuple[int, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 
-from discover.grammar.equations import Equations, variable
+from discover.grammar.equations import Constant, Equations, variable
 from discover.grammar.expr import ONE, ZERO, Expr, derivative
 from discover.grammar.formula import expression
 from discover.grammar.language import Language
@@ -39,6 +39,14 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         energy=kinetic + system.potential,
         constants=tuple(system.constants.values()),
     )
+
+
+def lower_factor(
+    language: Language, frame: Program, scales: Scales, factor: Term
+) -> tuple[Expr, tuple[Constant, ...]]:
+    """One factor by itself, and the constants inside it."""
+    system = System(frame, scales)
+    return _build(language, system, factor) or ONE, tuple(system.constants.values())
 
 
 def _build(language: Language, system: System, term: Term) -> Expr | None:

@@ -17,7 +17,7 @@ def attempt(
     program, parent = proposal.program, proposal.parent
     equations = scorer.lower(program)
     try:
-        starts = warm_starts(scorer, program, equations, parent, proposal.hints)
+        starts = warm_starts(scorer, proposal, equations)
         if parent is None:
             starts = [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
         scored = scorer.score(program, equations, starts, bar_nats, wanted)

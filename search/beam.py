@@ -1,23 +1,29 @@
 """Algorithm 1: an anytime beam search over programs, under one protocol."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
-from discover.grammar.program import Program
-from discover.search import proposers
+from discover.grammar.program import Program, Slot
 from discover.search.executors import Round
-from discover.search.records import Proposal, Trial
-from discover.search.selection import ladder
+from discover.search.records import Proposal, Proposer, Trial, View
+from discover.search.selection import incidental, ladder
 
 WIDTH = 4
 PATIENCE = 2
+_CONTENDERS = WIDTH * PATIENCE
 _RIVAL_NATS = 40.0
 """A candidate further than this behind the selected program is not fitted to full precision."""
+_NEAR_NATS = 8.0
 _REFIT_NATS = 25.0
 _SAME_NATS = 0.2
+_REACH = 1.5
+"""Nats a value by which another kind of program may trail after one round and still be edited."""
+_CROWDED = 250
+"""After a round with this many trials, fewer programs are edited, so that rounds stay short."""
 
 
 @dataclass
@@ -34,6 +40,7 @@ class Beam:
     """The valid programs, shortest first."""
     rungs: list[Scored] = field(default_factory=list)
     """The ladder of proven gains. Its top is the selected program."""
+    _contenders: list[Scored] = field(default_factory=list)
     _edited: set[Scored] = field(default_factory=set)
     _offers: dict[Program, float] = field(default_factory=dict)
     _latest: Sequence[Trial] = ()
@@ -42,9 +49,13 @@ class Beam:
     def converged(self) -> bool:
         return self.idle_rounds >= PATIENCE
 
-    def propose(self) -> Round:
+    def propose(self, proposers: Sequence[Proposer], wanted: Callable[[], bool]) -> Round:
         """Edit the beam's programs, and keep the edits that are worth scoring."""
-        proposals = self._admit(self._edits() if self.rounds else self._seeds())
+        last_chance = self.idle_rounds == PATIENCE - 1
+        view = View(self.scorer, self.members(), self.leaders(), self._latest, last_chance, wanted)
+        carried = [Proposal(old.program, hints=(old.fit.values,)) for old in self.inherited]
+        offered = (proposal for proposer in proposers for proposal in proposer(view))
+        proposals = self._admit(itertools.chain(() if self.rounds else carried, offered))
         bar_nats = self.rungs[-1].total_nats + _RIVAL_NATS if self.rungs else math.inf
         return Round(self.scorer, proposals, self.rounds, bar_nats)
 
@@ -61,30 +72,33 @@ class Beam:
         valid = (trial.scored for trial in self.best.values() if not trial.scored.fit.failure)
         self.ranked = sorted(valid, key=lambda scored: (scored.total_nats, scored.program))
         self.rungs = ladder(self.scorer, self.ranked)
+        serious = (s for s in self.ranked if not incidental(self.scorer, self.rungs[-1], s))
+        self._contenders = list(itertools.islice(serious, _CONTENDERS))
         self.idle_rounds = self.idle_rounds + 1 if self.rungs[-1].program == held else 0
         self.rounds += 1
 
+    def leaders(self) -> list[Scored]:
+        """The selected program, and early on the shortest with each other set of roles."""
+        best: dict[tuple[Slot, ...], Scored] = {}
+        for scored in (*self.rungs[-1:], *self._contenders, *self._observable()):
+            if scored.equations.family != "none" or not best:
+                best.setdefault(scored.program.slots, scored)
+        if not best or self.scorer.complete(self.rungs[-1]):
+            return self.rungs[-1:]
+        reach = self.rungs[-1].total_nats + _REACH * self.scorer.rows.count / self.rounds**2 + _RIVAL_NATS
+        return [scored for scored in best.values() if scored.total_nats < reach][:3]
+
+    def _observable(self) -> list[Scored]:
+        return [s for s in self.ranked if len(s.program.slots) == self.scorer.language.channels]
+
     def members(self) -> list[Scored]:
-        """The selected program and the shortest others, of those not yet edited."""
-        shortest = self.ranked[: WIDTH * (1 + self.idle_rounds)]
-        lawful = next(([s] for s in self.ranked if s.equations.family != "none"), [])
-        members = dict.fromkeys([*self.rungs[-1:], *lawful, *shortest])
-        return [scored for scored in members if scored not in self._edited][:WIDTH]
-
-    def _seeds(self) -> Iterator[Proposal]:
-        yield from (Proposal(old.program, hints=(old.fit.values,)) for old in self.inherited)
-        yield from proposers.seeds(self.scorer)
-
-    def _edits(self) -> Iterator[Proposal]:
-        for trial in self._latest:
-            if trial.scored.fit.failure and trial.scored.total_nats < trial.parent_nats - 1:
-                yield from proposers.without_stuck(self.scorer, trial.scored)
-        valid = [trial for trial in self._latest if not trial.scored.fit.failure]
-        for program in dict.fromkeys(trial.parent for trial in valid if trial.parent):
-            children = [trial.scored for trial in valid if trial.parent == program]
-            yield from proposers.combinations(self.scorer, self.best[program].scored, children)
-        for parent in self.members():
-            yield from proposers.local_edits(self.scorer, parent)
+        """The leaders and the shortest others, of those not yet edited."""
+        shortest = self._contenders[: WIDTH * (1 + self.idle_rounds)]
+        if shortest and self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
+            shortest = [s for s in shortest if s.total_nats < self.rungs[-1].total_nats + _NEAR_NATS]
+        members = dict.fromkeys([*self.leaders(), *shortest])
+        width = WIDTH if len(self._latest) < _CROWDED or self.idle_rounds else 2
+        return [scored for scored in members if scored not in self._edited][:width]
 
     def _admit(self, proposals: Iterable[Proposal]) -> list[Proposal]:
         """Each program once, and an old one only if a better parent now offers it."""
@@ -96,4 +110,4 @@ class Beam:
             lead = _SAME_NATS if proposal.parent in self.rungs[-1:] else _REFIT_NATS
             if old is None or (offer < old - lead and proposal.program not in settled):
                 admitted.setdefault(proposal.program, proposal)
-        return list(admitted.values())
+        return [p for p in admitted.values() if self.scorer.language.admits(p.program)]

@@ -17,12 +17,13 @@ from discover.evaluators.model import Model
 from discover.evaluators.protocol import Piece, Protocol, Stretch, spans
 from discover.evaluators.rows import Rows
 from discover.grammar import instrument, mechanics
+from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import Equations
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.program import Role
-from discover.search.proposers import bare, everywhere
 
+DISTURBANCES = ("lead-in", "disturbed")
 _POINTS = 4
 """Rows in a window, a seventh of a period apart. Two fix the state; the rest are predicted."""
 _LAG = 0.9
@@ -34,6 +35,8 @@ _PLAIN = 0.12
 """A miss of this fraction of the local swing needs no comparison with its neighbours."""
 _VISIBLE = 0.02
 _USEFUL_PILOT = 0.15
+_TRIMS = (0.8, 0.75, 0.75, None, None, None)
+"""The share of windows kept after each fit. None keeps all that are not outliers."""
 _LOST = 1e6
 _MOST_LOST = 0.4
 
@@ -84,9 +87,16 @@ def _misses(
     return surprise, np.abs(innovations / protocol.scales.spreads).max(axis=(1, 2))
 
 
+def _swings(protocol: Protocol, cuts: Sequence[Piece]) -> Floats:
+    """How far each window is from the centre, in spreads."""
+    scales = protocol.scales
+    far = [np.nanmax(np.abs(cut.values - scales.centres) / scales.spreads) for cut in cuts]
+    return np.maximum(far, 0.3)
+
+
 def _pilot(
     language: Language, protocol: Protocol, cuts: Sequence[Piece]
-) -> tuple[Equations, Mapping[str, float]]:
+) -> tuple[Equations, Mapping[str, float]] | None:
     """Fit by least trimmed squares: the worst windows are left out, again and again."""
     program = bare(language, Role.POSITION)
     program = everywhere(language, program, instrument.offset, instrument.process_noise)
@@ -98,12 +108,14 @@ def _pilot(
         cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, _FITTED_WINDOWS).astype(int))
     ]
     kept = sample
-    for share in (0.75, 0.75, 0.75, None, None, None):
+    for share in _TRIMS:
         equations = lower(language, program, protocol.scales)
         values = fit(Model(equations, Rows(protocol, kept)), [values]).values or values
         if len(values) < len(equations.constants):
-            break
-        surprise, _ = _misses(equations, values, protocol, sample)
+            return None
+        surprise, miss = _misses(equations, values, protocol, sample)
+        if share != _TRIMS[0] and np.median(miss / _swings(protocol, sample)) > 1.5 * _USEFUL_PILOT:
+            return None
         limit = np.quantile(surprise, share) if share else _OUTLYING * np.median(surprise)
         kept = [cut for cut, own in zip(sample, surprise, strict=True) if own <= limit]
         if share is None:
@@ -139,15 +151,10 @@ def disturbances(language: Language, protocol: Protocol, pieces: Sequence[Piece]
     cuts = [windows.cut(i) for windows in found for i in range(len(windows.rows))]
     if len(cuts) < 16:
         return []
-    equations, values = _pilot(language, protocol, cuts)
-    if len(values) < len(equations.constants):
+    if (pilot := _pilot(language, protocol, cuts)) is None:
         return []
-    surprise, miss = _misses(equations, values, protocol, cuts)
-    scales = protocol.scales
-    swing = np.array(
-        [np.nanmax(np.abs(cut.values - scales.centres) / scales.spreads) for cut in cuts]
-    )
-    swing = np.maximum(swing, 0.3)
+    surprise, miss = _misses(*pilot, protocol, cuts)
+    swing = _swings(protocol, cuts)
     if np.median(miss / swing) > _USEFUL_PILOT:
         return []
     reach = 2 * round(3 * period * len(cuts) / duration) + 1

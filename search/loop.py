@@ -13,7 +13,8 @@ from discover.evaluators.score import Scorer, warm_up
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
 from discover.search.executors import Executor, Round
-from discover.search.records import Entry, Journal, Outcome, Stage, Status, Trial
+from discover.search.proposers import BUILT_IN
+from discover.search.records import Entry, Journal, Outcome, Proposer, Stage, Status, Trial
 from discover.search.survey import refined, survey
 
 _RIVALS = 8
@@ -30,6 +31,7 @@ class Search:
     interrupted: Callable[[], bool] = lambda: False
     on_progress: Callable[[int, Scored | None], None] = lambda count, best: None
     on_record: Callable[[], None] = lambda: None
+    proposers: Sequence[Proposer] = BUILT_IN
     _stage: int = 0
     _past_rounds: int = 0
     _past_candidates: int = 0
@@ -64,7 +66,7 @@ class Search:
 
     def _round(self, beam: Beam, wanted: Callable[[], bool]) -> bool:
         """Whether the round was finished. If not, its trials still count towards the answer."""
-        work = beam.propose()
+        work = beam.propose(self.proposers, wanted)
         stored = {trial.scored.program: trial for trial in self._cut_short}
         trials = [stored[p.program] for p in work.proposals if p.program in stored]
         todo = [p for p in work.proposals if p.program not in stored]

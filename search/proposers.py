@@ -1,73 +1,88 @@
 """Where candidates come from. Proposers only propose: the score alone decides."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument, mechanics
-from discover.grammar.language import Language
-from discover.grammar.module import Module
-from discover.grammar.program import Program, Role, Slot, Term
-from discover.search.records import Proposal
+from discover.grammar.edits import bare, everywhere
+from discover.grammar.program import Program, Role
+from discover.search.hidden import hidden_variables
+from discover.search.records import Proposal, Proposer, View
+from discover.search.regression import first_guesses, rate_edits
 
 _COMBINED = 4
+_MOST_BODIES = 5
 
 
-def bare(language: Language, role: Role) -> Program:
-    """Every channel in one role, with nothing but sensor noise."""
-    channels = range(language.channels)
-    noises = (Term(instrument.sensor_noise.name, (i,)) for i in channels)
-    return Program((Slot(role),) * language.channels, tuple(noises))
-
-
-def everywhere(language: Language, program: Program, *modules: Module) -> Program:
-    """The program with each of the modules at every site that it fits."""
-    return program.edited(add=[t for m in modules for t in language.terms(program.slots, m)])
-
-
-def stiffness_hints(
-    scorer: Scorer, program: Program, known: Program | None = None
-) -> tuple[dict[str, float], ...]:
-    """A new spring has nothing to inherit, so it starts at the data's own time scale."""
-    new = [t for t in program.terms if t.module == mechanics.spring.name]
-    new = [t for t in new if known is None or known.slots[t.site[0]].role is not Role.POSITION]
+def _stiffness(scorer: Scorer, program: Program, parent: Program | None = None) -> tuple[dict[str, float], ...]:
+    """A new body's spring has nothing to inherit, so it starts at the data's own time scale."""
+    new = set(program.having(Role.POSITION)) - set(parent.having(Role.POSITION) if parent else ())
+    springs = (mechanics.spring.name, mechanics.sine.name)
+    keys = [f"{t}/k" for t in program.terms if t.module in springs and t.site[0] in new]
     rate = scorer.protocol.scales.time**-2
-    return tuple({f"{t}/k": share * rate for t in new} for share in (1, 0.1)) if new else ({},)
+    return tuple(dict.fromkeys(keys, share * rate) for share in (1, 0.1)) if keys else ({},)
 
 
-def seeds(scorer: Scorer) -> Iterator[Proposal]:
+def seeds(view: View) -> Iterator[Proposal]:
     """The null programs, and loose mechanical ones from which edits can reach the rest."""
-    language = scorer.language
+    if view.leaders:
+        return
+    scorer, language = view.scorer, view.scorer.language
     still, moving = bare(language, Role.STILL), bare(language, Role.POSITION)
     yield Proposal(still)
     yield Proposal(everywhere(language, still, instrument.process_noise))
+    if language.channels > _MOST_BODIES:
+        return
     loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
     yield Proposal(everywhere(language, loose, mechanics.weight))
-    loose = everywhere(language, loose, mechanics.spring, instrument.offset)
-    for extra in ((), (mechanics.viscous,), (mechanics.link,), (mechanics.viscous, mechanics.link)):
-        program = everywhere(language, loose, *extra)
-        yield Proposal(program, hints=stiffness_hints(scorer, program))
+    m = mechanics
+    forms = [(m.spring,), (m.spring, m.viscous), (m.spring, m.link), (m.spring, m.viscous, m.link)]
+    for form in [*forms, *[(m.sine, m.linkage)] * (language.channels == 2)]:
+        program = everywhere(language, loose, instrument.offset, *form)
+        yield Proposal(program, hints=_stiffness(scorer, program))
 
 
-def local_edits(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
-    for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
-        yield Proposal(child, parent, stiffness_hints(scorer, child, parent.program))
+def repairs(view: View) -> Iterator[Proposal]:
+    """A fit with a constant stuck at zero is really the program without that term."""
+    for trial in view.latest:
+        scored, values = trial.scored, trial.scored.fit.values
+        if scored.fit.failure and scored.total_nats < trial.parent_nats - 1:
+            zeros = {key.rpartition("/")[0] for key, value in values.items() if not value}
+            smaller = scored.program.edited(drop=[t for t in scored.program.terms if str(t) in zeros])
+            if zeros:
+                yield Proposal(edits.tidy(view.scorer.language, smaller), scored)
 
 
-def without_stuck(scorer: Scorer, scored: Scored) -> Iterator[Proposal]:
-    """A fit with a constant at its bound is really the program without that term."""
-    values = scored.fit.values
-    zeros = {c.key.rpartition("/")[0] for c in scored.equations.constants if not values[c.key]}
-    smaller = scored.program.edited(drop=[t for t in scored.program.terms if str(t) in zeros])
-    if zeros:
-        yield Proposal(edits.tidy(scorer.language, smaller), scored)
+def combinations(view: View) -> Iterator[Proposal]:
+    """Edits that each helped one parent, made together: in pairs, and all that do not clash."""
+    language = view.scorer.language
+    helpful = [t for t in view.latest if t.scored.total_nats < t.parent_nats and not t.scored.fit.failure]
+    helpful.sort(key=lambda trial: trial.scored.total_nats)
+    for parent in list(dict.fromkeys(trial.parent for trial in helpful if trial.parent))[:2]:
+        children = [trial.scored for trial in helpful if trial.parent == parent]
+        for a, b in itertools.combinations(children[:_COMBINED], 2):
+            if child := edits.combine(language, parent, a.program, b.program):
+                yield Proposal(child, a, (b.fit.values | a.fit.values,))
+        merged, values = children[0].program, dict(children[0].fit.values)
+        for other in children[1:]:
+            apart = not edits.touched(language, parent, merged) & edits.touched(language, parent, other.program)
+            if apart and (child := edits.combine(language, parent, merged, other.program)):
+                slots = edits.touched(language, parent, other.program)
+                own = {c.key for c in other.equations.constants if (c.slot, False) in slots}
+                merged = child
+                values = {**other.fit.values, **values, **{key: other.fit.values[key] for key in own}}
+        yield Proposal(merged, children[0], (values,))
 
 
-def combinations(scorer: Scorer, parent: Scored, children: Sequence[Scored]) -> Iterator[Proposal]:
-    """Edits that each helped the parent, made together."""
-    helped = [child for child in children if child.total_nats < parent.total_nats]
-    helped = sorted(helped, key=lambda scored: scored.total_nats)[:_COMBINED]
-    for a, b in itertools.combinations(helped, 2):
-        if child := edits.combine(scorer.language, parent.program, a.program, b.program):
-            yield Proposal(child, a)
+def local_edits(view: View) -> Iterator[Proposal]:
+    """Add, drop, swap and specialise the terms that need no ranking."""
+    scorer = view.scorer
+    for parent in view.members:
+        for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
+            yield Proposal(child, parent, _stiffness(scorer, child, parent.program))
+
+
+BUILT_IN: tuple[Proposer, ...] = (
+    seeds, first_guesses, repairs, combinations, local_edits, rate_edits, hidden_variables,
+)  # fmt: skip

@@ -1,13 +1,16 @@
 """What a search leaves behind, and the interface of whatever stores it."""
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Scored
 from discover.grammar.program import Program
+
+if typing.TYPE_CHECKING:
+    from discover.evaluators.score import Scorer
 
 Status = Literal["converged", "budget", "interrupted"]
 
@@ -19,6 +22,8 @@ class Proposal:
     """The fitted program whose constants it inherits."""
     hints: tuple[Mapping[str, float], ...] = ({},)
     """Starting values by key. Each mapping is a start of its own."""
+    regress: bool = False
+    """Whether to start the coefficients by regression on the data, not from the parent's rates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,33 @@ class Trial:
     parent: Program | None
     parent_nats: float
     """The parent's total at the time. A much better parent earns the program a second fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What a proposer sees of the search before a round."""
+
+    scorer: "Scorer"
+    members: Sequence[Scored]
+    """The programs to edit now, the most promising first."""
+    leaders: Sequence[Scored]
+    """The selected program, then the shortest with other kinds of variable. Empty at first."""
+    latest: Sequence[Trial]
+    """The last round's trials."""
+    last_chance: bool
+    """Whether the search ends if this round brings no gain: the moment for costly proposals."""
+    wanted: Callable[[], bool]
+    """Turns false when the budget is spent or the user interrupts."""
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether the selected program leaves more than sensor noise, or leans on process noise."""
+        selected = self.leaders[0]
+        leans = selected.equations.stochastic and self.last_chance
+        return leans or not self.scorer.complete(selected)
+
+
+Proposer = Callable[[View], Iterable[Proposal]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
+from discover.grammar.module import Kind
+from discover.grammar.program import Role
 
 _TRUSTED_MISS = 0.1
 """A free run that leaves more of the variance unexplained than this says little about a law."""
 _SLACK = 1.25
 _DECISIVE = 3.0
-_MATERIAL_DRIVE = 0.02
+_MATERIAL = 0.02
 
 
 def ladder(scorer: Scorer, programs: Iterable[Scored]) -> list[Scored]:
@@ -23,30 +23,36 @@ def ladder(scorer: Scorer, programs: Iterable[Scored]) -> list[Scored]:
     return rungs
 
 
-def _frequencies(scored: Scored) -> int:
-    return sum(constant.spectral for constant in scored.equations.constants)
+def _outsiders(scorer: Scorer, scored: Scored) -> int:
+    """Parts that bring in something unseen: inferred drives, active forces, hidden variables."""
+    program, language = scored.program, scorer.language
+    bodies = program.having(Role.POSITION)
+    active = [t for t in program.terms if language[t].kind is Kind.RATE and t.site[0] in bodies]
+    drives = sum(constant.spectral for constant in scored.equations.constants)
+    return drives + len(active) + len(program.slots) - language.channels
+
+
+def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Whether the candidate brings in something unseen for the sake of a slight correction.
+
+    Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
+    """
+    if _outsiders(scorer, candidate) <= _outsiders(scorer, held) or scorer.complete(candidate):
+        return False
+    before = 1 - scorer.free_run_r2(held)
+    return before < _MATERIAL or (
+        before < _TRUSTED_MISS and 1 - scorer.free_run_r2(candidate) > before - _MATERIAL
+    )
 
 
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    if candidate.total_nats >= held.total_nats:
+    if candidate.total_nats >= held.total_nats or incidental(scorer, held, candidate):
         return False
-    if not held.equations.stochastic and _frequencies(candidate) <= _frequencies(held):
-        return scorer.gain_bound(held, candidate) > 0
-    before, after = 1 - scorer.free_run_r2(held), 1 - scorer.free_run_r2(candidate)
-    if _frequencies(candidate) > _frequencies(held):
-        # An imperfect law always leaves some spectral peak, which is no evidence of a drive.
-        scales = scorer.protocol.scales
-        white = float(np.mean(np.square(np.divide(scales.noises, scales.spreads))))
-        if before - _MATERIAL_DRIVE < after < _TRUSTED_MISS and after > 1.5 * white:
+    if held.equations.stochastic:
+        # Process noise lets the filter forgive a slow error, which a free run brings out.
+        before, after = 1 - scorer.free_run_r2(held), 1 - scorer.free_run_r2(candidate)
+        if after < min(_TRUSTED_MISS, before / _DECISIVE):
+            return True
+        if candidate.equations.stochastic and before < _TRUSTED_MISS and after > _SLACK * before:
             return False
-    # Process noise lets the filter forgive a slow error, which a free run brings out.
-    if held.equations.stochastic and after < min(_TRUSTED_MISS, before / _DECISIVE):
-        return True
-    if (
-        held.equations.stochastic
-        and candidate.equations.stochastic
-        and before < _TRUSTED_MISS
-        and after > _SLACK * before
-    ):
-        return False
     return scorer.gain_bound(held, candidate) > 0

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -14,21 +14,17 @@ from discover.evaluators.score import Scorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar.equations import Constant, Equations, variable
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
-from discover.grammar.program import Program
+from discover.search.records import Proposal
 
 _MOST_STARTS = 6
 _VISITED_ROWS = 96
 _PEAKS = 2
 
 
-def warm_starts(
-    scorer: Scorer,
-    program: Program,
-    equations: Equations,
-    parent: Scored | None,
-    hints: Sequence[Mapping[str, float]],
-) -> list[dict[str, float]]:
+def warm_starts(scorer: Scorer, proposal: Proposal, equations: Equations) -> list[dict[str, float]]:
     """Inherit what the parent has, and try each new constant at each of its starts."""
+    program, parent = proposal.program, proposal.parent
+    linear = {constant.key for constant in equations.constants if constant.linear}
     inherited = parent.fit.values if parent else {}
     neutral = {
         f"{term}/{name}": value
@@ -36,14 +32,16 @@ def warm_starts(
         for name, value in scorer.language[term].neutral.items()
     }
     starts = []
-    for hint in hints:
+    for hint in proposal.hints:
         known = {**inherited, **hint}
         new = [c for c in equations.constants if c.key not in known]
         options = [_options(scorer, parent, constant, neutral) for constant in new]
         combinations = sorted(itertools.product(*map(enumerate, options)), key=_rank)
         for values in combinations[:_MOST_STARTS]:
             start = known | {c.key: value for c, (_, value) in zip(new, values, strict=True)}
-            if parent and not hint and parent.program.slots == program.slots:
+            if proposal.regress:
+                start |= _regress(scorer, parent, equations, start)
+            elif parent and not linear & hint.keys() and parent.program.slots == program.slots:
                 start |= _imitate(scorer, parent, equations, start)
             starts.append(start)
     return starts
@@ -57,13 +55,13 @@ def _options(
     scorer: Scorer, parent: Scored | None, constant: Constant, neutral: Mapping[str, float]
 ) -> list[float]:
     if parent and constant.spectral:
-        return _residual_peaks(scorer, parent)
+        return residual_peaks(scorer, parent)
     values = Prior([constant]).values(np.array(constant.starts)[:, None])[:, 0].tolist()
     return [*values, neutral[constant.key]] if parent and constant.key in neutral else values
 
 
 @lru_cache(16)
-def _residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
+def residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
     trace, rows = scorer.trace(parent), scorer.rows
     residuals = trace.innovations / np.sqrt(trace.variances)
     found = peaks(rows.times[rows.scored_rows], residuals, rows.scored_channels, _PEAKS)
@@ -85,7 +83,7 @@ def visited(scorer: Scorer, parent: Scored) -> tuple[dict[Expr, float | Floats],
 
 
 def _table(expressions: Sequence[Expr], leaves: Mapping[Expr, float | Floats]) -> Floats:
-    table = np.zeros((len(expressions), _VISITED_ROWS))
+    table = np.zeros((len(expressions), np.size(leaves[TIME])))
     with np.errstate(all="ignore"):
         for row, e in zip(table, expressions, strict=True):
             if e != ZERO:
@@ -98,15 +96,43 @@ def _imitate(
 ) -> dict[str, float]:
     """The coefficients with which the child's rates come closest to the parent's."""
     leaves, target = visited(scorer, parent)
-    leaves = leaves | {constant.leaf: start[constant.key] for constant in child.constants}
     weights = scorer.protocol.scales.time / scorer.rows.sizes(child)[: len(child.states), None]
-    miss = ((target - _table(child.rates, leaves)) * weights).ravel()
+    return _solve(child, start, leaves, target * weights, lambda rates: rates * weights)
+
+
+def _regress(
+    scorer: Scorer, parent: Scored | None, child: Equations, start: Mapping[str, float]
+) -> dict[str, float]:
+    """The coefficients that fit the weak form best."""
+    weak = scorer.weak_form
+    leaves = weak.leaves({child.states[i]: channel for channel, i in enumerate(child.sensed)}, parent)
+    states = [leaves[variable(state)] for state in child.states]
+    weights = [weak.weights(values) for values in states]
+    target = np.array([weak.response(*pair) for pair in zip(states, weights, strict=True)])
+
+    def transform(rates: Floats) -> Floats:
+        pairs = zip(rates, weights, strict=True)
+        return np.array([weak.columns(r[None], w)[0] if r.any() else r for r, w in pairs])
+
+    return _solve(child, start, leaves, target, transform)
+
+
+def _solve(
+    child: Equations,
+    start: Mapping[str, float],
+    leaves: Mapping[Expr, float | Floats],
+    target: Floats,
+    transform: Callable[[Floats], Floats],
+) -> dict[str, float]:
+    """Least squares in the coefficients of whole terms, for transform(rates) = target."""
+    leaves = {**leaves, **{constant.leaf: start[constant.key] for constant in child.constants}}
+    miss = (target - transform(_table(child.rates, leaves))).ravel()
     linear = [constant for constant in child.constants if constant.linear]
     if not linear or not 1e-12 < np.abs(miss).max() < math.inf:
         return {}
     slopes = ([c.size * derivative(rate, c.leaf) for rate in child.rates] for c in linear)
-    design = np.column_stack([(_table(slope, leaves) * weights).ravel() for slope in slopes])
+    design = np.column_stack([transform(_table(slope, leaves)).ravel() for slope in slopes])
     if not np.isfinite(design).all():
         return {}
-    change = np.linalg.lstsq(design, miss, rcond=1e-6)[0]
+    change = np.linalg.lstsq(design, miss, rcond=1e-8)[0]
     return {c.key: start[c.key] + c.size * float(d) for c, d in zip(linear, change, strict=True)}

@@ -24,6 +24,11 @@ def spikes(piece: Piece) -> Iterator[Stretch]:
         if len(rough) < 20:
             continue
         usual = np.maximum(median_filter(rough, 41, mode="mirror"), np.median(rough)) / _MAD
+        size = np.abs(values[2:-2])
+        loud = size >= max(np.quantile(size, 0.7), 1e-300)
+        if loud.any():  # noise may grow with the signal
+            near_size = median_filter(size, 5)
+            usual = np.maximum(usual, np.median(rough[loud] / size[loud]) / _MAD * near_size)
         usual = np.maximum(usual, max(quantum(values) / 2, 1e-4 * values.std()))
         padded = np.pad(rough, 1)
         highest = (rough >= padded[:-2]) & (rough > padded[2:])

@@ -5,20 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, Stretch, pieces
+from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, Stretch, pieces, scored_pieces
 from discover.evaluators.results import Scored
+from discover.evaluators.model import Model
+from discover.evaluators.rows import Rows
 from discover.evaluators.scaling import measure, typical_step
 from discover.evaluators.score import Scorer
 from discover.grammar.language import Language
-from discover.search.disturbances import disturbances
+from discover.search.disturbances import DISTURBANCES, disturbances
 from discover.search.stretches import rests, spikes
 
 _HORIZON = 0.9
 """In time scales: about a seventh of a period."""
 _FEWEST_ROWS = 60
+_GOVERNED_VARIANCE = 3.0
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
-_WHITE = 1.35
 
 
 def survey(language: Language, dataset: Dataset) -> Protocol:
@@ -39,27 +41,38 @@ def survey(language: Language, dataset: Dataset) -> Protocol:
         left, protocol = leave_out(disturbances(language, protocol, left))
         left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
     step, rows = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
+    fewest = (_FEWEST_ROWS if swings else _AMPLE_ROWS) + 2 * len(left)
     reach = _HORIZON * protocol.scales.time
     reach = float(np.clip(step * rows / _AMPLE_ROWS, reach, 2 * reach))
-    horizon = min(reach, step * rows / (_FEWEST_ROWS + 2 * len(left)))
+    horizon = min(reach, step * rows / fewest)
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
 
 
-def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
-    """A protocol that scores all rows, once thinning is seen to throw away mere white noise.
+def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
+    """Whether the law, as fitted, predicts every row that is left with only these stretches out."""
+    protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
+    rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
+    seen = Model(selected.equations, rows).predict(selected.fit.values)
+    return seen.failed_at is None and bool(
+        np.mean(seen.innovations[:, 0] ** 2 / seen.variances[:, 0]) < _GOVERNED_VARIANCE
+    )
 
-    Thinning guards against sensor errors that are correlated from row to row. When a law's errors
-    a horizon ahead are no larger than the noise between neighbouring rows, there are none.
+
+def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
+    """A protocol that scores more rows, once a law shows that the survey was too careful.
+
+    Thinning guards against sensor errors that are correlated from row to row, and a law that
+    leaves only white noise shows that there are none. It may also explain a supposed disturbance.
     """
-    protocol, rows = scorer.protocol, scorer.rows
-    if not protocol.horizon:
+    protocol = scorer.protocol
+    calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
+    if not (protocol.horizon or calm != protocol.stretches) or not scorer.complete(selected):
         return None
-    trace = scorer.trace(selected)
-    for channel, noise in enumerate(protocol.scales.noises):
-        misses = trace.innovations[rows.scored_channels == channel]
-        if len(misses) and np.sqrt(np.mean(misses**2)) > _WHITE * noise:
-            return None
-    left = pieces(scorer.dataset, protocol.stretches)
+    readmit = not selected.equations.stochastic and calm != protocol.stretches
+    stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
+    left = pieces(scorer.dataset, stretches)
     step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
     horizon = step * count / ROW_LIMIT if count > 1.5 * ROW_LIMIT else 0.0
-    return replace(protocol, horizon=horizon) if horizon < 0.7 * protocol.horizon else None
+    horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
+    revised = replace(protocol, horizon=horizon, stretches=stretches)
+    return None if revised == protocol else revised

@@ -1,0 +1,115 @@
+"""The products of factors that regression chooses among, with their values along the record."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.prior import Prior
+from discover.evaluators.score import Scorer
+from discover.grammar import rates
+from discover.grammar.code import factor_nats
+from discover.grammar.equations import variable
+from discover.grammar.expr import Expr, evaluate
+from discover.grammar.lower import lower_factor
+from discover.grammar.module import Kind, Socket
+from discover.grammar.program import Program, Term
+
+_MOST_PRODUCTS = 5000
+_RADIANS = (0.03, 40.0)
+"""Spreads for which it is worth asking whether a variable is an angle in radians."""
+_ANGULAR = (rates.sin_of.name, rates.cos_of.name, rates.sin_difference.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A product of factors, at one choice of the constants inside them."""
+
+    factors: tuple[Term, ...]
+    constants: Mapping[str, float]
+    values: Floats
+    nats: float
+    """Roughly what it adds to the code."""
+
+    def __mul__(self, other: "Shape") -> "Shape":
+        factors = tuple(sorted((*self.factors, *other.factors)))
+        constants = {**self.constants, **other.constants}
+        return Shape(factors, constants, self.values * other.values, self.nats + other.nats)
+
+
+class Library:
+    def __init__(self, scorer: Scorer, frame: Program, leaves: Mapping[Expr, Floats]) -> None:
+        """Only the slots of `frame` matter."""
+        self._scorer, self._frame, self._leaves = scorer, frame, leaves
+        self._variables = scorer.language.options(frame.slots, Socket.VARIABLE)
+        self.one = Shape((), {}, np.ones(len(next(iter(leaves.values())))), 0.0)
+        self.singles = [
+            shape
+            for module in scorer.language.of_kind(Kind.FACTOR)
+            for term in scorer.language.terms(frame.slots, module)
+            if self._sensible(term)
+            for shape in self.shapes(term)
+        ]
+
+    def _sensible(self, factor: Term) -> bool:
+        language = self._scorer.language
+        for index in language.variables_of(factor):
+            values = self._leaves[variable(index)]
+            if language[factor].positive and values.min() < -0.1 * values.std():
+                return False
+            if factor.module in _ANGULAR and not _RADIANS[0] < values.std() < _RADIANS[1]:
+                return False
+        return True
+
+    def shapes(self, factor: Term, fitted: Mapping[str, float] | None = None) -> Iterator[Shape]:
+        """The factor at its `fitted` constants, or else at every combination of their starts."""
+        scorer = self._scorer
+        e, constants = lower_factor(scorer.language, self._frame, scorer.protocol.scales, factor)
+        nats = factor_nats(scorer.language, self._frame.slots, factor)
+        nats += len(constants) * math.log(scorer.rows.count)
+        prior = Prior(constants)
+        grid = np.array(list(itertools.product(*(constant.starts for constant in constants))))
+        for row in [[fitted[key] for key in prior.keys]] if fitted else prior.values(grid).tolist():
+            inner = dict(zip((constant.leaf for constant in constants), row, strict=True))
+            with np.errstate(all="ignore"):
+                values = evaluate(e, {**self._leaves, **inner})
+            if np.isfinite(values).all():
+                yield Shape((factor,), dict(zip(prior.keys, row, strict=True)), values, nats)
+
+    def fitted(self, factors: Sequence[Term], values: Mapping[str, float]) -> Shape:
+        shapes = (next(self.shapes(factor, values), self.one) for factor in factors)
+        return math.prod(shapes, start=self.one)
+
+    def monomials(self, degree: int) -> list[Shape]:
+        power = {shape.factors[0]: shape for shape in self.singles}
+        found = []
+        for total in range(degree + 1):
+            for chosen in itertools.combinations_with_replacement(self._variables, total):
+                terms = [Term(rates.POWERS[chosen.count(v) - 1].name, (v,)) for v in set(chosen)]
+                if all(term in power for term in terms):
+                    found.append(math.prod((power[term] for term in terms), start=self.one))
+        return found
+
+    def tiers(self) -> list[list[Shape]]:
+        """Polynomials; products with no constant inside; and those with one function that has some.
+
+        Regression is run on each tier with those before it, since in a big library a lucky
+        function can hide a plain answer.
+        """
+        count = len(self._variables)
+        polynomial = self.monomials({1: 5, 2: 4}.get(count, 3 if count < 7 else 2))
+        powers = {module.name for module in rates.POWERS}
+        others = [shape for shape in self.singles if shape.factors[0].module not in powers]
+        degree = 2 if len(others) * len(self.monomials(2)) < _MOST_PRODUCTS else 1
+        products = [m * shape for m in self.monomials(degree) for shape in others]
+        plain = [shape for shape in others if not shape.constants]
+        if count <= 3:
+            products += [a * b for a, b in itertools.combinations(plain, 2)]
+        products = sorted(filter(self.well_formed, products), key=lambda s: s.nats)[:_MOST_PRODUCTS]
+        return [polynomial, *([s for s in products if bool(s.constants) == has] for has in (False, True))]
+
+    def well_formed(self, shape: Shape) -> bool:
+        return self._scorer.language.multiplies(shape.factors)

@@ -1,0 +1,192 @@
+"""Rate terms proposed by weak-form regression, and by mutating the terms that a parent has."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.results import Scored
+from discover.evaluators.score import Scorer
+from discover.grammar import edits, instrument, rates
+from discover.grammar.equations import Equations, variable
+from discover.grammar.expr import ZERO, derivative, evaluate
+from discover.grammar.module import Kind
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.search.library import Library, Shape
+from discover.search.records import Proposal, View
+from discover.search.subsets import Regression, Subset
+
+_TERM_NATS = 4.0
+_POOL = (4, 3, 5)
+"""Whole right-hand sides to offer from each tier of the library."""
+_ADDED, _SWAPPED = 5, 3
+_DERIVATIVE_FIT = 0.7
+
+
+def _sensed(program: Program, channels: int) -> dict[int, int]:
+    slots = enumerate(program.slots[:channels])
+    return {2 * i if slot.of < 0 else 2 * slot.of + 1: i for i, slot in slots}
+
+
+class Bench:
+    """The library and its weak form, for one set of slots along one path."""
+
+    def __init__(self, scorer: Scorer, frame: Program, parent: Scored | None) -> None:
+        self.scorer, self.weak = scorer, scorer.weak_form
+        self.leaves = self.weak.leaves(_sensed(frame, scorer.language.channels), parent)
+        self.library = Library(scorer, frame, self.leaves)
+        tiers = self.library.tiers()
+        self.shapes = [shape for tier in tiers for shape in tier]
+        self.ends = list(itertools.accumulate(map(len, tiers)))
+        self.pushed = [2 * i + (slot.role is Role.POSITION) for i, slot in enumerate(frame.slots)]
+        self._table = lru_cache(4)(self._tabulate)
+        self.pool = lru_cache(None)(self._pool)
+
+    def _tabulate(self, slot: int) -> tuple[Floats, Floats, Floats]:
+        state = self.leaves[variable(self.pushed[slot])]
+        weights = self.weak.weights(state)
+        columns = self.weak.columns(np.array([shape.values for shape in self.shapes]), weights)
+        return weights, self.weak.response(state, weights), columns
+
+    def regression(self, slot: int, extra: Sequence[Shape] = ()) -> Regression:
+        """Over the library's shapes, then the `extra` ones."""
+        weights, response, columns = self._table(slot)
+        if extra:
+            more = self.weak.columns(np.array([shape.values for shape in extra]), weights)
+            columns = np.vstack([columns, more])
+        shapes = [*self.shapes, *extra]
+        costs = np.array([shape.nats for shape in shapes]) + _TERM_NATS + math.log(len(self.weak))
+        return Regression(columns, response, costs, [shape.factors for shape in shapes])
+
+    def _pool(self, slot: int) -> list[list[list[Shape]]]:
+        """For each tier, the best right-hand sides."""
+        regression = self.regression(slot)
+        found = (regression.search(end)[:count] for end, count in zip(self.ends, _POOL, strict=True))
+        return [[[self.shapes[j] for j in subset] for subset in tier] for tier in found]
+
+
+@lru_cache(4)
+def _bench(scorer: Scorer, slots: tuple[Slot, ...], parent: Scored | None) -> Bench:
+    return Bench(scorer, Program(slots, ()), parent)
+
+
+def _with(scorer: Scorer, program: Program, slot: int, shapes: Sequence[Shape]) -> list[Program]:
+    """The program with these terms added. A term in the velocity may be a port or an active force."""
+    spellings = [edits.spellings(program, Term(rates.rate.name, (slot,), s.factors)) for s in shapes]
+    children = (program.edited(add=terms) for terms in itertools.product(*spellings))
+    return [edits.tidy(scorer.language, child) for child in children]
+
+
+def _hint(shapes: Sequence[Shape]) -> tuple[Mapping[str, float], ...]:
+    return ({key: value for shape in shapes for key, value in shape.constants.items()},)
+
+
+def _pairings(scorer: Scorer) -> Iterator[Program]:
+    """Frames in which some channels are the velocities of others, if the data look that way."""
+    weak, channels = scorer.weak_form, range(scorer.language.channels)
+    fits = []
+    for i, j in itertools.permutations(channels, 2):
+        weights = weak.weights(weak.channels[i])
+        y, x = weak.response(weak.channels[i], weights), weak.columns(weak.channels[j][None], weights)[0]
+        if x @ y > 0:
+            fits.append((float((x @ y) ** 2 / (x @ x) / (y @ y)), i, j, float(x @ y / (x @ x))))
+    slots, units = [Slot(Role.LEVEL)] * len(channels), []
+    for fit, i, j, ratio in sorted(fits, reverse=True):
+        if fit > _DERIVATIVE_FIT and slots[i].role is slots[j].role is Role.LEVEL:
+            slots[i], slots[j] = Slot(Role.POSITION), Slot(Role.VELOCITY, i)
+            units += [Term(instrument.velocity_unit.name, (i,))] * (abs(ratio - 1) > 0.1)
+    if Slot(Role.POSITION) in slots:
+        yield Program(tuple(slots), tuple(units))
+
+
+def first_guesses(view: View) -> Iterator[Proposal]:
+    """Whole systems straight from the data, as levels and with measured velocities."""
+    if view.leaders:
+        return
+    scorer, language = view.scorer, view.scorer.language
+    levels = Program((Slot(Role.LEVEL),) * language.channels, ())
+    for frame in (levels, *_pairings(scorer)):
+        bench, moving = _bench(scorer, frame.slots, None), frame.having(Role.LEVEL, Role.POSITION)
+        frame = edits.everywhere(language, frame, instrument.process_noise)
+        for tier, noise in itertools.product(range(len(_POOL)), instrument.SENSOR_NOISES):
+            programs = [edits.everywhere(language, frame, noise)]
+            chosen = [bench.pool(slot)[tier][0] for slot in moving]
+            for slot, shapes in zip(moving, chosen, strict=True):
+                programs = [p for old in programs[:2] for p in _with(scorer, old, slot, shapes)]
+            hints = _hint([shape for shapes in chosen for shape in shapes])
+            yield from (Proposal(program, None, hints, regress=True) for program in programs)
+
+
+def _contribution(bench: Bench, parent: Scored, slot: int, term: Term) -> Shape:
+    """A term of the parent as a column, whatever module it comes from."""
+    if bench.scorer.language[term].kind is Kind.RATE and not term.formula:
+        return bench.library.fitted(term.factors, parent.fit.values)
+    equations: Equations = parent.equations
+    rate = equations.rates[equations.states.index(bench.pushed[slot])]
+    own = [c for c in equations.constants if c.linear and c.key.startswith(f"{term}/")]
+    e = sum((c.leaf * derivative(rate, c.leaf) for c in own), ZERO)
+    constants = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(evaluate(e, {**bench.leaves, **constants})) * bench.library.one.values
+    return Shape((term,), {}, values, 0.0)
+
+
+def _mutations(library: Library, parent: Scored, term: Term) -> Iterator[Shape]:
+    """The term with one factor more, one less, or one exchanged."""
+    if term.module not in (rates.rate.name, rates.transfer.name) or not term.factors:
+        return
+    cores = [term.factors, *itertools.combinations(term.factors, len(term.factors) - 1)]
+    for core in (library.fitted(factors, parent.fit.values) for factors in cores if factors):
+        yield core
+        yield from filter(library.well_formed, (core * single for single in library.singles))
+
+
+def _edits(bench: Bench, parent: Scored, slot: int) -> Iterator[Proposal]:
+    scorer, program = bench.scorer, parent.program
+    terms = [t for t in scorer.language.law(program) if slot in scorer.language.targets_of(t)]
+    extra = [_contribution(bench, parent, slot, term) for term in terms]
+    held = tuple(range(len(bench.shapes), len(bench.shapes) + len(terms)))
+    extra += [shape for term in terms for shape in _mutations(bench.library, parent, term)]
+    regression, shapes = bench.regression(slot, extra), [*bench.shapes, *extra]
+
+    def proposals(subsets: Sequence[tuple[float, Subset]]) -> Iterator[Proposal]:
+        for _, subset in subsets:
+            gone = [term for term, j in zip(terms, held, strict=True) if j not in subset]
+            new = [shapes[j] for j in subset if j not in held]
+            for child in _with(scorer, edits.without(program, slot, gone), slot, new):
+                yield Proposal(child, parent, _hint(new))
+
+    yield from proposals(regression.extensions(held, _ADDED))
+    yield from proposals(regression.extensions(held, 2, bench.ends[0]))
+    for rest in itertools.combinations(held, len(held) - 1) if held else ():
+        yield from proposals(regression.extensions(rest, _SWAPPED + 1))
+    pairs = itertools.combinations(held, len(held) - 2) if len(held) > 1 else ()
+    yield from proposals(sorted(e for rest in pairs for e in regression.extensions(rest, 2))[:4])
+
+
+def _rewrites(bench: Bench, parent: Scored, slot: int) -> Iterator[Proposal]:
+    """The parent with one equation's whole right-hand side replaced."""
+    language = bench.scorer.language
+    terms = [t for t in language.law(parent.program) if slot in language.targets_of(t)]
+    for shapes in itertools.chain(*bench.pool(slot)):
+        for child in _with(bench.scorer, edits.without(parent.program, slot, terms), slot, shapes):
+            yield Proposal(child, parent, _hint(shapes), regress=True)
+
+
+def rate_edits(view: View) -> Iterator[Proposal]:
+    """Add, exchange or rewrite terms, in the order that regression suggests."""
+    scorer = view.scorer
+    for parent in dict.fromkeys([*view.members, *(view.leaders[:1] if view.last_chance else ())]):
+        program, leads = parent.program, parent in view.leaders
+        direct = len(parent.equations.states) == scorer.language.channels
+        # States that come from a filter show only what that filter had to correct.
+        moving = program.having(Role.LEVEL, Role.POSITION)
+        if moving and (direct or (leads and view.wants_more)):
+            bench = _bench(scorer, program.slots, None if direct else parent)
+            for slot in moving:
+                yield from _edits(bench, parent, slot)
+                if leads:
+                    yield from _rewrites(bench, parent, slot)

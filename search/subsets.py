@@ -1,0 +1,79 @@
+"""Few columns that explain a response: best-subset regression by a beam."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+
+_WIDTH = 10
+_LARGEST = 6
+_TRUST = 0.6
+"""The weak form's errors are not quite white, so each of its rows counts for less than one."""
+
+Subset = tuple[int, ...]
+
+
+class Regression:
+    def __init__(self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object]) -> None:
+        """`columns` is (column, row), and `costs` in nats. Columns of one name exclude each other."""
+        with np.errstate(all="ignore"):
+            self._columns = np.nan_to_num(columns / np.linalg.norm(columns, axis=1)[:, None])
+            self._overlaps = self._columns @ np.nan_to_num(response / np.linalg.norm(response))
+        numbers: dict[object, int] = {}
+        self._names = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+        self._costs, self._half_rows = costs, _TRUST * len(response) / 2
+        self._gram: dict[int, Floats] = {}
+
+    def _project(self, subset: Subset) -> tuple[Floats, Floats]:
+        """Every column and the response, in an orthonormal basis of the subset."""
+        for j in set(subset) - self._gram.keys():
+            self._gram[j] = self._columns @ self._columns[j]
+        if not subset:
+            return np.zeros((0, len(self._costs))), np.zeros(0)
+        gram = np.array([self._gram[j] for j in subset])
+        inverse = np.linalg.inv(np.linalg.cholesky(gram[:, subset] + 1e-11 * np.eye(len(subset))))
+        return inverse @ gram, inverse @ self._overlaps[list(subset)]
+
+    def nats(self, subset: Subset) -> float:
+        explained = self._project(subset)[1]
+        left = max(1 - float(explained @ explained), 0) + 1e-9
+        return self._half_rows * math.log(left) + float(self._costs[list(subset)].sum())
+
+    def extensions(self, subset: Subset, count: int, among: int | None = None) -> list[tuple[float, Subset]]:
+        """The best subsets with one more of the first `among` columns, and their nats."""
+        basis, explained = self._project(subset)
+        room = 1 - (basis**2).sum(axis=0)
+        gain = (self._overlaps - explained @ basis) ** 2 / np.maximum(room, 1e-9)
+        left = np.maximum(1 - explained @ explained - gain, 0) + 1e-9
+        nats = self._half_rows * np.log(left) + self._costs + self._costs[list(subset)].sum()
+        nats[room < 1e-8] = math.inf
+        found, taken = list[tuple[float, Subset]](), set(self._names[list(subset)].tolist())
+        for j in np.argsort(nats[:among], kind="stable").tolist():
+            if len(found) == count or nats[j] == math.inf:
+                break
+            if self._names[j] not in taken:
+                taken.add(self._names[j])
+                found.append((float(nats[j]), tuple(sorted((*subset, j)))))
+        return found
+
+    def _distinct(self, scored: Iterable[tuple[float, Subset]]) -> list[tuple[float, Subset]]:
+        best: dict[frozenset[int], tuple[float, Subset]] = {}
+        for entry in sorted(scored):
+            best.setdefault(frozenset(self._names[list(entry[1])].tolist()), entry)
+        return list(best.values())
+
+    def search(self, among: int) -> list[Subset]:
+        """Subsets of the first `among` columns, best first. Each size is grown, then swapped once."""
+        beam: list[tuple[float, Subset]] = [(0.0, ())]
+        seen = list(beam)
+        for size in range(1, _LARGEST + 1):
+            beam = self._distinct(e for _, s in beam for e in self.extensions(s, _WIDTH, among))[:_WIDTH]
+            smaller = {s[:i] + s[i + 1 :] for _, s in beam[:4] for i in range(size)}
+            swapped = (e for s in sorted(smaller) for e in self.extensions(s, 4, among))
+            beam = self._distinct([*beam, *swapped])[:_WIDTH]
+            seen += beam
+            if not beam or (size > 3 and beam[0][0] > min(seen)[0] + 20):
+                break
+        return [subset for _, subset in self._distinct(seen)]
