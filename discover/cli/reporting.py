@@ -1,1 +1,34 @@
 """The commands that hand a law on: as a page, or as code."""
+
+from pathlib import Path
+from typing import Annotated
+
+import discover
+from discover.cli.common import Json, Rank, StudyFile, app, emit, option
+
+
+@app.command()
+def report(
+    study: StudyFile,
+    out: Annotated[Path | None, option("The page. By default, STUDY's name.", "FILE.html")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the study as one HTML page that works offline."""
+    from discover.report import write_report
+
+    path = str(write_report(discover.load(study), out))
+    emit({"report": path} if as_json else path)
+
+
+@app.command()
+def export(
+    study: StudyFile,
+    to: Annotated[str, option("python, sympy, latex or torch.", "FORMAT")] = "python",
+    rank: Rank = 1,
+    as_json: Json = False,
+) -> None:
+    """Print the law as code that works without this package."""
+    from discover.export import export
+
+    source = export(discover.load(study).ranked(rank), to)
+    emit({"to": to, "source": source} if as_json else source.rstrip("\n"))

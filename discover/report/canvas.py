@@ -1,0 +1,80 @@
+"""Matplotlib figures as images inside the page."""
+
+import base64
+import contextlib
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+INK, FAINT, LAW, OPENED, BAD = "#23303f", "#9aa5b1", "#1668c1", "#d9730d", "#c0362c"
+SERIES = ("#d9730d", "#1b8a5a", "#8250b5", "#b5893a", "#c2458b", "#1499ad")
+WIDE, NARROW = 9.0, 4.2
+"""Inches, at which labels come out near the size of the page's small print."""
+_MOST_VECTOR_POINTS = 1500
+_STYLE = {
+    "svg.fonttype": "none",  # the browser's fonts cover scripts that matplotlib's do not
+    "svg.hashsalt": "discover",
+    "text.parse_math": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica Neue", "Arial"],
+    "axes.titlesize": 9, "axes.titlelocation": "left",
+    "axes.spines.top": False, "axes.spines.right": False,
+    "axes.edgecolor": FAINT, "axes.xmargin": 0.01, "axes.formatter.limits": (-4, 5),
+    "text.color": INK, "axes.labelcolor": INK,
+    "xtick.color": FAINT, "ytick.color": FAINT, "xtick.labelcolor": INK, "ytick.labelcolor": INK,
+    "legend.frameon": False, "legend.fontsize": 8.5, "lines.linewidth": 1.2,
+    "figure.constrained_layout.use": True,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Data URIs. As images, their styles and ids cannot reach the page around them."""
+
+    narrow: str
+    wide: str | None = None
+
+
+@contextlib.contextmanager
+def drawing() -> Iterator[None]:
+    """The page's style, whatever the user's own settings, which it leaves as they were."""
+    with (
+        matplotlib.style.context(["default", _STYLE]),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def grid(rows: int, height: float) -> tuple[Figure, list[Any]]:
+    """Axes one above another."""
+    figure = Figure(figsize=(NARROW, height))
+    return figure, list(figure.subplots(rows, squeeze=False)[:, 0])
+
+
+def label(text: str, width: int = 26) -> str:
+    """A column's header may be long, or hold characters that XML forbids."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return textwrap.fill(printable, width, max_lines=2, placeholder="…")
+
+
+def picture(figure: Figure, *, wide: bool = False) -> Picture:
+    """A `wide` figure is laid out twice, so that its text stays legible on a phone."""
+    for axes in figure.axes:
+        if sum(np.size(line.get_xdata()) for line in axes.lines) > _MOST_VECTOR_POINTS:
+            axes.set_rasterization_zorder(2.4)  # above the data, below the spines and the text
+    sources = []
+    for width in (NARROW, WIDE)[: 1 + wide]:
+        figure.set_figwidth(width)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+        sources.append(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
+    return Picture(*sources)

@@ -1,0 +1,145 @@
+"""What the page plots: free runs with their bands, and the filter's pass over the scored rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.fit import _Surface
+from discover.evaluators.lanes import WIDTH
+from discover.evaluators.model import Model, Prediction
+from discover.evaluators.protocol import Piece, pieces, scored_pieces
+from discover.evaluators.rows import Rows
+from discover.evaluators.simulate import Simulator
+from discover.law import Law
+
+_POINTS = (600, 200_000)
+_POINTS_PER_TIME_SCALE = 12
+_BAND_ROWS = 2000
+_MOST_PIECES = 40
+_NUDGE = 1e-3
+"""In standard errors."""
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """One free run."""
+
+    piece: Piece
+    """Its times and inputs."""
+    states: Floats
+    """(row, state). NaN from a divergence on."""
+    deviations: Floats
+    """(row, channel): how far a measurement may be expected to lie from it. NaN if unknown."""
+    given_until: float
+    """Rows up to this time set its start."""
+    diverged_at: float | None
+
+
+class Replay:
+    """A law set against the rows that its search saw."""
+
+    def __init__(self, law: Law, searched: Dataset) -> None:
+        self.law, self.protocol, self._searched = law, law.study.outcome.protocol, searched
+        self.equations, self.values = law.scored.equations, law.scored.fit.values
+        self.rows = Rows(self.protocol, scored_pieces(searched, self.protocol))
+        self._model = Model(self.equations, self.rows)
+        self._simulator = Simulator(self.equations, self.values, self.protocol)
+
+    @cached_property
+    def tracked(self) -> Prediction:
+        return self._model.predict(self.values)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Each scored value's miss, in predicted standard deviations."""
+        seen = self.tracked
+        return np.asarray(seen.innovations[:, 0] / np.sqrt(seen.variances[:, 0]))
+
+    def courses(self, run: int) -> list[Course]:
+        """A free run for each part of a run over which a state can be carried."""
+        if self.law.family == "none":
+            return []
+        alone = replace(self._searched, runs=(self._searched.runs[run],))
+        stretches = tuple(replace(s, run=0) for s in self.protocol.stretches if s.run == run)
+        scored = scored_pieces(alone, replace(self.protocol, stretches=stretches), limit=None)
+        times = np.concatenate([np.empty(0), *(piece.times[piece.seen] for piece in scored)])
+        parts = [part for part in pieces(alone, stretches) if len(part) > 2]
+        return [self._course(part, times) for part in parts[:_MOST_PIECES]]
+
+    def _course(self, part: Piece, scored_times: Floats) -> Course:
+        opening = self._simulator.opening(part)
+        given = opening.take(slice(None), np.isin(opening.times, scored_times))
+        piece = part if self._searched.inputs else self._regridded(part, given.times[given.seen])
+        run = self._simulator.run([piece], self._simulator.starts([opening]))
+        values = np.full_like(piece.values, np.nan)
+        values[np.searchsorted(piece.times, given.times[given.seen])] = given.values[given.seen]
+        piece, until = replace(piece, values=values), float(opening.times[-1])
+        deviations = self._deviations(piece, run.states[:, self.equations.sensed], until)
+        return Course(piece, run.states, deviations, until, run.diverged_at)
+
+    def _regridded(self, part: Piece, kept: Floats) -> Piece:
+        """With no input to follow, the curve needs neither every row nor only the rows' times."""
+        first, last = part.times[[0, -1]]
+        count = np.clip(
+            _POINTS_PER_TIME_SCALE * (last - first) / self.protocol.scales.time, *_POINTS
+        )
+        times = np.union1d(np.linspace(first, last, int(count)), kept)
+        return replace(part.take(np.searchsorted(part.times, times)), times=times)
+
+    @cached_property
+    def _shifts(self) -> Floats:
+        """(constant, direction): independent one-sigma moves of the constants, times `_NUDGE`."""
+        surface, errors = _Surface(self._model, lambda: True), self.law.parameters
+        with np.errstate(all="ignore"):
+            point = surface.at(surface.prior.theta(self.values))
+        if point is None:
+            return np.zeros((len(errors), 0))
+        scale = np.sqrt(point.curvature.diagonal())
+        spectrum, axes = np.linalg.eigh(point.curvature / scale / scale[:, None])
+        root = axes / np.sqrt(spectrum.clip(1e-15))
+        # The curvature gives the correlations; the sizes are the errors that the page prints.
+        stderr = np.nan_to_num([p.stderr for p in errors], posinf=0.0) * ~surface.prior.noise
+        return np.asarray(_NUDGE * root * (stderr / np.linalg.norm(root, axis=1))[:, None])
+
+    def _deviations(self, piece: Piece, curve: Floats, until: float) -> Floats:
+        """The filter's forecast after the opening, plus the constants' errors, to first order.
+
+        The filter states a variance only where it is given a value. So it is given the curve, with
+        an error bar too wide to learn from, and that error bar is taken off again.
+        """
+        finite = np.isfinite(curve).all(axis=1)
+        later = np.flatnonzero((piece.times > until) & finite)
+        asked = later[:: math.ceil(len(later) / _BAND_ROWS) or 1]
+        result = np.full_like(curve, np.nan)
+        if not len(asked):
+            return result
+        wide = np.multiply(self.protocol.scales.spreads, math.sqrt(1e3 * len(asked)))
+        values, errors = piece.values.copy(), piece.errors.copy()
+        values[asked], errors[asked] = curve[asked], np.hypot(wide, errors[asked])
+        probe = replace(piece, values=values, errors=errors).take(slice(asked[-1] + 1))
+        model = Model(self.equations, Rows(self.protocol, [probe]))
+        variances = self._variances(model, np.isin(model.rows.scored_rows, asked))
+        if variances.size != curve[asked].size:
+            return result
+        spread = np.sqrt((variances.reshape(len(asked), -1) - wide**2).clip(0))
+        for channel, column in enumerate(spread.T):
+            result[later, channel] = np.interp(piece.times[later], piece.times[asked], column)
+        return result
+
+    def _variances(self, model: Model, wanted: Sequence[bool] | np.ndarray) -> Floats:
+        """Empty if the filter cannot follow the law."""
+        centre = np.array([self.values[c.key] for c in self.equations.constants])[:, None]
+        from_constants = np.zeros(np.count_nonzero(wanted))
+        for first in range(0, max(self._shifts.shape[1], 1), WIDTH - 1):
+            shifts, lanes = self._shifts[:, first : first + WIDTH - 1], centre.repeat(WIDTH, 1)
+            lanes[:, 1 : 1 + shifts.shape[1]] += shifts
+            seen = model.run(lanes)
+            if seen.failed_at is not None:
+                return np.empty(0)
+            moves = (seen.innovations - seen.innovations[:, :1])[wanted] / _NUDGE
+            from_constants += np.square(moves).sum(axis=1)
+        return np.asarray(seen.variances[wanted, 0] + from_constants)

@@ -1,0 +1,141 @@
+"""The smaller figures: residuals, phase portrait, energy, and nats against complexity."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter
+
+from discover.evaluators.results import Scored
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, evaluate
+from discover.law import Law
+from discover.report.canvas import FAINT, INK, LAW, SERIES, Picture, grid, label, picture
+from discover.report.courses import Course, Replay
+from discover.report.energy import Budget
+from discover.report.record import frame, time_label
+
+_LAGS = 30
+_HEIGHT = 3.1
+
+
+def _colours(count: int) -> list[str]:
+    return [INK] if count == 1 else [SERIES[i % len(SERIES)] for i in range(count)]
+
+
+def residuals(replay: Replay) -> Picture:
+    rows, dataset = replay.rows, replay.law.study.dataset
+    figure, (axes,) = grid(1, 2.1)
+    axes.axhspan(-1.96, 1.96, color=LAW, alpha=0.1, lw=0)
+    size = float(np.clip(70 / math.sqrt(max(rows.count, 1)), 1.5, 4))
+    for channel, colour in enumerate(_colours(len(dataset.observed))):
+        own = rows.scored_channels == channel
+        times = rows.times[rows.scored_rows[own]]
+        axes.plot(times, replay.residuals[own], "o", ms=size, mew=0, color=colour)
+    if len(dataset.observed) > 1:
+        names = [label(column.name) for column in dataset.observed]
+        figure.legend(axes.lines, names, loc="outside upper left", ncols=3, markerscale=2)
+    axes.set(xlabel=time_label(dataset), ylabel="standard deviations")
+    return picture(figure, wide=True)
+
+
+def histogram(replay: Replay) -> Picture:
+    figure, (axes,) = grid(1, 2.1)
+    bins = int(np.clip(1.5 * math.sqrt(replay.rows.count), 9, 45))
+    axes.hist(replay.residuals.clip(-5, 5), bins, (-5, 5), density=True, color=FAINT)
+    z = np.linspace(-5, 5, 200)
+    axes.plot(z, np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), color=LAW)
+    axes.set(xlabel="standard deviations", ylabel="density")
+    return picture(figure)
+
+
+def autocorrelation(replay: Replay) -> Picture:
+    rows, count = replay.rows, len(replay.law.study.dataset.observed)
+    figure, (axes,) = grid(1, 2.1)
+    pieces = np.searchsorted(rows.segments[:, 0], rows.scored_rows, "right")
+    lags = np.arange(1, max(min(_LAGS, np.bincount(pieces).max() // count // 2), 1) + 1)
+    for channel, colour in enumerate(_colours(count)):
+        z, piece = (a[rows.scored_channels == channel] for a in (replay.residuals, pieces))
+        sums = np.array([(z[k:] * z[:-k]) @ (piece[k:] == piece[:-k]) for k in lags])
+        places = lags + 0.6 * (channel - (count - 1) / 2) / count
+        axes.bar(places, sums / (z @ z), 0.6 / count, color=colour)
+    bound = 1.96 / math.sqrt(rows.count / count)
+    axes.axhspan(-bound, bound, color=LAW, alpha=0.1, lw=0, zorder=0)
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="lag, in scored rows", ylabel="correlation")
+    return picture(figure)
+
+
+def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
+    """A position against its velocity, else the first two states, else a state against its rate."""
+    law, equations, rows = replay.law, replay.equations, replay.rows
+    velocities = [i for i, state in enumerate(equations.states) if state % 2]
+    across = velocities[0] - 1 if velocities else 0
+    names = dict(enumerate(law.states))
+    names |= {i: c.name for i, c in zip(equations.sensed, law.study.dataset.observed, strict=True)}
+
+    def plane(times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        if len(equations.states) > 1:
+            return states[:, across : across + 2].T
+        level = states[:, 0] - (states[:, 1] if equations.rezeroed else 0)
+        leaves = {TIME: times, variable(equations.states[0]): level}
+        leaves |= {variable(-1 - j): column for j, column in enumerate(inputs.T)}
+        constants = {c.leaf: replay.values[c.key] for c in equations.constants}
+        rate = evaluate(equations.rates[0], {**leaves, **constants})
+        return np.array(np.broadcast_arrays(states[:, 0], rate))
+
+    figure, (axes,) = grid(1, _HEIGHT)
+    scored = np.unique(rows.scored_rows)
+    x, y = plane(rows.times[scored], replay.tracked.states[scored], rows.inputs[scored])
+    size = float(np.clip(60 / math.sqrt(max(len(x), 1)), 1.3, 3.5))
+    axes.plot(x, y, "o", ms=size, mew=0, color=INK, zorder=2.1)
+    axes.margins(0.12)
+    axes.set_xlim(axes.get_xlim())  # a free run that diverges must not set the scale
+    curves = [plane(c.piece.times, c.states, c.piece.inputs) for c in courses]
+    for curve in curves:
+        axes.plot(*curve, color=LAW, lw=0.8, alpha=0.8)
+    frame(axes, y, [curve[1] for curve in curves])
+    upward = names.get(across + 1, f"rate of {names[0]}")
+    axes.set(xlabel=label(names[across], 50), ylabel=label(upward))
+    return picture(figure)
+
+
+def stored_energy(law: Law, budget: Budget) -> Picture:
+    figure, (axes,) = grid(1, _HEIGHT)
+    axes.plot(budget.times, budget.potential, color=FAINT, lw=0.8, label="potential")
+    axes.plot(budget.times, budget.stored, color=LAW, label="potential + kinetic")
+    axes.set(xlabel=time_label(law.study.dataset), ylabel="energy per unit mass")
+    figure.legend(loc="outside upper left", ncols=2)
+    return picture(figure)
+
+
+def work(law: Law, budget: Budget) -> Picture:
+    figure, (axes,) = grid(1, 2.7)
+    for i, done in enumerate(budget.work.values()):
+        axes.plot(budget.times, done, color=SERIES[i % len(SERIES)])
+    axes.plot(budget.times, budget.change, color=LAW, ls=(0, (3, 2)))
+    names = [*(label(name, 24) for name in budget.work), "change in energy"]
+    figure.legend(axes.lines, names, loc="outside upper left", ncols=2)
+    axes.set(xlabel=time_label(law.study.dataset), ylabel="work per unit mass")
+    return picture(figure, wide=True)
+
+
+def frontier(ladder: Sequence[Law], scored: Collection[Scored]) -> Picture:
+    """Every program's total against its own length."""
+    selected = ladder[-1].scored
+
+    def points(programs: Collection[Scored]) -> np.ndarray:
+        pairs = [(s.code_nats, s.total_nats - selected.total_nats) for s in programs]
+        return np.reshape(pairs, (-1, 2)).T
+
+    figure, (axes,) = grid(1, _HEIGHT)
+    axes.set_yscale("symlog", linthresh=10, linscale=0.8)
+    axes.axhline(0, color=FAINT, lw=0.6)
+    axes.plot(*points(scored), "o", ms=3, mew=0, color=FAINT, alpha=0.7, label="scored")
+    axes.plot(*points([law.scored for law in ladder]), "o-", ms=4, color=LAW, label="ladder")
+    axes.plot(*points([selected]), "*", ms=13, color=SERIES[0], label="selected")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda nats, _: f"{nats:g}".replace("-", "−")))
+    axes.margins(0.06)
+    axes.set(xlabel="complexity: structure + parameters, nats", ylabel="nats above the selected")
+    figure.legend(loc="outside upper left", ncols=3)
+    return picture(figure, wide=True)
