@@ -1,1 +1,43 @@
 """The commands that seal data and open it."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import discover
+from discover.cli.common import Json, StudyFile, app, emit, option
+
+NewData = Annotated[
+    list[Path] | None,
+    typer.Argument(help="New measurements. By default, what is sealed.", metavar="[DATA...]"),
+]
+
+
+@app.command()
+def preregister(
+    study: StudyFile,
+    data: NewData = None,
+    alpha: Annotated[float, option("The chance of a false verdict.", "A")] = 0.05,
+    margin: Annotated[float, option("The loss a sample that counts as a tie.", "NATS")] = 0.01,
+    as_json: Json = False,
+) -> None:
+    """Seal the data and the rule for an audit, and print a digest to publish."""
+    from discover import auditing
+
+    registration = auditing.preregister(discover.load(study), data, alpha=alpha, margin=margin)
+    emit(registration.to_json() if as_json else registration.text)
+
+
+@app.command()
+def audit(study: StudyFile, as_json: Json = False) -> None:
+    """Open the sealed data, once, and say whether it confirms the selected program."""
+    from discover import auditing
+
+    opened = discover.load(study)
+    record = auditing.audit(opened)
+    emit(record.to_json() if as_json else record.text)
+    if standing := auditing.standing(opened):
+        for line in standing.caveats:  # the JSON is the record alone, which never changes
+            print(line, file=sys.stderr if as_json else sys.stdout)

@@ -1,0 +1,36 @@
+"""Whether a network with no structure predicts the searched rows better than the program does."""
+
+from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.control import affordable, capacity, fit_control
+from discover.audit.registration import MARGIN_NATS
+from discover.evaluators.score import Scorer
+
+NAME = "fit-gap"
+_LEAST_NATS = 5.0
+"""The evidence of a network is only approximate, so a smaller lead is no lead."""
+
+
+def fit_gap(case: Case) -> Alarm:
+    scorer, selected = case.scorer, case.selected
+    rows = affordable(scorer.dataset, scorer.rows, selected.equations)
+    if rows is not scorer.rows:
+        scorer = Scorer(scorer.language, scorer.dataset, scorer.protocol, rows)
+        selected = scorer.score(selected.program, selected.equations, [selected.fit.values])
+    control = fit_control(selected, rows, selected.fit.data_nats) if selected.fit.values else None
+    if control is None:
+        return Alarm(NAME, False, "not checked: no neural network could be fitted to these rows")
+    network = f"an unstructured network of {capacity(selected.equations)[1]} weights"
+    gap_nats = selected.fit.data_nats - control.fit.data_nats
+    needed = max(_LEAST_NATS, MARGIN_NATS * rows.count)
+    if gap_nats <= 0:
+        return Alarm(NAME, False, f"{network} predicts no better than the program")
+    lead = f"{gap_nats:.0f} nats ({gap_nats / rows.count:.2g} a sample)"
+    if scorer.gain_bound(selected, control) <= needed:
+        return Alarm(NAME, False, f"{network} leads by {lead}, which is too little to call")
+    return Alarm(
+        NAME,
+        True,
+        f"{network} predicts the data better than the program, by {lead}, so the motion has a "
+        "regularity that the program misses; search on with `discover resume`, or add the missing "
+        "term with --plugin",
+    )

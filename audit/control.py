@@ -1,0 +1,163 @@
+"""The unstructured control: a neural vector field in place of the selected program's law.
+
+It keeps the program's states, inputs and sensors, and has no energy, port or term. Torch trains it
+on state estimates; the filter then refines and scores it exactly as it does any program.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from discover.audit.network import Network, Transitions, train, weight_count
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.fit import fit
+from discover.evaluators.model import Model
+from discover.evaluators.protocol import scored_pieces
+from discover.evaluators.results import Scored
+from discover.evaluators.rows import Rows
+from discover.grammar.equations import Constant, Domain, Equations, variable
+from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate, tanh
+
+_WEIGHTS_PER_CONSTANT = 4
+_HIDDEN = (3, 8)
+_JITTER = 0.03
+"""Process noise over one time scale, in sizes of a state, that lets the data lead the filter."""
+_PAIRS = 600
+_LONGEST_STEP = 3.0
+_WORK = 4e5
+_ROWS = (240, 2400)
+
+
+def _driven(equations: Equations) -> list[int]:
+    """The states whose rate is a law, and not a definition such as x' = v."""
+    return [i for i, rate in enumerate(equations.rates) if rate.op != "state"] or [0]
+
+
+def _waves(e: Expr) -> Iterator[Expr]:
+    """The periodic drives that a rate holds. The control is told all that the program knows."""
+    leaves = set(e.leaves())
+    if e.op in ("sin", "cos") and TIME in leaves and all(x.op != "state" for x in leaves):
+        yield e
+    elif TIME in leaves:
+        for arg in e.args:
+            yield from _waves(arg)
+
+
+def _features(equations: Equations) -> list[Expr]:
+    inputs = [-1 - j for j in range(len(equations.between))]
+    waves = dict.fromkeys(wave for rate in equations.rates for wave in _waves(rate))
+    return [*map(variable, (*equations.states, *inputs)), *waves]
+
+
+def capacity(equations: Equations) -> tuple[int, int]:
+    """The hidden units and the weights of the smallest network that matches a program.
+
+    One weight for each constant would be a straw man: a weight says much less than a term does.
+    """
+    features, outputs = len(_features(equations)), len(_driven(equations))
+    wanted = _WEIGHTS_PER_CONSTANT * len(equations.constants)
+    sizes = [(h, weight_count(features, h, outputs)) for h in range(_HIDDEN[0], _HIDDEN[1] + 1)]
+    return next((size for size in sizes if size[1] >= wanted), sizes[-1])
+
+
+def affordable(dataset: Dataset, rows: Rows, equations: Equations) -> Rows:
+    """`rows`, or excerpts of the same data if the control would take too long on them."""
+    weights, states = capacity(equations)[1], len(equations.states)
+    limit = int(np.clip(_WORK / (weights / 15 * (weights + states**3 / 2)), *_ROWS))
+    if len(rows.times) <= limit:
+        return rows
+    fewer = scored_pieces(dataset, rows.protocol, limit)
+    return excerpts if fewer and (excerpts := Rows(rows.protocol, fewer)).count else rows
+
+
+def _visited(selected: Scored, rows: Rows, jitter: Sequence[Expr]) -> Floats:
+    """(row, feature), from a filter that trusts the program's law only loosely."""
+    equations, values = selected.equations, selected.fit.values
+    diffusion = tuple(a + b for a, b in zip(equations.diffusion, jitter, strict=True))
+    seen = Model(replace(equations, diffusion=diffusion), rows).predict(values)
+    if seen.failed_at is not None:
+        seen = Model(equations, rows).predict(values)
+    states = seen.states[:, : len(equations.states)]
+    for place, channel in enumerate(equations.rezeroed, len(equations.states)):
+        states[:, equations.sensed[channel]] -= seen.states[:, place]
+    leaves: dict[Expr, float | Floats] = {c.leaf: values[c.key] for c in equations.constants}
+    leaves |= zip(_features(equations), (*states.T, *rows.inputs.T), strict=False)
+    leaves[TIME] = rows.times
+    return np.column_stack([evaluate(feature, leaves) for feature in _features(equations)])
+
+
+def _pairs(rows: Rows, table: Floats) -> np.ndarray:
+    """Rows whose state is estimated, and soon followed by another such row."""
+    first = np.concatenate([np.arange(scored, end - 1) for _, scored, end in rows.segments])
+    steps = (rows.times[first + 1] - rows.times[first]) / rows.protocol.scales.time
+    finite = np.isfinite(table).all(axis=1)
+    first = first[(steps > 0) & (steps <= _LONGEST_STEP) & finite[first] & finite[first + 1]]
+    return np.sort(np.random.default_rng(0).permutation(first)[:_PAIRS])
+
+
+def _weight(name: str, value: float, domain: Domain = Domain.REAL) -> Constant:
+    return Constant(f"control/{name}", name, 0, "network weight", domain, 1.0, (), starts=(value,))
+
+
+def _layer(name: str, sources: Sequence[Expr], matrix: Floats) -> tuple[list[Expr], list[Constant]]:
+    weights = [
+        [_weight(f"{name}{i}_{j}", float(w)) for i, w in enumerate(column)]
+        for j, column in enumerate(matrix.T)
+    ]
+    sums = [sum((w.leaf * x for w, x in zip(own, sources, strict=True)), ZERO) for own in weights]
+    return sums, [w for own in weights for w in own]
+
+
+def _lowered(
+    equations: Equations, network: Network, z: Sequence[Expr], sizes: Floats, time: float
+) -> Equations:
+    hidden, inner = _layer("inner", [*z, ONE], network.inner)
+    outputs, outer = _layer("outer", [*z, ONE, *map(tanh, hidden)], network.outer)
+    rates, diffusion, jitters = list(equations.rates), [ZERO] * len(equations.rates), []
+    for i, output in zip(_driven(equations), outputs, strict=True):
+        jitters.append(replace(_weight(f"jitter{i}", 0.0, Domain.NOISE), size=_JITTER))
+        rates[i] = output * float(sizes[i] / time)
+        diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
+    used = {x for e in (*rates, *equations.absolute, *equations.relative) for x in e.leaves()}
+    kept = [constant for constant in equations.constants if constant.leaf in used]
+    return replace(
+        equations, family="rates", rates=tuple(rates), diffusion=tuple(diffusion), energy=ZERO,
+        constants=(*kept, *inner, *outer, *jitters),
+    )  # fmt: skip
+
+
+def fit_control(selected: Scored, rows: Rows, bar_nats: float = math.inf) -> Scored | None:
+    """The control for a program, charged that program's code length. None if it cannot be fitted.
+
+    Its weights pay through the evidence, as any constant does. A fit that crawls far above
+    `bar_nats` stops early.
+    """
+    equations, time = selected.equations, rows.protocol.scales.time
+    count, driven = len(equations.states), _driven(equations)
+    typical = rows.sizes(equations)[:count]
+    jitter = [ONE * float((i in driven) * (_JITTER * s) ** 2 / time) for i, s in enumerate(typical)]
+    with np.errstate(all="ignore"):
+        table = _visited(selected, rows, jitter)
+    if not len(first := _pairs(rows, table)):
+        return None
+    centres, sizes = table[first].mean(axis=0), table[first].std(axis=0)
+    sizes[:count] = np.maximum(sizes[:count], 0.1 * typical)
+    # An input that never moves says nothing, and must not enter by its arbitrary unit.
+    keep = np.flatnonzero((sizes > 1e-9 * np.abs(centres)) | (np.arange(len(sizes)) < count))
+    features = [_features(equations)[i] for i in keep]
+    centres, sizes = centres[keep], sizes[keep]
+    standard = (table[:, keep] - centres) / sizes
+    known = np.zeros((len(features) + 1, count))
+    for i in set(range(count)).difference(driven):
+        j = features.index(equations.rates[i])
+        known[[j, -1], i] = np.array([sizes[j], centres[j]]) * time / sizes[i]
+    steps = (rows.times[first + 1] - rows.times[first]) / time
+    data = Transitions(standard[first], standard[first + 1], steps, np.array(driven), known)
+    z = [(x - float(c)) * float(1 / s) for x, c, s in zip(features, centres, sizes, strict=True)]
+    control = _lowered(equations, train(data, capacity(equations)[0]), z, sizes, time)
+    result = fit(Model(control, rows), [selected.fit.values], bar_nats)
+    if not math.isfinite(result.data_nats):
+        return None
+    return replace(selected, equations=control, fit=result)

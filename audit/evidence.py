@@ -1,0 +1,102 @@
+"""How well frozen programs predict units of sealed data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from discover.audit.registration import Rule
+from discover.audit.units import Unit
+from discover.audit.verdict import Comparison, Role, compare
+from discover.evaluators.dataset import Floats
+from discover.evaluators.lanes import WIDTH
+from discover.evaluators.model import Model
+from discover.evaluators.prior import Prior
+from discover.evaluators.results import Scored
+from discover.evaluators.rows import Rows
+
+_NOISE_DEGREES = 10.0
+"""The fitted noise level weighs as much as this many values of a new unit."""
+_RUNAWAY_NATS = 100.0
+"""The loss a sample, in units of the data's spread, on a unit where a program runs away."""
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    name: str
+    role: Role
+    scored: Scored
+
+
+def role_of(other: Scored, selected: Scored) -> Role:
+    """A tie counts as simpler: nothing but the data can then prefer the selected program."""
+    return "simpler" if other.code_nats <= selected.code_nats + 1e-9 else "richer"
+
+
+class Forecaster:
+    """A fitted program with the uncertainty that the search's rows left in its constants.
+
+    Bare fitted values would not do: the true law drifts out of phase on a longer or larger run,
+    and any program with process noise would refute it.
+    """
+
+    def __init__(self, scored: Scored, searched: Rows) -> None:
+        self._equations, self._prior = scored.equations, Prior(scored.equations.constants)
+        self._theta = self._prior.theta(scored.fit.values)
+        self._free = np.flatnonzero(~self._prior.noise)
+        precision = np.diag(self._prior.cost(self._theta)[1][self._free])
+        if seen := self._linearised(searched):
+            precision += seen[2].T @ seen[2]
+        scale = np.sqrt(precision.diagonal())
+        spectrum, axes = np.linalg.eigh(precision / scale / scale[:, None])
+        self._spread = axes / np.sqrt(spectrum.clip(1e-15)) / scale[:, None]
+
+    def _linearised(self, rows: Rows) -> tuple[Floats, Floats, Floats] | None:
+        """Standardised innovations, their deviations, and their slopes by each free θ."""
+        model, slopes = Model(self._equations, rows), []
+        for first in range(0, max(len(self._free), 1), WIDTH - 1):
+            probed = self._free[first : first + WIDTH - 1]
+            nudges = 3e-8 * np.maximum(1, np.abs(self._theta[probed]))
+            thetas = np.tile(self._theta, (WIDTH, 1))
+            thetas[1 + np.arange(len(probed)), probed] += nudges
+            seen = model.run(self._prior.values(thetas).T)
+            if seen.failed_at is not None or not np.isfinite(seen.innovations).all():
+                return None
+            innovations, deviations = seen.innovations[:, :1], np.sqrt(seen.variances[:, :1])
+            moved = seen.innovations[:, 1 : len(probed) + 1] - innovations
+            slopes.append(moved / nudges / deviations)
+        return (innovations / deviations)[:, 0], deviations[:, 0], np.hstack(slopes)
+
+    def loss(self, unit: Unit) -> float:
+        """-log p(the unit's values | the search's rows, the unit's lead-in), a sample.
+
+        It averages over the linearised posterior of the constants, and over the unit's own noise
+        level, so that a noisier run does not hand the win to whichever program was vaguest.
+        """
+        if not (seen := self._linearised(unit.rows)):
+            return _RUNAWAY_NATS
+        z, deviations, slopes = (part[unit.counted] for part in seen)
+        spreads = np.take(unit.rows.protocol.scales.spreads, unit.rows.scored_channels)
+        axes, gains, _ = np.linalg.svd(slopes @ self._spread, full_matrices=False)
+        along = axes.T @ z
+        miss = np.sum((z - axes @ along) ** 2) + np.sum(along**2 / (1 + gains**2))
+        count, degrees = len(z), _NOISE_DEGREES
+        nats = (degrees + count) / 2 * math.log1p(miss / degrees) + np.log1p(gains**2).sum() / 2
+        nats += np.log(deviations / spreads[unit.counted]).sum()
+        nats += math.lgamma(degrees / 2) - math.lgamma((degrees + count) / 2)
+        return min(float(nats) / count + math.log(math.pi * degrees) / 2, _RUNAWAY_NATS)
+
+
+def weigh(
+    selected: Scored,
+    finalists: Sequence[Finalist],
+    searched: Rows,
+    units: Sequence[Unit],
+    rule: Rule,
+) -> tuple[Comparison, ...]:
+    """Each unit is predicted from the search's fit alone: none learns constants from another."""
+    forecasters = [Forecaster(s, searched) for s in (selected, *(f.scored for f in finalists))]
+    losses = np.array([[each.loss(unit) for unit in units] for each in forecasters])
+    touching = np.array([unit.follows for unit in units[1:]], dtype=bool)
+    return compare([(f.name, f.role) for f in finalists], losses[1:] - losses[0], touching, rule)
