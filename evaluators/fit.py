@@ -23,6 +23,26 @@ class Abandoned(Exception):
 
 
 @dataclass(frozen=True, eq=False)
+class Slopes:
+    """How each scored value's prediction moves with θ, the unit-free form of the constants."""
+
+    residuals: Floats
+    """Each innovation over its predicted deviation."""
+    mean: Floats
+    """(scored value, constant): d innovation / dθ, over the predicted deviation."""
+    spread: Floats
+    """(scored value, constant): d log variance / dθ."""
+    precision: Floats
+    """The prior's curvature in each θ."""
+    units: Floats
+    """d value / dθ."""
+
+    @property
+    def fisher(self) -> Floats:
+        return self.mean.T @ self.mean + 0.5 * self.spread.T @ self.spread
+
+
+@dataclass(frozen=True, eq=False)
 class _Point:
     """The log loss plus the prior's cost, to second order."""
 
@@ -64,8 +84,8 @@ class _Surface:
         spreads = np.array(model.rows.protocol.scales.spreads)[model.rows.scored_channels]
         self._unit_nats = 0.5 * math.log(2 * math.pi) * len(spreads) - float(np.log(spreads).sum())
 
-    def at(self, theta: Floats) -> _Point | None:
-        """One pass for every 15 constants: each lane nudges one of them."""
+    def _probe(self, theta: Floats) -> Floats | None:
+        """One pass for every 15 constants: each lane nudges one of them. Returns the nudges."""
         if not self._wanted():
             raise Abandoned
         nudges = np.where(self.prior.noise, 1e-4, 3e-8 * np.maximum(1, np.abs(theta)))
@@ -76,12 +96,32 @@ class _Surface:
             lanes = values[:, group * WIDTH : (group + 1) * WIDTH]
             if self.model.run(lanes, out=self._out[:, group]).failed_at is not None:
                 return None
+        return nudges
+
+    def _precision(self, theta: Floats, precision: Floats) -> Floats:
+        """Fisher's information misses the wall that holds down a noise the data do not need."""
+        return precision + 2 * precision * np.where(self.prior.noise, -theta, 0).clip(0)
+
+    def slopes(self, theta: Floats) -> Slopes | None:
+        if (nudges := self._probe(theta)) is None:
+            return None
+        innovations, variances = self._out[:, 0, :, :1]
+        moved = self._out[:, self._lanes // WIDTH, :, self._lanes % WIDTH].transpose(1, 2, 0)
+        return Slopes(
+            (innovations / np.sqrt(variances))[:, 0],
+            (moved[0] - innovations) / np.sqrt(variances) / nudges,
+            (moved[1] - variances) / variances / nudges,
+            self._precision(theta, self.prior.cost(theta)[1]),
+            self.prior.slopes(theta),
+        )
+
+    def at(self, theta: Floats) -> _Point | None:
+        if (nudges := self._probe(theta)) is None:
+            return None
         loss, gradient, fisher = information(self._out[0], self._out[1])
         cost, precision = self.prior.cost(theta)
-        # Fisher's information misses the wall that holds down a noise which the data do not need.
-        wall = 2 * precision * np.where(self.prior.noise, -theta, 0).clip(0)
         curvature = fisher[self._lanes][:, self._lanes] / nudges / nudges[:, None]
-        curvature += np.diag(precision + wall)
+        curvature += np.diag(self._precision(theta, precision))
         if not math.isfinite(loss + curvature.sum()):
             return None
         slope = gradient[self._lanes] / nudges + precision * theta
@@ -146,3 +186,15 @@ def fit(
         best.evidence(),
         "a constant is stuck at its bound" if stuck else "",
     )
+
+
+def linearise(
+    model: Model, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+) -> Slopes:
+    """Raises `ArithmeticError` if the law cannot be followed at these values."""
+    surface = _Surface(model, wanted)
+    with np.errstate(all="ignore"):
+        slopes = surface.slopes(surface.prior.theta(values))
+    if slopes is None or not np.isfinite(slopes.fisher).all():
+        raise ArithmeticError("the law runs away at its fitted constants")
+    return slopes

@@ -1,12 +1,13 @@
 """What every alarm is given and what it answers. Reading an answer needs no compiled code."""
 
+import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Scored
 
-if TYPE_CHECKING:
+if typing.TYPE_CHECKING:
     from discover.evaluators.score import Scorer
 
 
@@ -16,6 +17,43 @@ class Alarm:
     fired: bool
     message: str
     """What was seen, and what to do next if the alarm fired."""
+    ran: bool = True
+    """False if the check was cut short or failed, so that its silence means nothing."""
+
+
+class Describer(typing.Protocol):
+    """The user's words for the parts of the selected program."""
+
+    def constant(self, key: str) -> str: ...
+
+    def variable(self, index: int) -> str:
+        """A state or an input, numbered as by `grammar.equations.variable`."""
+
+    def change(self, other: Scored) -> str:
+        """The edits that lead from the selected program to another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Literal:
+    """A describer that uses the grammar's own words."""
+
+    dataset: Dataset
+    selected: Scored
+
+    def constant(self, key: str) -> str:
+        return key
+
+    def variable(self, index: int) -> str:
+        if index < 0:
+            return (*self.dataset.inputs, *self.dataset.context)[-1 - index].symbol
+        slot, observed = index // 2, self.dataset.observed
+        return (observed[slot].symbol if slot < len(observed) else f"z{slot}") + "'" * (index % 2)
+
+    def change(self, other: Scored) -> str:
+        before, after = self.selected.program.terms, other.program.terms
+        parts = [f"+ {term}" for term in after if term not in before]
+        parts += [f"- {term}" for term in before if term not in after]
+        return "  ".join(parts) or f"as {other.equations.family}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +66,13 @@ class Case:
     """Every other valid program, shortest first. Some may be shorter than the selected one."""
     wanted: Callable[[], bool] = lambda: True
     """Once this turns false, a check should stop by raising `evaluators.fit.Abandoned`."""
+    describe: Describer | None = None
+
+    @property
+    def names(self) -> Describer:
+        return self.describe or Literal(self.scorer.dataset, self.selected)
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -1,0 +1,108 @@
+"""A second opinion on the selection: does BIC agree, and is the lead large enough to call?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.alarms.motion import misfit_nats, same_law
+from discover.audit.review_records import BicRow
+from discover.evaluators.fit import Abandoned
+from discover.evaluators.model import Model
+from discover.evaluators.results import Scored
+from discover.grammar.module import Kind
+from discover.grammar.program import Term
+
+NAME = "BIC"
+_COMPARED = 24
+_SHOWN = 6
+_CALLED_NATS = 3.0
+"""A lead of 20 to 1."""
+_STRONG = 6.0
+"""The same odds on the scale of BIC."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Rival:
+    scored: Scored
+    delta_bic: float
+    delta_nats: float
+    richer: bool
+
+
+def _law(case: Case, scored: Scored) -> object:
+    """What sets a law apart. Its noises and the way its inputs are interpolated do not."""
+    if scored.equations.family == "none":
+        return None
+    language = case.scorer.language
+
+    def moves(term: Term) -> bool:
+        owned = any(c.key.startswith(f"{term}/") for c in scored.equations.constants)
+        return owned and language[term].kind is not Kind.NOISE
+
+    return scored.program.slots, tuple(filter(moves, scored.program.terms))
+
+
+def _bic(case: Case, scored: Scored) -> float:
+    if not case.wanted():
+        raise Abandoned
+    rows, equations = case.scorer.rows, scored.equations
+    misfit = misfit_nats(Model(equations, rows), scored.fit.values)
+    return 2 * misfit + len(equations.constants) * math.log(rows.count)
+
+
+def _rivals(case: Case) -> list[_Rival]:
+    """The shortest spelling of each of the best other laws."""
+    selected, found = case.selected, []
+    own, laws = _bic(case, selected), {_law(case, selected)}
+    for rival in case.rivals:
+        if len(laws) > _COMPARED:
+            break
+        if (law := _law(case, rival)) not in laws:
+            laws.add(law)
+            delta = _bic(case, rival) - own
+            richer = len(rival.equations.constants) > len(selected.equations.constants)
+            if math.isfinite(delta):
+                found.append(_Rival(rival, delta, rival.total_nats - selected.total_nats, richer))
+    return found
+
+
+def _verdict(case: Case, rivals: Sequence[_Rival]) -> tuple[_Rival | None, str]:
+    """The rival that the alarm is about, if any, and the message."""
+    # BIC does not pay for the search: the best of m needless terms gains about 2 ln m by luck.
+    luck = 2 * math.log(max(sum(rival.richer for rival in rivals), 1))
+    step = "Treat both as open, and record where they differ most: wider swings or other inputs."
+
+    def distinct(rival: _Rival) -> bool:
+        return not same_law(case.scorer, case.selected, rival.scored)
+
+    for rival in sorted(rivals, key=lambda rival: rival.delta_bic):
+        if rival.delta_bic < -_STRONG - luck * rival.richer and distinct(rival):
+            change = case.names.change(rival.scored)
+            return rival, f"BIC prefers another law ({change}) by {-rival.delta_bic:.1f}. {step}"
+    for rival in rivals:
+        # A law can never lead far ahead of itself plus a small term.
+        if rival.delta_nats < (0 if rival.richer else _CALLED_NATS) and distinct(rival):
+            change, lead = case.names.change(rival.scored), rival.delta_nats
+            seen = (
+                f"Another law ({change}) scores {-lead:.1f} nats better, but its gain is not proven"
+                if lead < 0
+                else f"The lead over another law ({change}) is {lead:.1f} nats, too small to call"
+            )
+            return rival, f"{seen}. {step}"
+    if not rivals:
+        return None, "No other law was scored, so there is nothing to compare."
+    return None, f"Neither BIC nor the score clearly favours any of the next {len(rivals)} laws."
+
+
+def bic(case: Case) -> tuple[Alarm, tuple[BicRow, ...]]:
+    """The alarm and the ΔBIC table."""
+    rivals = _rivals(case)
+    named, message = _verdict(case, rivals)
+    shown = sorted(rivals, key=lambda rival: (rival is not named, rival.delta_bic))[:_SHOWN]
+    rows = [BicRow(case.selected.program, "", len(case.selected.equations.constants), 0.0, 0.0)]
+    for rival in sorted(shown, key=lambda rival: rival.delta_bic):
+        scored, deltas = rival.scored, (rival.delta_bic, rival.delta_nats)
+        count = len(scored.equations.constants)
+        rows.append(BicRow(scored.program, case.names.change(scored), count, *deltas))
+    return Alarm(NAME, named is not None, message), tuple(rows)

@@ -1,0 +1,91 @@
+"""A fitted law evaluated at chosen states, and how well it fits: what several alarms ask."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.model import Model
+from discover.evaluators.results import Scored
+from discover.evaluators.score import Scorer
+from discover.grammar.equations import Constant, Domain, Equations, variable
+from discover.grammar.expr import TIME, Expr, evaluate
+
+Leaves = dict[Expr, float | Floats]
+_VISITED_ROWS = 1000
+_WIDER = 3.0
+_SAME = 0.01
+
+
+def law_constants(equations: Equations) -> list[Constant]:
+    """Those that shape the motion, as opposed to the noise."""
+    return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
+
+
+def misfit_nats(model: Model, values: Mapping[str, float]) -> float:
+    """-log likelihood at the given constants, with no prior."""
+    seen = model.predict(values)
+    if seen.failed_at is not None:
+        return math.inf
+    e, variance = seen.innovations[:, 0], seen.variances[:, 0]
+    return 0.5 * float(np.sum(e * e / variance + np.log(2 * math.pi * variance)))
+
+
+def fitted(scored: Scored) -> Leaves:
+    return {c.leaf: scored.fit.values[c.key] for c in scored.equations.constants}
+
+
+def true_states(equations: Equations, states: Floats) -> Floats:
+    """The filter's states (row, state), less the zeros of rezeroed sensors, which follow them."""
+    own = states[:, : len(equations.states)].copy()
+    for place, channel in enumerate(equations.rezeroed, len(equations.states)):
+        own[:, equations.sensed[channel]] -= states[:, place]
+    return own
+
+
+def visited(scorer: Scorer, scored: Scored) -> Leaves:
+    """The times, states and inputs at rows spread over the data, and the constants."""
+    rows, equations = scorer.rows, scored.equations
+    chosen = np.unique(rows.scored_rows)
+    chosen = chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), _VISITED_ROWS)).astype(int)]
+    states = true_states(equations, scorer.trace(scored).states[chosen])
+    leaves = fitted(scored) | {TIME: rows.times[chosen]}
+    leaves |= zip(map(variable, equations.states), states.T, strict=True)
+    return leaves | {variable(-1 - j): u for j, u in enumerate(rows.inputs[chosen].T)}
+
+
+def table(expressions: Sequence[Expr], leaves: Leaves) -> Floats:
+    """(expression, row). NaN where an expression has no value."""
+    with np.errstate(all="ignore"):
+        shape = np.shape(leaves[TIME])
+        return np.array([np.broadcast_to(evaluate(e, leaves), shape) for e in expressions])
+
+
+def _order(equations: Equations) -> list[int]:
+    """The states' places, those of the channels first, so that two programs can be lined up."""
+    unseen = [i for i in range(len(equations.states)) if i not in equations.sensed]
+    return [*equations.sensed, *unseen]
+
+
+def same_law(scorer: Scorer, a: Scored, b: Scored) -> bool:
+    """Whether two programs spell one law: they agree to 1% over thrice the range of the data."""
+    if len(a.equations.states) != len(b.equations.states):
+        return False
+    seen, shuffle = visited(scorer, a), np.random.default_rng(0).permutation
+    wide = {
+        leaf: np.mean(x) + _WIDER * shuffle(x - np.mean(x))
+        for leaf, x in seen.items()
+        if isinstance(x, np.ndarray)
+    }
+    points = [wide[variable(a.equations.states[i])] for i in _order(a.equations)]
+    rates = []
+    for scored in (a, b):
+        equations, order = scored.equations, _order(scored.equations)
+        states = {variable(equations.states[i]): x for i, x in zip(order, points, strict=True)}
+        rates.append(table([equations.rates[i] for i in order], fitted(scored) | wide | states))
+    known = np.isfinite(rates[0]) & np.isfinite(rates[1])
+    ours, theirs = np.where(known, rates, 0.0)
+    with np.errstate(all="ignore"):
+        apart, size = np.linalg.norm(ours - theirs, axis=1), np.linalg.norm(ours, axis=1)
+    return bool(known.any() and (apart <= _SAME * size).all())

@@ -1,0 +1,38 @@
+"""The programs that the data cannot rule out, by a conformal rule on the score."""
+
+import math
+from collections.abc import Sequence
+
+from discover.audit.alarms.alarm import Case
+from discover.audit.candidates_calibration import SCORES, WORLDS
+from discover.audit.review_records import Candidate, CandidateSet
+from discover.evaluators.results import Scored
+
+ALPHA = 0.05
+
+
+def conformal_threshold(scores: Sequence[float], alpha: float) -> float:
+    """The ⌈(n + 1)(1 - α)⌉-th smallest of n scores, or infinity if there are too few."""
+    rank = math.ceil((len(scores) + 1) * (1 - alpha) - 1e-9)
+    return sorted(scores)[rank - 1] if rank <= len(scores) else math.inf
+
+
+def candidate_set(case: Case, twins: Sequence[Scored] = ()) -> CandidateSet:
+    """Every program within the threshold of the shortest.
+
+    The selected program always stays, and so do its `twins`, which predict exactly what it does.
+    """
+    threshold = conformal_threshold(SCORES, ALPHA)
+    least = min(scored.total_nats for scored in (case.selected, *case.rivals, *twins))
+    near = [rival for rival in case.rivals if rival.total_nats - least <= threshold]
+    kept = {scored.program: scored for scored in (*near, *twins)}
+    members = [Candidate(case.selected.program, "", case.selected.total_nats - least)]
+    for scored in sorted(kept.values(), key=lambda scored: (scored.total_nats, scored.program)):
+        change = case.names.change(scored)
+        members.append(Candidate(scored.program, change, scored.total_nats - least))
+    assumption = (
+        f"In {1 - ALPHA:.0%} of {len(SCORES)} simulated worlds the true program scored within "
+        f"{threshold:.1f} nats of the shortest. They were {WORLDS}. The guarantee covers only data "
+        "like theirs, and only a true law that the grammar can write and the search has scored."
+    )
+    return CandidateSet(tuple(members), threshold, assumption)

@@ -1,0 +1,127 @@
+"""Error bars that stay honest when the residuals are correlated or heavy-tailed.
+
+A fit's own errors take its residuals to be independent. Here each channel's residuals are given an
+autoregression, and its correlations go into the sandwich A⁻¹ B A⁻¹, where A is the curvature of the
+log posterior and B the covariance of its gradient.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import fftconvolve, lfilter, lfiltic
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.fit import linearise
+from discover.evaluators.model import Model
+from discover.evaluators.rows import Rows
+
+_MOST_ORDER = 12
+_MOST_PERSISTENCE = 0.999
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The uncertainty of a fit's constants, by key and in the user's units."""
+
+    errors: Mapping[str, float]
+    inflation: Mapping[str, float]
+    """The variance over that for independent residuals. At least one."""
+    unaided: Mapping[str, float]
+    """The errors without the prior's help: huge for a constant that the data do not fix."""
+
+
+def series(rows: Rows) -> list[tuple[Ints, Ints]]:
+    """For each channel, its places among the scored values and the piece that each lies in."""
+    piece = np.searchsorted(rows.segments[:, 0], rows.scored_rows, "right") - 1
+    places = (np.flatnonzero(rows.scored_channels == c) for c in range(rows.values.shape[1]))
+    return [(own, piece[own]) for own in places]
+
+
+def _reflections(residuals: Floats, piece: Ints) -> list[float]:
+    """Burg's partial autocorrelations within pieces, up to the order that AIC chooses."""
+    forward, backward = residuals, residuals
+    found: list[float] = []
+    costs = [0.0]
+    for lag in range(1, min(_MOST_ORDER, len(residuals) // 25 + 1) + 1):
+        forward, backward, paired = forward[1:], backward[:-1], piece[lag:] == piece[:-lag]
+        a, b = forward[paired], backward[paired]
+        if len(a) < 8 or not a @ a + b @ b > 0:
+            break
+        k = float(np.clip(2 * (a @ b) / (a @ a + b @ b), -_MOST_PERSISTENCE, _MOST_PERSISTENCE))
+        forward, backward = forward - k * backward, backward - k * forward
+        found.append(k)
+        costs.append(costs[-1] + len(a) * math.log1p(-k * k) + 2)
+    return found[: int(np.argmin(costs))]
+
+
+def correlations(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Floats:
+    """The autocorrelation at lags 0, 1, ..., as far as the longest piece reaches.
+
+    Each of the `fitted` constants took a slow shape out of the residuals, which lowered their
+    correlation ρ at lag 1 by about (1 + ρ) / n. That is put back.
+    """
+    reflections = _reflections(residuals, piece)
+    if not reflections:
+        return np.ones(1)
+    first = reflections[0]
+    if first > 0:
+        bias = (2 * first + fitted * (1 + first)) / len(residuals)
+        reflections[0] = min(first + bias, _MOST_PERSISTENCE)
+    weights, known, unexplained = np.empty(0), [1.0], 1.0
+    for k in reflections:  # Levinson's recursion
+        known.append(float(weights @ known[:0:-1]) + k * unexplained)
+        weights, unexplained = np.append(weights - k * weights[::-1], k), unexplained * (1 - k * k)
+    poles, reach = np.append(1.0, -weights), int(np.bincount(piece).max())
+    tail = lfilter([1.0], poles, np.zeros(reach), zi=lfiltic([1.0], poles, known[:0:-1]))[0]
+    return np.concatenate([known, tail])[:reach]
+
+
+def _weighed(slopes: Floats, piece: Ints, correlation: Floats) -> Floats:
+    """slopesᵀ R slopes, where R holds the correlation between any two values of one piece."""
+    if len(correlation) == 1:
+        return slopes.T @ slopes
+    total = np.zeros((slopes.shape[1],) * 2)
+    for part in np.split(slopes, np.flatnonzero(np.diff(piece)) + 1):
+        near = correlation[: len(part)]
+        kernel = np.concatenate([near[:0:-1], near])[:, None]
+        total += part.T @ fftconvolve(part, kernel, "same", axes=0)
+    return total
+
+
+def _inverse(matrix: Floats) -> Floats:
+    scale = np.sqrt(matrix.diagonal()).clip(1e-12)
+    spectrum, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    return np.asarray((axes / spectrum.clip(1e-14)) @ axes.T / scale / scale[:, None])
+
+
+def _by_key(keys: Sequence[str], numbers: Floats) -> dict[str, float]:
+    return dict(zip(keys, numbers.tolist(), strict=True))
+
+
+def spread(
+    model: Model, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+) -> Spread:
+    """The uncertainty around fitted `values`. No error is below the fit's own."""
+    slopes, channels = linearise(model, values, wanted), series(model.rows)
+    keys = [constant.key for constant in model.equations.constants]
+    covariance = _inverse(slopes.fisher + np.diag(slopes.precision))
+    leverage = np.sum(slopes.mean @ covariance * slopes.mean, axis=1)
+    scatter = np.diag(slopes.precision)
+    for places, piece in channels:
+        z, fitted = slopes.residuals[places], float(leverage[places].sum())
+        if len(z) < 2:
+            continue
+        correlation = correlations(z, piece, fitted + len(model.equations.states) / len(channels))
+        power = float(z @ z) / max(len(z) - fitted, 1)
+        scatter += power * _weighed(slopes.mean[places], piece, correlation)
+        scatter += np.var(z * z) / 4 * _weighed(slopes.spread[places], piece, correlation**2)
+    plain = covariance.diagonal()
+    inflation = np.maximum((covariance @ scatter @ covariance).diagonal() / plain, 1)
+    unaided = _inverse(slopes.fisher).diagonal()
+    return Spread(
+        _by_key(keys, np.sqrt(plain * inflation) * slopes.units),
+        _by_key(keys, inflation),
+        _by_key(keys, np.sqrt(unaided * inflation) * slopes.units),
+    )
