@@ -139,6 +139,16 @@ def _tex_text(text: str) -> str:
     return "".join(f"${g}$" if (g := _greek(c)) else _TEX.get(c, c) for c in _comment(text))
 
 
+def _tex_unit(unit: str) -> str:
+    parts = re.split(r"\^(-?\d+(?:\.\d+)?)", unit)
+    return "".join(f"$^{{{p}}}$" if i % 2 else _tex_text(p) for i, p in enumerate(parts))
+
+
+def _tex_number(text: str) -> str:
+    powers = re.sub(r"e([-+]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", text)
+    return "$" + powers.replace("±", r"\pm").replace("inf", r"\infty") + "$"
+
+
 def _tex_math(formula: str) -> str:
     """Math fonts hold no other scripts, so their letters are set as text."""
     formula = "".join(f"{{{g}}}" if (g := _greek(c)) else c for c in formula)
@@ -147,8 +157,13 @@ def _tex_math(formula: str) -> str:
 
 def _latex(law: Law) -> str:
     dataset = law.study.dataset
-    constants = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
-    columns = [(c.symbol, c.name) for c in (*dataset.observed, *law.notation.inputs)]
+    constants = [
+        (_tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), _tex_text(p.meaning))
+        for p in law.parameters
+    ]
+    columns = [
+        (_tex_text(c.symbol), _tex_text(c.name)) for c in (*dataset.observed, *law.notation.inputs)
+    ]
     lines = [r"% Needs \usepackage{amsmath}.", r"\begin{equation}", _tex_math(law.latex)]
     lines.append(r"\end{equation}")
     for header, rows in (
@@ -158,6 +173,6 @@ def _latex(law: Law) -> str:
         if rows:
             lines += ["", r"\begin{center}", rf"\begin{{tabular}}{{{'l' * len(header)}}}"]
             lines.append(" & ".join(header) + r" \\ \hline")
-            lines += [" & ".join(map(_tex_text, row)) + r" \\" for row in rows]
+            lines += [" & ".join(row) + r" \\" for row in rows]
             lines += [r"\end{tabular}", r"\end{center}"]
     return "\n".join(lines) + "\n"

@@ -13,7 +13,8 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-INK, FAINT, LAW, OPENED, BAD = "#23303f", "#9aa5b1", "#1668c1", "#d9730d", "#c0362c"
+INK, DATA, FAINT = "#23303f", "#4b5866", "#9aa5b1"
+LAW, OPENED, BAD = "#1a7ae0", "#d9730d", "#c0362c"
 SERIES = ("#d9730d", "#1b8a5a", "#8250b5", "#b5893a", "#c2458b", "#1499ad")
 WIDE, NARROW = 9.0, 4.2
 """Inches, at which labels come out near the size of the page's small print."""
@@ -54,10 +55,10 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def grid(rows: int, height: float) -> tuple[Figure, list[Any]]:
-    """Axes one above another."""
-    figure = Figure(figsize=(NARROW, height))
-    return figure, list(figure.subplots(rows, squeeze=False)[:, 0])
+def grid(*heights: float) -> tuple[Figure, list[Any]]:
+    """Axes one above another, with these heights in inches."""
+    figure = Figure(figsize=(NARROW, 0.5 + sum(heights)))
+    return figure, list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
 
 
 def label(text: str, width: int = 26) -> str:
@@ -74,6 +75,8 @@ def picture(figure: Figure, *, wide: bool = False) -> Picture:
     sources = []
     for width in (NARROW, WIDE)[: 1 + wide]:
         figure.set_figwidth(width)
+        for axes in figure.axes:
+            axes.locator_params("x", nbins=round(1.3 * width))
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
         sources.append(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")

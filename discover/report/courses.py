@@ -1,19 +1,20 @@
 """What the page plots: free runs with their bands, and the filter's pass over the scored rows."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
-from discover.evaluators.dataset import Dataset, Floats
-from discover.evaluators.fit import _Surface
+from discover.evaluators.dataset import Dataset, Floats, Mask
+from discover.evaluators.fit import linearise
 from discover.evaluators.lanes import WIDTH
 from discover.evaluators.model import Model, Prediction
 from discover.evaluators.protocol import Piece, pieces, scored_pieces
 from discover.evaluators.rows import Rows
 from discover.evaluators.simulate import Simulator
+from discover.grammar.equations import Domain
 from discover.law import Law
 
 _POINTS = (600, 200_000)
@@ -32,11 +33,21 @@ class Course:
     """Its times and inputs."""
     states: Floats
     """(row, state). NaN from a divergence on."""
+    readings: Floats
+    """(row, channel): the states that the sensors read."""
     deviations: Floats
     """(row, channel): how far a measurement may be expected to lie from it. NaN if unknown."""
     given_until: float
     """Rows up to this time set its start."""
     diverged_at: float | None
+
+    def at(self, times: Floats) -> Floats:
+        """(row, channel): the readings at other times. NaN outside the run."""
+        finite = np.isfinite(self.readings).all(axis=1)
+        knots, rows = np.unique(self.piece.times[finite], return_index=True)
+        if len(knots) < 2:
+            return np.full((len(times), self.readings.shape[1]), np.nan)
+        return CubicSpline(knots, self.readings[finite][rows], extrapolate=False)(times)
 
 
 class Replay:
@@ -78,8 +89,9 @@ class Replay:
         values = np.full_like(piece.values, np.nan)
         values[np.searchsorted(piece.times, given.times[given.seen])] = given.values[given.seen]
         piece, until = replace(piece, values=values), float(opening.times[-1])
-        deviations = self._deviations(piece, run.states[:, self.equations.sensed], until)
-        return Course(piece, run.states, deviations, until, run.diverged_at)
+        readings = run.states[:, self.equations.sensed]
+        deviations = self._deviations(piece, readings, until)
+        return Course(piece, run.states, readings, deviations, until, run.diverged_at)
 
     def _regridded(self, part: Piece, kept: Floats) -> Piece:
         """With no input to follow, the curve needs neither every row nor only the rows' times."""
@@ -87,22 +99,26 @@ class Replay:
         count = np.clip(
             _POINTS_PER_TIME_SCALE * (last - first) / self.protocol.scales.time, *_POINTS
         )
-        times = np.union1d(np.linspace(first, last, int(count)), kept)
+        grid = np.linspace(first, last, int(count))
+        # Two knots a rounding error apart would make a spline through them swing.
+        near = np.rint((kept - first) / ((last - first) or 1.0) * (len(grid) - 1)).astype(int)
+        times = np.union1d(np.delete(grid, near[near < len(grid) - 1]), [first, *kept])
         return replace(part.take(np.searchsorted(part.times, times)), times=times)
 
     @cached_property
     def _shifts(self) -> Floats:
         """(constant, direction): independent one-sigma moves of the constants, times `_NUDGE`."""
-        surface, errors = _Surface(self._model, lambda: True), self.law.parameters
-        with np.errstate(all="ignore"):
-            point = surface.at(surface.prior.theta(self.values))
-        if point is None:
-            return np.zeros((len(errors), 0))
-        scale = np.sqrt(point.curvature.diagonal())
-        spectrum, axes = np.linalg.eigh(point.curvature / scale / scale[:, None])
+        try:
+            slopes = linearise(self._model, self.values)
+        except ArithmeticError:
+            return np.zeros((len(self.equations.constants), 0))
+        curvature = slopes.fisher + np.diag(slopes.precision)
+        scale = np.sqrt(curvature.diagonal())
+        spectrum, axes = np.linalg.eigh(curvature / scale / scale[:, None])
         root = axes / np.sqrt(spectrum.clip(1e-15))
         # The curvature gives the correlations; the sizes are the errors that the page prints.
-        stderr = np.nan_to_num([p.stderr for p in errors], posinf=0.0) * ~surface.prior.noise
+        stderr = np.nan_to_num([p.stderr for p in self.law.parameters], posinf=0.0)
+        stderr *= [c.domain is not Domain.NOISE for c in self.equations.constants]
         return np.asarray(_NUDGE * root * (stderr / np.linalg.norm(root, axis=1))[:, None])
 
     def _deviations(self, piece: Piece, curve: Floats, until: float) -> Floats:
@@ -130,7 +146,7 @@ class Replay:
             result[later, channel] = np.interp(piece.times[later], piece.times[asked], column)
         return result
 
-    def _variances(self, model: Model, wanted: Sequence[bool] | np.ndarray) -> Floats:
+    def _variances(self, model: Model, wanted: Mask) -> Floats:
         """Empty if the filter cannot follow the law."""
         centre = np.array([self.values[c.key] for c in self.equations.constants])[:, None]
         from_constants = np.zeros(np.count_nonzero(wanted))

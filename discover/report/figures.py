@@ -6,27 +6,28 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from matplotlib.ticker import FuncFormatter
 
+from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, evaluate
 from discover.law import Law
-from discover.report.canvas import FAINT, INK, LAW, SERIES, Picture, grid, label, picture
+from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 from discover.report.courses import Course, Replay
 from discover.report.energy import Budget
-from discover.report.record import frame, time_label
+from discover.report.record import Z_95, frame, time_label
 
 _LAGS = 30
-_HEIGHT = 3.1
+_HEIGHT = 2.6
 
 
 def _colours(count: int) -> list[str]:
-    return [INK] if count == 1 else [SERIES[i % len(SERIES)] for i in range(count)]
+    return [DATA] if count == 1 else [SERIES[i % len(SERIES)] for i in range(count)]
 
 
 def residuals(replay: Replay) -> Picture:
     rows, dataset = replay.rows, replay.law.study.dataset
-    figure, (axes,) = grid(1, 2.1)
-    axes.axhspan(-1.96, 1.96, color=LAW, alpha=0.1, lw=0)
+    figure, (axes,) = grid(1.6)
+    axes.axhspan(-Z_95, Z_95, color=LAW, alpha=0.1, lw=0)
     size = float(np.clip(70 / math.sqrt(max(rows.count, 1)), 1.5, 4))
     for channel, colour in enumerate(_colours(len(dataset.observed))):
         own = rows.scored_channels == channel
@@ -40,9 +41,9 @@ def residuals(replay: Replay) -> Picture:
 
 
 def histogram(replay: Replay) -> Picture:
-    figure, (axes,) = grid(1, 2.1)
+    figure, (axes,) = grid(1.6)
     bins = int(np.clip(1.5 * math.sqrt(replay.rows.count), 9, 45))
-    axes.hist(replay.residuals.clip(-5, 5), bins, (-5, 5), density=True, color=FAINT)
+    axes.hist(replay.residuals.clip(-5, 5), bins, range=(-5, 5), density=True, color=FAINT)
     z = np.linspace(-5, 5, 200)
     axes.plot(z, np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), color=LAW)
     axes.set(xlabel="standard deviations", ylabel="density")
@@ -51,7 +52,7 @@ def histogram(replay: Replay) -> Picture:
 
 def autocorrelation(replay: Replay) -> Picture:
     rows, count = replay.rows, len(replay.law.study.dataset.observed)
-    figure, (axes,) = grid(1, 2.1)
+    figure, (axes,) = grid(1.6)
     pieces = np.searchsorted(rows.segments[:, 0], rows.scored_rows, "right")
     lags = np.arange(1, max(min(_LAGS, np.bincount(pieces).max() // count // 2), 1) + 1)
     for channel, colour in enumerate(_colours(count)):
@@ -59,7 +60,7 @@ def autocorrelation(replay: Replay) -> Picture:
         sums = np.array([(z[k:] * z[:-k]) @ (piece[k:] == piece[:-k]) for k in lags])
         places = lags + 0.6 * (channel - (count - 1) / 2) / count
         axes.bar(places, sums / (z @ z), 0.6 / count, color=colour)
-    bound = 1.96 / math.sqrt(rows.count / count)
+    bound = Z_95 / math.sqrt(rows.count / count)
     axes.axhspan(-bound, bound, color=LAW, alpha=0.1, lw=0, zorder=0)
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.set(xlabel="lag, in scored rows", ylabel="correlation")
@@ -74,7 +75,7 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     names = dict(enumerate(law.states))
     names |= {i: c.name for i, c in zip(equations.sensed, law.study.dataset.observed, strict=True)}
 
-    def plane(times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    def plane(times: Floats, states: Floats, inputs: Floats) -> Floats:
         if len(equations.states) > 1:
             return states[:, across : across + 2].T
         level = states[:, 0] - (states[:, 1] if equations.rezeroed else 0)
@@ -84,11 +85,11 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
         rate = evaluate(equations.rates[0], {**leaves, **constants})
         return np.array(np.broadcast_arrays(states[:, 0], rate))
 
-    figure, (axes,) = grid(1, _HEIGHT)
+    figure, (axes,) = grid(_HEIGHT)
     scored = np.unique(rows.scored_rows)
     x, y = plane(rows.times[scored], replay.tracked.states[scored], rows.inputs[scored])
     size = float(np.clip(60 / math.sqrt(max(len(x), 1)), 1.3, 3.5))
-    axes.plot(x, y, "o", ms=size, mew=0, color=INK, zorder=2.1)
+    axes.plot(x, y, "o", ms=size, mew=0, color=DATA, zorder=2.1)
     axes.margins(0.12)
     axes.set_xlim(axes.get_xlim())  # a free run that diverges must not set the scale
     curves = [plane(c.piece.times, c.states, c.piece.inputs) for c in courses]
@@ -101,7 +102,7 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
 
 
 def stored_energy(law: Law, budget: Budget) -> Picture:
-    figure, (axes,) = grid(1, _HEIGHT)
+    figure, (axes,) = grid(_HEIGHT)
     axes.plot(budget.times, budget.potential, color=FAINT, lw=0.8, label="potential")
     axes.plot(budget.times, budget.stored, color=LAW, label="potential + kinetic")
     axes.set(xlabel=time_label(law.study.dataset), ylabel="energy per unit mass")
@@ -110,7 +111,7 @@ def stored_energy(law: Law, budget: Budget) -> Picture:
 
 
 def work(law: Law, budget: Budget) -> Picture:
-    figure, (axes,) = grid(1, 2.7)
+    figure, (axes,) = grid(2.2)
     for i, done in enumerate(budget.work.values()):
         axes.plot(budget.times, done, color=SERIES[i % len(SERIES)])
     axes.plot(budget.times, budget.change, color=LAW, ls=(0, (3, 2)))
@@ -124,11 +125,11 @@ def frontier(ladder: Sequence[Law], scored: Collection[Scored]) -> Picture:
     """Every program's total against its own length."""
     selected = ladder[-1].scored
 
-    def points(programs: Collection[Scored]) -> np.ndarray:
+    def points(programs: Collection[Scored]) -> Floats:
         pairs = [(s.code_nats, s.total_nats - selected.total_nats) for s in programs]
         return np.reshape(pairs, (-1, 2)).T
 
-    figure, (axes,) = grid(1, _HEIGHT)
+    figure, (axes,) = grid(_HEIGHT)
     axes.set_yscale("symlog", linthresh=10, linscale=0.8)
     axes.axhline(0, color=FAINT, lw=0.6)
     axes.plot(*points(scored), "o", ms=3, mew=0, color=FAINT, alpha=0.7, label="scored")

@@ -36,8 +36,8 @@ def _symbol(name: str) -> Markup:
     """A letter takes what follows it as a subscript. A longer name stays as the user wrote it."""
     bare = name.rstrip("'")
     stem, supers, subs = split_super_sub(bare)
-    if (len(stem) == 1 or stem in greek_unicode) and subs and all(subs) and not supers:
-        body = _tag("msub", _word(stem), _word(",".join(subs)))
+    if (len(stem) == 1 or stem in greek_unicode) and len(subs) == 1 and subs[0] and not supers:
+        body = _tag("msub", _word(stem), _word(subs[0]))
     else:
         body = _word(bare)
     primes = len(name) - len(bare)

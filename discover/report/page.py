@@ -1,6 +1,9 @@
 """The page: everything that its templates are given."""
 
 from discover import views
+from discover.auditing import standing
+from discover.grammar.errors import DiscoverError
+from discover.ledger import Ledger
 from discover.report import figures, mathml
 from discover.report.canvas import drawing
 from discover.report.lineage import best_fits, lineage
@@ -9,13 +12,27 @@ from discover.report.templates import render
 from discover.study import Study
 
 
+def _holdout_opened(study: Study) -> bool:
+    """An audit of other files leaves the holdout sealed, and so does a damaged record."""
+    try:
+        return any(d.audit and d.registration.holdout for d in Ledger(study.store).dockets())
+    except DiscoverError:
+        return False
+
+
 def page(study: Study, template: str) -> str:
     law, ladder, dataset = study.selected, study.ladder, study.dataset
     stages = study.store.stages()
     with drawing():
         frontier = figures.frontier(ladder, best_fits(stages[-1]).values())
     stretches = sorted(study.outcome.protocol.stretches, key=lambda s: not s.restart)
-    opened = False
+    review = getattr(study, "review", None)
+    widths = [
+        p.stderr / law.scored.fit.errors[c.key]
+        for p, c in zip(law.parameters, law.scored.equations.constants, strict=True)
+        if law.scored.fit.errors[c.key]
+    ]
+    opened = _holdout_opened(study)
     return render(
         template,
         study=study,
@@ -23,9 +40,10 @@ def page(study: Study, template: str) -> str:
         title=study.path.stem if study.path else ", ".join(c.name for c in dataset.observed),
         summary=views._summary(dataset),
         ending=views._ENDINGS[study.status],
-        sealed_rows=views._sealed(study),
         opened=opened,
-        alarms=getattr(study, "alarms", []),
+        standing=standing(study),
+        review=review,
+        widening=max(widths, default=1.0),
         left_out=[views._stretch(s, len(dataset.runs) > 1) for s in stretches],
         ladder=list(zip(ladder, views._steps(ladder), strict=True)),
         lineage=lineage(law, stages),

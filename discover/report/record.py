@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.dataset import Dataset, Floats, Mask
+from discover.evaluators.dataset import Dataset, Floats, Ints, Mask
 from discover.evaluators.protocol import Stretch, spans
-from discover.report.canvas import BAD, FAINT, INK, LAW, OPENED, Picture, grid, label, picture
+from discover.report.canvas import BAD, DATA, FAINT, LAW, OPENED, Picture, grid, label, picture
 from discover.report.courses import Course
 
 MOST_DOTS = 20_000
+Z_95 = 1.96
 _MOST_MARKS = 200
-_Z_95 = 1.96
+_MOST_WITH_MISSES = 2
+Window = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,73 +45,92 @@ def frame(axes: Any, values: Floats, curves: Sequence[Floats] = ()) -> None:
         axes.set_ylim(np.nanmin(near) - span / 20, np.nanmax(near) + span / 20)
 
 
-def _rows(times: Floats, window: tuple[float, float]) -> slice:
+def _within(times: Floats, window: Window) -> Ints:
     first, last = np.searchsorted(times, window)
-    return slice(max(first - 1, 0), last + 1)
+    return np.arange(max(first - 1, 0), min(last + 1, len(times)))
 
 
-def _dots(axes: Any, panel: Panel, channel: int, rows: slice) -> None:
-    chosen = np.arange(len(panel.times))[rows]
-    if len(chosen) > MOST_DOTS:  # at random, as an even stride would beat against an oscillation
-        chosen = np.random.default_rng(0).choice(chosen, MOST_DOTS, replace=False)
-    size = float(np.clip(75 / math.sqrt(len(chosen)), 1.3, 4))
-    for sealed, colour in ((False, INK), (True, OPENED)):
-        own = chosen[(panel.sealed[chosen] == sealed) & np.isfinite(panel.values[chosen, channel])]
-        axes.plot(panel.times[own], panel.values[own, channel], "o", ms=size, mew=0, color=colour)
+def _sample(rows: Ints) -> Ints:
+    """At random, as an even stride would beat against an oscillation."""
+    if len(rows) <= MOST_DOTS:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, MOST_DOTS, replace=False))
 
 
-def _marks(axes: Any, panel: Panel) -> None:
+def _scatter(axes: Any, panel: Panel, rows: Ints, heights: Floats, window: Window) -> None:
     for first, end in spans(panel.sealed):
         axes.axvspan(panel.times[first], panel.times[end - 1], color="#eceff3", lw=0, zorder=0)
     for stretch in panel.left_out[:_MOST_MARKS]:
         axes.axvspan(stretch.start, stretch.end, color="#fbe9b7", lw=0.8, zorder=0)
+    size = float(np.clip(90 / math.sqrt(len(rows)), 1.3, 4))
+    for sealed, colour in ((False, DATA), (True, OPENED)):
+        own = (panel.sealed[rows] == sealed) & np.isfinite(heights)
+        axes.plot(panel.times[rows][own], heights[own], "o", ms=size, mew=0, color=colour)
+    for course in panel.courses:
+        if course.diverged_at is not None:
+            axes.axvline(course.diverged_at, color=BAD, ls="--")
+    if margin := 0.01 * (window[1] - window[0]):
+        axes.set_xlim(window[0] - margin, window[1] + margin)
 
 
-def _curves(axes: Any, course: Course, state: int, channel: int, rows: slice) -> list[Floats]:
-    times, curve = course.piece.times[rows], course.states[rows, state]
-    reach = _Z_95 * course.deviations[rows, channel]
-    low, high = curve - reach, curve + reach
-    every = slice(None, None, math.ceil(len(times) / MOST_DOTS) or 1)
-    axes.fill_between(times[every], low[every], high[every], color=LAW, alpha=0.18, lw=0)
-    given = times <= course.given_until
-    dense = len(times) > MOST_DOTS
-    axes.plot(times[given], curve[given], color=FAINT, lw=1, zorder=2.1)
-    free = slice(max(given.sum() - 1, 0), None)
-    axes.plot(times[free], curve[free], color=LAW, lw=1, zorder=1.9 if dense else 2.1)
-    if course.diverged_at is not None:
-        axes.axvline(course.diverged_at, color=BAD, ls="--")
-    return [low, high, curve]
+def _curve(axes: Any, course: Course, channel: int, centre: Floats, window: Window) -> Floats:
+    """Draw a line with the course's band around it. Returns the heights that they reach."""
+    rows = _within(course.piece.times, window)
+    crowded, rows = len(rows) > MOST_DOTS, _sample(rows)
+    times, line = course.piece.times[rows], centre[rows]
+    reach = Z_95 * course.deviations[rows, channel]
+    axes.fill_between(times, line - reach, line + reach, color=LAW, alpha=0.18, lw=0)
+    given = np.count_nonzero(times <= course.given_until)
+    for part, colour in ((slice(given), FAINT), (slice(max(given - 1, 0), None), LAW)):
+        axes.plot(times[part], line[part], color=colour, lw=1.1, zorder=1.9 if crowded else 2.1)
+    return np.concatenate([line, line - reach, line + reach])
 
 
-def record(
-    dataset: Dataset,
-    sensed: Sequence[int],
-    panels: Sequence[Panel],
-    window: tuple[float, float] | None = None,
-) -> Picture:
+def _data(axes: Any, panel: Panel, channel: int, window: Window) -> None:
+    rows = _within(panel.times, window)
+    drawn = _sample(rows)
+    _scatter(axes, panel, drawn, panel.values[drawn, channel], window)
+    curves = [_curve(axes, c, channel, c.readings[:, channel], window) for c in panel.courses]
+    frame(axes, panel.values[rows, channel], curves)
+
+
+def _misses(axes: Any, panel: Panel, channel: int, window: Window) -> None:
+    """The data less the free run. For precise data the band is visible only here."""
+    rows = _sample(_within(panel.times, window))
+    misses = np.full(len(rows), np.nan)
+    for course in panel.courses:
+        own = panel.values[rows, channel] - course.at(panel.times[rows])[:, channel]
+        misses = np.where(np.isnan(own), misses, own)
+    _scatter(axes, panel, rows, misses, window)
+    bands = [_curve(axes, c, channel, np.zeros(len(c.piece)), window) for c in panel.courses]
+    known = panel.values[np.isfinite(panel.values[:, channel]), channel]
+    most = 2 * np.ptp(known) if known.size else 0.0  # a diverging run must not set the scale
+    frame(axes, misses.clip(-most, most), bands)
+    axes.set_ylabel("miss")
+
+
+def shows_misses(dataset: Dataset, panels: Sequence[Panel]) -> bool:
+    few = len(panels) * len(dataset.observed) <= _MOST_WITH_MISSES
+    return few and any(panel.courses for panel in panels)
+
+
+def record(dataset: Dataset, panels: Sequence[Panel], window: Window | None = None) -> Picture:
     """An axis for each run and channel, over the whole run or a `window` of time."""
-    count = len(panels) * len(dataset.observed)
-    figure, stack = grid(count, 0.5 + count * (2.5 if count == 1 and not window else 1.6))
-    unused = iter(stack)
-    for panel in panels:
+    cells = [(panel, channel) for panel in panels for channel in range(len(dataset.observed))]
+    heights = [2.3 if len(cells) == 1 and not window else 1.6]
+    if shows_misses(dataset, panels) and not window:
+        heights.append(1.1)
+    figure, stack = grid(*heights * len(cells))
+    for i, (panel, channel) in enumerate(cells):
         limits = window or (panel.times[0], panel.times[-1])
-        for channel, column in enumerate(dataset.observed):
-            axes, rows = next(unused), _rows(panel.times, limits)
-            _marks(axes, panel)
-            _dots(axes, panel, channel, rows)
-            curves = [
-                curve
-                for c in panel.courses
-                for curve in _curves(
-                    axes, c, sensed[channel], channel, _rows(c.piece.times, limits)
-                )
-            ]
-            frame(axes, panel.values[rows, channel], curves)
-            if limits[1] > limits[0]:
-                margin = 0.01 * (limits[1] - limits[0])
-                axes.set_xlim(limits[0] - margin, limits[1] + margin)
-            axes.set_ylabel(label(column.name, 20))
-            if len(dataset.runs) > 1 and not channel:
-                axes.set_title(f"run {panel.run + 1}")
+        main, *below = stack[i * len(heights) : (i + 1) * len(heights)]
+        _data(main, panel, channel, limits)
+        main.set_ylabel(label(dataset.observed[channel].name, 20))
+        if len(dataset.runs) > 1 and not channel:
+            main.set_title(f"run {panel.run + 1}")
+        for axes in below:
+            _misses(axes, panel, channel, limits)
+            main.tick_params(labelbottom=False)
     stack[-1].set_xlabel(time_label(dataset))
+    figure.align_ylabels()
     return picture(figure, wide=True)

@@ -12,7 +12,7 @@ from discover.report import figures
 from discover.report.canvas import Picture, drawing
 from discover.report.courses import Replay
 from discover.report.energy import budget
-from discover.report.record import MOST_DOTS, Panel, record
+from discover.report.record import MOST_DOTS, Panel, record, shows_misses
 from discover.study import Study
 
 _MOST_RUNS, _MOST_AXES = 4, 6
@@ -24,6 +24,7 @@ class Plots:
     runs: list[int]
     """The runs that are drawn, counted from 1."""
     sealed: bool
+    misses: bool
     thinned: bool
     restarts: bool
     """Whether some run is drawn as several free runs."""
@@ -66,13 +67,14 @@ def plots(study: Study, *, opened: bool) -> Plots:
     law, searched = study.selected, unsealed(study.dataset, study.settings.seal)
     replay = Replay(law, searched)
     panels = _panels(study, replay, study.dataset if opened else searched)
-    sensed, window = law.scored.equations.sensed, _close_up(replay, panels[0])
+    window = _close_up(replay, panels[0])
     courses = [course for panel in panels for course in panel.courses]
     with drawing():
         flows = budget(law, panels[0].courses)
         return Plots(
             runs=[panel.run + 1 for panel in panels],
             sealed=any(panel.sealed.any() for panel in panels),
+            misses=shows_misses(searched, panels),
             thinned=any(len(panel.times) > MOST_DOTS for panel in panels),
             restarts=any(len(panel.courses) > 1 for panel in panels),
             divergences=[
@@ -81,8 +83,8 @@ def plots(study: Study, *, opened: bool) -> Plots:
                 for course in panel.courses
                 if course.diverged_at is not None
             ],
-            record=record(searched, sensed, panels),
-            close_up=record(searched, sensed, panels[:1], window) if window else None,
+            record=record(searched, panels),
+            close_up=record(searched, panels[:1], window) if window else None,
             residuals=(
                 figures.residuals(replay),
                 figures.histogram(replay),
