@@ -56,11 +56,11 @@ def _reflections(residuals: Floats, piece: Ints) -> list[float]:
     return found[: int(np.argmin(costs))]
 
 
-def correlations(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Floats:
-    """The autocorrelation at lags 0, 1, ..., as far as the longest piece reaches.
+def autocovariance(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Floats:
+    """At lags 0, 1, ..., as far as the longest piece reaches, in units of the mean square.
 
     Each of the `fitted` constants took a slow shape out of the residuals, which lowered their
-    correlation ρ at lag 1 by about (1 + ρ) / n. That is put back.
+    correlation ρ at lag 1 by about (1 + ρ) / n. That is put back, and the variance with it.
     """
     reflections = _reflections(residuals, piece)
     if not reflections:
@@ -75,16 +75,16 @@ def correlations(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Floats:
         weights, unexplained = np.append(weights - k * weights[::-1], k), unexplained * (1 - k * k)
     poles, reach = np.append(1.0, -weights), int(np.bincount(piece).max())
     tail = lfilter([1.0], poles, np.zeros(reach), zi=lfiltic([1.0], poles, known[:0:-1]))[0]
-    return np.concatenate([known, tail])[:reach]
+    return np.concatenate([known, tail])[:reach] * (1 - first**2) / (1 - reflections[0] ** 2)
 
 
-def _weighed(slopes: Floats, piece: Ints, correlation: Floats) -> Floats:
-    """slopesᵀ R slopes, where R holds the correlation between any two values of one piece."""
-    if len(correlation) == 1:
-        return slopes.T @ slopes
+def _weighed(slopes: Floats, piece: Ints, lagged: Floats) -> Floats:
+    """slopesᵀ R slopes, where R holds the covariance of any two values of one piece."""
+    if len(lagged) == 1:
+        return np.asarray(lagged[0] * slopes.T @ slopes)
     total = np.zeros((slopes.shape[1],) * 2)
     for part in np.split(slopes, np.flatnonzero(np.diff(piece)) + 1):
-        near = correlation[: len(part)]
+        near = lagged[: len(part)]
         kernel = np.concatenate([near[:0:-1], near])[:, None]
         total += part.T @ fftconvolve(part, kernel, "same", axes=0)
     return total
@@ -113,10 +113,11 @@ def spread(
         z, fitted = slopes.residuals[places], float(leverage[places].sum())
         if len(z) < 2:
             continue
-        correlation = correlations(z, piece, fitted + len(model.equations.states) / len(channels))
+        lagged = autocovariance(z, piece, fitted + len(model.equations.states) / len(channels))
         power = float(z @ z) / max(len(z) - fitted, 1)
-        scatter += power * _weighed(slopes.mean[places], piece, correlation)
-        scatter += np.var(z * z) / 4 * _weighed(slopes.spread[places], piece, correlation**2)
+        scatter += power * _weighed(slopes.mean[places], piece, lagged)
+        squared = (lagged / lagged[0]) ** 2
+        scatter += np.var(z * z) / 4 * _weighed(slopes.spread[places], piece, squared)
     plain = covariance.diagonal()
     inflation = np.maximum((covariance @ scatter @ covariance).diagonal() / plain, 1)
     unaided = _inverse(slopes.fisher).diagonal()

@@ -1,13 +1,14 @@
 """Everything that is checked after a search: the alarms, the error bars and the candidate set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from discover.audit.alarms import bic
+from discover.audit.alarms import bic, drift, identifiability, residuals, second_law, stability
 from discover.audit.alarms.alarm import Alarm, Case, Describer
+from discover.audit.alarms.twins import twins
 from discover.audit.candidates import candidate_set
 from discover.audit.errors import spread
 from discover.audit.review_records import Review
@@ -19,7 +20,22 @@ from discover.evaluators.score import Scorer
 T = TypeVar("T")
 Check = Callable[[Case], Alarm]
 
-CHECKS: dict[str, Check] = {}
+
+def _fit_gap(case: Case) -> Alarm:
+    """Imported late, so that a broken torch costs one alarm and not the review."""
+    from discover.audit.alarms.fit_gap import fit_gap
+
+    return fit_gap(case)
+
+
+CHECKS: Mapping[str, Check] = {
+    residuals.NAME: residuals.residuals,
+    identifiability.NAME: identifiability.identifiability,
+    second_law.NAME: second_law.second_law,
+    drift.NAME: drift.drift,
+    stability.NAME: stability.stability,
+    "fit-gap": _fit_gap,
+}
 """The alarms that follow BIC, by name. The costly come last, to be the first that are cut short."""
 
 
@@ -48,17 +64,22 @@ def _errors(case: Case) -> dict[str, float]:
     return {key: max(error, wide[key]) for key, error in fit.errors.items()}
 
 
+def _twins(case: Case) -> list[Scored]:
+    return [twin.scored for twin in twins(case.scorer, case.selected)]
+
+
 def review(
     scorer: Scorer,
     selected: Scored,
     others: Sequence[Scored],
     describe: Describer | None = None,
     wanted: Callable[[], bool] = lambda: True,
+    checks: Mapping[str, Check] = CHECKS,
 ) -> Review:
     """`others` are all other valid programs, shortest first.
 
     Once `wanted` turns false, each unfinished alarm says that it was not run. The error bars and
-    the candidate set take about one pass of the filter, and are given regardless.
+    the candidate set take a few passes of the filter, and are given regardless.
     """
     always = Case(scorer, selected, others, describe=describe)
     errors = _attempt(_errors, always).result or dict(selected.fit.errors)
@@ -66,7 +87,8 @@ def review(
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first]
-    for name, check in CHECKS.items():
+    for name, check in checks.items():
         attempt = _attempt(check, case)
         alarms.append(attempt.result or Alarm(name, False, attempt.excuse, ran=False))
-    return Review(tuple(alarms), errors, candidate_set(always), table)
+    candidates = candidate_set(always, _attempt(_twins, always).result or ())
+    return Review(tuple(alarms), errors, candidates, table)

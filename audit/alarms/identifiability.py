@@ -1,0 +1,119 @@
+"""Do the data fix each constant? The Fisher information names suspects, and profiles try them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from discover.audit.alarms.alarm import Alarm, Case, listed
+from discover.audit.alarms.feedback import feedback
+from discover.audit.alarms.motion import law_constants, misfit_nats
+from discover.audit.alarms.twins import twins
+from discover.audit.errors import Spread, spread
+from discover.evaluators.fit import fit
+from discover.evaluators.model import Model
+from discover.evaluators.results import Scored
+from discover.grammar.equations import Constant, Domain, Equations
+from discover.grammar.expr import Expr, lift, substitute
+
+NAME = "identifiability"
+_SUSPECT = 0.15
+"""An error of this share of a constant's yardstick earns it a profile."""
+_MOVE = 0.5
+"""The data should rule out a move by this share of the yardstick, either way."""
+_RULED_OUT_NATS = 1.92
+_CARRIED = 0.1
+_MOST_PROFILES = 6
+
+
+def held(equations: Equations, constant: Constant, value: float) -> Equations:
+    """The equations with one constant fixed."""
+
+    def fix(expressions: Sequence[Expr]) -> tuple[Expr, ...]:
+        return tuple(substitute(e, {constant.leaf: lift(value)}) for e in expressions)
+
+    rest = tuple(other for other in equations.constants if other != constant)
+    return replace(equations, rates=fix(equations.rates), constants=rest)
+
+
+def _yardsticks(scored: Scored) -> dict[str, float]:
+    """What each constant's error is compared with: its value, unless zero is a natural one."""
+    constants, values = law_constants(scored.equations), scored.fit.values
+
+    def yardstick(c: Constant) -> float:
+        if c.linear:  # the cosine part of a drive may vanish if its sine part does not
+            term = c.key.rpartition("/")[0]
+            own = (o.key for o in constants if o.linear and o.key.rpartition("/")[0] == term)
+            return math.hypot(*(values[key] for key in own)) or c.size
+        return (
+            values[c.key]
+            if c.domain is Domain.POSITIVE
+            else max(c.size, abs(values[c.key] - c.centre))
+        )
+
+    return {constant.key: yardstick(constant) for constant in constants}
+
+
+def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mapping[str, float]:
+    """The other constants that make up for the move within `nats`. Empty if none do."""
+    selected, rows = case.selected, case.scorer.rows
+    values = selected.fit.values
+    for share in (0.1, 0.4, 1.0):  # in steps, to stay in a curved valley
+        value = selected.fit.values[constant.key] + share * move
+        model = Model(held(selected.equations, constant, value), rows)
+        values = fit(model, [values], wanted=case.wanted).values
+        if not values or misfit_nats(model, values) > nats:
+            return {}
+    return values
+
+
+def _loose(case: Case, model: Model, uncertainty: Spread) -> Iterator[str]:
+    selected, names = case.selected, case.names
+    values, yardsticks = selected.fit.values, _yardsticks(selected)
+    doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
+    suspects = [c for c in law_constants(selected.equations) if doubt[c.key] > _SUSPECT]
+    least, named = misfit_nats(model, values), set[str]()
+    for constant in sorted(suspects, key=lambda c: -doubt[c.key])[:_MOST_PROFILES]:
+        key = constant.key
+        if key in named:
+            continue
+        nats = least + _RULED_OUT_NATS * uncertainty.inflation[key]
+        for move in (_MOVE * yardsticks[key], -_MOVE * yardsticks[key]):
+            if not (others := _profile(case, constant, move, nats)):
+                continue
+            partners = [
+                other
+                for other, size in yardsticks.items()
+                if other != key and abs(others[other] - values[other]) > _CARRIED * size
+            ]
+            named.update(partners)
+            name = names.constant(key)
+            seen = f"{name} = {values[key] + move:.3g} fits as well as {values[key]:.3g}"
+            if partners:
+                group = listed([names.constant(each) for each in (key, *partners)])
+                yield (
+                    f"{group} only appear together: {seen}, with the rest adjusted. Do not quote "
+                    "them singly; record a wider range, or an input that moves them apart."
+                )
+            else:
+                yield f"The data barely excite {name}: {seen}. Record larger or longer motion."
+            break
+
+
+def _signs(case: Case) -> Iterator[str]:
+    for setting, sign in sorted({(t.setting, t.sign) for t in twins(case.scorer, case.selected)}):
+        name = case.names.variable(setting)
+        unseen = "negative" if sign > 0 else "positive"
+        yield (
+            f"{name} is never {unseen} in the data, so laws in {name} and in |{name}| fit alike "
+            f"and both are candidates. Record a run with {name} {unseen}, if it can be."
+        )
+
+
+def identifiability(case: Case) -> Alarm:
+    selected = case.selected
+    if selected.equations.family == "none":
+        return Alarm(NAME, False, "There is no law whose constants could be checked.")
+    model = Model(selected.equations, case.scorer.rows)
+    uncertainty = spread(model, selected.fit.values, case.wanted)
+    found = [*_signs(case), *feedback(case), *_loose(case, model, uncertainty)]
+    return Alarm(NAME, bool(found), " ".join(found) or "The data fix every constant of the law.")

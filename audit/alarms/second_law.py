@@ -1,0 +1,79 @@
+"""Does the motion gain energy from nowhere? A port may only take it away."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.alarms.motion import table, visited
+from discover.audit.errors import spread
+from discover.evaluators.model import Model
+from discover.evaluators.results import Scored
+from discover.evaluators.score import Scorer
+from discover.grammar import mechanics, rates
+from discover.grammar.equations import variable
+from discover.grammar.expr import ZERO, derivative
+from discover.grammar.program import Role, Term
+
+NAME = "second law"
+_SIGMAS = 3.5
+_PUMPED = 0.1
+"""A smaller share is the curvature of a friction law, overshooting where there are few data."""
+_ROUNDING = 1e-9
+_STEP = (
+    "Look for a source that is not among the inputs, such as a motor, a feedback loop or an air "
+    "flow, and check that time runs forwards."
+)
+
+
+def pumped_share(scorer: Scorer, scored: Scored) -> float:
+    """Of the energy that friction-like forces move along the record, the share that they put in.
+
+    The power of a spring, a drive or a magnetic force changes sign with some velocity, so its mean
+    over all signs of the velocities is zero. What remains is friction, or its opposite.
+    """
+    equations, leaves = scored.equations, visited(scorer, scored)
+    flows = zip(equations.states, equations.rates, strict=True)
+    parts = [derivative(equations.energy, variable(state)) * rate for state, rate in flows]
+    velocities = [variable(state) for state in equations.states if state % 2]
+    powers = np.nan_to_num([
+        table(parts, leaves | {v: s * leaves[v] for v, s in zip(velocities, signs, strict=True)})
+        for signs in itertools.product((1, -1), repeat=len(velocities))
+    ])  # fmt: skip
+    power = powers.sum(axis=1).mean(axis=0)
+    moved = np.abs(power).sum() + _ROUNDING * np.abs(powers[0]).sum()
+    return float(power.clip(0).sum() / moved) if moved else 0.0
+
+
+def _freed(case: Case) -> Iterator[tuple[int, str, Scored]]:
+    """The selected program with a sign-free linear port on each body that has no linear port.
+
+    A one-way port that the fit left above zero would stay there if its sign were freed.
+    """
+    scorer, program = case.scorer, case.selected.program
+    for slot in program.having(Role.POSITION):
+        free = Term(rates.rate.name, (slot,), (Term(rates.linear.name, (2 * slot + 1,)),))
+        if not {free, Term(mechanics.viscous.name, (slot,))} & set(program.terms):
+            wider, starts = program.edited(add=[free]), [case.selected.fit.values]
+            scored = scorer.score(wider, scorer.lower(wider), starts, wanted=case.wanted)
+            yield slot, f"{free}/r", scored
+
+
+def second_law(case: Case) -> Alarm:
+    scorer, selected = case.scorer, case.selected
+    if selected.equations.family == "none" or selected.equations.energy == ZERO:
+        return Alarm(NAME, False, "The law has no energy, so the check does not apply.")
+    if (share := pumped_share(scorer, selected)) > _PUMPED:
+        seen = f"{share:.0%} of the energy that its velocity-dependent forces move goes in, not out"
+        return Alarm(NAME, True, f"The law holds an active force: {seen}. {_STEP}")
+    for slot, key, freed in _freed(case):
+        if (growth := freed.fit.values.get(key, 0.0)) <= 0:
+            continue
+        model = Model(freed.equations, scorer.rows)
+        error = spread(model, freed.fit.values, case.wanted).errors[key]
+        if growth > _SIGMAS * error and pumped_share(scorer, freed) > _PUMPED:
+            name = case.names.variable(2 * slot)
+            seen = f"the damping of {name} comes out as {-growth:.3g} ± {error:.2g}"
+            return Alarm(NAME, True, f"A sign-free port beats the one-way port: {seen}. {_STEP}")
+    return Alarm(NAME, False, "A port that may add energy fits no better than a one-way port.")

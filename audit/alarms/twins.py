@@ -1,0 +1,65 @@
+"""Laws that agree on every row of the data and differ beyond them, as G and |G| do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from discover.evaluators.results import Scored
+from discover.evaluators.rows import Rows
+from discover.evaluators.score import Scorer
+from discover.grammar import mechanics, rates
+from discover.grammar.language import passive_form
+from discover.grammar.program import Term
+
+_OPPOSITE = {rates.linear.name: rates.magnitude.name, rates.magnitude.name: rates.linear.name}
+
+
+@dataclass(frozen=True, eq=False)
+class Twin:
+    scored: Scored
+    setting: int
+    """The context value, numbered as by `variable`."""
+    sign: int
+    """The one sign that it has in the data."""
+
+
+def settings(rows: Rows) -> list[int]:
+    """The inputs that never change within a piece: context, whether declared as such or not."""
+    changes = np.max([np.ptp(piece.inputs, axis=0) for piece in rows.pieces], axis=0)
+    return np.flatnonzero(changes == 0).tolist()
+
+
+def _respelt(term: Term, setting: int) -> Term | None:
+    """The term with G in place of |G|, or |G| in place of G."""
+    if term.module == mechanics.forcing.name and term.site[1] == -1 - setting:
+        return Term(rates.rate.name, term.site[:1], (Term(rates.magnitude.name, (setting,)),))
+    own = [f for f in term.factors if f.module in _OPPOSITE and f.site == (setting,)]
+    if len(own) != 1:
+        return None
+    others = (factor for factor in term.factors if factor not in own)
+    return replace(term, factors=(*others, Term(_OPPOSITE[own[0].module], (setting,))))
+
+
+def twins(scorer: Scorer, selected: Scored) -> Iterator[Twin]:
+    """One for each term that is multiplied by a context value of one sign."""
+    program, values = selected.program, selected.fit.values
+    for index in settings(scorer.rows):
+        signs = set(np.sign(scorer.rows.inputs[:, index]).astype(int).tolist()) - {0}
+        if len(signs) != 1:
+            continue
+        sign = signs.pop()
+        for old in program.terms:
+            if (new := _respelt(old, -1 - index)) is None:
+                continue
+            if not scorer.language.fits(program.slots, new):
+                new = passive_form(program.slots, new) or new
+            twin = program.edited(add=[new], drop=[old])
+            if new in program.terms or not scorer.language.admits(twin):
+                continue
+            equations = scorer.lower(twin)
+            was = next(value for key, value in values.items() if key.startswith(f"{old}/"))
+            start = {c.key: values.get(c.key, sign * was) for c in equations.constants}
+            scored = scorer.score(twin, equations, [start])
+            if not scored.fit.failure:
+                yield Twin(scored, -1 - index, sign)
