@@ -1,0 +1,56 @@
+"""Formulas written as text. They are parsed into a syntax tree and never run."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable
+
+from discover.grammar.errors import DiscoverError
+from discover.grammar.expr import Expr, lift
+
+_BINARY = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+}  # fmt: skip
+_FUNCTIONS = {
+    "sin": 1, "cos": 1, "tan": 1, "exp": 1, "log": 1, "sqrt": 1, "tanh": 1, "abs": 1, "sign": 1,
+    "max": 2, "min": 2,
+}  # fmt: skip
+_LONGEST = 2000
+_HIGHEST_POWER = 64
+
+
+def parse(text: str, leaf: Callable[[str], Expr]) -> Expr:
+    """Arithmetic in Python's syntax, with ^ as a power too. `leaf` gives each name's meaning."""
+    if len(text) > _LONGEST:
+        raise DiscoverError(f"a formula may have at most {_LONGEST} characters")
+    try:
+        return _convert(ast.parse(text.strip().replace("^", "**"), mode="eval").body, leaf)
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else error
+        raise DiscoverError(f"cannot read the formula {text.strip()!r}: {reason}") from error
+
+
+def _convert(node: ast.expr, leaf: Callable[[str], Expr]) -> Expr:
+    match node:
+        case ast.Constant(int(value) | float(value)) if math.isfinite(value):
+            return lift(value)
+        case ast.Name(name):
+            return leaf(name)
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return _convert(operand, leaf) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(left, ast.Pow(), right):
+            base, power = _convert(left, leaf), _convert(right, leaf)
+            if base.op == power.op == "number":
+                return lift(math.pow(base.label, power.label))
+            small = power.op == "number" and abs(power.label) <= _HIGHEST_POWER
+            return base ** (power.label if small else power)
+        case ast.BinOp(left, op, right) if type(op) in _BINARY:
+            result: Expr = _BINARY[type(op)](_convert(left, leaf), _convert(right, leaf))
+            return result
+        case ast.Call(ast.Name(name), args, []) if _FUNCTIONS.get(name.lower()) == len(args):
+            inner = tuple(_convert(arg, leaf) for arg in args)
+            if name.lower() == "tan":
+                return Expr("sin", inner) / Expr("cos", inner)
+            return Expr(name.lower(), inner)
+    functions = ", ".join(_FUNCTIONS)
+    raise ValueError(f"{ast.unparse(node)} is not arithmetic or one of {functions}")
