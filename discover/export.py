@@ -86,6 +86,8 @@ def _module(law: Law, to: str) -> str:
     rates = [_code(rate, names) for rate in law.formulas.values()]
     energy_code = _code(energy, names) if to == "sympy" and energy is not None else ""
     called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
+    if unknown := called.difference(_FUNCTIONS):
+        raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
     zeros = [equations.sensed[channel] for channel in equations.rezeroed]
     time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
     return render(

@@ -90,12 +90,10 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     x, y = plane(rows.times[scored], replay.tracked.states[scored], rows.inputs[scored])
     size = float(np.clip(60 / math.sqrt(max(len(x), 1)), 1.3, 3.5))
     axes.plot(x, y, "o", ms=size, mew=0, color=DATA, zorder=2.1)
-    axes.margins(0.12)
-    axes.set_xlim(axes.get_xlim())  # a free run that diverges must not set the scale
     curves = [plane(c.piece.times, c.states, c.piece.inputs) for c in courses]
     for curve in curves:
         axes.plot(*curve, color=LAW, lw=0.8, alpha=0.8)
-    frame(axes, y, [curve[1] for curve in curves])
+    axes.set(xlim=frame(x, [c[0] for c in curves]), ylim=frame(y, [c[1] for c in curves]))
     upward = names.get(across + 1, f"rate of {names[0]}")
     axes.set(xlabel=label(names[across], 50), ylabel=label(upward))
     return picture(figure)

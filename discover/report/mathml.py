@@ -24,8 +24,10 @@ def _tag(name: str, *children: str) -> Markup:
 
 
 def _fenced(inner: Markup, left: str = "(", right: str = ")") -> Markup:
-    fence = Markup('<mo lspace="0" rspace="0">{}</mo>')
-    return _tag("mrow", fence.format(left), inner, fence.format(right))
+    """A bracket that may stretch is set wider, so only those around a fraction do."""
+    fence = Markup('<mo lspace="0" rspace="0" stretchy="{}">{}</mo>')
+    tall = "true" if "<mfrac>" in inner else "false"
+    return _tag("mrow", fence.format(tall, left), inner, fence.format(tall, right))
 
 
 def _word(name: str) -> Markup:

@@ -36,13 +36,13 @@ def time_label(dataset: Dataset) -> str:
     return label(dataset.time.name if dataset.time else "t", 50)
 
 
-def frame(axes: Any, values: Floats, curves: Sequence[Floats] = ()) -> None:
-    """Limit the y axis to the values, and to as much of the curves as stays near them."""
-    if (known := values[np.isfinite(values)]).size:
-        low, high = known.min(), known.max()
-        span = (high - low) or abs(high) or 1.0
-        near = np.concatenate([[low, high], *curves]).clip(low - span / 3, high + span / 3)
-        axes.set_ylim(np.nanmin(near) - span / 20, np.nanmax(near) + span / 20)
+def frame(values: Floats, curves: Sequence[Floats]) -> Window:
+    """Limits that hold the values, and as much of the curves as stays near them."""
+    known = values[np.isfinite(values)]
+    low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
+    span = (high - low) or abs(high) or 1.0
+    near = np.concatenate([[low, high], *curves]).clip(low - span / 3, high + span / 3)
+    return np.nanmin(near) - span / 20, np.nanmax(near) + span / 20
 
 
 def _within(times: Floats, window: Window) -> Ints:
@@ -91,7 +91,7 @@ def _data(axes: Any, panel: Panel, channel: int, window: Window) -> None:
     drawn = _sample(rows)
     _scatter(axes, panel, drawn, panel.values[drawn, channel], window)
     curves = [_curve(axes, c, channel, c.readings[:, channel], window) for c in panel.courses]
-    frame(axes, panel.values[rows, channel], curves)
+    axes.set_ylim(frame(panel.values[rows, channel], curves))
 
 
 def _misses(axes: Any, panel: Panel, channel: int, window: Window) -> None:
@@ -102,10 +102,10 @@ def _misses(axes: Any, panel: Panel, channel: int, window: Window) -> None:
         own = panel.values[rows, channel] - course.at(panel.times[rows])[:, channel]
         misses = np.where(np.isnan(own), misses, own)
     _scatter(axes, panel, rows, misses, window)
-    bands = [_curve(axes, c, channel, np.zeros(len(c.piece)), window) for c in panel.courses]
+    bands = [_curve(axes, c, channel, 0 * c.readings[:, channel], window) for c in panel.courses]
     known = panel.values[np.isfinite(panel.values[:, channel]), channel]
     most = 2 * np.ptp(known) if known.size else 0.0  # a diverging run must not set the scale
-    frame(axes, misses.clip(-most, most), bands)
+    axes.set_ylim(frame(misses.clip(-most, most), bands))
     axes.set_ylabel("miss")
 
 
