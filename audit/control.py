@@ -5,13 +5,13 @@ on state estimates; the filter then refines and scores it exactly as it does any
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from discover.audit.network import Network, Transitions, train, weight_count
-from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
 from discover.evaluators.protocol import scored_pieces
@@ -88,11 +88,11 @@ def _visited(selected: Scored, rows: Rows, jitter: Sequence[Expr]) -> Floats:
     return np.column_stack([evaluate(feature, leaves) for feature in _features(equations)])
 
 
-def _pairs(rows: Rows, table: Floats) -> np.ndarray:
+def _pairs(rows: Rows, table: Floats) -> Ints:
     """Rows whose state is estimated, and soon followed by another such row."""
     first = np.concatenate([np.arange(scored, end - 1) for _, scored, end in rows.segments])
     steps = (rows.times[first + 1] - rows.times[first]) / rows.protocol.scales.time
-    finite = np.isfinite(table).all(axis=1)
+    finite = np.asarray(np.isfinite(table).all(axis=1))
     first = first[(steps > 0) & (steps <= _LONGEST_STEP) & finite[first] & finite[first + 1]]
     return np.sort(np.random.default_rng(0).permutation(first)[:_PAIRS])
 
@@ -128,7 +128,12 @@ def _lowered(
     )  # fmt: skip
 
 
-def fit_control(selected: Scored, rows: Rows, bar_nats: float = math.inf) -> Scored | None:
+def fit_control(
+    selected: Scored,
+    rows: Rows,
+    bar_nats: float = math.inf,
+    wanted: Callable[[], bool] = lambda: True,
+) -> Scored | None:
     """The control for a program, charged that program's code length. None if it cannot be fitted.
 
     Its weights pay through the evidence, as any constant does. A fit that crawls far above
@@ -157,7 +162,7 @@ def fit_control(selected: Scored, rows: Rows, bar_nats: float = math.inf) -> Sco
     data = Transitions(standard[first], standard[first + 1], steps, np.array(driven), known)
     z = [(x - float(c)) * float(1 / s) for x, c, s in zip(features, centres, sizes, strict=True)]
     control = _lowered(equations, train(data, capacity(equations)[0]), z, sizes, time)
-    result = fit(Model(control, rows), [selected.fit.values], bar_nats)
+    result = fit(Model(control, rows), [selected.fit.values], bar_nats, wanted)
     if not math.isfinite(result.data_nats):
         return None
     return replace(selected, equations=control, fit=result)

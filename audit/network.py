@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from discover.evaluators.dataset import Floats, Ints
 
-_ITERATIONS = 150
+_EVALUATIONS = 160
 _DECAY = 1e-5
 _SUBSTEPS = 3
 
@@ -64,7 +64,7 @@ def train(data: Transitions, hidden: int) -> Network:
         linear, last = known + outer[:features], outer[features:]
 
         def rates(z: torch.Tensor) -> torch.Tensor:
-            return drift + z @ linear + torch.tanh(z @ first) @ last
+            return torch.addmm(torch.addmm(drift, z, linear), torch.tanh(z @ first), last)
 
         z = before
         for _ in range(substeps):
@@ -81,8 +81,9 @@ def train(data: Transitions, hidden: int) -> Network:
     try:
         with torch.enable_grad():  # the caller may have turned gradients off
             # Importing `torch.optim` would cost more time and memory than the whole training.
-            limits = {"maxiter": _ITERATIONS, "maxfun": 2 * _ITERATIONS}
-            best = minimize(objective, start, jac=True, method="L-BFGS-B", options=limits).x
+            best = minimize(
+                objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _EVALUATIONS}
+            ).x
     finally:
         torch.set_num_threads(threads)
     return Network(

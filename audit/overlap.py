@@ -108,7 +108,7 @@ def _in_every_channel(
 def shared_runs(new: Sequence[Run], old: Sequence[Run]) -> tuple[int, int] | None:
     """A new run and an old one that share measurements, even in part, rounded or thinned."""
     ratio = _step(new) / _step(old)
-    repeats = defaultdict(set)
+    repeats: dict[str, set[tuple[int, int]]] = defaultdict(set)
     for own, other in {(1, 1), (max(round(1 / ratio), 1), max(round(ratio), 1))}:
         for name in new[0].observed:
             repeats[name] |= _repeats(_series(new, name, own), _series(old, name, other))

@@ -37,14 +37,18 @@ def _scored_times(piece: Piece) -> Floats:
     return piece.times[first + np.nonzero(np.isfinite(piece.values[first:]))[0]]
 
 
-def _unit(protocol: Protocol, pieces: Sequence[Piece], times: Floats, follows: bool) -> Unit:
+def _unit(
+    protocol: Protocol, pieces: Sequence[Piece], times: Floats, after: float, follows: bool
+) -> Unit:
+    """The lead-in begins `after` the last unit, or one mishap there would count again here."""
     parts = []
     for piece in pieces:
         first = int(np.searchsorted(piece.times, times[0], "left"))
         end = min(int(np.searchsorted(piece.times, times[-1], "right")), first + _MOST_ROWS)
         if first < end:
             # Rows that only carry an input tell the filter nothing, so values are what is counted.
-            earlier = np.flatnonzero(piece.seen[:first])[-_LEAD_IN_ROWS:]
+            earlier = np.flatnonzero(piece.seen[:first] & (piece.times[:first] > after))
+            earlier = earlier[-_LEAD_IN_ROWS:]
             begin = max(int(earlier[0]), first - _MOST_ROWS) if len(earlier) else first
             parts.append(piece.take(slice(begin, end)))
     rows = Rows(protocol, parts)
@@ -61,11 +65,11 @@ def cut_units(dataset: Dataset, seal: Seal, protocol: Protocol, rule: Rule) -> l
         pieces[piece.run].append(piece)
     scored = {run: np.concatenate([*map(_scored_times, own)]) for run, own in pieces.items()}
     groups = []
-    for run, first, end in seal:
+    for run, first, end in sorted(seal):
         # Strictly between its neighbours, which may share a time with its first or last row.
-        edges = np.concatenate([[-math.inf], dataset.runs[run].times, [math.inf]])
-        times = scored.get(run, np.empty(0))
-        times = times[(edges[first] < times) & (times < edges[end + 1])]
+        clock, times = dataset.runs[run].times, scored.get(run, np.empty(0))
+        times = times[times > clock[first - 1]] if first else times
+        times = times[times < clock[end]] if end < len(clock) else times
         if len(times) >= rule.fewest_values:
             groups.append((run, times))
     sizes = np.array([len(times) for _, times in groups])
@@ -74,9 +78,10 @@ def cut_units(dataset: Dataset, seal: Seal, protocol: Protocol, rule: Rule) -> l
     blocks = np.ones(len(groups), dtype=int)
     while blocks.sum() < rule.units and (blocks < most).any():
         blocks[np.argmax(np.where(blocks < most, sizes / (blocks + 1), 0))] += 1
-    units = []
+    units, reached = [], dict[int, float]()
     for (run, times), count in zip(groups, blocks, strict=True):
         starts = np.searchsorted(times, times[np.arange(count) * len(times) // count])
         for start, end in itertools.pairwise(np.unique([*starts, len(times)])):
-            units.append(_unit(protocol, pieces[run], times[start:end], bool(start)))
+            after, reached[run] = reached.get(run, -math.inf), times[end - 1]
+            units.append(_unit(protocol, pieces[run], times[start:end], after, bool(start)))
     return [unit for unit in units if unit.counted.any()]

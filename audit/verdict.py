@@ -45,8 +45,10 @@ def lower_bound(gains: Floats, touching: Mask, alpha: float) -> float:
     from scipy.special import stdtrit
 
     count, apart = len(gains), gains - gains.mean()
-    shared = max(float((apart[:-1] * apart[1:])[touching].sum()), 0.0)
-    error = math.sqrt((float(apart @ apart) + 2 * shared) / (count * (count - 1)))
+    variance = float(apart @ apart) / (count * (count - 1))
+    # Taking out the mean lowers each product of neighbours by about the mean's own variance.
+    shared = float((apart[:-1] * apart[1:] + variance)[touching].sum())
+    error = math.sqrt(variance + 2 * max(shared, 0.0) / (count * (count - 1)))
     return float(gains.mean() + stdtrit(count - 1, alpha) * error)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from discover.audit.registration import Registration, Rule, SealedFile, digest_of, fingerprint
 from discover.audit.seal import unsealed
-from discover.evaluators.dataset import Dataset
+from discover.evaluators.dataset import Dataset, Run
 from discover.grammar.errors import DiscoverError
 
 if TYPE_CHECKING:
@@ -70,7 +70,8 @@ def new_data(
     """`opened` holds the data of earlier audits."""
     from discover.audit.overlap import repeated_runs, shared_runs
 
-    runs, labels, files = [], [], []
+    runs: list[Run] = []
+    labels, files = [], []
     for number, source in enumerate(sources, 1):
         label = str(source) if isinstance(source, str | os.PathLike) else f"audit table {number}"
         own = _read(study, source, label).runs

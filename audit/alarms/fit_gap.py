@@ -1,5 +1,7 @@
 """Whether a network with no structure predicts the searched rows better than the program does."""
 
+import math
+
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.registration import MARGIN_NATS
@@ -15,10 +17,12 @@ def fit_gap(case: Case) -> Alarm:
     rows = affordable(scorer.dataset, scorer.rows, selected.equations)
     if rows is not scorer.rows:
         scorer = Scorer(scorer.language, scorer.dataset, scorer.protocol, rows)
-        selected = scorer.score(selected.program, selected.equations, [selected.fit.values])
-    control = fit_control(selected, rows, selected.fit.data_nats) if selected.fit.values else None
+        starts = [selected.fit.values]
+        selected = scorer.score(selected.program, selected.equations, starts, wanted=case.wanted)
+    bar_nats = selected.fit.data_nats
+    control = fit_control(selected, rows, bar_nats, case.wanted) if bar_nats < math.inf else None
     if control is None:
-        return Alarm(NAME, False, "not checked: no neural network could be fitted to these rows")
+        return Alarm(NAME, False, "no neural network could be fitted to these rows", ran=False)
     network = f"an unstructured network of {capacity(selected.equations)[1]} weights"
     gap_nats = selected.fit.data_nats - control.fit.data_nats
     needed = max(_LEAST_NATS, MARGIN_NATS * rows.count)
