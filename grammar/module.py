@@ -71,6 +71,12 @@ def _describe(function: Shape) -> tuple[str, str]:
     return function.__name__, (inspect.getdoc(function) or function.__name__).splitlines()[0]
 
 
+def _called(decorator: str, first: object) -> None:
+    """Without its brackets a decorator would swallow the function and define nothing."""
+    if callable(first):
+        raise TypeError(f"write @{decorator}() with its brackets")
+
+
 def module(kind: Kind, *sockets: Socket | tuple[Any, ...], **options: Any) -> Decorator:
     """A module that works on the `System` directly. Its docstring's first line is its meaning."""
 
@@ -88,13 +94,23 @@ def _shaped(kind: Kind, sockets: Sockets, assemble: Shape, options: dict[str, An
             slots = [
                 i for socket, i in zip(sockets, site, strict=True) if socket is Socket.POSITION
             ]
-            result: Expr | None = assemble(system, constants, slots, shape(constants, *operands))
+            made = _expressions(shape(constants, *operands), kind)
+            result: Expr | None = assemble(system, constants, slots, made)
             return result
 
         name, meaning = _describe(shape)
         return Module(name, kind, sockets, meaning, build, **options)
 
     return decorate
+
+
+def _expressions(made: object, kind: Kind) -> Any:
+    """What a shape returned, if it is an expression or, for a drive, several."""
+    parts = made if kind is Kind.DRIVE and isinstance(made, tuple | list) else [made]
+    for part in parts:
+        if not isinstance(part, Expr):
+            raise TypeError(f"it must return an expression of its arguments, not {part!r}")
+    return made
 
 
 def _operand(system: System, socket: Socket | tuple[Any, ...], index: int) -> Any:
@@ -114,6 +130,7 @@ def _forces(system: System, forces: Mapping[int, Expr]) -> dict[int, Expr]:
 
 def energy(coefficient: str = "k", bodies: int = 1, **options: Any) -> Decorator:
     """A potential energy: `shape(constants, *coordinates)` times a coefficient of either sign."""
+    _called("energy", coefficient)
 
     def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
         forces = {slot: -derivative(shape, variable(2 * slot)) for slot in slots}
@@ -129,6 +146,7 @@ def port(coefficient: str = "c", bodies: int = 1, **options: Any) -> Decorator:
     The shape must have the sign of the velocity. With two bodies it must have the sign of the
     first's velocity less the second's, and the second feels the opposite force.
     """
+    _called("port", coefficient)
 
     def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
         forces = dict(zip(slots, (-shape, shape), strict=False))
@@ -139,11 +157,15 @@ def port(coefficient: str = "c", bodies: int = 1, **options: Any) -> Decorator:
 
 def drive(coefficients: Sequence[str] = ("b",), inputs: int = 0, **options: Any) -> Decorator:
     """An outside force: `shape(constants, coordinate, *inputs)` gives one part a coefficient."""
+    _called("drive", coefficients)
+    coefficients = (coefficients,) if isinstance(coefficients, str) else coefficients
 
     def assemble(
         system: System, constants: Constants, slots: list[int], parts: Expr | Sequence[Expr]
     ) -> None:
         parts = [parts] if isinstance(parts, Expr) else parts
+        if len(parts) != len(coefficients):
+            raise TypeError(f"it returns {len(parts)} parts for the coefficients {coefficients}")
         for name, part in zip(coefficients, parts, strict=True):
             system.push(constants.coefficient(name), {slots[0]: part})
 
@@ -152,5 +174,6 @@ def drive(coefficients: Sequence[str] = ("b",), inputs: int = 0, **options: Any)
 
 def factor(variables: int = 1, choice: tuple[Any, ...] = (), **options: Any) -> Decorator:
     """A function that rate terms may multiply: `shape(constants, *variables[, choice])`."""
+    _called("factor", variables)
     sockets: Sockets = (*[Socket.VARIABLE] * variables, *([choice] if choice else []))
     return _shaped(Kind.FACTOR, sockets, lambda _system, _constants, _slots, e: e, options)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
+from discover.worlds.world import world
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,29 @@ class Oscillator:
             return v, push - self.stiffness * x - self.quartic * x**3 - self.damping * v
 
         span = (0, times[-1])
-        x = solve_ivp(rates, span, [amplitude, 0], "DOP853", times, rtol=1e-11, atol=1e-13).y[0]
+        path = solve_ivp(rates, span, [amplitude, 0], "DOP853", times, rtol=1e-11, atol=1e-13)
+        if not path.success:
+            raise ValueError("the motion runs away at these settings")
+        x = path.y[0]
         x = x + noise * x.std() * np.random.default_rng(seed).standard_normal(samples)
         inputs = {"u": np.cos(self.frequency * times)} if show_drive else {}
         run = Run(times, {"x": x}, inputs)
         channels = tuple(Channel(name, name) for name in inputs)
         return Dataset((run,), Channel("t", "t"), (Channel("x", "x"),), channels)
+
+
+@world
+def oscillator(
+    seed: int, stiffness: float = 2.25, quartic: float = 0.0, damping: float = 0.1,
+    force: float = 0.0, frequency: float = 0.9, amplitude: float = 1.0, noise: float = 0.01,
+    samples: int = 800, step: float = 0.05, show_drive: bool = False,
+) -> Dataset:  # fmt: skip
+    """a damped, driven Duffing oscillator whose position is measured"""
+    if samples < 2 or step <= 0 or noise < 0:
+        raise ValueError("it needs 2 samples or more, a step above 0, and a noise from 0 up")
+    return Oscillator(stiffness, quartic, damping, force, frequency).observe(
+        seed, noise=noise, amplitude=amplitude, samples=samples, step=step, show_drive=show_drive
+    )
 
 
 LADDER = tuple(

@@ -1,0 +1,77 @@
+"""Everything that a plug-in imports: the decorators, the maths functions and the types."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from discover.grammar.edits import tidy
+from discover.grammar.expr import (
+    Expr, cos, exp, log, maximum, minimum, sign, sin, sqrt, switch, tanh,
+)  # fmt: skip
+from discover.grammar.module import drive, energy, factor, port
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.system import Constants, Coordinate
+from discover.search.records import Proposal, Proposer, View
+from discover.worlds.world import world
+
+__all__ = [
+    "Constants", "Coordinate", "Expr", "Program", "Proposal", "Role", "Slot", "Term", "View",
+    "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum", "minimum", "port",
+    "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class NamedProposer:
+    """A proposer that can be listed, and named when it fails."""
+
+    name: str
+    kind: Literal["edit", "proposer"]
+    meaning: str
+    propose: Proposer
+
+    def __call__(self, view: View) -> Iterable[Proposal]:
+        return self.propose(view)
+
+
+def _describe(function: Callable[..., object]) -> str:
+    return (inspect.getdoc(function) or function.__name__).splitlines()[0]
+
+
+def proposer(propose: Proposer) -> NamedProposer:
+    """`propose(view)` yields proposals before each round. The score alone decides among them."""
+
+    def checked(view: View) -> Iterator[Proposal]:
+        for proposal in propose(view) or ():
+            if not isinstance(proposal, Proposal):
+                raise TypeError(f"a proposer yields Proposals, not a {type(proposal).__name__}")
+            _check_names(view, proposal.program)
+            yield proposal
+
+    return NamedProposer(propose.__name__, "proposer", _describe(propose), checked)
+
+
+def edit(change: Callable[[Program], Iterable[Program]]) -> NamedProposer:
+    """`change(program)` yields programs. It is applied to each program that the beam edits."""
+
+    def propose(view: View) -> Iterator[Proposal]:
+        for parent in view.members:
+            for child in change(parent.program) or ():
+                _check_names(view, child)
+                child = tidy(view.scorer.language, child)
+                if child != parent.program:
+                    yield Proposal(child, parent)
+
+    return NamedProposer(change.__name__, "edit", _describe(change), propose)
+
+
+def _check_names(view: View, program: object) -> None:
+    """The beam drops an ill-typed program in silence, which would hide a misspelt module."""
+    if not isinstance(program, Program):
+        raise TypeError(f"it must give a Program, not a {type(program).__name__}")
+    known = {module.name for module in view.scorer.language.modules}
+    for term in program.terms:
+        for part in (term, *term.factors):
+            if part.module not in known:
+                raise ValueError(f"there is no module type {part.module!r}")
