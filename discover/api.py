@@ -2,33 +2,36 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from discover.audit.seal import choose_seal
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 from discover.reading.records import Columns
-from discover.settings import Settings
+from discover.settings import Physics, Settings
 from discover.store import Store, check_free
-from discover.study import DEFAULT_BUDGET, Effort, Progress, Study
+from discover.study import DEFAULT_BUDGET, Options, Study
 
 if TYPE_CHECKING:
     from discover.reading import Reading, Source
 
 Names = str | Sequence[str]
 """One column, a comma-separated list, or a sequence of them."""
+Texts = str | Sequence[str]
 
 
 def _sources(data: "Source | Sequence[Source]") -> "list[Source]":
     return list(data) if isinstance(data, list | tuple) else [data]  # type: ignore[list-item]
 
 
+def _texts(texts: Texts | None) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts or ())
+
+
 def _columns(time: str | None, dt: float | None, run: str | None, *lists: Names | None) -> Columns:
-    observe, inputs, context, error = (
-        (n,) if isinstance(n, str) else tuple(n or ()) for n in lists
-    )
+    observe, inputs, context, error = map(_texts, lists)
     return Columns(time, dt, observe, inputs, run, context, error)
 
 
@@ -61,18 +64,26 @@ def run(
     context: Names | None = None,
     error: Names | None = None,
     budget: float | str = DEFAULT_BUDGET,
-    rounds: int | None = None,
     seed: int = 0,
     holdout: float = 0.2,
-    workers: int | None = None,
-    progress: Progress | None = None,
+    audit: "Source | Sequence[Source] | None" = None,
+    start: Texts = (),
+    require: Texts = (),
+    forbid: Texts = (),
+    compare: Texts = (),
+    fix: Mapping[str, float] | None = None,
+    guess: Mapping[str, float] | None = None,
+    **options: Unpack[Options],
 ) -> Study:
     """Search for the law of `data`: a file, DataFrame, dict of arrays or array, or a list of them.
 
     The study is written to `out`. By default a file's study is named after it, in the current
     folder, and any other stays in memory. No file is ever overwritten.
     """
-    effort = Effort.of(budget, rounds, workers)
+    from discover.auditing import register_holdout
+    from discover.sitting import Sitting
+
+    sitting = Sitting.of(budget, **options)
     if not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
@@ -95,8 +106,16 @@ def run(
         if home is None and isinstance(sources[0], str | os.PathLike):
             home = _unused_name(Path(sources[0]).stem)
     seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
-    study = Study(Store.create(dataset, Settings(columns, seed, holdout, seal, tuple(set_aside))))
-    study.search(effort, progress, home)
+    physics = Physics(
+        _texts(start), _texts(require), _texts(forbid), _texts(compare),
+        tuple((fix or {}).items()), tuple((guess or {}).items()),
+    )  # fmt: skip
+    settings = Settings(
+        columns, seed, holdout, seal, tuple(set_aside), physics, sitting.module_names
+    )
+    study = Study(Store.create(dataset, settings))
+    register_holdout(study, [] if audit is None else _sources(audit))
+    sitting.search(study, home)
     return study
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import sympy
 
 from discover.evaluators.simulate import Simulator
-from discover.forecast import _own_runs
+from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
 from discover.notation import plain
@@ -120,7 +120,7 @@ def _module(law: Law, to: str) -> str:
 def _start(law: Law) -> tuple[float, list[float]]:
     """Where `simulate` starts the study's first run."""
     simulator = Simulator(law.scored.equations, law.scored.fit.values, law.study.outcome.protocol)
-    piece, opening = _own_runs(law, simulator)[0]
+    piece, opening = own_runs(law, simulator)[0]
     return float(piece.times[0]), simulator.starts([opening])[0].tolist()
 
 

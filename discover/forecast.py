@@ -40,7 +40,7 @@ def forecast(
     fitted = Simulator(scored.equations, scored.fit.values, study.outcome.protocol)
     changed = replace(fitted, values=values)
     if like is None:
-        pairs = _own_runs(law, fitted)[: 1 if initial else None]
+        pairs = own_runs(law, fitted)[: 1 if initial else None]
     else:
         data = read_like(like, study.dataset, study.settings.columns)
         pairs = [
@@ -79,7 +79,7 @@ def _states(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
     return {index[name]: value for name, value in initial.items()}
 
 
-def _own_runs(law: Law, simulator: Simulator) -> list[tuple[Piece, Piece]]:
+def own_runs(law: Law, simulator: Simulator) -> list[tuple[Piece, Piece]]:
     """Each run from where the law takes over, with the unsealed rows that give its start."""
     study, pairs = law.study, {}
     for part in pieces(unsealed(study.dataset, study.settings.seal), simulator.protocol.stretches):

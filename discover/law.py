@@ -77,12 +77,14 @@ class Law:
 
     @property
     def parameters(self) -> list[Parameter]:
-        fit, notation = self.scored.fit, self.notation
+        fit, notation, review = self.scored.fit, self.notation, self.study.review
+        selected = review and self.scored.program == self.study.outcome.ladder[-1].scored.program
+        errors = review.errors if review and selected else fit.errors
         return [
             Parameter(
                 notation.constants[c.key],
                 fit.values[c.key],
-                fit.errors[c.key],
+                errors[c.key],
                 notation.unit(c),
                 c.meaning,
             )
@@ -94,7 +96,7 @@ class Law:
         s = self.scored
         return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
 
-    def _lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
+    def lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
         """(name, order, right side). An unobserved velocity is written as its position's x'."""
         equations, names = self.scored.equations, self.notation.states
         folded = {
@@ -118,7 +120,7 @@ class Law:
             walk = "a random walk" if equations.stochastic else "a constant plus noise"
             return f"no law found: nothing predicts the data better than {walk}"
         lines = []
-        for name, order, right in self._lines(numeric):
+        for name, order, right in self.lines(numeric):
             state = next(s for s, own in self.notation.states.items() if own == name)
             index = equations.states.index(state) + order - 1
             walks = right == 0 and equations.diffusion[index] != ZERO
@@ -140,7 +142,7 @@ class Law:
         if self.family == "none":
             return rf"\text{{{self.text}}}"
         rows = []
-        for name, order, right in self._lines(numeric=True):
+        for name, order, right in self.lines(numeric=True):
             names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
             typeset = sympy.latex(right, symbol_names=names, order="none")
             rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
@@ -164,6 +166,12 @@ class Law:
         from discover.forecast import forecast
 
         return forecast(self, like, given, initial or {}, until, set or {})
+
+    def export(self, to: str) -> str:
+        """The law as python, torch, sympy or latex, usable without this package."""
+        from discover.export import export
+
+        return export(self, to)
 
     def to_json(self) -> dict[str, Any]:
         return {

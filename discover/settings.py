@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from discover.audit.seal import Seal
@@ -13,6 +13,18 @@ _SECONDS = {"ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
+class Physics:
+    """What the user knows, as they wrote it."""
+
+    start: tuple[str, ...] = ()
+    require: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    compare: tuple[str, ...] = ()
+    fix: tuple[tuple[str, float], ...] = ()
+    guess: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(frozen=True)
 class Settings:
     columns: Columns
     seed: int
@@ -20,6 +32,9 @@ class Settings:
     seal: Seal
     set_aside: tuple[tuple[str, str], ...]
     """Columns that were left out, each with the reason."""
+    physics: Physics = field(default_factory=Physics)
+    plugin_modules: tuple[str, ...] = ()
+    """The names of the module types that plug-ins added. Nothing is ever loaded by them."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -27,8 +42,8 @@ class Settings:
     @staticmethod
     def from_json(tree: dict[str, Any]) -> "Settings":
         fields: dict[str, Any] = {name: _frozen(value) for name, value in tree.items()}
-        columns = {name: _frozen(value) for name, value in tree["columns"].items()}
-        fields["columns"] = Columns(**columns)
+        for name, kind in (("columns", Columns), ("physics", Physics)):
+            fields[name] = kind(**{key: _frozen(value) for key, value in tree[name].items()})
         return Settings(**fields)
 
 

@@ -32,7 +32,7 @@ CREATE TABLE arrays (run INTEGER, role TEXT, name TEXT, shape TEXT, doubles BLOB
 CREATE TABLE stages (stage INTEGER PRIMARY KEY, protocol TEXT NOT NULL, rounds INTEGER NOT NULL);
 CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL, scored TEXT);
 """
-_LISTS = ("ladder", "rivals", "unproven")
+_LISTS = ("ladder", "rivals", "unproven", "compared")
 
 
 def _scored_json(scored: Scored) -> dict[str, Any]:
@@ -180,28 +180,34 @@ class Store:
             for stage, protocol, rounds in self._rows("SELECT * FROM stages ORDER BY stage")
         ]
 
-    def record(self, index: int, stage: Stage, outcome: Outcome) -> None:
-        protocol = stage.protocol.to_json()
+    def record(self, index: int, stage: Stage, outcome: Outcome | None) -> None:
+        protocol = json.dumps(stage.protocol.to_json())
         rows = [
             (index, t.round, t.parent and json.dumps(t.parent.to_json()), t.parent_nats,
              json.dumps(_scored_json(t.scored)))
             for t in stage.trials
         ]  # fmt: skip
-        lists = {
-            name: [[_scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)]
-            for name in _LISTS
-        }
         with self.transaction() as db:
-            db.execute(
-                "REPLACE INTO stages VALUES (?, ?, ?)", (index, json.dumps(protocol), stage.rounds)
-            )
+            db.execute("REPLACE INTO stages VALUES (?, ?, ?)", (index, protocol, stage.rounds))
             db.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
-            self.put("outcome", vars(outcome) | lists | {"protocol": protocol})
+            if outcome:
+                lists = {
+                    name: [
+                        e and [_scored_json(e.scored), e.free_run_r2]
+                        for e in getattr(outcome, name)
+                    ]
+                    for name in _LISTS
+                }
+                self.put(
+                    "outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()}
+                )
+            if outcome and stage.trials:  # the review was of an earlier answer
+                self.put("review", None)
 
     def outcome(self) -> Outcome | None:
         if (tree := self.get("outcome")) is None:
             return None
-        lists = {name: tuple(Entry(_scored(s), r2) for s, r2 in tree[name]) for name in _LISTS}
+        lists = {n: tuple(e and Entry(_scored(e[0]), e[1]) for e in tree[n]) for n in _LISTS}
         return Outcome(**tree | lists | {"protocol": Protocol.from_json(tree["protocol"])})
 
 

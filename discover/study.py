@@ -1,23 +1,23 @@
 """A study: the data, a search over it, and the best answer so far."""
 
-import contextlib
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from discover.audit.seal import unsealed
+from discover.audit.alarms.alarm import Alarm
+from discover.audit.registration import ALPHA, MARGIN_NATS, Registration
+from discover.audit.review_records import Review
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
-from discover.search.records import Entry, Outcome, Status
-from discover.settings import seconds
+from discover.search.records import Outcome, Status
 from discover.store import Store
+
+if TYPE_CHECKING:
+    from discover.audit.verdict import Audit
+    from discover.reading import Source
 
 SCHEMA = 1
 DEFAULT_BUDGET = "60s"
@@ -25,20 +25,17 @@ Progress = Callable[[int, Law | None], None]
 """Called during a search with the number of programs scored and the best law so far."""
 
 
-@dataclass(frozen=True)
-class Effort:
-    """How long, and on what, one sitting of a search runs."""
+class Options(TypedDict, total=False):
+    """How one sitting of a search runs. `run` and `resume` both take these."""
 
-    seconds: float
     rounds: int | None
-    workers: int
-
-    @staticmethod
-    def of(budget: float | str, rounds: int | None, workers: int | None) -> "Effort":
-        for option, value in (("--rounds", rounds), ("--workers", workers)):
-            if value is not None and value < 1:
-                raise DiscoverError(f"{option} takes a whole number from 1 up, not {value}")
-        return Effort(seconds(budget), rounds, workers or min(os.cpu_count() or 1, 8))
+    workers: int | None
+    ray: str | None
+    plugins: Sequence[str | os.PathLike[str]]
+    pysr: bool | str
+    """True for this Python, or the interpreter that has PySR."""
+    alarms: bool
+    progress: Progress | None
 
 
 class Study:
@@ -87,6 +84,21 @@ class Study:
         """Programs that score better than the selected one, but not provenly so."""
         return [Law(entry, self) for entry in self.outcome.unproven]
 
+    @property
+    def compared(self) -> list[Law | None]:
+        """The equations given as `compare`, fitted. None for one that could not be."""
+        return [Law(entry, self) if entry else None for entry in self.outcome.compared]
+
+    @cached_property
+    def review(self) -> Review | None:
+        """The alarms, candidate set and ΔBIC table. None until a search has stopped."""
+        tree = self.store.get("review")
+        return Review.from_json(tree) if tree else None
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        return list(self.review.alarms) if self.review else []
+
     def ranked(self, rank: int) -> Law:
         """Rank 1 is the selected program. The rivals follow, then the unproven programs."""
         entries = (self.outcome.ladder[-1], *self.outcome.rivals, *self.outcome.unproven)
@@ -100,48 +112,46 @@ class Study:
         """Write the study to a new file, which it then stays in step with."""
         self.store.save(Path(path))
 
-    def resume(
-        self,
-        budget: float | str = DEFAULT_BUDGET,
-        *,
-        rounds: int | None = None,
-        workers: int | None = None,
-        progress: Progress | None = None,
-    ) -> "Study":
+    def resume(self, budget: float | str = DEFAULT_BUDGET, **options: Unpack[Options]) -> "Study":
         """Search on from where the study stopped. Ctrl-C stops and keeps the best answer."""
-        self.search(Effort.of(budget, rounds, workers), progress)
+        from discover.sitting import Sitting
+
+        Sitting.of(budget, **options).search(self)
         return self
 
-    def search(self, effort: Effort, progress: Progress | None, home: Path | None = None) -> None:
-        """With `home`, the study moves there as soon as it holds an answer."""
-        from discover.grammar.language import Language
-        from discover.search.executors import Threads
-        from discover.search.loop import Search
+    def refresh(self) -> None:
+        """Read the answer again, after a search has written to the study."""
+        for name in ("outcome", "review"):
+            vars(self).pop(name, None)
 
-        shown: dict[Scored | None, Law | None] = {None: None}
+    def preregister(
+        self,
+        data: "Source | Sequence[Source] | None" = None,
+        *,
+        alpha: float = ALPHA,
+        margin: float = MARGIN_NATS,
+    ) -> Registration:
+        """Seal `data` and the rule for the next audit. Without `data`, set the rule alone."""
+        from discover.auditing import preregister
 
-        def report(count: int, best: Scored | None) -> None:
-            if progress:
-                if best and best not in shown:
-                    shown[best] = Law(Entry(best, 0.0), self)
-                progress(count, shown[best])
+        return preregister(self, data, alpha=alpha, margin=margin)
 
-        data = unsealed(self.dataset, self.settings.seal)
-        language = Language(len(data.observed), len(data.inputs) + len(data.context))
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self.store.exclusive())
+    def audit(self) -> "Audit":
+        """Open the sealed data, once. Every later call returns the same record."""
+        from discover.auditing import audit
 
-            def settle() -> None:
-                if home and not self.path:
-                    self.store.save(home)
-                    stack.enter_context(self.store.exclusive())
+        return audit(self)
 
-            stop = stack.enter_context(_deferred_interrupt())
-            search = Search(
-                language, data, self.store, Threads(effort.workers), stop.is_set, report, settle
-            )
-            vars(self).pop("outcome", None)
-            search.run(effort.seconds, effort.rounds)
+    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Write one self-contained HTML page, and return its path."""
+        from discover.report import write_report
+
+        return write_report(self, out)
+
+    def _repr_html_(self) -> str:
+        from discover.report import notebook_html
+
+        return notebook_html(self)
 
     def to_json(self, rank: int = 1) -> dict[str, Any]:
         from discover.views import study_json
@@ -152,22 +162,3 @@ class Study:
         from discover.views import study_text
 
         return study_text(self)
-
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event, so that the search can stop between two fits."""
-    event = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield event
-        return
-
-    def handle(*_: object) -> None:
-        event.set()
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, handle)
-    try:
-        yield event
-    finally:
-        signal.signal(signal.SIGINT, previous)

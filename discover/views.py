@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
 from discover.grammar.program import Term
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from discover.reading import Reading
 
 _LISTED = 5
-_ENDINGS = {
+ENDINGS = {
     "converged": "converged",
     "budget": "stopped at its budget; `discover resume` goes on",
     "interrupted": "is still running, or was interrupted; `discover resume` goes on",
@@ -40,6 +42,7 @@ def reading_json(reading: "Reading") -> dict[str, Any]:
 
 def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
     outcome, ladder = study.outcome, study.ladder
+    review, audit = study.review and study.review.to_json(), standing(study)
     set_aside = [{"name": name, "reason": reason} for name, reason in study.settings.set_aside]
     return {
         "schema": SCHEMA,
@@ -61,9 +64,16 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
         "unproven": [law.to_json() for law in study.unproven],
         "ladder": [
             {"edit": edit, "gain_nats": gain} | law.to_json()
-            for law, (edit, gain) in zip(ladder, _steps(ladder), strict=True)
+            for law, (edit, gain) in zip(ladder, ladder_steps(ladder), strict=True)
         ],
-        "alarms": [],
+        "compared": [
+            {"equation": text, "law": law and law.to_json()}
+            for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+        ],
+        "alarms": [asdict(alarm) for alarm in study.alarms],
+        "candidates": review and review["candidates"],
+        "bic": review and review["bic"],
+        "audit": audit and audit.to_json(),
     }
 
 
@@ -83,7 +93,7 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[st
     ]  # fmt: skip
 
 
-def _summary(dataset: Dataset) -> str:
+def data_summary(dataset: Dataset) -> str:
     start, end = dataset.time_range
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
     return f"{dataset.rows:,} rows in {runs}, t from {start:.12g} to {end:.12g}"
@@ -91,7 +101,7 @@ def _summary(dataset: Dataset) -> str:
 
 def reading_text(reading: "Reading") -> str:
     table = [(c.name, c.role, c.unit, c.reason) for c in reading.roles]
-    lines = [_summary(reading.dataset), *(f"  {note}" for note in reading.notes), ""]
+    lines = [data_summary(reading.dataset), *(f"  {note}" for note in reading.notes), ""]
     lines += columns([("column", "role", "unit", ""), *table])
     return "\n".join([*lines, *(["", reading.question] if reading.question else [])])
 
@@ -127,12 +137,12 @@ def difference(old: Law, new: Law) -> str:
     return "  ".join(parts) or f"as {new.family}"
 
 
-def _steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
+def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
     steps = [(difference(a, b), a.nats.total - b.nats.total) for a, b in itertools.pairwise(ladder)]
     return [("no law" if ladder[0].family == "none" else ladder[0].text, 0.0), *steps]
 
 
-def _r2(law: Law) -> str:
+def r2_text(law: Law) -> str:
     return (
         "diverges"
         if law.free_run_r2 == -math.inf
@@ -142,7 +152,7 @@ def _r2(law: Law) -> str:
     )
 
 
-def _stretch(stretch: Stretch, several: bool) -> str:
+def stretch_text(stretch: Stretch, several: bool) -> str:
     times = f"{stretch.start:.10g}" + (
         f" to {stretch.end:.10g}" if stretch.end > stretch.start else ""
     )
@@ -155,12 +165,14 @@ def _protocol(study: Study) -> list[str]:
     unit = f" {dataset.time.unit}" if dataset.time and dataset.time.unit else ""
     ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
     lines = [
-        f"Data: {_summary(dataset)}",
+        f"Data: {data_summary(dataset)}",
         f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored, {ahead} ahead",
     ]
     lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
     stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
-    lines += [f"  left out {_stretch(s, len(dataset.runs) > 1)}" for s in stretches[: 2 * _LISTED]]
+    lines += [
+        f"  left out {stretch_text(s, len(dataset.runs) > 1)}" for s in stretches[: 2 * _LISTED]
+    ]
     if len(stretches) > 2 * _LISTED:
         lines.append(f"  and {len(stretches) - 2 * _LISTED} more stretches, listed by --json")
     return lines
@@ -175,12 +187,55 @@ def law_text(law: Law) -> list[str]:
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none":
-        lines.append(f"  a free run from the first period has R² {_r2(law)}")
+        lines.append(f"  a free run from the first period has R² {r2_text(law)}")
         if law.scored.equations.stochastic and law.free_run_r2 < 0.9:
             lines.append(
                 "  process noise does much of the work: this law predicts only a short way ahead"
             )
     return lines
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="    ")
+
+
+def _checks(study: Study) -> list[str]:
+    """The alarms that fired, and what the others amount to."""
+    if not (review := study.review):
+        return ["Alarms: not run; `discover resume` runs them"]
+    fired = [alarm for alarm in review.alarms if alarm.fired]
+    lines = [f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}"]
+    lines += [line for alarm in fired for line in _wrapped(f"{alarm.name}: {alarm.message}")]
+    if any(alarm.name == "BIC" for alarm in fired):
+        rows = [(f"{r.delta_bic:+.1f}", f"{r.delta_nats:+.1f}", r.change) for r in review.bic[1:]]
+        lines += [f"  {line}" for line in columns([("ΔBIC", "nats", "change"), *rows], (0, 1))]
+    for message, same in itertools.groupby(
+        (a for a in review.alarms if not a.ran), lambda a: a.message
+    ):
+        lines += _wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
+    others = review.candidates.members[1:]
+    lines += [
+        "",
+        "Not ruled out by the data:" + ("" if others else " no other program that was scored"),
+    ]
+    lines += [f"  {member.change}" for member in others[:_LISTED]]
+    return lines + [f"  and {len(others) - _LISTED} more, listed by --json"] * (
+        len(others) > _LISTED
+    )
+
+
+def _compared(study: Study) -> list[str]:
+    best = study.selected.nats.total
+    rows = [
+        (f"{law.nats.total - best:+.1f}", r2_text(law), "; ".join(law.text.splitlines())) if law
+        else ("", "", f"could not be fitted: {text}")
+        for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+    ]  # fmt: skip
+    return (
+        ["", "Your equations", *columns([("nats", "free-run R²", "as fitted"), *rows], (0, 1))]
+        if rows
+        else []
+    )
 
 
 def study_text(study: Study, rank: int = 1) -> str:
@@ -189,10 +244,14 @@ def study_text(study: Study, rank: int = 1) -> str:
         f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
         *law_text(law),
         "",
+        *_checks(study),
+        *(["", audit.text] if (audit := standing(study)) else []),
+        *_compared(study),
+        "",
         "Ladder",
     ]
-    steps = zip(ladder, _steps(ladder), strict=True)
-    rows = [(f"{gain:.1f}" if gain else "", _r2(rung), edit) for rung, (edit, gain) in steps]
+    steps = zip(ladder, ladder_steps(ladder), strict=True)
+    rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
     lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))
     count = study.outcome.candidates_scored
     rivals, first = study.rivals, 2 + len(study.outcome.rivals)
@@ -204,7 +263,7 @@ def study_text(study: Study, rank: int = 1) -> str:
             (
                 str(i),
                 f"{other.nats.total - selected.nats.total:+.1f}",
-                _r2(other),
+                r2_text(other),
                 difference(selected, other),
             )
             for i, other in enumerate(laws, start)
@@ -216,5 +275,5 @@ def study_text(study: Study, rank: int = 1) -> str:
                 *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
             ]
     lines += ["", *_protocol(study), ""]
-    lines.append(f"The search scored {count} programs and {_ENDINGS[study.status]}.")
+    lines.append(f"The search scored {count} programs and {ENDINGS[study.status]}.")
     return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])

@@ -37,6 +37,8 @@ class Protocol:
     horizon: float = 0.0
     """The mean time between scored rows. Zero scores every row."""
     stretches: tuple[Stretch, ...] = ()
+    excerpts: bool = True
+    """Whether long data is cut down to `ROW_LIMIT` rows."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -45,7 +47,9 @@ class Protocol:
     def from_json(tree: dict[str, Any]) -> "Protocol":
         scales: Any = {name: _tuples(value) for name, value in tree["scales"].items()}
         stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
-        return Protocol(Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches)
+        return Protocol(
+            Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"]
+        )
 
 
 def _tuples(value: Any) -> Any:
@@ -169,4 +173,4 @@ def scored_pieces(
         found += [part for part in parts if part.seen.any()]
     if protocol.horizon:
         found = [_thin(piece, protocol.horizon) for piece in found]
-    return _excerpts(found, limit) if limit else found
+    return _excerpts(found, limit) if limit and protocol.excerpts else found

@@ -13,8 +13,8 @@ from discover.evaluators.model import Model
 from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, pieces, scored_pieces
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.rows import Rows
-from discover.evaluators.simulate import Simulator
 from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.simulate import Simulator
 from discover.evaluators.weak import WeakForm
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Equations
@@ -27,6 +27,7 @@ from discover.grammar.scales import Scales
 BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """Each block reaches this far into every piece of the data."""
 _SMALLEST_BLOCK = 12
+_TRACED_VALUES = 2_000_000
 _WHITE = 1.35
 _ONE_SIDED_95 = 1.645
 
@@ -48,7 +49,7 @@ class Scorer:
     ) -> None:
         self.language, self.dataset, self.protocol = language, dataset, protocol
         self.rows = rows or Rows(protocol, scored_pieces(dataset, protocol))
-        self.trace = lru_cache(64)(self._trace)
+        self.trace = lru_cache(max(3, min(64, _TRACED_VALUES // len(self.rows.times))))(self._trace)
         self.free_run_r2 = lru_cache(1024)(self._free_run_r2)
         self.complete = lru_cache(1024)(self._complete)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
@@ -90,12 +91,18 @@ class Scorer:
         return True
 
     def lower(self, program: Program) -> Equations:
-        return lower(self.language, program, self.protocol.scales)
+        return self.language.knowledge.apply(lower(self.language, program, self.protocol.scales))
 
     def code(self, program: Program, equations: Equations) -> tuple[float, float]:
-        """The structure and parameter nats. Each constant is written to one part in √n."""
+        """The structure and parameter nats.
+
+        Each constant, and the starting value of each unobserved state, takes one part in √n.
+        """
+        unobserved = len(equations.states) - len(equations.sensed)
         each = 0.5 * math.log(self.rows.count)
-        return structure_nats(self.language, program), each * len(equations.constants)
+        return structure_nats(self.language, program), each * (
+            len(equations.constants) + unobserved
+        )
 
     def score(
         self,

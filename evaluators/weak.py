@@ -33,7 +33,7 @@ class WeakForm:
         everything, time = pieces(dataset, protocol.stretches), protocol.scales.time
         step = typical_step(everything)
         horizon = min(step * sum(map(len, everything)) / _ROWS, _FINEST * time)
-        dense = replace(protocol, horizon=horizon if horizon > 2 * step else 0.0)
+        dense = replace(protocol, horizon=horizon if horizon > 2 * step else 0.0, excerpts=True)
         limit = _ROWS * max(round(dense.horizon / step), 1) if everything[0].inputs.size else _ROWS
         self.rows = Rows(protocol, scored_pieces(dataset, dense, limit))
         self._kept = np.flatnonzero(np.isfinite(self.rows.values).any(axis=1))
@@ -41,7 +41,9 @@ class WeakForm:
         self._steps = np.diff(self.times, prepend=self.times[0])
         usual = float(np.median(self._steps)) or step
         self._breaks = self._steps > max(3.5 * usual, 0.5 * time)
-        self._breaks[np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)] = True
+        self._breaks[
+            np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
+        ] = True
         self._steps[self._breaks] = 0
         self._decay = math.exp(-_LEAK * usual / time)
         self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
@@ -51,7 +53,9 @@ class WeakForm:
 
     def _bridged(self, values: Floats) -> Floats:
         known, index = np.isfinite(values), np.arange(len(values))
-        return np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
+        return (
+            np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
+        )
 
     def leaves(self, sensed: Mapping[int, int], parent: Scored | None = None) -> dict[Expr, Floats]:
         """Every variable along the record. `sensed` maps states to the channels that read them.
@@ -60,29 +64,41 @@ class WeakForm:
         """
         leaves = {variable(-1 - j): u for j, u in enumerate(self.rows.inputs[self._kept].T)}
         if parent and not sensed.keys() >= set(parent.equations.states):
-            states = Model(parent.equations, self.rows).predict(parent.fit.values).states[self._kept]
+            states = (
+                Model(parent.equations, self.rows).predict(parent.fit.values).states[self._kept]
+            )
             for state, values in zip(parent.equations.states, states.T, strict=False):
                 leaves[variable(state)] = self._bridged(values)
-        return leaves | {TIME: self.times} | {variable(s): self.channels[c] for s, c in sensed.items()}
+        return (
+            leaves | {TIME: self.times} | {variable(s): self.channels[c] for s, c in sensed.items()}
+        )
 
     def weights(self, values: Floats) -> Floats:
         """The inverse of the local noise, which may grow with the signal."""
-        rough = np.pad(roughness(np.arange(len(values), dtype=float), values, 2), 2, mode="reflect" if len(values) > 8 else "constant")
+        rough = np.pad(
+            roughness(np.arange(len(values), dtype=float), values, 2),
+            2,
+            mode="reflect" if len(values) > 8 else "constant",
+        )
         smooth = uniform_filter1d(self._breaks.astype(float), 5) < 1e-9
         rough = np.where(smooth, rough[: len(values)], 0) ** 2
-        local = uniform_filter1d(rough, 31).clip(0) / uniform_filter1d(smooth.astype(float), 31).clip(0.03)
+        local = uniform_filter1d(rough, 31).clip(0) / uniform_filter1d(
+            smooth.astype(float), 31
+        ).clip(0.03)
         return np.asarray((local + 0.05 * rough.mean() + 1e-7 * values.var() + 1e-300) ** -0.5)
 
     def response(self, values: Floats, weights: Floats) -> Floats:
         """The left side, for the state with these values."""
         change = np.where(self._breaks, 0, np.diff(values, prepend=values[0]))
-        return self._leak(change[None], weights)[0]
+        return self._leak(change[None], weights).ravel()
 
     def columns(self, terms: Floats, weights: Floats) -> Floats:
         """The right side, for terms given as (term, row)."""
         means = (terms + np.roll(terms, 1, axis=1)) / 2
         steps = self._steps
-        even = (np.abs(np.roll(steps, 1) - steps) + np.abs(np.roll(steps, -1) - steps)) < 0.05 * steps
+        even = (
+            np.abs(np.roll(steps, 1) - steps) + np.abs(np.roll(steps, -1) - steps)
+        ) < 0.05 * steps
         means += even * (means - (np.roll(terms, 2, axis=1) + np.roll(terms, -1, axis=1)) / 2) / 12
         return self._leak(means * steps, weights)
 
@@ -91,5 +107,7 @@ class WeakForm:
         sums = lfilter([1.0], [1.0, -self._decay], increments, axis=1) * weights
         starts, stretch = np.flatnonzero(self._breaks), np.cumsum(self._breaks) - 1
         transient = weights * self._decay ** (np.arange(len(self)) - starts[stretch])
-        share = np.add.reduceat(sums * transient, starts, axis=1) / np.add.reduceat(transient**2, starts)
+        share = np.add.reduceat(sums * transient, starts, axis=1) / np.add.reduceat(
+            transient**2, starts
+        )
         return np.asarray(sums - share[:, stretch] * transient)

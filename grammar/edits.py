@@ -28,7 +28,11 @@ def spellings(program: Program, term: Term) -> list[Term]:
     passive = passive_form(program.slots, term)
     if passive is None:
         return [term]
-    return [passive, term] if passive.module in (mechanics.viscous.name, mechanics.drag.name) else [passive]
+    return (
+        [passive, term]
+        if passive.module in (mechanics.viscous.name, mechanics.drag.name)
+        else [passive]
+    )
 
 
 def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
@@ -45,7 +49,11 @@ def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
 def touched(language: Language, parent: Program, child: Program) -> set[tuple[int, bool]]:
     """The slots whose terms differ, each with whether the difference is in the noise."""
     changed = set(parent.terms) ^ set(child.terms)
-    return {(i, language[t].kind is Kind.NOISE) for t in changed for i in language.targets_of(t) or t.site[:1]}
+    return {
+        (i, language[t].kind is Kind.NOISE)
+        for t in changed
+        for i in language.targets_of(t) or t.site[:1]
+    }
 
 
 def tidy(language: Language, program: Program) -> Program:
@@ -116,13 +124,17 @@ def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]
         if abs(values[f"{a}/r"] + values[f"{b}/r"]) > _SHARE_WITHIN * abs(values[f"{a}/r"]):
             continue
         if a.factors == b.factors:
-            yield program.edited(add=[Term(rates.transfer.name, a.site + b.site, a.factors)], drop=[a, b])
+            yield program.edited(
+                add=[Term(rates.transfer.name, a.site + b.site, a.factors)], drop=[a, b]
+            )
         common, apart = set(a.factors) & set(b.factors), sorted(set(a.factors) ^ set(b.factors))
         if a.site == b.site and [f.module for f in apart] == [rates.linear.name] * 2:
             pair = Term(rates.difference.name, apart[0].site + apart[1].site)
             yield program.edited(add=[Term(a.module, a.site, (*common, pair))], drop=[a, b])
     for term in (term for term in program.terms if term.module == rates.transfer.name):
-        yield program.edited(add=[Term(rates.rate.name, (i,), term.factors) for i in term.site], drop=[term])
+        yield program.edited(
+            add=[Term(rates.rate.name, (i,), term.factors) for i in term.site], drop=[term]
+        )
 
 
 def _close(term: Term, fixed: Mapping[str, float], values: Mapping[str, float]) -> bool:
@@ -140,7 +152,9 @@ def snaps(language: Language, program: Program, values: Mapping[str, float]) -> 
                 if _close(term, fixed, values):
                     yield program.edited(add=[Term(module.name, term.site)], drop=[term])
             for term in program.terms:
-                for old in (f for f in term.factors if f.module == general and _close(f, fixed, values)):
+                for old in (
+                    f for f in term.factors if f.module == general and _close(f, fixed, values)
+                ):
                     factors = (*(set(term.factors) - {old}), Term(module.name, old.site))
                     yield program.edited(add=[Term(term.module, term.site, factors)], drop=[term])
 

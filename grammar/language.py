@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from discover.grammar import formula, instrument, mechanics, rates
+from discover.grammar.knowledge import Knowledge
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
+from discover.grammar.stated import stated
 
-BUILT_IN = (*instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES)
+BUILT_IN = (*instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated)
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT)
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
@@ -21,9 +23,13 @@ class Language:
     channels: int
     inputs: int
     modules: tuple[Module, ...] = BUILT_IN
-    inherited: Program | None = None
-    """The user's own starting program, whose terms are coded by one bit each."""
+    knowledge: Knowledge = field(default_factory=Knowledge)
     _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def inherited(self) -> Program:
+        """The terms of the user's own equations, which are coded by one bit each."""
+        return Program((), tuple(t for program in self.knowledge.programs for t in program.terms))
 
     @cached_property
     def _by_name(self) -> dict[str, Module]:
@@ -96,7 +102,9 @@ class Language:
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
         if (slots, term) not in self._typed:
-            self._typed[slots, term] = self._fits(slots, term, as_factor=False)
+            self._typed[slots, term] = self._fits(
+                slots, term, False
+            ) and not self.knowledge.forbids(term)
         return self._typed[slots, term]
 
     def _fits(self, slots: tuple[Slot, ...], term: Term, as_factor: bool) -> bool:
@@ -136,7 +144,14 @@ class Language:
             and all(self.fits(slots, term) for term in law)
         ):
             return False
-        return self._senses(program) and not self.idle(program) and self._shows(program)
+        null = all(slot.role is Role.STILL for slot in slots)
+        excused = null or set(self.law(program)) in (
+            {*self.law(p)} for p in self.knowledge.compared
+        )
+        complete = excused or set(self.knowledge.required) <= set(program.terms)
+        return (
+            complete and self._senses(program) and not self.idle(program) and self._shows(program)
+        )
 
     def _shows(self, program: Program) -> bool:
         """Whether every hidden variable moves, and acts on something else."""

@@ -68,6 +68,12 @@ def difference(c: Constants, x: Expr, y: Expr) -> Expr:
     return x - y
 
 
+@factor()
+def shifted(c: Constants, x: Expr) -> Expr:
+    """distance from a set point"""
+    return x - c.within("K", x, starts=(1.5, -1.5, 0.0, 4.0))
+
+
 @factor(positive=True)
 def saturation(c: Constants, x: Expr) -> Expr:
     """saturation"""
@@ -183,7 +189,7 @@ def ceiling(c: Constants, x: Expr) -> Expr:
 POWERS = (linear, square, cube, fourth, fifth)
 MODULES = (
     rate, transfer,
-    linear, square, cube, sin_of, cos_of, difference, saturation, root, reciprocal, exponential,
-    lorentzian, logarithm, sigmoid, magnitude, sin_difference, fourth, fifth, wave, power, hill,
-    hyperbolic, excess, shortfall, ceiling,
+    linear, square, shifted, cube, sin_of, cos_of, difference, saturation, root, reciprocal,
+    exponential, lorentzian, logarithm, sigmoid, magnitude, sin_difference, fourth, fifth, wave,
+    power, hill, hyperbolic, excess, shortfall, ceiling,
 )  # fmt: skip

@@ -18,7 +18,7 @@ def attempt(
     equations = scorer.lower(program)
     try:
         starts = warm_starts(scorer, proposal, equations)
-        if parent is None:
+        if parent is None and not proposal.fitted:
             starts = [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
         scored = scorer.score(program, equations, starts, bar_nats, wanted)
     except Abandoned:

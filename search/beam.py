@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar.program import Program, Slot
 from discover.search.executors import Round
+from discover.search.known import best_of
 from discover.search.records import Proposal, Proposer, Trial, View
 from discover.search.selection import incidental, ladder
 
@@ -53,7 +54,9 @@ class Beam:
         """Edit the beam's programs, and keep the edits that are worth scoring."""
         last_chance = self.idle_rounds == PATIENCE - 1
         view = View(self.scorer, self.members(), self.leaders(), self._latest, last_chance, wanted)
-        carried = [Proposal(old.program, hints=(old.fit.values,)) for old in self.inherited]
+        carried = [
+            Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in self.inherited
+        ]
         offered = (proposal for proposer in proposers for proposal in proposer(view))
         proposals = self._admit(itertools.chain(() if self.rounds else carried, offered))
         bar_nats = self.rungs[-1].total_nats + _RIVAL_NATS if self.rungs else math.inf
@@ -71,6 +74,9 @@ class Beam:
                 self.best[program] = trial
         valid = (trial.scored for trial in self.best.values() if not trial.scored.fit.failure)
         self.ranked = sorted(valid, key=lambda scored: (scored.total_nats, scored.program))
+        required = set(self.scorer.language.knowledge.required)
+        eligible = [s for s in self.ranked if required <= set(s.program.terms)]
+        self.ranked = eligible or self.ranked
         self.rungs = ladder(self.scorer, self.ranked)
         serious = (s for s in self.ranked if not incidental(self.scorer, self.rungs[-1], s))
         self._contenders = list(itertools.islice(serious, _CONTENDERS))
@@ -85,7 +91,11 @@ class Beam:
                 best.setdefault(scored.program.slots, scored)
         if not best or self.scorer.complete(self.rungs[-1]):
             return self.rungs[-1:]
-        reach = self.rungs[-1].total_nats + _REACH * self.scorer.rows.count / self.rounds**2 + _RIVAL_NATS
+        reach = (
+            self.rungs[-1].total_nats
+            + _REACH * self.scorer.rows.count / self.rounds**2
+            + _RIVAL_NATS
+        )
         return [scored for scored in best.values() if scored.total_nats < reach][:3]
 
     def _observable(self) -> list[Scored]:
@@ -93,10 +103,16 @@ class Beam:
 
     def members(self) -> list[Scored]:
         """The leaders and the shortest others, of those not yet edited."""
+        start = self.scorer.language.knowledge.start
+        own = (
+            best_of(self.scorer.language, start, self.ranked) if start and self.rounds < 3 else None
+        )
         shortest = self._contenders[: WIDTH * (1 + self.idle_rounds)]
         if shortest and self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
-            shortest = [s for s in shortest if s.total_nats < self.rungs[-1].total_nats + _NEAR_NATS]
-        members = dict.fromkeys([*self.leaders(), *shortest])
+            shortest = [
+                s for s in shortest if s.total_nats < self.rungs[-1].total_nats + _NEAR_NATS
+            ]
+        members = dict.fromkeys([*self.leaders(), *([own] if own else []), *shortest])
         width = WIDTH if len(self._latest) < _CROWDED or self.idle_rounds else 2
         return [scored for scored in members if scored not in self._edited][:width]
 
@@ -104,10 +120,16 @@ class Beam:
         """Each program once, and an old one only if a better parent now offers it."""
         admitted: dict[Program, Proposal] = {}
         settled = {scored.program for scored in self._edited}
+        language = self.scorer.language
         for proposal in proposals:
+            if not language.admits(proposal.program):
+                whole = proposal.program.edited(add=language.knowledge.required)
+                if whole == proposal.program or not language.admits(whole):
+                    continue
+                proposal = replace(proposal, program=whole)
             old = self._offers.get(proposal.program)
             offer = proposal.parent.total_nats if proposal.parent else math.inf
             lead = _SAME_NATS if proposal.parent in self.rungs[-1:] else _REFIT_NATS
             if old is None or (offer < old - lead and proposal.program not in settled):
                 admitted.setdefault(proposal.program, proposal)
-        return [p for p in admitted.values() if self.scorer.language.admits(p.program)]
+        return list(admitted.values())

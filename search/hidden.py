@@ -21,7 +21,11 @@ def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
     for slot in program.having(Role.POSITION):
         coupling = Term(mechanics.bilinear.name, (slot, new))
         hints = tuple(
-            {f"{own[0]}/k": k, f"{own[1]}/c": 0.02 * k**0.5, f"{coupling}/kappa": 0.15 * min(k, base)}
+            {
+                f"{own[0]}/k": k,
+                f"{own[1]}/c": 0.02 * k**0.5,
+                f"{coupling}/kappa": 0.15 * min(k, base),
+            }
             for k in stiffnesses
         )
         grown = Program((*program.slots, Slot(Role.POSITION)), (*program.terms, coupling, own[0]))
@@ -38,7 +42,7 @@ def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
     for slot in program.having(Role.LEVEL):
         level = max(abs(scales.centre(2 * slot)), scales.size(2 * slot))
         for source in language.options(program.slots, Socket.VARIABLE):
-            if source >= 2 * language.channels or source % 2 == 1 and source > 0:
+            if source >= 2 * language.channels or (source % 2 == 1 and source > 0):
                 continue
             values = weak.channels[source // 2] if source >= 0 else weak.rows.inputs[:, -1 - source]
             direct = [t for t in language.law(program) if slot in language.targets_of(t)]
@@ -58,7 +62,9 @@ def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
                     for speed in (1 / scales.time, 4 / scales.time)
                 )
                 noise = Term(instrument.process_noise.name, (new,))
-                yield Proposal(Program(slots, (*kept.terms, fill, drain, loss, noise)), parent, hints)
+                yield Proposal(
+                    Program(slots, (*kept.terms, fill, drain, loss, noise)), parent, hints
+                )
 
 
 def hidden_variables(view: View) -> Iterator[Proposal]:

@@ -109,7 +109,10 @@ class Library:
         if count <= 3:
             products += [a * b for a, b in itertools.combinations(plain, 2)]
         products = sorted(filter(self.well_formed, products), key=lambda s: s.nats)[:_MOST_PRODUCTS]
-        return [polynomial, *([s for s in products if bool(s.constants) == has] for has in (False, True))]
+        return [
+            polynomial,
+            *([s for s in products if bool(s.constants) == has] for has in (False, True)),
+        ]
 
     def well_formed(self, shape: Shape) -> bool:
         return self._scorer.language.multiplies(shape.factors)

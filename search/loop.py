@@ -4,18 +4,21 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer, warm_up
+from discover.evaluators.score import Scorer
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
-from discover.search.executors import Executor, Round
+from discover.search.executors import Executor
+from discover.search.known import best_of
 from discover.search.proposers import BUILT_IN
 from discover.search.records import Entry, Journal, Outcome, Proposer, Stage, Status, Trial
-from discover.search.survey import refined, survey
+from discover.search.survey import in_full, refined, survey
 
 _RIVALS = 8
 _UNPROVEN = 3
@@ -35,11 +38,14 @@ class Search:
     _stage: int = 0
     _past_rounds: int = 0
     _past_candidates: int = 0
+    _before: Beam | None = None
     _cut_short: list[Trial] = field(default_factory=list)
 
-    def run(self, seconds: float, rounds: int | None = None) -> None:
-        """Search on until converged, `seconds` are spent, or `rounds` more rounds are done."""
-        warm_up()
+    def run(self, seconds: float, rounds: int | None = None) -> Beam:
+        """Search on until converged, `seconds` are spent, or `rounds` more rounds are done.
+
+        Returns the beam that the outcome comes from.
+        """
         deadline = time.monotonic() + seconds
         beam = self._resume()
         limit = self._past_rounds + beam.rounds + rounds if rounds else math.inf
@@ -48,43 +54,64 @@ class Search:
             return not self.interrupted() and time.monotonic() < deadline
 
         while True:
-            if beam.rounds and (finer := refined(beam.scorer, beam.rungs[-1])):
-                if not wanted() or self._past_rounds + beam.rounds >= limit:
-                    break
-                beam = self._advance(beam, finer)
-            elif beam.converged:
+            following = self._next_protocol(beam) if beam.rounds else None
+            if (
+                beam.rounds
+                and not following
+                and (beam.converged or not beam.scorer.protocol.excerpts)
+            ):
                 self._record(beam, [], "converged")
-                return
+                return beam
             if beam.rounds and not (wanted() and self._past_rounds + beam.rounds < limit):
-                break
+                self._record(beam, [], self._why_stopped())
+                return beam
+            beam = self._advance(beam, following) if following else beam
             if not self._round(beam, wanted):
-                return
-        self._record(beam, [], self._why_stopped())
+                return self._fall_back(beam)
+
+    def _next_protocol(self, beam: Beam) -> Protocol | None:
+        scorer, selected = beam.scorer, beam.rungs[-1]
+        if not scorer.protocol.excerpts:
+            return None
+        return refined(scorer, selected) or (in_full(scorer, selected) if beam.converged else None)
 
     def _why_stopped(self) -> Status:
         return "interrupted" if self.interrupted() else "budget"
 
     def _round(self, beam: Beam, wanted: Callable[[], bool]) -> bool:
         """Whether the round was finished. If not, its trials still count towards the answer."""
-        work = beam.propose(self.proposers, wanted)
+        work = beam.propose(self.proposers if beam.scorer.protocol.excerpts else (), wanted)
+        all_proposed = wanted()
         stored = {trial.scored.program: trial for trial in self._cut_short}
         trials = [stored[p.program] for p in work.proposals if p.program in stored]
         todo = [p for p in work.proposals if p.program not in stored]
         self._cut_short, reused = [], len(trials)
-        if not beam.rounds and not stored:  # a stage is never left without an answer
-            first = Round(work.scorer, todo[:1], work.number, work.bar_nats)
-            trials, todo = list(self.executor.run(first, lambda: True)), todo[1:]
-        for trial in self.executor.run(
-            Round(work.scorer, todo, work.number, work.bar_nats), wanted
-        ):
+        if not (self._stage or beam.rounds or stored):  # never leave a study without an answer
+            trials, todo = (
+                list(self.executor.run(replace(work, proposals=todo[:2]), lambda: True)),
+                todo[2:],
+            )
+        for trial in self.executor.run(replace(work, proposals=todo), wanted):
             trials.append(trial)
             count = self._past_candidates + len(beam.best) + len(trials)
-            self.on_progress(count, beam.rungs[-1] if beam.rungs else None)
-        finished = len(trials) == len(work.proposals)
+            self.on_progress(count, next(iter(beam.rungs[-1:] or beam.inherited), None))
+        finished = all_proposed and len(trials) == len(work.proposals)
+        if self._stage and not (beam.rounds or finished):
+            self.journal.record(self._stage, Stage(beam.scorer.protocol, 0, trials[reused:]), None)
+            return False
         beam.absorb(trials)
         status = "interrupted" if finished else self._why_stopped()
         self._record(beam, trials[reused:], status, beam.rounds - (not finished))
         return finished
+
+    def _fall_back(self, beam: Beam) -> Beam:
+        """A stage that never finished its first round leaves the answer to the stage before."""
+        if beam.rounds or self._before is None:
+            return beam
+        self._stage -= 1
+        self._past_candidates -= len(self._before.best)
+        self._record(self._before, [], self._why_stopped())
+        return self._before
 
     def _resume(self) -> Beam:
         stages = self.journal.stages()
@@ -101,8 +128,18 @@ class Search:
         self._stage += 1
         self._past_rounds += beam.rounds
         self._past_candidates += len(beam.best)
-        best = dict.fromkeys([beam.rungs[-1], *beam.ranked[:WIDTH]])
+        self._before = beam
+        finalists = (
+            []
+            if protocol.excerpts
+            else [*self._milestones(beam.rungs)[-2:], *filter(None, self._compared(beam))]
+        )
+        best = dict.fromkeys([beam.rungs[-1], *beam.ranked[:WIDTH], *finalists])
         return Beam(Scorer(self.language, self.dataset, protocol), list(best))
+
+    def _compared(self, beam: Beam) -> list[Scored | None]:
+        fitted = [trial.scored for trial in beam.best.values() if trial.scored.fit.values]
+        return [best_of(self.language, law, fitted) for law in self.language.knowledge.compared]
 
     def _milestones(self, rungs: Sequence[Scored]) -> list[Scored]:
         """Of consecutive rungs with one law and different noises, only the best."""
@@ -121,11 +158,12 @@ class Search:
         outcome = Outcome(
             status,
             scorer.protocol,
-            rows_scored=len(set(scorer.rows.scored_rows.tolist())),
+            rows_scored=1 + int(np.count_nonzero(np.diff(scorer.rows.scored_rows))),
             candidates_scored=self._past_candidates + len(beam.best),
             ladder=entries(self._milestones(beam.rungs)),
             rivals=entries(beam.ranked[place + 1 :][:_RIVALS]),
             unproven=entries(beam.ranked[:place][:_UNPROVEN]),
+            compared=tuple(entries([s])[0] if s else None for s in self._compared(beam)),
         )
         stage = Stage(scorer.protocol, beam.rounds if rounds is None else rounds, trials)
         self.journal.record(self._stage, stage, outcome)

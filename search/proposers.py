@@ -8,6 +8,7 @@ from discover.grammar import edits, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.program import Program, Role
 from discover.search.hidden import hidden_variables
+from discover.search.known import own_equations
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
 
@@ -15,7 +16,9 @@ _COMBINED = 4
 _MOST_BODIES = 5
 
 
-def _stiffness(scorer: Scorer, program: Program, parent: Program | None = None) -> tuple[dict[str, float], ...]:
+def _stiffness(
+    scorer: Scorer, program: Program, parent: Program | None = None
+) -> tuple[dict[str, float], ...]:
     """A new body's spring has nothing to inherit, so it starts at the data's own time scale."""
     new = set(program.having(Role.POSITION)) - set(parent.having(Role.POSITION) if parent else ())
     springs = (mechanics.spring.name, mechanics.sine.name)
@@ -49,7 +52,9 @@ def repairs(view: View) -> Iterator[Proposal]:
         scored, values = trial.scored, trial.scored.fit.values
         if scored.fit.failure and scored.total_nats < trial.parent_nats - 1:
             zeros = {key.rpartition("/")[0] for key, value in values.items() if not value}
-            smaller = scored.program.edited(drop=[t for t in scored.program.terms if str(t) in zeros])
+            smaller = scored.program.edited(
+                drop=[t for t in scored.program.terms if str(t) in zeros]
+            )
             if zeros:
                 yield Proposal(edits.tidy(view.scorer.language, smaller), scored)
 
@@ -57,21 +62,29 @@ def repairs(view: View) -> Iterator[Proposal]:
 def combinations(view: View) -> Iterator[Proposal]:
     """Edits that each helped one parent, made together: in pairs, and all that do not clash."""
     language = view.scorer.language
-    helpful = [t for t in view.latest if t.scored.total_nats < t.parent_nats and not t.scored.fit.failure]
+    helpful = [
+        t for t in view.latest if t.scored.total_nats < t.parent_nats and not t.scored.fit.failure
+    ]
     helpful.sort(key=lambda trial: trial.scored.total_nats)
     for parent in list(dict.fromkeys(trial.parent for trial in helpful if trial.parent))[:2]:
         children = [trial.scored for trial in helpful if trial.parent == parent]
         for a, b in itertools.combinations(children[:_COMBINED], 2):
             if child := edits.combine(language, parent, a.program, b.program):
-                yield Proposal(child, a, (b.fit.values | a.fit.values,))
+                yield Proposal(child, a, ({**b.fit.values, **a.fit.values},))
         merged, values = children[0].program, dict(children[0].fit.values)
         for other in children[1:]:
-            apart = not edits.touched(language, parent, merged) & edits.touched(language, parent, other.program)
+            apart = not edits.touched(language, parent, merged) & edits.touched(
+                language, parent, other.program
+            )
             if apart and (child := edits.combine(language, parent, merged, other.program)):
                 slots = edits.touched(language, parent, other.program)
                 own = {c.key for c in other.equations.constants if (c.slot, False) in slots}
                 merged = child
-                values = {**other.fit.values, **values, **{key: other.fit.values[key] for key in own}}
+                values = {
+                    **other.fit.values,
+                    **values,
+                    **{key: other.fit.values[key] for key in own},
+                }
         yield Proposal(merged, children[0], (values,))
 
 
@@ -84,5 +97,6 @@ def local_edits(view: View) -> Iterator[Proposal]:
 
 
 BUILT_IN: tuple[Proposer, ...] = (
-    seeds, first_guesses, repairs, combinations, local_edits, rate_edits, hidden_variables,
+    seeds, own_equations, first_guesses, repairs, combinations, local_edits, rate_edits,
+    hidden_variables,
 )  # fmt: skip

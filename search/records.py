@@ -24,6 +24,8 @@ class Proposal:
     """Starting values by key. Each mapping is a start of its own."""
     regress: bool = False
     """Whether to start the coefficients by regression on the data, not from the parent's rates."""
+    fitted: bool = False
+    """Whether the hints are already a fit, under an earlier protocol."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +94,12 @@ class Outcome:
     """The next shortest programs."""
     unproven: tuple[Entry, ...]
     """Programs with a shorter score than the selected one, whose gain did not pass the tests."""
+    compared: tuple[Entry | None, ...] = ()
+    """The user's own equations, in order. None for one that could not be fitted."""
 
 
 class Journal(typing.Protocol):
     def stages(self) -> Sequence[Stage]: ...
 
-    def record(self, index: int, stage: Stage, outcome: Outcome) -> None:
-        """Atomically add `stage.trials` to the stage at `index`, and replace the outcome."""
+    def record(self, index: int, stage: Stage, outcome: Outcome | None) -> None:
+        """Atomically add `stage.trials` to the stage at `index`, and store any outcome."""

@@ -59,12 +59,18 @@ class Bench:
             columns = np.vstack([columns, more])
         shapes = [*self.shapes, *extra]
         costs = np.array([shape.nats for shape in shapes]) + _TERM_NATS + math.log(len(self.weak))
+        knowledge = self.scorer.language.knowledge
+        if knowledge.forbidden or knowledge.forbidden_modules:
+            terms = (Term(rates.rate.name, (slot,), shape.factors) for shape in shapes)
+            costs += [math.inf if knowledge.forbids(term) else 0 for term in terms]
         return Regression(columns, response, costs, [shape.factors for shape in shapes])
 
     def _pool(self, slot: int) -> list[list[list[Shape]]]:
         """For each tier, the best right-hand sides."""
         regression = self.regression(slot)
-        found = (regression.search(end)[:count] for end, count in zip(self.ends, _POOL, strict=True))
+        found = (
+            regression.search(end)[:count] for end, count in zip(self.ends, _POOL, strict=True)
+        )
         return [[[self.shapes[j] for j in subset] for subset in tier] for tier in found]
 
 
@@ -74,8 +80,10 @@ def _bench(scorer: Scorer, slots: tuple[Slot, ...], parent: Scored | None) -> Be
 
 
 def _with(scorer: Scorer, program: Program, slot: int, shapes: Sequence[Shape]) -> list[Program]:
-    """The program with these terms added. A term in the velocity may be a port or an active force."""
-    spellings = [edits.spellings(program, Term(rates.rate.name, (slot,), s.factors)) for s in shapes]
+    """The program with these terms added. One in the velocity may be a port or be active."""
+    spellings = [
+        edits.spellings(program, Term(rates.rate.name, (slot,), s.factors)) for s in shapes
+    ]
     children = (program.edited(add=terms) for terms in itertools.product(*spellings))
     return [edits.tidy(scorer.language, child) for child in children]
 
@@ -90,7 +98,10 @@ def _pairings(scorer: Scorer) -> Iterator[Program]:
     fits = []
     for i, j in itertools.permutations(channels, 2):
         weights = weak.weights(weak.channels[i])
-        y, x = weak.response(weak.channels[i], weights), weak.columns(weak.channels[j][None], weights)[0]
+        y, x = (
+            weak.response(weak.channels[i], weights),
+            weak.columns(weak.channels[j][None], weights)[0],
+        )
         if x @ y > 0:
             fits.append((float((x @ y) ** 2 / (x @ x) / (y @ y)), i, j, float(x @ y / (x @ x))))
     slots, units = [Slot(Role.LEVEL)] * len(channels), []
@@ -130,7 +141,9 @@ def _contribution(bench: Bench, parent: Scored, slot: int, term: Term) -> Shape:
     e = sum((c.leaf * derivative(rate, c.leaf) for c in own), ZERO)
     constants = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
     with np.errstate(all="ignore"):
-        values = np.nan_to_num(evaluate(e, {**bench.leaves, **constants})) * bench.library.one.values
+        values = (
+            np.nan_to_num(evaluate(e, {**bench.leaves, **constants})) * bench.library.one.values
+        )
     return Shape((term,), {}, values, 0.0)
 
 

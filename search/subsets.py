@@ -16,8 +16,10 @@ Subset = tuple[int, ...]
 
 
 class Regression:
-    def __init__(self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object]) -> None:
-        """`columns` is (column, row), and `costs` in nats. Columns of one name exclude each other."""
+    def __init__(
+        self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object]
+    ) -> None:
+        """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other."""
         with np.errstate(all="ignore"):
             self._columns = np.nan_to_num(columns / np.linalg.norm(columns, axis=1)[:, None])
             self._overlaps = self._columns @ np.nan_to_num(response / np.linalg.norm(response))
@@ -41,7 +43,9 @@ class Regression:
         left = max(1 - float(explained @ explained), 0) + 1e-9
         return self._half_rows * math.log(left) + float(self._costs[list(subset)].sum())
 
-    def extensions(self, subset: Subset, count: int, among: int | None = None) -> list[tuple[float, Subset]]:
+    def extensions(
+        self, subset: Subset, count: int, among: int | None = None
+    ) -> list[tuple[float, Subset]]:
         """The best subsets with one more of the first `among` columns, and their nats."""
         basis, explained = self._project(subset)
         room = 1 - (basis**2).sum(axis=0)
@@ -65,11 +69,13 @@ class Regression:
         return list(best.values())
 
     def search(self, among: int) -> list[Subset]:
-        """Subsets of the first `among` columns, best first. Each size is grown, then swapped once."""
+        """Subsets of the first `among` columns, best first. Each size is grown, then swapped."""
         beam: list[tuple[float, Subset]] = [(0.0, ())]
         seen = list(beam)
         for size in range(1, _LARGEST + 1):
-            beam = self._distinct(e for _, s in beam for e in self.extensions(s, _WIDTH, among))[:_WIDTH]
+            beam = self._distinct(e for _, s in beam for e in self.extensions(s, _WIDTH, among))[
+                :_WIDTH
+            ]
             smaller = {s[:i] + s[i + 1 :] for _, s in beam[:4] for i in range(size)}
             swapped = (e for s in sorted(smaller) for e in self.extensions(s, 4, among))
             beam = self._distinct([*beam, *swapped])[:_WIDTH]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.model import Model
 from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, Stretch, pieces, scored_pieces
 from discover.evaluators.results import Scored
-from discover.evaluators.model import Model
 from discover.evaluators.rows import Rows
 from discover.evaluators.scaling import measure, typical_step
 from discover.evaluators.score import Scorer
@@ -76,3 +76,12 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
     horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
     revised = replace(protocol, horizon=horizon, stretches=stretches)
     return None if revised == protocol else revised
+
+
+def in_full(scorer: Scorer, selected: Scored) -> Protocol | None:
+    """A protocol for the finalists' last pass, if the search saw only a part of long data."""
+    protocol = scorer.protocol
+    horizon = 0.0 if scorer.complete(selected) else protocol.horizon
+    whole = replace(protocol, horizon=horizon, excerpts=False)
+    rows = sum(map(len, scored_pieces(scorer.dataset, whole)))
+    return whole if protocol.excerpts and rows > max(len(scorer.rows.times), ROW_LIMIT) else None

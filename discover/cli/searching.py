@@ -31,6 +31,13 @@ from discover.grammar.errors import DiscoverError, Diverged
 if TYPE_CHECKING:
     import pandas as pd
 
+Texts = list[str] | None
+Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
+Plugins = Annotated[Texts, option("A file or module that extends the grammar.", "PLUGIN")]
+Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
+PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
+NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]
+
 
 @app.command()
 def demo(as_json: Json = False) -> None:
@@ -65,14 +72,25 @@ def run(
     budget: Budget = "60s", rounds: Rounds = None,
     seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
     holdout: Annotated[float, option("The share of rows sealed for the audit.", "FRACTION")] = 0.2,
-    workers: Workers = None, as_json: Json = False,
+    audit: Annotated[list[Path] | None, option("A file to seal for the audit.", "DATA")] = None,
+    start: Annotated[Texts, option("Your equation, to be edited.", "EQUATION")] = None,
+    require: Annotated[Texts, option("Terms that the law must have.", "EQUATION")] = None,
+    forbid: Annotated[Texts, option("Terms or modules that it may not have.", "WHAT")] = None,
+    compare: Annotated[Texts, option("Your equation, to be scored as it is.", "EQUATION")] = None,
+    fix: Annotated[Pairs, option("The known value of a constant of yours.", "NAME=V")] = None,
+    guess: Annotated[Pairs, option("A starting value for a constant of yours.", "NAME=V")] = None,
+    workers: Workers = None, ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False,
+    pysr_python: PysrPython = None, no_alarms: NoAlarms = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search for the law of the data. Ctrl-C stops and keeps the best answer."""
     with progress_line() as progress:
         study = discover.run(
             data, out=out, time=time, dt=dt, observe=observe, input=input, run=run, context=context,
-            error=error, budget=budget, rounds=rounds, seed=seed, holdout=holdout, workers=workers,
-            progress=progress,
+            error=error, budget=budget, seed=seed, holdout=holdout, audit=audit, start=start or (),
+            require=require or (), forbid=forbid or (), compare=compare or (),
+            fix=_pairs("--fix", fix), guess=_pairs("--guess", guess), rounds=rounds,
+            workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
+            alarms=not no_alarms, progress=progress,
         )  # fmt: skip
     emit(study.to_json() if as_json else repr(study))
 
@@ -80,13 +98,15 @@ def run(
 @app.command()
 def resume(
     study: StudyFile, budget: Budget = "60s", rounds: Rounds = None, workers: Workers = None,
-    as_json: Json = False,
+    ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False, pysr_python: PysrPython = None,
+    no_alarms: NoAlarms = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search on from where a study stopped."""
     with progress_line() as progress:
         opened = discover.load(study).resume(
-            budget, rounds=rounds, workers=workers, progress=progress
-        )
+            budget, rounds=rounds, workers=workers, ray=ray, plugins=plugin or (),
+            pysr=pysr_python or pysr, alarms=not no_alarms, progress=progress,
+        )  # fmt: skip
     emit(opened.to_json() if as_json else repr(opened))
 
 

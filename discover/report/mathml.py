@@ -129,4 +129,4 @@ def equation(name: str, right: Any) -> tuple[Markup, list[Markup]]:
 def equations(law: Law, *, numeric: bool) -> list[tuple[Markup, list[Markup]]]:
     if law.family == "none":
         return []
-    return [equation(name + "'" * order, right) for name, order, right in law._lines(numeric)]
+    return [equation(name + "'" * order, right) for name, order, right in law.lines(numeric)]

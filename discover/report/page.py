@@ -26,7 +26,7 @@ def page(study: Study, template: str) -> str:
     with drawing():
         frontier = figures.frontier(ladder, best_fits(stages[-1]).values())
     stretches = sorted(study.outcome.protocol.stretches, key=lambda s: not s.restart)
-    review = getattr(study, "review", None)
+    review = study.review
     widths = [
         p.stderr / law.scored.fit.errors[c.key]
         for p, c in zip(law.parameters, law.scored.equations.constants, strict=True)
@@ -38,14 +38,14 @@ def page(study: Study, template: str) -> str:
         study=study,
         law=law,
         title=study.path.stem if study.path else ", ".join(c.name for c in dataset.observed),
-        summary=views._summary(dataset),
-        ending=views._ENDINGS[study.status],
+        summary=views.data_summary(dataset),
+        ending=views.ENDINGS[study.status],
         opened=opened,
         standing=standing(study),
         review=review,
         widening=max(widths, default=1.0),
-        left_out=[views._stretch(s, len(dataset.runs) > 1) for s in stretches],
-        ladder=list(zip(ladder, views._steps(ladder), strict=True)),
+        left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],
+        ladder=list(zip(ladder, views.ladder_steps(ladder), strict=True)),
         lineage=lineage(law, stages),
         plots=plots(study, opened=opened),
         frontier=frontier,
@@ -53,5 +53,5 @@ def page(study: Study, template: str) -> str:
         symbol=mathml.symbol,
         measured=views.measured,
         difference=views.difference,
-        r2=views._r2,
+        r2=views.r2_text,
     )

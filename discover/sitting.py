@@ -1,0 +1,171 @@
+"""One sitting of a search: gather what it needs, run it, and review its answer."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from discover.audit.review import review
+from discover.audit.seal import unsealed
+from discover.evaluators.results import Scored
+from discover.evaluators.score import warm_up
+from discover.extensions import Extensions, load_extensions
+from discover.grammar.errors import DiscoverError
+from discover.grammar.language import BUILT_IN, Language
+from discover.law import Law
+from discover.physics import knowledge
+from discover.search import proposers
+from discover.search.beam import Beam
+from discover.search.executors import Executor, Threads
+from discover.search.loop import Search
+from discover.search.records import Entry, Proposer
+from discover.settings import seconds
+from discover.study import Progress, Study
+from discover.views import difference
+
+_REVIEW_SHARE, _REVIEW_SECONDS = 0.1, 6.0
+"""The part of a budget that a search which uses all of it leaves for the alarms."""
+_GRACE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class _Words:
+    """The user's names for the parts of the selected program."""
+
+    law: Law
+
+    def constant(self, key: str) -> str:
+        return self.law.notation.constants.get(key, key)
+
+    def variable(self, index: int) -> str:
+        notation = self.law.notation
+        return notation.inputs[-1 - index].symbol if index < 0 else notation.states[index]
+
+    def change(self, other: Scored) -> str:
+        return difference(self.law, Law(Entry(other, 0.0), self.law.study))
+
+
+@dataclass(frozen=True)
+class Sitting:
+    seconds: float
+    rounds: int | None
+    workers: int
+    ray: str | None
+    extensions: Extensions
+    pysr: bool | str
+    alarms: bool
+    progress: Progress | None
+
+    @staticmethod
+    def of(
+        budget: float | str,
+        rounds: int | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
+        plugins: Sequence[str | os.PathLike[str]] = (),
+        pysr: bool | str = False,
+        alarms: bool = True,
+        progress: Progress | None = None,
+    ) -> "Sitting":
+        for option, value in (("--rounds", rounds), ("--workers", workers)):
+            if value is not None and value < 1:
+                raise DiscoverError(f"{option} takes a whole number from 1 up, not {value}")
+        workers = workers or min(os.cpu_count() or 1, 8)
+        extensions = load_extensions(
+            [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+        )
+        return Sitting(seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress)
+
+    @property
+    def module_names(self) -> tuple[str, ...]:
+        return tuple(module.name for module in self.extensions.modules)
+
+    def language(self, study: Study) -> Language:
+        """A study keeps the grammar that it began with, or its scores would not be comparable."""
+        data, wanted = study.dataset, study.settings.plugin_modules
+        loaded = {module.name: module for module in self.extensions.modules}
+        if missing := [name for name in wanted if name not in loaded]:
+            raise DiscoverError(f"this study needs the module {missing[0]}; load it with --plugin")
+        modules = (*BUILT_IN, *(loaded[name] for name in dict.fromkeys([*wanted, *loaded])))
+        plain = Language(len(data.observed), len(data.inputs) + len(data.context), modules)
+        known = knowledge(study.settings.physics, data, plain)
+        return Language(plain.channels, plain.inputs, modules, known)
+
+    def search(self, study: Study, home: Path | None = None) -> None:
+        """With `home`, the study moves there as soon as it holds an answer."""
+        store, language = study.store, self.language(study)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(store.exclusive())
+            if set(self.module_names) - set(study.settings.plugin_modules):
+                names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
+                study.settings = replace(study.settings, plugin_modules=names)
+                with store.transaction():
+                    store.put("settings", study.settings.to_json())
+
+            def recorded() -> None:
+                study.refresh()
+                if home and not study.path:
+                    store.save(home)
+                    stack.enter_context(store.exclusive())
+
+            warm_up()
+            stop = stack.enter_context(_deferred_interrupt())
+            data, executor = unsealed(study.dataset, study.settings.seal), self._executor(stack)
+            search = Search(
+                language, data, store, executor, stop.is_set, self._reporter(study), recorded,
+                self._proposers(stack),
+            )  # fmt: skip
+            deadline = time.monotonic() + self.seconds + _GRACE_SECONDS
+            reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
+            beam = search.run(self.seconds - reserve, self.rounds)
+            if self.alarms and not (study.review and all(alarm.ran for alarm in study.alarms)):
+                _review(study, beam, lambda: not stop.is_set() and time.monotonic() < deadline)
+
+    def _executor(self, stack: contextlib.ExitStack) -> Executor:
+        return Threads(self.workers)
+
+    def _proposers(self, stack: contextlib.ExitStack) -> list[Proposer]:
+        return [*proposers.BUILT_IN, *self.extensions.proposers]
+
+    def _reporter(self, study: Study) -> Callable[[int, Scored | None], None]:
+        shown: dict[Scored | None, Law | None] = {None: None}
+
+        def report(count: int, best: Scored | None) -> None:
+            if self.progress:
+                if best and best not in shown:
+                    shown[best] = Law(Entry(best, 0.0), study)
+                self.progress(count, shown[best])
+
+        return report
+
+
+def _review(study: Study, beam: Beam, wanted: Callable[[], bool]) -> None:
+    selected = beam.rungs[-1]
+    others = [scored for scored in beam.ranked if scored is not selected]
+    found = review(beam.scorer, selected, others, _Words(study.selected), wanted)
+    with study.store.transaction():
+        study.store.put("review", found.to_json())
+    study.refresh()
+
+
+@contextlib.contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that the search can stop between two fits."""
+    event = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield event
+        return
+
+    def handle(*_: object) -> None:
+        event.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, handle)
+    try:
+        yield event
+    finally:
+        signal.signal(signal.SIGINT, previous)

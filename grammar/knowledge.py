@@ -1,0 +1,51 @@
+"""What the user knows before the search, in the grammar's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from discover.grammar.equations import Equations
+from discover.grammar.expr import lift, substitute
+from discover.grammar.program import Program, Term
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    start: Program | None = None
+    """A law to begin from, without noise terms."""
+    compared: tuple[Program, ...] = ()
+    """Laws to score as they stand."""
+    required: tuple[Term, ...] = ()
+    forbidden: tuple[Term, ...] = ()
+    forbidden_modules: tuple[str, ...] = ()
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    """Like the next two, by `Constant.key`."""
+    guesses: Mapping[str, float] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def programs(self) -> tuple[Program, ...]:
+        return (*([self.start] if self.start else []), *self.compared)
+
+    def forbids(self, term: Term) -> bool:
+        modules = (term.module, *(factor.module for factor in term.factors))
+        shared = any(
+            term.factors == other.factors and other.site[0] in term.site
+            for other in self.forbidden
+            if (term.module, other.module) == ("transfer", "rate")
+        )
+        return shared or term in self.forbidden or any(m in self.forbidden_modules for m in modules)
+
+    def apply(self, equations: Equations) -> Equations:
+        """Put in the fixed values and the user's names."""
+        if not (self.fixed or self.names):
+            return equations
+        numbers = {
+            c.leaf: lift(self.fixed[c.key]) for c in equations.constants if c.key in self.fixed
+        }
+        free = (c for c in equations.constants if c.key not in self.fixed)
+        return replace(
+            equations,
+            rates=tuple(substitute(rate, numbers) for rate in equations.rates),
+            energy=substitute(equations.energy, numbers),
+            constants=tuple(replace(c, name=self.names.get(c.key, c.name)) for c in free),
+        )
