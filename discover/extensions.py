@@ -15,7 +15,7 @@ from types import ModuleType
 from discover.grammar import language
 from discover.grammar.errors import DiscoverError
 from discover.grammar.module import Module
-from discover.plugin import NamedProposer, Proposal, View
+from discover.plugin import NamedProposer, Proposal, View, proposer
 from discover.worlds import catalogue
 from discover.worlds.world import World
 
@@ -23,7 +23,8 @@ GROUP = "discover.plugins"
 Spec = str | os.PathLike[str]
 """A Python file, an importable module, or `module:name` for one object in it."""
 Extension = Module | NamedProposer | World
-_BUILT_IN: tuple[Extension, ...] = (*language.BUILT_IN, *catalogue.BUILT_IN)
+BUILT_IN: tuple[Extension, ...] = (*language.BUILT_IN, *catalogue.BUILT_IN)
+_OURS = "discover itself"
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
     named = [specs] if isinstance(specs, str | os.PathLike) else specs
     points = sorted(entry_points(group=GROUP), key=lambda point: (point.name, point.value))
     installed = [f"{p.module}:{p.attr}" if p.attr else p.module for p in points]
-    owners = {(_sort(member), member.name): "discover itself" for member in _BUILT_IN}
-    seen, sources, plugins = list(_BUILT_IN), set[str](), []
+    owners = {(_sort(member), member.name): _OURS for member in BUILT_IN}
+    seen, sources, plugins = list(BUILT_IN), set[str](), []
     for spec in dict.fromkeys([*map(_resolve, named), *installed]):
         source, found = _run(spec)
         if source in sources:  # an installed plug-in may also be named by its file
@@ -75,6 +76,8 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
             if any(member is other for other in seen):  # imported, not defined here
                 continue
             key = (_sort(member), member.name)
+            if isinstance(member, NamedProposer):
+                owners |= {(key[0], own.name): _OURS for own in built_in_proposers()}
             if key in owners:
                 raise DiscoverError(
                     f"plug-in {spec} defines the {key[0]} {member.name}, and so does "
@@ -83,13 +86,20 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
             owners[key] = spec
             seen.append(member)
             members.append(_guarded(member, spec, source))
-        if all(any(member is own for own in _BUILT_IN) for member in found):
+        if all(any(member is own for own in BUILT_IN) for member in found):
             raise DiscoverError(
                 f"plug-in {spec} defines nothing; decorate a function with @energy(), @port(), "
                 "@drive(), @factor(), @edit, @proposer or @world from discover.plugin"
             )
         plugins.append(Plugin(spec, tuple(members)))
     return Extensions(tuple(plugins))
+
+
+def built_in_proposers() -> list[NamedProposer]:
+    """Imported late, because the search brings the compiled filter with it."""
+    from discover.search.proposers import BUILT_IN
+
+    return [proposer(function) for function in BUILT_IN]
 
 
 def _sort(member: Extension) -> str:
@@ -113,7 +123,7 @@ def _resolve(spec: Spec) -> str:
 def _run(spec: str) -> tuple[str, list[Extension]]:
     """The file that a plug-in is in, and the extensions that it holds."""
     # What a plug-in prints must not land in a command's JSON or CSV.
-    with _blaming(f"plug-in {spec}", spec), contextlib.redirect_stdout(sys.stderr):
+    with blaming(f"plug-in {spec}", spec), contextlib.redirect_stdout(sys.stderr):
         if Path(spec).is_absolute():
             names = runpy.run_path(spec, run_name=Path(spec).stem.strip("_") + "_plugin")
         else:
@@ -124,10 +134,12 @@ def _run(spec: str) -> tuple[str, list[Extension]]:
 
 
 @contextlib.contextmanager
-def _blaming(who: str, source: str) -> Iterator[None]:
+def blaming(who: str, source: str = "") -> Iterator[None]:
     """Turn a failure of a plug-in's code into one line that says where in it."""
     try:
         yield
+    except DiscoverError:
+        raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f"{Path(source).name} line {f.lineno}" for f in frames if f.filename == source]
@@ -143,12 +155,12 @@ def _guarded(member: Extension, spec: str, source: str) -> Extension:
     """The same extension, but one that fails in a search names itself."""
     who = f"{member.name} of plug-in {spec}"
     if isinstance(member, Module):
-        return replace(member, build=_blaming(who, source)(member.build))
+        return replace(member, build=blaming(who, source)(member.build))
     if isinstance(member, World):
-        return replace(member, observe=_blaming(who, source)(member.observe))
+        return replace(member, observe=blaming(who, source)(member.observe))
 
     def propose(view: View) -> list[Proposal]:
-        with _blaming(who, source):
+        with blaming(who, source):
             return list(member(view))
 
     return replace(member, propose=propose)

@@ -7,8 +7,19 @@ from typing import Literal
 
 from discover.grammar.edits import tidy
 from discover.grammar.expr import (
-    Expr, cos, exp, log, maximum, minimum, sign, sin, sqrt, switch, tanh,
-)  # fmt: skip
+    ONE,
+    Expr,
+    cos,
+    exp,
+    log,
+    maximum,
+    minimum,
+    sign,
+    sin,
+    sqrt,
+    switch,
+    tanh,
+)
 from discover.grammar.module import drive, energy, factor, port
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, Coordinate
@@ -16,9 +27,9 @@ from discover.search.records import Proposal, Proposer, View
 from discover.worlds.world import world
 
 __all__ = [
-    "Constants", "Coordinate", "Expr", "Program", "Proposal", "Role", "Slot", "Term", "View",
-    "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum", "minimum", "port",
-    "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
+    "ONE", "Constants", "Coordinate", "Expr", "Program", "Proposal", "Role", "Slot", "Term",
+    "View", "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum", "minimum",
+    "port", "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
 ]  # fmt: skip
 
 

@@ -1,1 +1,107 @@
 """The commands that list, check and sample extensions."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from discover.cli.common import Json, Pairs, app, emit, option
+from discover.grammar.errors import DiscoverError
+
+Plugins = Annotated[
+    list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
+]
+
+
+@app.command()
+def modules(plugins: Plugins = None, as_json: Json = False) -> None:
+    """List the module types, edits, proposers and worlds."""
+    from discover import listing
+
+    listed = listing.modules(plugins or ())
+    rows = [(i.kind, i.name, i.meaning + (f"  [{i.plugin}]" if i.plugin else "")) for i in listed]
+    emit({"modules": list(map(asdict, listed))} if as_json else _aligned(rows))
+
+
+@app.command("check-module")
+def check_module(
+    plugin: Annotated[
+        str, typer.Argument(help="A file, a module, or a built-in's name.", metavar="PLUGIN")
+    ],
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Test a plug-in: types, code, passivity of a port, and recovery from simulated data."""
+    from discover import checking
+
+    checks = checking.check_module(plugin, plugins or ())
+    failed = [f"{check.name} ({check.check})" for check in checks if not check.passed]
+    rows = [("ok" if c.passed else "FAIL", c.name, c.check, c.message) for c in checks]
+    emit({"passed": not failed, "checks": list(map(asdict, checks))} if as_json else _aligned(rows))
+    if failed:
+        raise DiscoverError(f"{len(failed)} of {len(checks)} checks failed: {', '.join(failed)}")
+
+
+@app.command()
+def world(
+    name: Annotated[
+        str | None, typer.Argument(help="Without it, the worlds are listed.", metavar="[NAME]")
+    ] = None,
+    set: Annotated[Pairs, option("Change one of the world's settings.", "NAME=V")] = None,
+    seed: Annotated[int, option("Decides the noise.", "N")] = 0,
+    out: Annotated[Path | None, option("A new file. By default, standard output.", "FILE")] = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Sample a world as CSV, or list the worlds."""
+    from discover.sampling import sample_world
+
+    if name is None:
+        if set or out:
+            raise DiscoverError("--set and --out need a world's name; `discover world` lists them")
+        _list_worlds(plugins or (), as_json)
+        return
+    experiment = sample_world(name, _settings(set), seed=seed, plugins=plugins or ())
+    table, options = experiment.table, experiment.options
+    if out:
+        experiment.save(out)
+    if as_json:
+        rows = table.astype(object).where(table.notna(), None).to_dict("list")
+        emit({"options": options, **({"file": str(out)} if out else {"columns": rows})})
+        return
+    emit(str(out) if out else experiment.csv().rstrip("\n"))
+    if options:
+        words = [word for key, value in options.items() for word in (f"--{key}", value)]
+        print(f"give `discover run` the options {shlex.join(words)}", file=sys.stderr)
+
+
+def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
+    from discover.sampling import list_worlds
+
+    worlds = list_worlds(plugins)
+    records = [{"name": w.name, "meaning": w.meaning, "settings": w.settings} for w in worlds]
+    rows = []
+    for each in worlds:
+        settings = " ".join(f"{name}={value}" for name, value in each.settings.items())
+        rows += [(each.name, each.meaning), *[("", settings)] * bool(settings)]
+    emit({"worlds": records} if as_json else _aligned(rows))
+
+
+def _settings(texts: Pairs) -> dict[str, str]:
+    settings = {}
+    for text in texts or ():
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            name, equals, value = pair.partition("=")
+            if not equals:
+                raise DiscoverError(f"--set takes NAME=VALUE, not {pair!r}")
+            settings[name.strip()] = value
+    return settings
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
