@@ -40,7 +40,7 @@ def series(rows: Rows) -> list[tuple[Ints, Ints]]:
 
 
 def _reflections(residuals: Floats, piece: Ints) -> list[float]:
-    """Burg's partial autocorrelations within pieces, up to the order that AIC chooses."""
+    """Burg's partial autocorrelations within pieces, to the order that Hannan-Quinn chooses."""
     forward, backward = residuals, residuals
     found: list[float] = []
     costs = [0.0]
@@ -52,7 +52,7 @@ def _reflections(residuals: Floats, piece: Ints) -> list[float]:
         k = float(np.clip(2 * (a @ b) / (a @ a + b @ b), -_MOST_PERSISTENCE, _MOST_PERSISTENCE))
         forward, backward = forward - k * backward, backward - k * forward
         found.append(k)
-        costs.append(costs[-1] + len(a) * math.log1p(-k * k) + 2)
+        costs.append(costs[-1] + len(a) * math.log1p(-k * k) + 2 * math.log(math.log(len(a) + 8)))
     return found[: int(np.argmin(costs))]
 
 
@@ -75,7 +75,8 @@ def autocovariance(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Float
         weights, unexplained = np.append(weights - k * weights[::-1], k), unexplained * (1 - k * k)
     poles, reach = np.append(1.0, -weights), int(np.bincount(piece).max())
     tail = lfilter([1.0], poles, np.zeros(reach), zi=lfiltic([1.0], poles, known[:0:-1]))[0]
-    return np.concatenate([known, tail])[:reach] * (1 - first**2) / (1 - reflections[0] ** 2)
+    variance = (1 - first**2) / (1 - reflections[0] ** 2)
+    return np.asarray(variance * np.concatenate([known, tail])[:reach])
 
 
 def _weighed(slopes: Floats, piece: Ints, lagged: Floats) -> Floats:

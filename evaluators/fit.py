@@ -39,7 +39,7 @@ class Slopes:
 
     @property
     def fisher(self) -> Floats:
-        return self.mean.T @ self.mean + 0.5 * self.spread.T @ self.spread
+        return np.asarray(self.mean.T @ self.mean + 0.5 * self.spread.T @ self.spread)
 
 
 @dataclass(frozen=True, eq=False)

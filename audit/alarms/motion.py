@@ -10,12 +10,12 @@ from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar.equations import Constant, Domain, Equations, variable
-from discover.grammar.expr import TIME, Expr, evaluate
+from discover.grammar.expr import TIME, Expr, derivative, evaluate
 
 Leaves = dict[Expr, float | Floats]
 _VISITED_ROWS = 1000
 _WIDER = 3.0
-_SAME = 0.01
+_SAME = 0.1
 
 
 def law_constants(equations: Equations) -> list[Constant]:
@@ -69,7 +69,10 @@ def _order(equations: Equations) -> list[int]:
 
 
 def same_law(scorer: Scorer, a: Scored, b: Scored) -> bool:
-    """Whether two programs spell one law: they agree to 1% over thrice the range of the data."""
+    """Whether two programs spell one law.
+
+    They do if, over thrice the range of the data, they differ by far less than their least term.
+    """
     if len(a.equations.states) != len(b.equations.states):
         return False
     seen, shuffle = visited(scorer, a), np.random.default_rng(0).permutation
@@ -79,13 +82,16 @@ def same_law(scorer: Scorer, a: Scored, b: Scored) -> bool:
         if isinstance(x, np.ndarray)
     }
     points = [wide[variable(a.equations.states[i])] for i in _order(a.equations)]
-    rates = []
+    rates, parts = [], []
     for scored in (a, b):
         equations, order = scored.equations, _order(scored.equations)
         states = {variable(equations.states[i]): x for i, x in zip(order, points, strict=True)}
-        rates.append(table([equations.rates[i] for i in order], fitted(scored) | wide | states))
+        flow, leaves = [equations.rates[i] for i in order], fitted(scored) | wide | states
+        rates.append(table(flow, leaves))
+        for leaf in (constant.leaf for constant in equations.constants if constant.linear):
+            parts.append(table([leaf * derivative(rate, leaf) for rate in flow], leaves))
     known = np.isfinite(rates[0]) & np.isfinite(rates[1])
-    ours, theirs = np.where(known, rates, 0.0)
-    with np.errstate(all="ignore"):
-        apart, size = np.linalg.norm(ours - theirs, axis=1), np.linalg.norm(ours, axis=1)
-    return bool(known.any() and (apart <= _SAME * size).all())
+    sizes = np.linalg.norm(np.where(known, [*rates, *parts], 0.0), axis=2)
+    smallest = np.where(sizes > 0, sizes, np.inf).min(axis=0)
+    apart = np.linalg.norm(np.where(known, rates[0] - rates[1], 0.0), axis=1)
+    return bool(known.any() and (apart <= _SAME * smallest).all())
