@@ -65,17 +65,16 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
     points = sorted(entry_points(group=GROUP), key=lambda point: (point.name, point.value))
     installed = [f"{p.module}:{p.attr}" if p.attr else p.module for p in points]
     owners = {(_sort(member), member.name): _OURS for member in BUILT_IN}
-    seen, sources, plugins = list(BUILT_IN), set[str](), []
+    seen, sources, plugins = list(BUILT_IN), dict[tuple[str, str], str](), []
     for spec in dict.fromkeys([*map(_resolve, named), *installed]):
         source, found = _run(spec)
-        if source in sources:  # an installed plug-in may also be named by its file
-            continue
-        sources.add(source)
         members = []
         for member in found:
             if any(member is other for other in seen):  # imported, not defined here
                 continue
             key = (_sort(member), member.name)
+            if sources.get(key) == source and owners[key] != spec:  # one file, named in two ways
+                continue
             if isinstance(member, NamedProposer):
                 owners |= {(key[0], own.name): _OURS for own in built_in_proposers()}
             if key in owners:
@@ -83,7 +82,7 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
                     f"plug-in {spec} defines the {key[0]} {member.name}, and so does "
                     f"{owners[key]}; rename one"
                 )
-            owners[key] = spec
+            owners[key], sources[key] = spec, source
             seen.append(member)
             members.append(_guarded(member, spec, source))
         if all(any(member is own for own in BUILT_IN) for member in found):
@@ -128,7 +127,9 @@ def _run(spec: str) -> tuple[str, list[Extension]]:
             names = runpy.run_path(spec, run_name=Path(spec).stem.strip("_") + "_plugin")
         else:
             held = pkgutil.resolve_name(spec)
-            names = vars(held) if isinstance(held, ModuleType) else {spec: held}
+            home = sys.modules.get(spec.partition(":")[0])
+            alone = {spec: held, "__file__": getattr(home, "__file__", None)}
+            names = vars(held) if isinstance(held, ModuleType) else alone
     source = str(Path(names["__file__"]).resolve()) if names.get("__file__") else spec
     return source, [value for value in names.values() if isinstance(value, Extension)]
 

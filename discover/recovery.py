@@ -23,7 +23,7 @@ _DETERMINED = 0.1
 
 
 def check_recovery(rig: Rig, module: Module) -> str:
-    """Fit from the starts that a search would use. The rig's own constants are known."""
+    """Fit from each start that a search would use. The rig's own constants are known."""
     term = rig.term(module)
     program = rig.program.edited(add=[term])
     full = rig.lower(program)
@@ -35,7 +35,8 @@ def check_recovery(rig: Rig, module: Module) -> str:
     truth, motion = _simulate(rig, equations, own)
     scorer, parent = rig.observe(motion)
     starts = warm_starts(scorer, Proposal(program, parent), full)
-    fit = scorer.score(program, equations, starts).fit
+    fits = [scorer.score(program, equations, [start]).fit for start in starts]
+    fit = min(fits, key=lambda fit: fit.data_nats)
     if not fit.values:
         raise Flaw(f"the fit failed: {fit.failure}")
     miss = float(np.sqrt(np.mean((rig.motion(equations, fit.values) - motion) ** 2)))

@@ -13,7 +13,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.grammar.code import decode, encode, structure_nats
 from discover.grammar.equations import Constant, Equations, variable
-from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
+from discover.grammar.expr import TIME, Expr, derivative, evaluate
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
 from discover.rig import Rig
@@ -68,8 +68,6 @@ def check_types(rig: Rig, module: Module) -> str:
             raise Flaw("an energy cannot depend on the time; make it a drive")
         if _reads_velocity(alone):
             raise Flaw("an energy cannot depend on a velocity; make it a port")
-    if all(push == ZERO for push in alone.pushes):
-        raise Flaw("it exerts no force")
     for constant in alone.equations.constants:
         if not constant.name.isidentifier():
             raise Flaw(f"the constant's name {constant.name!r} is not an identifier")

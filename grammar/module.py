@@ -7,7 +7,7 @@ from enum import Enum, IntEnum
 from typing import Any
 
 from discover.grammar.equations import variable
-from discover.grammar.expr import Expr, derivative
+from discover.grammar.expr import ZERO, Expr, derivative
 from discover.grammar.system import Constants, System
 
 
@@ -134,6 +134,8 @@ def energy(coefficient: str = "k", bodies: int = 1, **options: Any) -> Decorator
 
     def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
         forces = {slot: -derivative(shape, variable(2 * slot)) for slot in slots}
+        if forces[slots[0]] == ZERO:
+            raise TypeError("it exerts no force: an energy must depend on each body's q")
         strength = system.push(constants.coefficient(coefficient), _forces(system, forces))
         system.potential += (system.masses[slots[0]] if bodies == 1 else 1) * strength * shape
 
