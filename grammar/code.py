@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from discover.grammar.formula import ARITY, WHOLE, Tokens
+from discover.grammar.formula import ARITY, FITTED, WHOLE, Tokens
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
 from discover.grammar.program import Program, Role, Slot, Term
@@ -16,7 +16,8 @@ from discover.grammar.program import Program, Role, Slot, Term
 _T = TypeVar("_T")
 _ROLES = tuple(Role)
 _HIDDEN_ROLES = (Role.POSITION, Role.LEVEL)
-_TOKENS = ("v", "c", *ARITY, "i", "t", "text")
+_OPERANDS = ARITY | FITTED
+_TOKENS = ("v", "c", *_OPERANDS, "i", "t", "text")
 _MANTISSAS = tuple(f"{tenths / 10:.1f}" for tenths in range(-99, 100) if abs(tenths) >= 10)
 _TERM_KINDS = (Kind.NOISE, Kind.RATE, Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.FRAME)
 
@@ -62,7 +63,7 @@ def _read_text(bits: Iterator[str]) -> str:
 
 
 def _token(token: str, variables: Sequence[int]) -> str:
-    if token in ARITY or token == "t":
+    if token in _OPERANDS or token == "t":
         return _uniform(token, _TOKENS)
     kind, rest = token[0], token[1:]
     if kind == "v":
@@ -86,7 +87,7 @@ def _read_formula(bits: Iterator[str], variables: Sequence[int]) -> Tokens:
     tokens, wanted = [], 1
     while wanted:
         token = _read_uniform(bits, _TOKENS)
-        wanted += ARITY.get(token, 0) - 1
+        wanted += _OPERANDS.get(token, 0) - 1
         if token in ("v", "i"):
             token += str(_read_uniform(bits, variables if token == "v" else WHOLE))
         elif token == "c":

@@ -3,6 +3,10 @@
 A formula is a tuple of tokens in prefix order: an operation's name, "v<index>" for a variable,
 "t" for the time, "i<n>" for a small whole number, "n<value>" for any other fixed number, and
 "c<value>" or "c<value>:<name>" for a free constant that starts at that value.
+
+Three operations bring a free constant p with them: "scale" e is p e, "shift" e is e - p, and
+"blend" a b is a + p b. Its unit and its prior follow from the operands, so a formula that has no
+other constants has the same tokens and the same score in any units.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,6 +20,7 @@ ARITY = {
     "add": 2, "sub": 2, "mul": 2, "div": 2, "pow": 2, "max": 2, "min": 2,
     "sin": 1, "cos": 1, "exp": 1, "log": 1, "sqrt": 1, "tanh": 1, "abs": 1, "sign": 1,
 }  # fmt: skip
+FITTED = {"scale": 1, "shift": 1, "blend": 2}
 WHOLE = (2, 1, 3, -1, 4, 0, 5, -2)
 _OPERATORS = {
     "add": Expr.__add__,
@@ -48,9 +53,22 @@ def tokenise(e: Expr, starts: Mapping[str, float], *, named: bool = False) -> To
     return (op, *(token for arg in args for token in tokenise(arg, starts, named=named)))
 
 
+def _fitted(token: str, name: str, args: tuple[Expr, ...], c: Constants) -> Expr:
+    a, b = args[0], args[-1]
+    if token == "scale":
+        return c.per(name, a, signed=True) * a
+    if token == "blend":
+        return a + c.signed(name, c.typical(a) / c.typical(b), a / b, (1.0,)) * b
+    # A compound operand may be undefined on some rows, and then has no mean to centre on.
+    return a - (c.signed(name, c.typical(a), a, (-1.0,)) if a.args else c.within(name, a))
+
+
 def expression(tokens: Tokens, c: Constants) -> Expr:
     def read(stream: Iterator[tuple[int, str]]) -> Expr:
         place, token = next(stream)
+        if token in FITTED:
+            operands = tuple(read(stream) for _ in range(FITTED[token]))
+            return _fitted(token, f"p{place}", operands, c)
         if token in ARITY:
             args = tuple(read(stream) for _ in range(ARITY[token]))
             if token == "pow":

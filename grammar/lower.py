@@ -54,10 +54,10 @@ def _build(language: Language, system: System, term: Term) -> Expr | None:
     module = language[term]
     owner = min(language.slots_of(term), default=0) if module.kind is Kind.FACTOR else term.site[0]
     constants = Constants(system, str(term), owner, module.meaning)
-    if module.kind is not Kind.RATE:
-        return module.build(system, constants, *term.site)
     if module.free_form:
         return module.build(system, constants, *term.site, expression(term.formula, constants))
+    if module.kind is not Kind.RATE:
+        return module.build(system, constants, *term.site)
     factors = (_build(language, system, factor) or ONE for factor in term.factors)
     return module.build(system, constants, *term.site, math.prod(factors, start=ONE))
 
