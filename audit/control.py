@@ -97,14 +97,21 @@ def _pairs(rows: Rows, table: Floats) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(first)[:_PAIRS])
 
 
-def _weight(name: str, value: float, domain: Domain = Domain.REAL) -> Constant:
-    return Constant(f"control/{name}", name, 0, "network weight", domain, 1.0, (), starts=(value,))
+def _constant(name: str, domain: Domain, size: float, centre: float, start: float) -> Constant:
+    return Constant(
+        f"control/{name}", name, 0, "of the network", domain, size, (), centre, (start,)
+    )
 
 
-def _layer(name: str, sources: Sequence[Expr], matrix: Floats) -> tuple[list[Expr], list[Constant]]:
+def _layer(
+    name: str, sources: Sequence[Expr], matrix: Floats, centres: Floats
+) -> tuple[list[Expr], list[Constant]]:
     weights = [
-        [_weight(f"{name}{i}_{j}", float(w)) for i, w in enumerate(column)]
-        for j, column in enumerate(matrix.T)
+        [
+            _constant(f"{name}{i}_{j}", Domain.REAL, 1.0, centre, weight - centre)
+            for i, (weight, centre) in enumerate(zip(*column, strict=True))
+        ]
+        for j, column in enumerate(zip(matrix.T.tolist(), centres.T.tolist(), strict=True))
     ]
     sums = [sum((w.leaf * x for w, x in zip(own, sources, strict=True)), ZERO) for own in weights]
     return sums, [w for own in weights for w in own]
@@ -113,11 +120,13 @@ def _layer(name: str, sources: Sequence[Expr], matrix: Floats) -> tuple[list[Exp
 def _lowered(
     equations: Equations, network: Network, z: Sequence[Expr], sizes: Floats, time: float
 ) -> Equations:
-    hidden, inner = _layer("inner", [*z, ONE], network.inner)
-    outputs, outer = _layer("outer", [*z, ONE, *map(tanh, hidden)], network.outer)
+    hidden, inner = _layer("inner", [*z, ONE], network.inner, network.anchor)
+    outputs, outer = _layer(
+        "outer", [*z, ONE, *map(tanh, hidden)], network.outer, 0 * network.outer
+    )
     rates, diffusion, jitters = list(equations.rates), [ZERO] * len(equations.rates), []
     for i, output in zip(_driven(equations), outputs, strict=True):
-        jitters.append(replace(_weight(f"jitter{i}", 0.0, Domain.NOISE), size=_JITTER))
+        jitters.append(_constant(f"jitter{i}", Domain.NOISE, _JITTER, 0.0, 0.0))
         rates[i] = output * float(sizes[i] / time)
         diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
     used = {x for e in (*rates, *equations.absolute, *equations.relative) for x in e.leaves()}
@@ -131,13 +140,12 @@ def _lowered(
 def fit_control(
     selected: Scored,
     rows: Rows,
-    bar_nats: float = math.inf,
     wanted: Callable[[], bool] = lambda: True,
 ) -> Scored | None:
     """The control for a program, charged that program's code length. None if it cannot be fitted.
 
-    Its weights pay through the evidence, as any constant does. A fit that crawls far above
-    `bar_nats` stops early.
+    Its weights pay through the evidence, as any constant does. The fit is never raced against the
+    program's score, because a network often crawls for a while before it overtakes.
     """
     equations, time = selected.equations, rows.protocol.scales.time
     count, driven = len(equations.states), _driven(equations)
@@ -162,7 +170,7 @@ def fit_control(
     data = Transitions(standard[first], standard[first + 1], steps, np.array(driven), known)
     z = [(x - float(c)) * float(1 / s) for x, c, s in zip(features, centres, sizes, strict=True)]
     control = _lowered(equations, train(data, capacity(equations)[0]), z, sizes, time)
-    result = fit(Model(control, rows), [selected.fit.values], bar_nats, wanted)
+    result = fit(Model(control, rows), [selected.fit.values], wanted=wanted)
     if not math.isfinite(result.data_nats):
         return None
     return replace(selected, equations=control, fit=result)

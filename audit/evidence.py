@@ -1,5 +1,6 @@
 """How well frozen programs predict units of sealed data."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +10,11 @@ import numpy as np
 from discover.audit.registration import Rule
 from discover.audit.units import Unit
 from discover.audit.verdict import Comparison, Role, compare
-from discover.evaluators.dataset import Floats
-from discover.evaluators.lanes import WIDTH
+from discover.evaluators.fit import linearise
 from discover.evaluators.model import Model
-from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.rows import Rows
+from discover.grammar.equations import Domain
 
 _NOISE_DEGREES = 10.0
 """The fitted noise level weighs as much as this many values of a new unit."""
@@ -42,31 +42,17 @@ class Forecaster:
     """
 
     def __init__(self, scored: Scored, searched: Rows) -> None:
-        self._equations, self._prior = scored.equations, Prior(scored.equations.constants)
-        self._theta = self._prior.theta(scored.fit.values)
-        self._free = np.flatnonzero(~self._prior.noise)
-        precision = np.diag(self._prior.cost(self._theta)[1][self._free])
-        if seen := self._linearised(searched):
-            precision += seen[2].T @ seen[2]
+        self._equations, self._values = scored.equations, scored.fit.values
+        self._free = np.array([c.domain is not Domain.NOISE for c in scored.equations.constants])
+        precision = np.eye(self._free.sum())
+        # The control may have seen only excerpts, and run away on the rest. It keeps its prior.
+        with contextlib.suppress(ArithmeticError):
+            slopes = linearise(Model(self._equations, searched), self._values)
+            mean = slopes.mean[:, self._free]
+            precision = mean.T @ mean + np.diag(slopes.precision[self._free])
         scale = np.sqrt(precision.diagonal())
         spectrum, axes = np.linalg.eigh(precision / scale / scale[:, None])
         self._spread = axes / np.sqrt(spectrum.clip(1e-15)) / scale[:, None]
-
-    def _linearised(self, rows: Rows) -> tuple[Floats, Floats, Floats] | None:
-        """Standardised innovations, their deviations, and their slopes by each free θ."""
-        model, slopes = Model(self._equations, rows), []
-        for first in range(0, max(len(self._free), 1), WIDTH - 1):
-            probed = self._free[first : first + WIDTH - 1]
-            nudges = 3e-8 * np.maximum(1, np.abs(self._theta[probed]))
-            thetas = np.tile(self._theta, (WIDTH, 1))
-            thetas[1 + np.arange(len(probed)), probed] += nudges
-            seen = model.run(self._prior.values(thetas).T)
-            if seen.failed_at is not None or not np.isfinite(seen.innovations).all():
-                return None
-            innovations, deviations = seen.innovations[:, :1], np.sqrt(seen.variances[:, :1])
-            moved = seen.innovations[:, 1 : len(probed) + 1] - innovations
-            slopes.append(moved / nudges / deviations)
-        return (innovations / deviations)[:, 0], deviations[:, 0], np.hstack(slopes)
 
     def loss(self, unit: Unit) -> float:
         """-log p(the unit's values | the search's rows, the unit's lead-in), a sample.
@@ -74,9 +60,13 @@ class Forecaster:
         It averages over the linearised posterior of the constants, and over the unit's own noise
         level, so that a noisier run does not hand the win to whichever program was vaguest.
         """
-        if not (seen := self._linearised(unit.rows)):
+        model = Model(self._equations, unit.rows)
+        try:
+            seen = linearise(model, self._values)
+        except ArithmeticError:
             return _RUNAWAY_NATS
-        z, deviations, slopes = (part[unit.counted] for part in seen)
+        z, slopes = seen.residuals[unit.counted], seen.mean[unit.counted][:, self._free]
+        deviations = np.sqrt(model.predict(self._values).variances[unit.counted, 0])
         spreads = np.take(unit.rows.protocol.scales.spreads, unit.rows.scored_channels)
         axes, gains, _ = np.linalg.svd(slopes @ self._spread, full_matrices=False)
         along = axes.T @ z

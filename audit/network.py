@@ -10,6 +10,8 @@ from discover.evaluators.dataset import Floats, Ints
 
 _EVALUATIONS = 160
 _DECAY = 1e-5
+_SPREAD = 1.3
+"""Of a hidden unit's input at the start. Much less, and every unit is a straight line."""
 _SUBSTEPS = 3
 
 
@@ -33,6 +35,8 @@ class Network:
 
     inner: Floats
     outer: Floats
+    anchor: Floats
+    """Where `inner` began. Weights are pulled there, since at zero a unit dies for good."""
 
 
 def weight_count(features: int, hidden: int, outputs: int) -> int:
@@ -45,7 +49,7 @@ def train(data: Transitions, hidden: int) -> Network:
 
     features, states = data.before.shape[1] + 1, data.known.shape[1]
     random = np.random.default_rng(0)
-    inner = random.normal(0, 0.7 / math.sqrt(features), (features, hidden))
+    inner = random.normal(0, _SPREAD / math.sqrt(features), (features, hidden))
     start = np.append(inner, np.zeros((features + hidden, len(data.driven))))
     ones = np.ones((len(data.steps), 1))
     before, after = (torch.tensor(np.hstack([z, ones])) for z in (data.before, data.after))
@@ -55,7 +59,7 @@ def train(data: Transitions, hidden: int) -> Network:
     known = torch.tensor(np.pad(data.known, ((0, 0), (0, features - states))))
     place = torch.eye(features, dtype=torch.float64)[torch.tensor(data.driven)]
     substeps = min(math.ceil(data.steps.max()), _SUBSTEPS)
-    h = steps / substeps
+    h, anchor = steps / substeps, torch.tensor(start)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         weights = torch.tensor(flat, requires_grad=True)
@@ -73,7 +77,7 @@ def train(data: Transitions, hidden: int) -> Network:
             c = rates(z + h / 2 * b)
             z = z + h / 6 * (a + 2 * (b + c) + rates(z + h * c))
         misses = ((z - after) / steps)[:, :states]
-        loss = torch.log1p(misses**2).mean() + _DECAY * weights @ weights
+        loss = torch.log1p(misses**2).mean() + _DECAY * ((weights - anchor) ** 2).sum()
         return loss.item(), torch.autograd.grad(loss, weights)[0].numpy()
 
     threads = torch.get_num_threads()
@@ -86,6 +90,5 @@ def train(data: Transitions, hidden: int) -> Network:
             ).x
     finally:
         torch.set_num_threads(threads)
-    return Network(
-        best[: inner.size].reshape(inner.shape), best[inner.size :].reshape(features + hidden, -1)
-    )
+    outer = best[inner.size :].reshape(features + hidden, -1)
+    return Network(best[: inner.size].reshape(inner.shape), outer, inner)

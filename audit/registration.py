@@ -58,7 +58,7 @@ class Rule:
     """How many rivals join the ladder and the unproven programs as finalists."""
     fewest_values: int = 4
     """A run or a sealed stretch with fewer scored values is no unit."""
-    block_values: int = 50
+    block_values: int = 75
     """Blocks cut from one stretch touch, so each needs this many scored values."""
 
     def __post_init__(self) -> None:

@@ -1,7 +1,5 @@
 """Whether a network with no structure predicts the searched rows better than the program does."""
 
-import math
-
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.registration import MARGIN_NATS
@@ -19,8 +17,7 @@ def fit_gap(case: Case) -> Alarm:
         scorer = Scorer(scorer.language, scorer.dataset, scorer.protocol, rows)
         starts = [selected.fit.values]
         selected = scorer.score(selected.program, selected.equations, starts, wanted=case.wanted)
-    bar_nats = selected.fit.data_nats
-    control = fit_control(selected, rows, bar_nats, case.wanted) if bar_nats < math.inf else None
+    control = fit_control(selected, rows, case.wanted) if selected.fit.values else None
     if control is None:
         return Alarm(NAME, False, "no neural network could be fitted to these rows", ran=False)
     network = f"an unstructured network of {capacity(selected.equations)[1]} weights"
