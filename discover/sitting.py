@@ -126,7 +126,13 @@ class Sitting:
                 _review(study, beam, lambda: not stop.is_set() and time.monotonic() < deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
-        return Threads(self.workers)
+        if self.ray is None:
+            return Threads(self.workers)
+        from discover.search.cluster import RayExecutor
+
+        # `workers` defaults to this machine's cores, which says nothing about a cluster's.
+        workers = self.workers if self.ray == "local" else None
+        return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
     def _proposers(self, stack: contextlib.ExitStack) -> list[Proposer]:
         return [*proposers.BUILT_IN, *self.extensions.proposers]

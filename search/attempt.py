@@ -6,26 +6,48 @@ from collections.abc import Callable
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.score import Scorer
+from discover.grammar.equations import Equations
+from discover.grammar.errors import DiscoverError
+from discover.grammar.expr import ZERO
 from discover.search.records import Proposal, Trial
 from discover.search.starts import warm_starts
+
+_NO_EQUATIONS = Equations("none", (), (), (), (), (), (), (), (), ZERO, ())
 
 
 def attempt(
     scorer: Scorer, proposal: Proposal, round: int, bar_nats: float, wanted: Callable[[], bool]
 ) -> Trial:
-    """The result depends on nothing but the arguments. Raises `Abandoned` when not `wanted`."""
-    program, parent = proposal.program, proposal.parent
-    equations = scorer.lower(program)
+    """The result depends on nothing but the arguments. Raises `Abandoned` when not `wanted`.
+
+    Whatever else goes wrong, in a plug-in too, makes a failed trial.
+    """
     try:
+        equations = scorer.lower(proposal.program)
+        if not wanted():
+            raise Abandoned
         starts = warm_starts(scorer, proposal, equations)
-        if parent is None and not proposal.fitted:
+        if proposal.parent is None and not proposal.fitted:
             starts = [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
-        scored = scorer.score(program, equations, starts, bar_nats, wanted)
+        scored = scorer.score(proposal.program, equations, starts, bar_nats, wanted)
     except Abandoned:
         raise
-    except (ArithmeticError, ValueError) as error:
-        failed = Fit({}, {}, math.inf, f"the fit failed: {error}")
-        scored = Scored(program, equations, failed, *scorer.code(program, equations))
-    if parent is None:
+    except DiscoverError as error:
+        return failed(proposal, round, str(error))
+    except (Exception, SystemExit) as error:
+        return failed(proposal, round, f"the fit failed: {type(error).__name__}: {error}")
+    if not (scored.fit.failure or math.isfinite(scored.total_nats)):
+        return failed(proposal, round, "its score overflows")
+    return _trial(proposal, round, scored)
+
+
+def failed(proposal: Proposal, round: int, reason: str) -> Trial:
+    """The record of a proposal that has no score, and may not even have equations."""
+    fit = Fit({}, {}, math.inf, " ".join(reason.split()))
+    return _trial(proposal, round, Scored(proposal.program, _NO_EQUATIONS, fit, 0.0, 0.0))
+
+
+def _trial(proposal: Proposal, round: int, scored: Scored) -> Trial:
+    if proposal.parent is None:
         return Trial(scored, round, None, math.inf)
-    return Trial(scored, round, parent.program, parent.total_nats)
+    return Trial(scored, round, proposal.parent.program, proposal.parent.total_nats)
