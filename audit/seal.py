@@ -23,7 +23,7 @@ def choose_seal(lengths: Sequence[int], fraction: float, seed: int) -> Seal:
         chosen = ((np.arange(count) + random.random()) * runs / count).astype(int)
         return tuple((int(run), 0, lengths[run]) for run in chosen)
     wanted = int(fraction * rows)
-    if not wanted:
+    if wanted < UNITS:  # too few to decide anything, and a search of so few rows needs them all
         return ()
     count = int(np.clip(wanted // SHORTEST_STRETCH, 1, UNITS))
     length, cell = wanted // count, rows / count

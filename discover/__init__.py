@@ -5,18 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from discover.api import load, peek, run
+    from discover.checking import Check, check_module
+    from discover.listing import modules
+    from discover.sampling import Experiment, list_worlds, sample_world
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
     from discover.study import Study
 
-__all__ = ["DiscoverError", "Diverged", "Law", "Study", "load", "peek", "run"]
+__all__ = [
+    "Check", "DiscoverError", "Diverged", "Experiment", "Law", "Study", "check_module",
+    "list_worlds", "load", "modules", "peek", "run", "sample_world",
+]  # fmt: skip
 
 _HOMES = {
-    "DiscoverError": "grammar.errors",
-    "Diverged": "grammar.errors",
-    "Law": "law",
-    "Study": "study",
-}
+    "Check": "checking", "check_module": "checking", "DiscoverError": "grammar.errors",
+    "Diverged": "grammar.errors", "Experiment": "sampling", "list_worlds": "sampling",
+    "sample_world": "sampling", "Law": "law", "Study": "study", "modules": "listing",
+}  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -75,7 +75,8 @@ class Notation:
         """`e` in sympy, with a symbol for each constant."""
         if e.op == "number":
             simple = sympy.Rational(e.label).limit_denominator(12)
-            return simple if float(simple) == e.label else sympy.Float(e.label)
+            exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
+            return simple if exact else sympy.Float(e.label)
         if not e.args:
             return self.symbols[e]
         args = [self.formula(arg) for arg in e.args]

@@ -135,7 +135,13 @@ class Sitting:
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
     def _proposers(self, stack: contextlib.ExitStack) -> list[Proposer]:
-        return [*proposers.BUILT_IN, *self.extensions.proposers]
+        found = [*proposers.BUILT_IN, *self.extensions.proposers]
+        if self.pysr:
+            from discover.search.pysr import PySR
+
+            interpreter = None if self.pysr is True else self.pysr
+            found.append(stack.enter_context(PySR(interpreter)))
+        return found
 
     def _reporter(self, study: Study) -> Callable[[int, Scored | None], None]:
         shown: dict[Scored | None, Law | None] = {None: None}

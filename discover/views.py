@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
+from discover.grammar.expr import derivative
+from discover.notation import plain
 from discover.grammar.program import Term
 from discover.law import Law, Parameter
 from discover.study import SCHEMA, Study
@@ -116,15 +118,20 @@ def measured(parameter: Parameter) -> str:
 
 
 def _term(law: Law, term: Term) -> str:
-    equations = law.scored.equations
+    """A rate term as its formula, and any other by its meaning."""
+    equations, notation = law.scored.equations, law.notation
     own = [c for c in equations.constants if c.key.rpartition("/")[0] == str(term)]
+    if term.module == "between":
+        return f"{notation.inputs[term.site[0]].symbol} {equations.between[term.site[0]]} between samples"
     if not own:
-        return term.module.replace("_", " ") + (
-            f" samples: {equations.between[term.site[0]]}" if term.module == "between" else ""
-        )
-    if term.factors or len(law.scored.program.slots) > 1:
-        return f"{own[-1].meaning} {law.notation.constants[own[-1].key]}"
-    return own[-1].meaning
+        return "your term" if term.formula else term.module.replace("_", " ")
+    last = own[-1]
+    if last.name == "r" and last.linear:
+        state = max(s for s in equations.states if s // 2 == term.site[-1])
+        shape = derivative(equations.rates[equations.states.index(state)], last.leaf)
+        return f"{plain(notation.formula(shape))} in {notation.states[state]}'"
+    several = len(law.scored.program.slots) > 1
+    return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
 
 
 def difference(old: Law, new: Law) -> str:

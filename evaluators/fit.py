@@ -14,6 +14,8 @@ from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit
 
 _ITERATIONS = 40
+_HEAT = 3
+"""Iterations after which the slower half of the starts is dropped."""
 _SETTLED_NATS = 0.01
 _PROBES = WIDTH - 1
 
@@ -170,7 +172,7 @@ def fit(
         if not points:
             return Fit({}, {}, math.inf, "it runs away from every start")
         while len(points) > 1:
-            points = [surface.descend(point, 2, bar) for point in points]
+            points = [surface.descend(point, _HEAT, bar) for point in points]
             points = sorted(points, key=lambda point: point.nats)[: len(points) // 2]
         best = surface.descend(points[0], _ITERATIONS, bar)
         scale = np.sqrt(best.curvature.diagonal())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -86,7 +86,9 @@ class Scorer:
                     + evaluate(equations.relative[channel], constants) * y**2
                     + floor**2
                 )
-            if trimmed_rms(rough / left) < 1 / _WHITE:
+            # Far more roughness than misfit means coarse sampling, which hides the white noise.
+            most = 2 * _WHITE if equations.stochastic else math.inf
+            if not 1 / _WHITE < trimmed_rms(rough / left) < most:
                 return False
         return True
 
@@ -115,6 +117,9 @@ class Scorer:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
         code = self.code(program, equations)
         result = fit(Model(equations, self.rows), starts, bar_nats - sum(code), wanted)
+        zeros = {key.rpartition("/")[0] for key, value in result.values.items() if not value}
+        if zeros and zeros <= set(map(str, self.language.knowledge.required)):
+            result = replace(result, failure="")  # the user wants the term even if it is nothing
         return Scored(program, equations, result, *code)
 
     def blocks(

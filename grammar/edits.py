@@ -159,6 +159,12 @@ def snaps(language: Language, program: Program, values: Mapping[str, float]) -> 
                     yield program.edited(add=[Term(term.module, term.site, factors)], drop=[term])
 
 
+def snap_all(language: Language, program: Program, values: Mapping[str, float]) -> Program:
+    while (snapped := next(snaps(language, program, values), None)) is not None:
+        program = snapped
+    return program
+
+
 def oscillator(slot: int) -> tuple[Term, ...]:
     """The terms with which a new degree of freedom is tried: loose enough to fit any swing."""
     modules = (mechanics.spring, instrument.offset, instrument.process_noise)
@@ -188,6 +194,7 @@ def role_changes(language: Language, program: Program) -> Iterator[Program]:
 def neighbours(language: Language, program: Program, values: Mapping[str, float]) -> list[Program]:
     """Every admissible program one edit away. `values` are the program's fitted constants."""
     edited = [
+        snap_all(language, program, values),
         *snaps(language, program, values),
         *deletions(language, program),
         *additions(language, program),

@@ -98,10 +98,4 @@ def formula(system: System, c: Constants, slot: int, shape: Expr) -> None:
     system.push(c.coefficient("r"), {slot: shape})
 
 
-@module(Kind.RATE, Socket.MOVING, free_form=True)
-def verbatim(system: System, c: Constants, slot: int, shape: Expr) -> None:
-    """term as written"""
-    system.pushes[slot] += shape
-
-
-MODULES = (formula, verbatim)
+MODULES = (formula,)

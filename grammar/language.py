@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from discover.grammar import formula, instrument, mechanics, rates
+from discover.grammar import formula, instrument, learned, mechanics, rates
 from discover.grammar.knowledge import Knowledge
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.grammar.stated import stated
 
-BUILT_IN = (*instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated)
+BUILT_IN = (
+    *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
+    *learned.MODULES,
+)  # fmt: skip
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT)
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
@@ -118,11 +121,17 @@ class Language:
             and _distinct(module, term.site)
             and bool(term.formula) == module.free_form
             and formula.variables(term.formula) <= set(self.options(slots, Socket.VARIABLE))
+            and (
+                not (module.free_form and module.kind is Kind.ENERGY)
+                or formula.variables(term.formula) == {2 * slot for slot in term.site}
+            )
             and len(term.factors) <= FACTOR_LIMIT * product
             and all(self._fits(slots, factor, as_factor=True) for factor in term.factors)
         ):
             return False
         passive = passive_form(slots, term) if product else None
+        if product and _polynomial_spring(slots, term):
+            return False
         return self.multiplies(term.factors) and (not passive or self[passive].kind is Kind.PORT)
 
     def multiplies(self, factors: Sequence[Term]) -> bool:
@@ -186,6 +195,17 @@ class Language:
             or (term.module == mechanics.weight.name and term.site[0] in shifted)
             or (term.module == instrument.rezeroed.name and term.site[0] not in shifted)
         ]
+
+
+def _polynomial_spring(slots: Sequence[Slot], term: Term) -> bool:
+    """Whether a rate term is a sum of the springs and offsets that the energies already offer."""
+    slot, names = term.site[0], {factor.module for factor in term.factors}
+    return (
+        slots[slot].role is Role.POSITION
+        and rates.shifted.name in names
+        and names <= {module.name for module in (rates.shifted, *rates.POWERS)}
+        and all(factor.site == (2 * slot,) for factor in term.factors)
+    )
 
 
 def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:

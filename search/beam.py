@@ -86,7 +86,7 @@ class Beam:
     def leaders(self) -> list[Scored]:
         """The selected program, and early on the shortest with each other set of roles."""
         best: dict[tuple[Slot, ...], Scored] = {}
-        for scored in (*self.rungs[-1:], *self._contenders, *self._observable()):
+        for scored in (*self.rungs[-1:], *self._contenders, *self._alternatives()):
             if scored.equations.family != "none" or not best:
                 best.setdefault(scored.program.slots, scored)
         if not best or self.scorer.complete(self.rungs[-1]):
@@ -98,8 +98,11 @@ class Beam:
         )
         return [scored for scored in best.values() if scored.total_nats < reach][:3]
 
-    def _observable(self) -> list[Scored]:
-        return [s for s in self.ranked if len(s.program.slots) == self.scorer.language.channels]
+    def _alternatives(self) -> list[Scored]:
+        """Programs with no more states than the selected one, or than there are channels."""
+        most = max(len(s.equations.states) for s in self.rungs[-1:]) if self.rungs else 0
+        channels = self.scorer.language.channels
+        return [s for s in self.ranked if len(s.equations.states) <= most or len(s.program.slots) == channels]
 
     def members(self) -> list[Scored]:
         """The leaders and the shortest others, of those not yet edited."""

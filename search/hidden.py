@@ -1,11 +1,13 @@
 """Edits that add or drop an unobserved variable. Each brings its couplings with it."""
 
+import itertools
 from collections.abc import Iterator
+
+import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument, mechanics, rates
-from discover.grammar.module import Socket
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.search.records import Proposal, View
@@ -35,45 +37,42 @@ def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
 
 
 def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
-    """A level that a variable fills and that drains into another: a lag, or an upper tank."""
-    language, program, new = scorer.language, parent.program, len(parent.program.slots)
-    scales, weak = scorer.protocol.scales, scorer.weak_form
-    slots = (*program.slots, Slot(Role.LEVEL))
-    for slot in program.having(Role.LEVEL):
+    """A level that a variable fills and that drains into a measured one: a lag, an upper tank."""
+    language, scales, weak = scorer.language, scorer.protocol.scales, scorer.weak_form
+    new = len(parent.program.slots)
+    for slot in (i for i in parent.program.having(Role.LEVEL, Role.POSITION) if i < language.channels):
+        own = [term for term in language.law(parent.program) if slot in language.targets_of(term)]
+        kept = edits.recast(edits.without(parent.program, slot, own), slot, Slot(Role.LEVEL))
+        kept = edits.tidy(language, Program((*kept.slots, Slot(Role.LEVEL)), kept.terms))
         level = max(abs(scales.centre(2 * slot)), scales.size(2 * slot))
-        for source in language.options(program.slots, Socket.VARIABLE):
-            if source >= 2 * language.channels or (source % 2 == 1 and source > 0):
-                continue
-            values = weak.channels[source // 2] if source >= 0 else weak.rows.inputs[:, -1 - source]
-            direct = [t for t in language.law(program) if slot in language.targets_of(t)]
-            kept = edits.without(program, slot, direct)
-            for flow, size in ((rates.linear, level), (rates.root, level**0.5)):
-                if flow.positive and weak.channels[min(slot, language.channels - 1)].min() < 0:
-                    continue
-                fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
-                drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))
-                loss = Term(rates.rate.name, (slot,), (Term(flow.name, (2 * slot,)),))
-                hints = tuple(
-                    {
-                        f"{fill}/r": speed * level / float((values**2).mean() ** 0.5),
-                        f"{drain}/r": -speed * level / size,
-                        f"{loss}/r": -speed * level / size,
-                    }
-                    for speed in (1 / scales.time, 4 / scales.time)
-                )
-                noise = Term(instrument.process_noise.name, (new,))
-                yield Proposal(
-                    Program(slots, (*kept.terms, fill, drain, loss, noise)), parent, hints
-                )
+        sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
+        sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
+        flows = [(rates.linear, level), (rates.root, level**0.5)][: 1 + (weak.channels[slot].min() > 0)]
+        for (source, values), (flow, size) in itertools.product(sources.items(), flows):
+            fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
+            drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))
+            loss = Term(rates.rate.name, (slot,), (Term(flow.name, (2 * slot,)),))
+            noises = [Term(instrument.process_noise.name, (i,)) for i in (slot, new)]
+            sizes = {fill: float(np.sqrt(np.mean(values**2))) or 1.0, drain: -size, loss: -size}
+            hints = tuple(
+                {f"{term}/r": speed * level / scales.time / own for term, own in sizes.items()}
+                | {f"{noise}/jitter": 0.02 * level / scales.time**0.5 for noise in noises}
+                for speed in (0.5, 3.0)
+            )
+            yield Proposal(kept.edited(add=[*sizes, *noises]), parent, hints)
 
 
 def hidden_variables(view: View) -> Iterator[Proposal]:
-    """A variable is added only when other edits have stalled with something left unexplained."""
+    """A lag behind an input is tried at once, and other variables when edits have stalled."""
     scorer, language = view.scorer, view.scorer.language
     for parent in view.members:
         if len(parent.program.slots) > language.channels:
             smaller = Program(parent.program.slots[:-1], parent.program.terms)
             yield Proposal(edits.tidy(language, smaller), parent)
+    if view.leaders and view.wants_more:
+        for parent in view.leaders[:1] if language.inputs and not view.last_chance else ():
+            if len(parent.program.slots) == language.channels:
+                yield from _stores(scorer, parent)
     if view.last_chance and view.wants_more:
         for parent in view.leaders[:2]:
             if len(parent.program.slots) < language.channels + HIDDEN_LIMIT:

@@ -85,7 +85,7 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 def _check(where: str) -> None:
     """Ray itself would retry an address that does not answer for minutes."""
     if importlib.util.find_spec("ray") is None:
-        raise DiscoverError("--ray needs Ray; install it with: pip install 'mdl-discover[ray]'")
+        raise DiscoverError("--ray needs Ray; install it with: pip install ray")
     if os.name != "posix":
         raise DiscoverError("--ray works on Linux and macOS; here, use --workers alone")
     if where in (LOCAL, "auto"):

@@ -18,10 +18,13 @@ from discover.search.executors import Executor
 from discover.search.known import best_of
 from discover.search.proposers import BUILT_IN
 from discover.search.records import Entry, Journal, Outcome, Proposer, Stage, Status, Trial
-from discover.search.survey import in_full, refined, survey
+from discover.search.survey import in_full, is_long, refined, survey
 
 _RIVALS = 8
 _UNPROVEN = 3
+_FINAL_RUNGS = 4
+_FULL_PASS_SHARE = 0.25
+"""The part of the budget that is kept for scoring the finalists on all of a long record."""
 
 
 @dataclass
@@ -38,6 +41,8 @@ class Search:
     _stage: int = 0
     _past_rounds: int = 0
     _past_candidates: int = 0
+    _unfinished: bool = False
+    """Whether the beam has taken in a round that was cut short."""
     _before: Beam | None = None
     _cut_short: list[Trial] = field(default_factory=list)
 
@@ -46,41 +51,51 @@ class Search:
 
         Returns the beam that the outcome comes from.
         """
-        deadline = time.monotonic() + seconds
+        began = time.monotonic()
         beam = self._resume()
+
+        def until(share: float) -> Callable[[], bool]:
+            return lambda: not self.interrupted() and time.monotonic() < began + share * seconds
+
         limit = self._past_rounds + beam.rounds + rounds if rounds else math.inf
+        long = is_long(self.dataset, beam.scorer.protocol)
+        beam, status = self._climb(beam, until(1 - _FULL_PASS_SHARE * long), limit)
+        self._record(beam, [], status)
+        whole = in_full(beam.scorer, beam.rungs[-1]) if long and not self.interrupted() else None
+        return self._full_pass(beam, whole, until(1), status) if whole else beam
 
-        def wanted() -> bool:
-            return not self.interrupted() and time.monotonic() < deadline
-
+    def _climb(self, beam: Beam, wanted: Callable[[], bool], limit: float) -> tuple[Beam, Status]:
         while True:
-            following = self._next_protocol(beam) if beam.rounds else None
-            if (
-                beam.rounds
-                and not following
-                and (beam.converged or not beam.scorer.protocol.excerpts)
-            ):
-                self._record(beam, [], "converged")
-                return beam
+            finer = refined(beam.scorer, beam.rungs[-1]) if beam.rounds else None
+            if beam.converged and not finer:
+                return beam, "converged"
             if beam.rounds and not (wanted() and self._past_rounds + beam.rounds < limit):
-                self._record(beam, [], self._why_stopped())
-                return beam
-            beam = self._advance(beam, following) if following else beam
+                return beam, self._why_stopped()
+            beam = self._advance(beam, finer) if finer else beam
             if not self._round(beam, wanted):
-                return self._fall_back(beam)
+                return self._fall_back(beam), self._why_stopped()
 
-    def _next_protocol(self, beam: Beam) -> Protocol | None:
-        scorer, selected = beam.scorer, beam.rungs[-1]
-        if not scorer.protocol.excerpts:
-            return None
-        return refined(scorer, selected) or (in_full(scorer, selected) if beam.converged else None)
+    def _full_pass(self, beam: Beam, whole: Protocol, wanted: Callable[[], bool], status: Status) -> Beam:
+        """Fit and compare the finalists on all rows. It is not a stage: resuming goes on from `beam`."""
+        lower = self._milestones(beam.rungs)[::-1][:_FINAL_RUNGS]
+        finalists = dict.fromkeys([*lower, *filter(None, self._compared(beam)), *beam.ranked[:2]])
+        final = Beam(Scorer(self.language, self.dataset, whole), list(finalists))
+        trials = list(self.executor.run(final.propose((), wanted), wanted))
+        if not any(t.scored.program == lower[0].program and not t.scored.fit.failure for t in trials):
+            return beam
+        final.absorb(trials)
+        stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, [])
+        outcome = self._outcome(final, status, self._past_candidates + len(beam.best))
+        self.journal.record(self._stage, stage, outcome)
+        self.on_record()
+        return final
 
     def _why_stopped(self) -> Status:
         return "interrupted" if self.interrupted() else "budget"
 
     def _round(self, beam: Beam, wanted: Callable[[], bool]) -> bool:
         """Whether the round was finished. If not, its trials still count towards the answer."""
-        work = beam.propose(self.proposers if beam.scorer.protocol.excerpts else (), wanted)
+        work = beam.propose(self.proposers, wanted)
         all_proposed = wanted()
         stored = {trial.scored.program: trial for trial in self._cut_short}
         trials = [stored[p.program] for p in work.proposals if p.program in stored]
@@ -100,8 +115,8 @@ class Search:
             self.journal.record(self._stage, Stage(beam.scorer.protocol, 0, trials[reused:]), None)
             return False
         beam.absorb(trials)
-        status = "interrupted" if finished else self._why_stopped()
-        self._record(beam, trials[reused:], status, beam.rounds - (not finished))
+        self._unfinished = not finished
+        self._record(beam, trials[reused:], "interrupted")
         return finished
 
     def _fall_back(self, beam: Beam) -> Beam:
@@ -110,7 +125,6 @@ class Search:
             return beam
         self._stage -= 1
         self._past_candidates -= len(self._before.best)
-        self._record(self._before, [], self._why_stopped())
         return self._before
 
     def _resume(self) -> Beam:
@@ -129,12 +143,7 @@ class Search:
         self._past_rounds += beam.rounds
         self._past_candidates += len(beam.best)
         self._before = beam
-        finalists = (
-            []
-            if protocol.excerpts
-            else [*self._milestones(beam.rungs)[-2:], *filter(None, self._compared(beam))]
-        )
-        best = dict.fromkeys([beam.rungs[-1], *beam.ranked[:WIDTH], *finalists])
+        best = dict.fromkeys([beam.rungs[-1], *beam.ranked[:WIDTH]])
         return Beam(Scorer(self.language, self.dataset, protocol), list(best))
 
     def _compared(self, beam: Beam) -> list[Scored | None]:
@@ -146,25 +155,26 @@ class Search:
         runs = itertools.groupby(rungs, key=lambda scored: self.language.law(scored.program))
         return [list(same)[-1] for _, same in runs]
 
-    def _record(
-        self, beam: Beam, trials: Sequence[Trial], status: Status, rounds: int | None = None
-    ) -> None:
+    def _record(self, beam: Beam, trials: Sequence[Trial], status: Status) -> None:
+        stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, trials)
+        outcome = self._outcome(beam, status, self._past_candidates + len(beam.best))
+        self.journal.record(self._stage, stage, outcome)
+        self.on_record()
+
+    def _outcome(self, beam: Beam, status: Status, candidates: int) -> Outcome:
         scorer, selected = beam.scorer, beam.rungs[-1]
         place = beam.ranked.index(selected)
 
         def entries(programs: Sequence[Scored]) -> tuple[Entry, ...]:
             return tuple(Entry(scored, scorer.free_run_r2(scored)) for scored in programs)
 
-        outcome = Outcome(
+        return Outcome(
             status,
             scorer.protocol,
             rows_scored=1 + int(np.count_nonzero(np.diff(scorer.rows.scored_rows))),
-            candidates_scored=self._past_candidates + len(beam.best),
+            candidates_scored=candidates,
             ladder=entries(self._milestones(beam.rungs)),
             rivals=entries(beam.ranked[place + 1 :][:_RIVALS]),
             unproven=entries(beam.ranked[:place][:_UNPROVEN]),
             compared=tuple(entries([s])[0] if s else None for s in self._compared(beam)),
         )
-        stage = Stage(scorer.protocol, beam.rounds if rounds is None else rounds, trials)
-        self.journal.record(self._stage, stage, outcome)
-        self.on_record()

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
+from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
-from discover.grammar.program import Program, Role
+from discover.grammar.program import Program, Role, Term
 from discover.search.hidden import hidden_variables
 from discover.search.known import own_equations
+from discover.search.learned import learned_energy
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
 
@@ -88,15 +90,27 @@ def combinations(view: View) -> Iterator[Proposal]:
         yield Proposal(merged, children[0], (values,))
 
 
+def _hints(scorer: Scorer, child: Program, parent: Scored) -> tuple[dict[str, float], ...]:
+    """A special case keeps the constants of the term that it came from."""
+    kept: dict[str, float] = {}
+    for term in set(child.terms) - set(parent.program.terms):
+        if case := scorer.language[term].special_case:
+            prefix = f"{Term(case[0], term.site)}/"
+            own = (item for item in parent.fit.values.items() if item[0].startswith(prefix))
+            kept |= {f"{term}/{key.removeprefix(prefix)}": value for key, value in own}
+    return tuple(hint | kept for hint in _stiffness(scorer, child, parent.program))
+
+
 def local_edits(view: View) -> Iterator[Proposal]:
     """Add, drop, swap and specialise the terms that need no ranking."""
-    scorer = view.scorer
+    scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
     for parent in view.members:
         for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
-            yield Proposal(child, parent, _stiffness(scorer, child, parent.program))
+            if several_runs or all(term.module != instrument.rezeroed.name for term in child.terms):
+                yield Proposal(child, parent, _hints(scorer, child, parent))
 
 
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, repairs, combinations, local_edits, rate_edits,
-    hidden_variables,
+    hidden_variables, learned_energy,
 )  # fmt: skip

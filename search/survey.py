@@ -78,10 +78,14 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
     return None if revised == protocol else revised
 
 
+def is_long(dataset: Dataset, protocol: Protocol) -> bool:
+    return sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
+
+
 def in_full(scorer: Scorer, selected: Scored) -> Protocol | None:
-    """A protocol for the finalists' last pass, if the search saw only a part of long data."""
+    """A protocol for the finalists' last pass, if the search saw only a part of the data."""
     protocol = scorer.protocol
     horizon = 0.0 if scorer.complete(selected) else protocol.horizon
     whole = replace(protocol, horizon=horizon, excerpts=False)
     rows = sum(map(len, scored_pieces(scorer.dataset, whole)))
-    return whole if protocol.excerpts and rows > max(len(scorer.rows.times), ROW_LIMIT) else None
+    return whole if rows > len(scorer.rows.times) else None
