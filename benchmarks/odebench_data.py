@@ -45,7 +45,10 @@ def systems(folder: Path) -> list[System]:
 
 def integrate(states, rates, start) -> np.ndarray:
     """NaN if the law cannot be followed to the end."""
-    function, calls = sympy.lambdify([sympy.Symbol("t"), states], list(rates)), iter(range(_MOST_CALLS))
+    function, calls = (
+        sympy.lambdify([sympy.Symbol("t"), states], list(rates)),
+        iter(range(_MOST_CALLS)),
+    )
 
     def counted(t, x):
         next(calls)
@@ -85,13 +88,20 @@ def _skeleton(e: sympy.Expr) -> str:
 
 def terms(rate: sympy.Expr) -> frozenset[str]:
     """The skeletons of the expanded rate's terms. Only products of sums are multiplied out."""
-    rate = rate.replace(sympy.Max, lambda a, b: b if a.is_number and 0 < a < 1e-3 else sympy.Max(a, b))
-    atoms = [a for a in rate.atoms(sympy.Function, sympy.Pow) if not (a.is_Pow and a.exp.is_Integer and (a.exp > 0 or a.base.is_Symbol))]
+    rate = rate.replace(
+        sympy.Max, lambda a, b: b if a.is_number and 0 < a < 1e-3 else sympy.Max(a, b)
+    )
+    atoms = [
+        a
+        for a in rate.atoms(sympy.Function, sympy.Pow)
+        if not (a.is_Pow and a.exp.is_Integer and (a.exp > 0 or a.base.is_Symbol))
+    ]
     hidden = {atom: sympy.Symbol(_skeleton(atom)) for atom in atoms}
     return frozenset(map(_skeleton, sympy.Add.make_args(sympy.expand(rate.xreplace(hidden)))))
 
 
 def exact(system: System, rates: dict[str, sympy.Expr]) -> bool:
     return set(rates) == set(map(str, system.states)) and all(
-        terms(rates[str(x)]) == terms(rate) for x, rate in zip(system.states, system.rates, strict=True)
+        terms(rates[str(x)]) == terms(rate)
+        for x, rate in zip(system.states, system.rates, strict=True)
     )

@@ -1,7 +1,5 @@
 """The public rigs, split as their benchmarks prescribe. Each record is a dict of columns."""
 
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +7,6 @@ import pandas as pd
 from scipy.io import loadmat
 
 Record = dict[str, np.ndarray]
-
-
-def data_folder() -> Path:
-    if not (folder := os.environ.get("DISCOVER_DATA")):
-        sys.exit("set DISCOVER_DATA to the folder of public measurements")
-    return Path(folder)
 
 
 def silverbox(folder: Path) -> dict[str, Record]:
@@ -27,7 +19,11 @@ def silverbox(folder: Path) -> dict[str, Record]:
 def tanks(folder: Path) -> dict[str, Record]:
     raw = pd.read_csv(folder / "cascaded-tanks" / "dataBenchmark.csv")
     return {
-        name: {"t": 4.0 * np.arange(len(raw)), "u": raw[f"u{end}"].to_numpy(), "y": raw[f"y{end}"].to_numpy()}
+        name: {
+            "t": 4.0 * np.arange(len(raw)),
+            "u": raw[f"u{end}"].to_numpy(),
+            "y": raw[f"y{end}"].to_numpy(),
+        }
         for name, end in (("train", "Est"), ("test", "Val"))
     }
 
@@ -35,7 +31,9 @@ def tanks(folder: Path) -> dict[str, Record]:
 def emps(folder: Path) -> dict[str, Record]:
     files = {"train": "DATA_EMPS.mat", "test": "DATA_EMPS_PULSES.mat"}
     raws = {name: loadmat(folder / "emps" / file) for name, file in files.items()}
-    return {n: {"t": r["t"][:, 0], "u": r["vir"][:, 0], "y": r["qm"][:, 0]} for n, r in raws.items()}
+    return {
+        n: {"t": r["t"][:, 0], "u": r["vir"][:, 0], "y": r["qm"][:, 0]} for n, r in raws.items()
+    }
 
 
 def pendulum(folder: Path, kind: str, angles: list[str]) -> dict[str, Record]:

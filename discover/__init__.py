@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from discover.api import load, peek, run
     from discover.checking import Check, check_module
-    from discover.listing import modules
-    from discover.sampling import Experiment, list_worlds, sample_world
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
+    from discover.listing import modules
+    from discover.sampling import Experiment, list_worlds, sample_world
     from discover.study import Study
 
 __all__ = [

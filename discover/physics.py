@@ -157,7 +157,8 @@ class _Reader:
                 shifted
                 and constant not in plain.leaves()
                 and all(
-                    p and (p.number == 1 or not p.constant) and p.term.module != "rate" for p in parts
+                    p and (p.number == 1 or not p.constant) and p.term.module != "rate"
+                    for p in parts
                 )
             ):
                 terms.append(Term(instrument.offset.name, (slot,)))

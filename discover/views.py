@@ -11,9 +11,9 @@ from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
 from discover.grammar.expr import derivative
-from discover.notation import plain
 from discover.grammar.program import Term
 from discover.law import Law, Parameter
+from discover.notation import plain
 from discover.study import SCHEMA, Study
 
 if TYPE_CHECKING:

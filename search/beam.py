@@ -102,7 +102,11 @@ class Beam:
         """Programs with no more states than the selected one, or than there are channels."""
         most = max(len(s.equations.states) for s in self.rungs[-1:]) if self.rungs else 0
         channels = self.scorer.language.channels
-        return [s for s in self.ranked if len(s.equations.states) <= most or len(s.program.slots) == channels]
+        return [
+            s
+            for s in self.ranked
+            if len(s.equations.states) <= most or len(s.program.slots) == channels
+        ]
 
     def members(self) -> list[Scored]:
         """The leaders and the shortest others, of those not yet edited."""

@@ -40,14 +40,18 @@ def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
     """A level that a variable fills and that drains into a measured one: a lag, an upper tank."""
     language, scales, weak = scorer.language, scorer.protocol.scales, scorer.weak_form
     new = len(parent.program.slots)
-    for slot in (i for i in parent.program.having(Role.LEVEL, Role.POSITION) if i < language.channels):
+    for slot in (
+        i for i in parent.program.having(Role.LEVEL, Role.POSITION) if i < language.channels
+    ):
         own = [term for term in language.law(parent.program) if slot in language.targets_of(term)]
         kept = edits.recast(edits.without(parent.program, slot, own), slot, Slot(Role.LEVEL))
         kept = edits.tidy(language, Program((*kept.slots, Slot(Role.LEVEL)), kept.terms))
         level = max(abs(scales.centre(2 * slot)), scales.size(2 * slot))
         sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
         sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
-        flows = [(rates.linear, level), (rates.root, level**0.5)][: 1 + (weak.channels[slot].min() > 0)]
+        flows = [(rates.linear, level), (rates.root, level**0.5)][
+            : 1 + (weak.channels[slot].min() > 0)
+        ]
         for (source, values), (flow, size) in itertools.product(sources.items(), flows):
             fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
             drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))

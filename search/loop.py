@@ -75,13 +75,17 @@ class Search:
             if not self._round(beam, wanted):
                 return self._fall_back(beam), self._why_stopped()
 
-    def _full_pass(self, beam: Beam, whole: Protocol, wanted: Callable[[], bool], status: Status) -> Beam:
+    def _full_pass(
+        self, beam: Beam, whole: Protocol, wanted: Callable[[], bool], status: Status
+    ) -> Beam:
         """Fit and compare the finalists on all rows. It is not a stage: resuming goes on from `beam`."""
         lower = self._milestones(beam.rungs)[::-1][:_FINAL_RUNGS]
         finalists = dict.fromkeys([*lower, *filter(None, self._compared(beam)), *beam.ranked[:2]])
         final = Beam(Scorer(self.language, self.dataset, whole), list(finalists))
         trials = list(self.executor.run(final.propose((), wanted), wanted))
-        if not any(t.scored.program == lower[0].program and not t.scored.fit.failure for t in trials):
+        if not any(
+            t.scored.program == lower[0].program and not t.scored.fit.failure for t in trials
+        ):
             return beam
         final.absorb(trials)
         stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, [])

@@ -40,7 +40,9 @@ def test_three_species_in_many_short_noisy_runs(seed):
 
     random, t = np.random.default_rng(seed), 0.25 * np.arange(20)
     paths = [solve(rates, random.uniform(1, 4, 3), t) for _ in range(100)]
-    runs = [{"t": t, **dict(zip("abc", p + random.normal(0, 0.1, p.shape), strict=True))} for p in paths]
+    runs = [
+        {"t": t, **dict(zip("abc", p + random.normal(0, 0.1, p.shape), strict=True))} for p in paths
+    ]
     study = find(runs, rounds=4)
     assert coefficients(study, "a") == close({"a": 1, "a*b": -0.5}, 0.05)
     assert coefficients(study, "b") == close({"a*b": 0.4, "b": -0.6, "b*c": -0.3}, 0.05)
@@ -60,7 +62,9 @@ def test_units_change_no_structure(size, tick, origin):
 
 def test_columns_of_very_different_sizes():
     t = np.linspace(0, 20, 400)
-    x, y = noisy(solve(lambda t, s: (s[0] - 0.5 * s[0] * s[1], 0.3 * s[0] * s[1] - 0.8 * s[1]), (4, 1), t))
+    x, y = noisy(
+        solve(lambda t, s: (s[0] - 0.5 * s[0] * s[1], 0.3 * s[0] * s[1] - 0.8 * s[1]), (4, 1), t)
+    )
     study = find({"t": t, "x": 1e-2 * x, "y": 1e2 * y})
     assert coefficients(study, "x") == close({"x": 1, "x*y": -0.005})
     assert coefficients(study, "y") == close({"y": -0.8, "x*y": 30})
@@ -70,7 +74,11 @@ def test_500_short_runs_with_empty_cells():
     random, t, frames = np.random.default_rng(0), 0.25 * np.arange(14), []
     for run in range(500):
         x = swing(t, start=random.normal(size=2), rtol=1e-8)[0] + random.normal(0, 0.01, len(t))
-        frames.append(pd.DataFrame({"run": run, "t": t, "x": np.where(random.random(len(t)) < 0.15, np.nan, x)}))
+        frames.append(
+            pd.DataFrame(
+                {"run": run, "t": t, "x": np.where(random.random(len(t)) < 0.15, np.nan, x)}
+            )
+        )
     study = find(pd.concat(frames), run="run", rounds=4)
     assert len(study.dataset.runs) == 500
     assert coefficients(study, "x_dot") == close(DAMPED)
@@ -114,7 +122,9 @@ def test_constant_and_repeated_columns_are_named_and_left_out():
     assert "set aside room" in repr(study)
 
 
-@pytest.mark.parametrize("name", ["N", "exec", "lambda", "E", "angle (°)", "load %", "<b>x</b>", "k"])
+@pytest.mark.parametrize(
+    "name", ["N", "exec", "lambda", "E", "angle (°)", "load %", "<b>x</b>", "k"]
+)
 def test_awkward_names_are_kept_and_never_evaluated(name):
     study = find({"t": TIMES[:300], name: noisy(swing(TIMES[:300])[0])}, rounds=3)
     found = study.to_json()
@@ -129,7 +139,9 @@ def test_awkward_names_are_kept_and_never_evaluated(name):
 @pytest.mark.parametrize("noise", [0.002, 0.01])
 def test_a_pendulum_held_aside_released_bumped_and_left_at_rest(noise):
     def free(start, seconds):
-        return solve(lambda t, s: (s[1], -20 * np.sin(s[0]) - 0.3 * s[1]), start, np.arange(0, seconds, 0.02))
+        return solve(
+            lambda t, s: (s[1], -20 * np.sin(s[0]) - 0.3 * s[1]), start, np.arange(0, seconds, 0.02)
+        )
 
     first = free((1.2, 0), 8.02)
     second = free(first[:, -1] + (0, 1.5), 12)
@@ -153,7 +165,10 @@ def test_three_spikes_do_not_change_the_law():
 
 def test_a_differenced_velocity_is_not_new_evidence():
     x = noisy(swing()[0])
-    alone, beside = find({"t": TIMES, "x": x}), find({"t": TIMES, "x": x, "v": np.gradient(x, TIMES)})
+    alone, beside = (
+        find({"t": TIMES, "x": x}),
+        find({"t": TIMES, "x": x, "v": np.gradient(x, TIMES)}),
+    )
     assert beside.selected.to_json() == alone.selected.to_json()
 
 

@@ -11,7 +11,9 @@ from discover.worlds.oscillator import LADDER, Oscillator
 def test_the_ladder(world):
     study = find(world.observe(seed=0))
     truth = {"x": -2.25, "x_dot": -world.damping, "u": world.force}
-    assert study.selected.family == "H" + "+port" * (world.damping > 0) + "+drive" * (world.force > 0)
+    assert study.selected.family == "H" + "+port" * (world.damping > 0) + "+drive" * (
+        world.force > 0
+    )
     assert coefficients(study, "x_dot") == close({k: v for k, v in truth.items() if v})
 
 
@@ -38,7 +40,9 @@ def test_quadratic_drag_seen_by_an_offset_sensor():
     assert coefficients(study, "x_dot") == close({"1": 90, "x": -2.25, "x_dot*Abs(x_dot)": -0.1})
 
 
-@pytest.mark.parametrize(("unit", "name"), [(1, "pendulum"), (180 / np.pi, "pendulum_degrees"), (7, "sine")])
+@pytest.mark.parametrize(
+    ("unit", "name"), [(1, "pendulum"), (180 / np.pi, "pendulum_degrees"), (7, "sine")]
+)
 def test_a_pendulum_in_any_unit_is_a_sine(unit, name):
     x = swing(k=0, c=0.05, start=(2.4, 0), force=lambda t, x, v: -4 * np.sin(x))[0]
     study = find({"t": TIMES, "x": unit * noisy(x)})
@@ -97,7 +101,11 @@ def test_the_lower_of_two_tanks_reveals_the_upper():
         return 1 + 0.5 * np.sin(0.5 * t) + 0.4 * np.sin(1.3 * t + 1)
 
     t = 0.1 * np.arange(600)
-    y = solve(lambda t, s: (pump(t) - 0.7 * s[0] ** 0.5, 0.7 * s[0] ** 0.5 - 0.5 * s[1] ** 0.5), (0.3, 1), t)[1]
+    y = solve(
+        lambda t, s: (pump(t) - 0.7 * s[0] ** 0.5, 0.7 * s[0] ** 0.5 - 0.5 * s[1] ** 0.5),
+        (0.3, 1),
+        t,
+    )[1]
     study = find({"t": t, "u": pump(t), "y": noisy(y, 0.003)}, input="u", holdout=0)
     assert coefficients(study, "z1")["u"] == close(1, 0.1)
     assert study.selected.free_run_r2 > 0.999
@@ -121,7 +129,9 @@ def test_an_active_force_from_position_alone():
 
 def test_what_leaves_one_level_and_enters_another_is_coded_once():
     t = np.linspace(0, 30, 300)
-    s, i = noisy(solve(lambda t, y: (-0.8 * y[0] * y[1], 0.8 * y[0] * y[1] - 0.25 * y[1]), (0.97, 0.03), t))
+    s, i = noisy(
+        solve(lambda t, y: (-0.8 * y[0] * y[1], 0.8 * y[0] * y[1] - 0.25 * y[1]), (0.97, 0.03), t)
+    )
     study = find({"t": t, "S": s, "I": i})
     assert coefficients(study, "I") == close({"I*S": 0.8, "I": -0.25})
     assert coefficients(study, "S")["I*S"] == -coefficients(study, "I")["I*S"]

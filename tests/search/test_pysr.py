@@ -137,9 +137,7 @@ def test_the_beam_goes_on_while_it_works(view, mock, tmp_path):
 @pytest.mark.parametrize("ending", ["budget", "ctrl-c"])
 def test_nothing_outlives_the_block(view, mock, tmp_path, ending):
     os.mkfifo(tmp_path / "held")
-    mock(
-        f"subprocess.run([sys.executable, '-c', {SLEEPER!r}], stdout=open(HERE / 'held', 'w'))"
-    )
+    mock(f"subprocess.run([sys.executable, '-c', {SLEEPER!r}], stdout=open(HERE / 'held', 'w'))")
     with pytest.raises((KeyboardInterrupt, TimeoutError)), PySR() as pysr:
         assert not list(pysr(replace(view, last_chance=False)))
         held = (tmp_path / "held").open()

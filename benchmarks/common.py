@@ -1,0 +1,31 @@
+"""What the benchmarks share: where the data are, how work is spread, and how rows are printed."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def data_folder() -> Path:
+    if not (folder := os.environ.get("DISCOVER_DATA")):
+        sys.exit("set DISCOVER_DATA to the folder of public measurements")
+    return Path(folder)
+
+
+def in_parallel(function: Callable, cases: Iterable[tuple], jobs: int) -> Iterator:
+    """One case a process at a time, so that each search has one core. Results come in order."""
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        for future in [pool.submit(function, *case) for case in cases]:
+            yield future.result()
+
+
+def header(*names: str) -> None:
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
