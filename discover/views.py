@@ -122,7 +122,8 @@ def _term(law: Law, term: Term) -> str:
     equations, notation = law.scored.equations, law.notation
     own = [c for c in equations.constants if c.key.rpartition("/")[0] == str(term)]
     if term.module == "between":
-        return f"{notation.inputs[term.site[0]].symbol} {equations.between[term.site[0]]} between samples"
+        way = equations.between[term.site[0]]
+        return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
     if not own:
         return "your term" if term.formula else term.module.replace("_", " ")
     last = own[-1]
@@ -150,13 +151,10 @@ def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
 
 
 def r2_text(law: Law) -> str:
-    return (
-        "diverges"
-        if law.free_run_r2 == -math.inf
-        else f"{law.free_run_r2:.4f}"
-        if law.free_run_r2 > -9
-        else "< -9"
-    )
+    r2 = law.free_run_r2
+    if not math.isfinite(r2):
+        return "not yet run" if math.isnan(r2) else "diverges"
+    return f"{r2:.4f}" if r2 > -9 else "< -9"
 
 
 def stretch_text(stretch: Stretch, several: bool) -> str:

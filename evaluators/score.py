@@ -28,6 +28,11 @@ BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """Each block reaches this far into every piece of the data."""
 _SMALLEST_BLOCK = 12
 _TRACED_VALUES = 2_000_000
+_UNOBSERVED_NATS = 7.0
+"""What a variable and the term x' = v cost to spell out, which a degree of freedom gets for free.
+
+Without it x'' = -c x', which any starting speed can bend, undercuts the sharper x' = -c (x - K).
+"""
 _WHITE = 1.35
 _ONE_SIDED_95 = 1.645
 
@@ -102,9 +107,8 @@ class Scorer:
         """
         unobserved = len(equations.states) - len(equations.sensed)
         each = 0.5 * math.log(self.rows.count)
-        return structure_nats(self.language, program), each * (
-            len(equations.constants) + unobserved
-        )
+        parameters = each * len(equations.constants) + (each + _UNOBSERVED_NATS) * unobserved
+        return structure_nats(self.language, program), parameters
 
     def score(
         self,

@@ -1,6 +1,6 @@
 """A program lowered to a state-space model. It stands alone: using it needs no module."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -83,7 +83,7 @@ class Equations:
 
     def to_json(self) -> dict[str, Any]:
         trees = {name: [e.to_json() for e in getattr(self, name)] for name in _EXPRESSIONS}
-        constants = [asdict(constant) for constant in self.constants]
+        constants = [vars(constant) for constant in self.constants]
         return vars(self) | trees | {"energy": self.energy.to_json(), "constants": constants}
 
     @staticmethod

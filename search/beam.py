@@ -89,8 +89,8 @@ class Beam:
         for scored in (*self.rungs[-1:], *self._contenders, *self._alternatives()):
             if scored.equations.family != "none" or not best:
                 best.setdefault(scored.program.slots, scored)
-        if not best or self.scorer.complete(self.rungs[-1]):
-            return self.rungs[-1:]
+        if not best:
+            return []
         reach = (
             self.rungs[-1].total_nats
             + _REACH * self.scorer.rows.count / self.rounds**2

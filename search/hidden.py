@@ -1,4 +1,4 @@
-"""Edits that add or drop an unobserved variable. Each brings its couplings with it."""
+"""Edits that bring in something unobserved: a drive, or a variable with its couplings."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,11 +7,35 @@ import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
+from discover.evaluators.spectrum import peaks
 from discover.grammar import edits, instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.search.records import Proposal, View
 from discover.search.starts import residual_peaks
+
+
+def _driven(scorer: Scorer, parent: Scored, slot: int) -> Iterator[Proposal]:
+    """At a peak of the residuals, or at the main rhythm, which the spring took for its own."""
+    damper, drive, jitter = (
+        Term(module.name, (slot,))
+        for module in (mechanics.viscous, mechanics.periodic, instrument.process_noise)
+    )
+    if drive not in parent.program.terms:
+        weak = scorer.weak_form
+        main = peaks(weak.times, weak.channels[slot], np.zeros(len(weak), dtype=np.int64), 1)
+        hints = tuple({f"{drive}/omega": peak} for peak in (*main, *residual_peaks(scorer, parent)))
+        child = parent.program.edited(add=[damper, drive, jitter])
+        yield Proposal(child, parent, hints, regress=True)
+
+
+def unseen_drives(view: View) -> Iterator[Proposal]:
+    """A drive and the loss that balances it help only together, and from the right start."""
+    channels = view.scorer.language.channels
+    for parent in view.leaders if view.leaders and view.wants_more else ():
+        if len(parent.program.slots) == channels and (parent in view.members or view.last_chance):
+            for slot in parent.program.having(Role.POSITION):
+                yield from _driven(view.scorer, parent, slot)
 
 
 def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:

@@ -19,6 +19,8 @@ from discover.grammar.module import Kind, Socket
 from discover.grammar.program import Program, Term
 
 _MOST_PRODUCTS = 5000
+_FEW_VARIABLES = 2
+"""With more, a fine grid of the constants inside factors would make the library too large."""
 _RADIANS = (0.03, 40.0)
 """Spreads for which it is worth asking whether a variable is an angle in radians."""
 _ANGULAR = (rates.sin_of.name, rates.cos_of.name, rates.sin_difference.name)
@@ -38,6 +40,12 @@ class Shape:
         factors = tuple(sorted((*self.factors, *other.factors)))
         constants = {**self.constants, **other.constants}
         return Shape(factors, constants, self.values * other.values, self.nats + other.nats)
+
+
+def _divided(starts: Sequence[float], parts: int) -> list[float]:
+    """The starts, with each gap between two of them cut into parts."""
+    places = np.arange((len(starts) - 1) * parts + 1) / parts
+    return [float(x) for x in np.interp(places, np.arange(len(starts)), sorted(starts))]
 
 
 class Library:
@@ -65,13 +73,14 @@ class Library:
         return True
 
     def shapes(self, factor: Term, fitted: Mapping[str, float] | None = None) -> Iterator[Shape]:
-        """The factor at its `fitted` constants, or else at every combination of their starts."""
+        """The factor at its `fitted` constants, or else on a grid through their starts."""
         scorer = self._scorer
         e, constants = lower_factor(scorer.language, self._frame, scorer.protocol.scales, factor)
         nats = factor_nats(scorer.language, self._frame.slots, factor)
         nats += len(constants) * math.log(scorer.rows.count)
         prior = Prior(constants)
-        grid = np.array(list(itertools.product(*(constant.starts for constant in constants))))
+        parts = max(4 - len(constants), 1) if len(self._variables) <= _FEW_VARIABLES else 1
+        grid = np.array(list(itertools.product(*(_divided(c.starts, parts) for c in constants))))
         for row in [[fitted[key] for key in prior.keys]] if fitted else prior.values(grid).tolist():
             inner = dict(zip((constant.leaf for constant in constants), row, strict=True))
             with np.errstate(all="ignore"):

@@ -78,7 +78,7 @@ class Search:
     def _full_pass(
         self, beam: Beam, whole: Protocol, wanted: Callable[[], bool], status: Status
     ) -> Beam:
-        """Fit and compare the finalists on all rows. It is not a stage: resuming goes on from `beam`."""
+        """Compare the finalists on all rows. Resuming goes on from `beam`, not from this."""
         lower = self._milestones(beam.rungs)[::-1][:_FINAL_RUNGS]
         finalists = dict.fromkeys([*lower, *filter(None, self._compared(beam)), *beam.ranked[:2]])
         final = Beam(Scorer(self.language, self.dataset, whole), list(finalists))
@@ -120,7 +120,7 @@ class Search:
             return False
         beam.absorb(trials)
         self._unfinished = not finished
-        self._record(beam, trials[reused:], "interrupted")
+        self._record(beam, trials[reused:], None)
         return finished
 
     def _fall_back(self, beam: Beam) -> Beam:
@@ -159,21 +159,25 @@ class Search:
         runs = itertools.groupby(rungs, key=lambda scored: self.language.law(scored.program))
         return [list(same)[-1] for _, same in runs]
 
-    def _record(self, beam: Beam, trials: Sequence[Trial], status: Status) -> None:
+    def _record(self, beam: Beam, trials: Sequence[Trial], status: Status | None) -> None:
         stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, trials)
         outcome = self._outcome(beam, status, self._past_candidates + len(beam.best))
         self.journal.record(self._stage, stage, outcome)
         self.on_record()
 
-    def _outcome(self, beam: Beam, status: Status, candidates: int) -> Outcome:
+    def _outcome(self, beam: Beam, status: Status | None, candidates: int) -> Outcome:
+        """Without a status the search goes on, and spends no time on the free runs of rivals."""
         scorer, selected = beam.scorer, beam.rungs[-1]
         place = beam.ranked.index(selected)
 
         def entries(programs: Sequence[Scored]) -> tuple[Entry, ...]:
-            return tuple(Entry(scored, scorer.free_run_r2(scored)) for scored in programs)
+            return tuple(
+                Entry(s, scorer.free_run_r2(s) if status or s is selected else math.nan)
+                for s in programs
+            )
 
         return Outcome(
-            status,
+            status or "interrupted",
             scorer.protocol,
             rows_scored=1 + int(np.count_nonzero(np.diff(scorer.rows.scored_rows))),
             candidates_scored=candidates,

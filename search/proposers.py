@@ -7,13 +7,15 @@ from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
+from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Term
-from discover.search.hidden import hidden_variables
+from discover.search.hidden import hidden_variables, unseen_drives
 from discover.search.known import own_equations
 from discover.search.learned import learned_energy
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
 
+_CLEAR_ERRORS = 3.0
 _COMBINED = 4
 _MOST_BODIES = 5
 
@@ -59,6 +61,26 @@ def repairs(view: View) -> Iterator[Proposal]:
             )
             if zeros:
                 yield Proposal(edits.tidy(view.scorer.language, smaller), scored)
+
+
+def trimmings(view: View) -> Iterator[Proposal]:
+    """Drop at once all terms that the fit cannot tell from nothing, and the process noise too."""
+    language = view.scorer.language
+    for parent in view.members:
+        program, fit = parent.program, parent.fit
+        needed = {
+            c.key.rpartition("/")[0]
+            for c in parent.equations.constants
+            if abs(fit.values[c.key]) > _CLEAR_ERRORS * fit.errors[c.key]
+        }
+        doubtful = {key.rpartition("/")[0] for key in fit.values} - needed
+        trimmed = program.edited(
+            drop=[t for t in program.terms if str(t) in doubtful and language[t].kind != Kind.NOISE]
+        )
+        jitter = [t for t in program.terms if t.module == instrument.process_noise.name]
+        for child in (trimmed, trimmed.edited(drop=jitter)):
+            if child != program:
+                yield Proposal(edits.tidy(language, child), parent)
 
 
 def combinations(view: View) -> Iterator[Proposal]:
@@ -111,6 +133,6 @@ def local_edits(view: View) -> Iterator[Proposal]:
 
 
 BUILT_IN: tuple[Proposer, ...] = (
-    seeds, own_equations, first_guesses, repairs, combinations, local_edits, rate_edits,
-    hidden_variables, learned_energy,
+    seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
+    unseen_drives, hidden_variables, learned_energy,
 )  # fmt: skip

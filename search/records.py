@@ -78,6 +78,7 @@ class Stage:
 class Entry:
     scored: Scored
     free_run_r2: float
+    """NaN if the search has not yet stopped to measure it."""
 
 
 @dataclass(frozen=True, eq=False)

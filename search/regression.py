@@ -22,6 +22,7 @@ from discover.search.subsets import Regression, Subset
 _TERM_NATS = 4.0
 _POOL = (4, 3, 5)
 """Whole right-hand sides to offer from each tier of the library."""
+_EACH_SIZE = 2
 _ADDED, _SWAPPED = 5, 3
 _DERIVATIVE_FIT = 0.7
 
@@ -29,6 +30,19 @@ _DERIVATIVE_FIT = 0.7
 def _sensed(program: Program, channels: int) -> dict[int, int]:
     slots = enumerate(program.slots[:channels])
     return {2 * i if slot.of < 0 else 2 * slot.of + 1: i for i, slot in slots}
+
+
+def _front(ranked: Sequence[Subset], count: int) -> list[Subset]:
+    """The best subsets, then the best of each smaller size.
+
+    A constant that lies between two points of the library's grid leaves a misfit that further
+    terms can mend. The filter fits that constant properly, and may then prefer the short law.
+    """
+    smaller = (
+        [subset for subset in ranked if len(subset) == size][:_EACH_SIZE]
+        for size in range(1, len(ranked[0]) + 1)
+    )
+    return list(dict.fromkeys(itertools.chain(ranked[:count], *smaller)))
 
 
 class Bench:
@@ -69,7 +83,8 @@ class Bench:
         """For each tier, the best right-hand sides."""
         regression = self.regression(slot)
         found = (
-            regression.search(end)[:count] for end, count in zip(self.ends, _POOL, strict=True)
+            _front(regression.search(end), count)
+            for end, count in zip(self.ends, _POOL, strict=True)
         )
         return [[[self.shapes[j] for j in subset] for subset in tier] for tier in found]
 

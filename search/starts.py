@@ -8,8 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from discover.evaluators.dataset import Floats
+from discover.evaluators.model import Model
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
+from discover.evaluators.rows import Rows
 from discover.evaluators.score import Scorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar.equations import Constant, Equations, variable
@@ -60,11 +62,21 @@ def _options(
     return [*values, neutral[constant.key]] if parent and constant.key in neutral else values
 
 
+def _peaks(parent: Scored, rows: Rows, count: int) -> list[float]:
+    seen = Model(parent.equations, rows).predict(parent.fit.values)
+    if seen.failed_at is not None:
+        return []
+    residuals = seen.innovations[:, 0] / np.sqrt(seen.variances[:, 0])
+    return peaks(rows.times[rows.scored_rows], residuals, rows.scored_channels, count)
+
+
 @lru_cache(16)
 def residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
-    trace, rows = scorer.trace(parent), scorer.rows
-    residuals = trace.innovations / np.sqrt(trace.variances)
-    found = peaks(rows.times[rows.scored_rows], residuals, rows.scored_channels, _PEAKS)
+    """The last is from rows that are not thinned, where a fast rhythm cannot be aliased."""
+    found = _peaks(parent, scorer.rows, _PEAKS)
+    if scorer.protocol.horizon:
+        dense = _peaks(parent, scorer.weak_form.rows, 1)
+        found += [peak for peak in dense if not np.isclose(peak, found, rtol=0.01).any()]
     return found or [1 / scorer.protocol.scales.time]
 
 

@@ -296,5 +296,5 @@ def test_a_malformed_address_is_one_line(where):
 
 def test_a_missing_ray_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(discover.DiscoverError, match=r"pip install 'mdl-discover\[ray\]'"):
+    with pytest.raises(discover.DiscoverError, match="pip install ray"):
         discover.run(DATA, ray="local")
