@@ -17,6 +17,13 @@ def conformal_threshold(scores: Sequence[float], alpha: float) -> float:
     return sorted(scores)[rank - 1] if rank <= len(scores) else math.inf
 
 
+def near_rivals(case: Case) -> list[Scored]:
+    """The rivals within the threshold of the shortest program."""
+    least = min(scored.total_nats for scored in (case.selected, *case.rivals))
+    most = least + conformal_threshold(SCORES, ALPHA)
+    return [rival for rival in case.rivals if rival.total_nats <= most]
+
+
 def candidate_set(case: Case, twins: Sequence[Scored] = ()) -> CandidateSet:
     """Every program within the threshold of the shortest.
 
@@ -24,8 +31,7 @@ def candidate_set(case: Case, twins: Sequence[Scored] = ()) -> CandidateSet:
     """
     threshold = conformal_threshold(SCORES, ALPHA)
     least = min(scored.total_nats for scored in (case.selected, *case.rivals, *twins))
-    near = [rival for rival in case.rivals if rival.total_nats - least <= threshold]
-    kept = {scored.program: scored for scored in (*near, *twins)}
+    kept = {scored.program: scored for scored in (*near_rivals(case), *twins)}
     members = [Candidate(case.selected.program, "", case.selected.total_nats - least)]
     for scored in sorted(kept.values(), key=lambda scored: (scored.total_nats, scored.program)):
         change = case.names.change(scored)

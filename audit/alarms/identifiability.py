@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from discover.audit.alarms.alarm import Alarm, Case, listed
+from discover.audit.alarms.coverage import coverage
 from discover.audit.alarms.feedback import feedback
 from discover.audit.alarms.motion import law_constants, misfit_nats
 from discover.audit.alarms.twins import twins
@@ -115,5 +116,5 @@ def identifiability(case: Case) -> Alarm:
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
     model = Model(selected.equations, case.scorer.rows)
     uncertainty = spread(model, selected.fit.values, case.wanted)
-    found = [*_signs(case), *feedback(case), *_loose(case, model, uncertainty)]
-    return Alarm(NAME, bool(found), " ".join(found) or "The data fix every constant of the law.")
+    found = [*_signs(case), *feedback(case), *_loose(case, model, uncertainty), *coverage(case)]
+    return Alarm(NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it.")

@@ -118,7 +118,7 @@ def test_alarms_come_before_the_law(swing, monkeypatch):
     members = (Candidate(program, "", 0.0), Candidate(program, "+ sine force", 1.5))
     table = (BicRow(program, "+ sine force", 7, -2.25, 1.5),)
     review = Review(alarms, errors, CandidateSet(members, 4.0, "It assumes a grammar."), table)
-    monkeypatch.setattr(discover.Study, "review", review, raising=False)
+    monkeypatch.setitem(vars(swing), "review", review)
     text = words(notebook_html(swing))
     top = text.partition("The law")[0]
     assert "Alarm: drift<i>k</i> drifts; try discover resume" in top

@@ -14,7 +14,9 @@ def test_the_ladder(world):
     assert study.selected.family == "H" + "+port" * (world.damping > 0) + "+drive" * (
         world.force > 0
     )
-    assert coefficients(study, "x_dot") == close({k: v for k, v in truth.items() if v})
+    assert coefficients(study, "x_dot") == pytest.approx(
+        {k: v for k, v in truth.items() if v}, rel=0.01, abs=0.0015
+    )
 
 
 @pytest.mark.parametrize(("force", "frequency"), [(0.5, 0.9), (0.03, 0.9), (0.5, 7.0), (0.1, 1.4)])

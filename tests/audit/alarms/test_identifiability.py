@@ -5,8 +5,9 @@ import pytest
 
 from discover.audit.alarms.identifiability import identifiability
 from discover.audit.alarms.twins import twins
+from discover.grammar.program import Role
 
-from .bench import TIMES, B, K, body, case, case_of, rate, record, ring, scorer_of, sense, swing
+from .bench import TIMES, B, K, body, case, case_of, program, rate, record, ring, scorer_of, sense, swing
 
 SIGNED, UNSIGNED = (rate(("linear", 0), (name, -1)) for name in ("linear", "magnitude"))
 
@@ -21,6 +22,16 @@ def coupled(settings, term):
 
 def test_a_well_excited_law_is_quiet():
     assert not identifiability(case(ring(), "spring", "viscous")).fired
+
+
+@pytest.mark.parametrize(("starts", "fired"), [((0.7,), True), ((0.02, 0.7, 2.5), False)])
+def test_one_relaxation_cannot_tell_a_logistic_law_from_a_linear_one(starts, fired):
+    t, grow, lag = TIMES[:120], rate(("linear", 0), ("shifted", 0)), rate(("shifted", 0))
+    runs = (record(sense(1 / (1 + (1 / x - 1) * np.exp(-t)), noise=0.1), t) for x in starts)
+    start = {f"{grow}/r": -1, f"{lag}/r": -1, "shifted(0)/K": 1}
+    laws = [program(Role.LEVEL, term) for term in (grow, lag)]
+    alarm = identifiability(case_of(scorer_of(*runs), laws[0], start, laws[1:]))
+    assert alarm.fired == ("visits too few states" in alarm.message) == fired
 
 
 def test_names_a_constant_that_is_barely_excited():

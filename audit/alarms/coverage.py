@@ -1,0 +1,57 @@
+"""Too little excitation of the law as a whole: a candidate that agrees only along the record."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from discover.audit.alarms.alarm import Case, listed
+from discover.audit.alarms.motion import Leaves, fitted, table, visited
+from discover.audit.candidates import near_rivals
+from discover.evaluators.dataset import Floats
+from discover.grammar.equations import variable
+
+_POINTS = 400
+_MARGIN = 0.5
+"""States count as near the data up to this share of their range beyond it."""
+_SHARE_OF_STATES = 0.25
+_APART = 0.25
+"""Two laws part ways if that share of those states have rates this far apart, by typical rates."""
+
+
+def _around(values: Floats, random: np.random.Generator) -> Floats:
+    """A variable that kept its sign is not asked to change it."""
+    low, high = float(values.min()), float(values.max())
+    lowest, highest = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    slack = 0.05 * (high - low)
+    lowest = max(lowest, min(low, 0)) if low > -slack else lowest
+    highest = min(highest, max(high, 0)) if high < slack else highest
+    return random.uniform(lowest, highest, _POINTS)
+
+
+def coverage(case: Case) -> Iterator[str]:
+    selected, random = case.selected, np.random.default_rng(0)
+    states, seen = selected.equations.states, visited(case.scorer, selected)
+    points: Leaves = {
+        leaf: random.choice(x, _POINTS) for leaf, x in seen.items() if isinstance(x, np.ndarray)
+    }
+    points |= {variable(i): _around(np.asarray(seen[variable(i)]), random) for i in states}
+    own = table(selected.equations.rates, fitted(selected) | points)
+    typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
+    if len(selected.program.slots) > case.scorer.language.channels:
+        return  # two programs need not mean the same by a hidden variable
+    for rival in near_rivals(case):
+        if rival.program.slots != selected.program.slots or rival.equations.family == "none":
+            continue
+        other = table(rival.equations.rates, fitted(rival) | points)
+        apart = np.nan_to_num(np.abs(other - own) / typical, nan=0.0, posinf=0.0)
+        worst = apart.max(axis=0)
+        if np.quantile(worst, 1 - _SHARE_OF_STATES) > _APART:
+            place = np.argsort(worst)[-int(_SHARE_OF_STATES * _POINTS) // 2]
+            row, name = int(apart[:, place].argmax()), case.names.variable
+            where = [f"{name(i)} = {np.asarray(points[variable(i)])[place]:.3g}" for i in states]
+            yield (
+                f"The record visits too few states to tell the law from another "
+                f"({case.names.change(rival)}): at {listed(where)}, they give {name(states[row])}' "
+                f"= {own[row, place]:.3g} and {other[row, place]:.3g}. Record a run from there."
+            )
+            return

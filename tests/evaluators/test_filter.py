@@ -1,0 +1,84 @@
+"""The compiled filter against references that share no code with it."""
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+from support import body, dataset, noisy, scorer_of, swing
+
+from discover.evaluators.lanes import WIDTH, kernel
+from discover.evaluators.model import Model
+from discover.evaluators.tape import Assembler, as_code, execute
+from discover.grammar import expr
+from discover.grammar.equations import variable
+
+K, C, JITTER, NOISE = 2.25, 0.3, 0.05, 0.02
+VALUES = {
+    "spring(0)/k": K, "viscous(0)/c": C, "process_noise(0)/jitter": JITTER,
+    "sensor_noise(0)/noise": NOISE,
+}  # fmt: skip
+
+
+def exact_kalman(times, values, mean, covariance, noise):
+    """Van Loan's matrix exponential gives each step's flow and process noise exactly."""
+    a, found = np.array([[0, 1], [-K, -C]]), []
+    for step, y in zip(np.diff(times, prepend=times[0]), values, strict=True):
+        block = expm(step * np.block([[-a, np.diag([0, JITTER**2])], [0 * a, a.T]]))
+        flow = block[2:, 2:].T
+        mean, covariance = flow @ mean, flow @ covariance @ flow.T + flow @ block[:2, 2:]
+        if not np.isnan(y):
+            found.append((y - mean[0], covariance[0, 0] + noise))
+            gain = covariance[:, 0] / found[-1][1]
+            mean, covariance = mean + gain * found[-1][0], covariance - np.outer(gain, covariance[0])
+    return np.array(found).T
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_equals_an_exact_kalman_filter_with_uneven_times_and_gaps(seed):
+    random = np.random.default_rng(seed)
+    times = np.cumsum(random.uniform(0.01, 0.2, 200))
+    x = np.where(random.random(200) < 0.15, np.nan, noisy(swing(times, c=C)[0], 0.05, seed))
+    scorer = scorer_of(dataset(times, x))
+    model = Model(scorer.lower(body("spring", "viscous", "process_noise")), scorer.rows)
+    seen, record = model.predict(VALUES), model.record
+    innovations, variances = exact_kalman(
+        record.times, record.values[:, 0], record.prior_mean[0], np.diag(record.prior_variance[0]),
+        NOISE**2 + record.floors[0, 0],
+    )[:, 2:]  # fmt: skip
+    assert seen.innovations[:, 0] == pytest.approx(innovations, abs=1e-3 * NOISE)
+    assert seen.variances[:, 0] == pytest.approx(variances, rel=1e-3)
+
+
+def test_a_runaway_law_fails_with_its_time():
+    times = np.array([0, 0.1, 0.2, 30.0])
+    scorer = scorer_of(dataset(times, [1, 1.1, 1.2, 1.3]))
+    model = Model(scorer.lower(body("cubic_spring")), scorer.rows)
+    noise = {"sensor_noise(0)/noise": NOISE}
+    assert model.predict(noise | {"cubic_spring(0)/k3": 0.1}).failed_at is None
+    assert 0.2 < model.predict(noise | {"cubic_spring(0)/k3": -1.0}).failed_at < 3
+
+
+X, Y = variable(0), variable(2)
+OPERATIONS = [
+    X * Y + X, X - X * Y, X / Y, X**5, Y**X, expr.sin(30 * X), expr.cos(30 * X), expr.exp(9 * X),
+    expr.log(Y), expr.sqrt(Y), expr.tanh(8 * X), abs(X), expr.sign(X), expr.maximum(X, Y),
+    expr.minimum(X, Y),
+]  # fmt: skip
+
+
+@kernel
+def run(code, registers):
+    execute(code, registers)
+
+
+def test_every_operation_of_the_tape_matches_numpy():
+    assembler, random = Assembler([X, Y], []), np.random.default_rng(0)
+    code, outputs = assembler.section(OPERATIONS)
+    for _ in range(50):
+        registers = np.zeros((assembler.size, WIDTH))
+        registers[:2] = random.uniform(-3, 3, WIDTH), np.exp(random.uniform(-9, 9, WIDTH))
+        for register, number in assembler.numbers.items():
+            registers[register] = number
+        run(as_code(assembler.setup), registers)
+        run(code, registers)
+        expected = [expr.evaluate(e, {X: registers[0], Y: registers[1]}) for e in OPERATIONS]
+        np.testing.assert_allclose(registers[outputs], expected, rtol=1e-11, atol=1e-13)

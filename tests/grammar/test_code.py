@@ -1,0 +1,68 @@
+"""The structure code is a prefix code."""
+
+import itertools
+import math
+
+import pytest
+from hypothesis import given
+from programs import ANY_VALUES, LANGUAGE, programs, quick
+
+from discover.grammar import edits
+from discover.grammar.code import decode, encode, structure_nats
+from discover.grammar.knowledge import Knowledge
+from discover.grammar.language import Language
+from discover.grammar.program import Program, Role, Slot, Term
+
+
+@quick
+@given(programs(), programs())
+def test_two_codes_in_a_row_decode_to_both_programs(first, second):
+    bits = iter(encode(LANGUAGE, first) + encode(LANGUAGE, second))
+    assert (decode(LANGUAGE, bits), decode(LANGUAGE, bits), list(bits)) == (first, second, [])
+
+
+@quick
+@given(programs())
+def test_a_code_that_is_cut_short_is_no_code(program):
+    with pytest.raises(ValueError, match="do not start"):
+        decode(LANGUAGE, iter(encode(LANGUAGE, program)[:-1]))
+
+
+@quick
+@given(programs())
+def test_adding_a_term_never_shortens_the_code(program):
+    grown = (c for c in edits.additions(LANGUAGE, program) if set(c.terms) > set(program.terms))
+    assert all(structure_nats(LANGUAGE, c) > structure_nats(LANGUAGE, program) for c in grown)
+
+
+def test_krafts_inequality_over_every_short_code_and_a_plug_in():
+    language, found = Language(1, 1, LANGUAGE.modules), set()
+    for bits in itertools.product("01", repeat=15):
+        try:
+            found.add(decode(language, iter(bits)))
+        except ValueError:
+            continue
+    start = edits.bare(language, Role.POSITION)
+    near = edits.neighbours(language, start, ANY_VALUES)
+    found.update(near, *(edits.neighbours(language, p, ANY_VALUES) for p in near))
+    codes = sorted(encode(language, program) for program in found)
+    assert any(term.module == "cubic_loss" for program in found for term in program.terms)
+    assert not any(b.startswith(a) for a, b in itertools.pairwise(codes))
+    assert 0.25 < sum(math.exp(-structure_nats(language, program)) for program in found) <= 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [("sin", "scale", "pow", "v0", "i2"), ("mul", "c-2.5e-03", "t"), ("add", "n0.125", "c1.0e+00:k")],
+)
+def test_a_formula_survives_the_code(formula):
+    program = Program((Slot(Role.LEVEL),), (Term("formula", (0,), formula=formula),))
+    assert decode(Language(1, 0), iter(encode(Language(1, 0), program))) == program
+
+
+def test_the_users_own_terms_cost_a_bit_whether_kept_or_dropped():
+    own = Program((Slot(Role.POSITION),), (Term("quintic_spring", (0,)), Term("drag", (0,))))
+    plain, told = Language(1, 0), Language(1, 0, knowledge=Knowledge(start=own))
+    empty = Program(own.slots, ())
+    assert len(encode(told, own)) == len(encode(told, empty)) == len(encode(plain, empty)) + 2
+    assert decode(told, iter(encode(told, own))) == own
