@@ -20,7 +20,9 @@ def _truth(world: Oscillator, show_drive: bool) -> dict[str, float]:
     values = {"spring(0)/k": world.stiffness, "viscous(0)/c": world.damping}
     if world.force:
         values |= (
-            {"forcing(0,0)/b": world.force} if show_drive else {"periodic(0)/omega": world.frequency}
+            {"forcing(0,0)/b": world.force}
+            if show_drive
+            else {"periodic(0)/omega": world.frequency}
         )
     return {key: value for key, value in values.items() if value}
 
@@ -56,7 +58,10 @@ def _count(results: list[dict], key: str) -> str:
 
 def structure(jobs: int) -> None:
     plans = [("1% noise", LADDER, 0.01, True), ("5% noise", LADDER, 0.05, True)]
-    for name, worlds, noise, shown in [*plans, ("1% noise, drive withheld", LADDER[5:], 0.01, False)]:
+    for name, worlds, noise, shown in [
+        *plans,
+        ("1% noise, drive withheld", LADDER[5:], 0.01, False),
+    ]:
         cases = [
             (world, 5 * place + seed, noise, shown, False)
             for place, world in enumerate(worlds)
@@ -89,7 +94,15 @@ def cost(jobs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "swing.csv")
         discover.sample_world("oscillator").save(data)
-        command = ["env", f"NUMBA_CACHE_DIR={folder}", sys.executable, "-m", "discover", "run", data]
+        command = [
+            "env",
+            f"NUMBA_CACHE_DIR={folder}",
+            sys.executable,
+            "-m",
+            "discover",
+            "run",
+            data,
+        ]
         for name, more in (("first run", ()), ("no alarms", ("--no-alarms",)), ("default", ())):
             began = time.perf_counter()
             child = subprocess.Popen([*command, *more], cwd=folder, stdout=subprocess.DEVNULL)

@@ -74,7 +74,9 @@ def single(plot: Path | None) -> None:
 
         figure = Figure((8, 2.4), layout="constrained")
         axes = figure.subplots()
-        axes.plot(test["t"], test["angle"], color="0.7", linewidth=3, label="measured, never searched")
+        axes.plot(
+            test["t"], test["angle"], color="0.7", linewidth=3, label="measured, never searched"
+        )
         axes.plot(test["t"], forecast, color="tab:blue", linewidth=1, label="free run of the law")
         axes.set(xlabel="time (s)", ylabel="angle (rad)")
         axes.legend(loc="upper right", ncols=2, frameon=False)
@@ -86,7 +88,11 @@ def double() -> None:
     record = rigs_data.pendulum(data_folder(), "Double", ["a", "b"])["train"]
     law = _search("double pendulum", record)
     m1, m2, a1, a2, length = 0.0938439748, 0.137595970, 0.108565215, 0.116779018, 0.172719204
-    first, second, g = m1 * a1**2 + m2 * length**2 + 4.3752943e-4, m2 * a2**2 + 1.26882939e-3, 9.80858
+    first, second, g = (
+        m1 * a1**2 + m2 * length**2 + 4.3752943e-4,
+        m2 * a2**2 + 1.26882939e-3,
+        9.80858,
+    )
     authors = {
         "m": second / first, "mu": m2 * length * a2 / first, "k_a": g * (m1 * a1 + m2 * length) / first,
         "k_b": g * m2 * a2 / second, "c_a": 2.37142783e-4 / first, "gamma": 1e-5 / first,
@@ -102,7 +108,9 @@ def _sindy(records: dict[str, Record], weak: bool) -> dict[str, np.ndarray]:
 
     def columns(record: Record) -> np.ndarray:
         step = record["t"][1] - record["t"][0]
-        return np.column_stack([record["y"], savgol_filter(record["y"], 7, 5, 1, step), record["u"]])
+        return np.column_stack(
+            [record["y"], savgol_filter(record["y"], 7, 5, 1, step), record["u"]]
+        )
 
     table, symbols = columns(records["train"])[:_SINDY_ROWS], sympy.symbols("y v u")
     sizes = table.std(axis=0)

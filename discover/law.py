@@ -104,10 +104,15 @@ class Law:
             for i, state in enumerate(equations.states)
             if state % 2 and i not in equations.sensed and equations.rates[i - 1] == variable(state)
         }
-        primes = {sympy.Symbol(names[s]): sympy.Symbol(f"{name}'") for s, name in folded.items()}
+        primes = {
+            sympy.Symbol(names[state] + mark): sympy.Symbol(f"{name}'{mark}")
+            for state, name in folded.items()
+            for mark in ("", "'")
+        }
         numbers = self.notation.numbers(self.scored.fit.values)
+        formulas = [*map(self.notation.formula, equations.coupled)] or self.formulas.values()
         lines = []
-        for state, formula in zip(equations.states, self.formulas.values(), strict=True):
+        for state, formula in zip(equations.states, formulas, strict=True):
             if state + 1 not in folded:
                 right = formula.xreplace(primes)
                 name, order = (folded[state], 2) if state in folded else (names[state], 1)

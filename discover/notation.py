@@ -12,7 +12,7 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
-from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.equations import Constant, Equations, rate_of, variable
 from discover.grammar.expr import TIME, Expr
 
 _SYMPY: dict[str, Callable[..., Any]] = {
@@ -68,6 +68,8 @@ class Notation:
     def symbols(self) -> dict[Expr, Any]:
         names = {variable(state): name for state, name in self.states.items()}
         names |= {variable(-1 - j): channel.symbol for j, channel in enumerate(self.inputs)}
+        for state, name in self.states.items():
+            names[rate_of(state)] = f"{name}'"
         names |= {c.leaf: self.constants[c.key] for c in self._equations.constants}
         return {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
 
@@ -143,6 +145,8 @@ def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
                 str(term),
             )
 
+        fixed, varying = formula.as_independent(*variables, as_Add=True)
+        args = (*sympy.Add.make_args(varying), fixed) if numeric and fixed != 0 else args
         args = sorted(args, key=place)
     parts = [arranged(arg, numbers, numeric=numeric) for arg in args]
     return formula.func(*parts, evaluate=False) if parts else formula

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discover.evaluators.dataset import Floats
+from discover.evaluators.dataset import Floats, Mask
 from discover.evaluators.kalman import information
 from discover.evaluators.lanes import WIDTH
 from discover.evaluators.model import Model
@@ -14,7 +14,7 @@ from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit
 
 _ITERATIONS = 40
-_HEAT = 3
+_HEAT = 2
 """Iterations after which the slower half of the starts is dropped."""
 _SETTLED_NATS = 0.01
 _PROBES = WIDTH - 1
@@ -54,10 +54,12 @@ class _Point:
     curvature: Floats
     misfit: float
     """The root mean square of the innovations over their predicted deviations."""
+    blind: Mask
+    """Constants inside a term whose coefficient is still zero. The prior must not drag them off."""
 
     def step(self, prior: Prior, damping: float = 0.0) -> tuple[Floats, float]:
         """The damped Newton step that respects the bounds, and the gain that it promises."""
-        free = ~(prior.bounded & (self.theta <= 0) & (self.gradient > 0))
+        free = ~(self.blind | (prior.bounded & (self.theta <= 0) & (self.gradient > 0)))
         scale = free / np.sqrt(self.curvature.diagonal())
         matrix = self.curvature * scale * scale[:, None]
         np.fill_diagonal(matrix, 1 + damping + 1e-13)
@@ -123,12 +125,13 @@ class _Surface:
         loss, gradient, fisher = information(self._out[0], self._out[1])
         cost, precision = self.prior.cost(theta)
         curvature = fisher[self._lanes][:, self._lanes] / nudges / nudges[:, None]
+        blind = (curvature.diagonal() < 1e-6 * precision) & ~self.prior.noise
         curvature += np.diag(self._precision(theta, precision))
         if not math.isfinite(loss + curvature.sum()):
             return None
         slope = gradient[self._lanes] / nudges + precision * theta
         misfit = math.sqrt(np.mean(self._out[0, 0, :, 0] ** 2 / self._out[1, 0, :, 0]))
-        return _Point(theta, loss + self._unit_nats + cost, slope, curvature, misfit)
+        return _Point(theta, loss + self._unit_nats + cost, slope, curvature, misfit, blind)
 
     def enter(self, theta: Floats) -> _Point | None:
         """Raise the noise to cover the misfit first, or any step would pass for a gain."""

@@ -54,6 +54,10 @@ def variable(index: int) -> Expr:
     return Expr("state", label=index) if index >= 0 else Expr("input", label=-1 - index)
 
 
+def rate_of(state: int) -> Expr:
+    return Expr("rate", label=state)
+
+
 @dataclass(frozen=True)
 class Equations:
     family: str
@@ -75,6 +79,8 @@ class Equations:
     energy: Expr
     """Per unit mass of the first degree of freedom. Zero when there is none."""
     constants: tuple[Constant, ...]
+    coupled: tuple[Expr, ...] = ()
+    """For reading, when bodies share inertia: `rates` with the others' accelerations left in."""
 
     @property
     def stochastic(self) -> bool:
@@ -98,7 +104,7 @@ class Equations:
         )
 
 
-_EXPRESSIONS = ("rates", "diffusion", "absolute", "relative")
+_EXPRESSIONS = ("rates", "diffusion", "absolute", "relative", "coupled")
 
 
 def _constant(tree: dict[str, Any]) -> Constant:

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LEAVES = frozenset({"number", "state", "input", "time", "constant"})
-
 
 class Expr:
     """An operation on sub-expressions, or a leaf. `label` identifies a leaf or holds a power."""

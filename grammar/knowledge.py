@@ -46,6 +46,7 @@ class Knowledge:
         return replace(
             equations,
             rates=tuple(substitute(rate, numbers) for rate in equations.rates),
+            coupled=tuple(substitute(rate, numbers) for rate in equations.coupled),
             energy=substitute(equations.energy, numbers),
             constants=tuple(replace(c, name=self.names.get(c.key, c.name)) for c in free),
         )

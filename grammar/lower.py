@@ -2,7 +2,7 @@
 
 import math
 
-from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.equations import Constant, Equations, rate_of, variable
 from discover.grammar.expr import ONE, ZERO, Expr, derivative
 from discover.grammar.formula import expression
 from discover.grammar.language import Language
@@ -17,7 +17,7 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
     _weigh(language, system)
     for term in sorted(program.terms, key=lambda term: language[term].kind):
         _build(language, system, term)
-    pushes, kinetic = _accelerate(system)
+    pushes, coupled, kinetic = _accelerate(system)
     rates: dict[int, Expr] = {}
     for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
         if program.slots[i].role is Role.POSITION:
@@ -36,6 +36,7 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         relative=tuple(system.relative[channel] for channel in channels),
         between=tuple(system.between[j] for j in range(language.inputs)),
         rezeroed=tuple(system.rezeroed),
+        coupled=tuple(coupled[i // 2] if i % 2 else rate for i, rate in rates.items() if coupled),
         energy=kinetic + system.potential,
         constants=tuple(system.constants.values()),
     )
@@ -77,24 +78,30 @@ def _weigh(language: Language, system: System) -> None:
             system.masses[slot] = constants.sized("m", ratio**2, unit)
 
 
-def _accelerate(system: System) -> tuple[dict[int, Expr], Expr]:
-    """Solve Lagrange's equations for the accelerations. Also returns the kinetic energy."""
+def _accelerate(system: System) -> tuple[dict[int, Expr], dict[int, Expr], Expr]:
+    """Lagrange's accelerations, the same in terms of one another, and the kinetic energy."""
     bodies = system.program.having(Role.POSITION)
     v = {i: system.coordinate(i).v for i in bodies}
     kinetic = sum((system.masses[i] * v[i] ** 2 / 2 for i in bodies), ZERO)
     pushes = system.pushes.copy()
     if not system.inertia:
-        return pushes, kinetic
+        return pushes, {}, kinetic
     matrix = {(i, j): ONE if i == j else ZERO for i in bodies for j in bodies}
     for a, b, part in system.inertia:
         kinetic += part * v[a] * v[b]
         slopes = {k: derivative(part, variable(2 * k)) for k in bodies}
-        change = sum((slopes[k] * v[k] for k in bodies), ZERO)
         for i, j in ((a, b), (b, a)):
             matrix[i, j] += part / system.masses[i]
-            pushes[i] -= change * v[j] / system.masses[i]
-        for k in bodies:
+            for k in (k for k in bodies if k != i):  # k = i cancels against the pull on body i
+                pushes[i] -= slopes[k] * v[k] * v[j] / system.masses[i]
+        if a == b:
+            pushes[a] -= slopes[a] * v[a] ** 2 / system.masses[a]
+        for k in (k for k in bodies if k not in (a, b)):
             pushes[k] += slopes[k] * v[a] * v[b] / system.masses[k]
+    coupled = {}
+    for i in bodies:
+        others = (matrix[i, j] * system.gains[j] * rate_of(2 * j + 1) for j in bodies if j != i)
+        coupled[i] = (pushes[i] - sum(others, ZERO)) / matrix[i, i] / system.gains[i]
     for n, i in enumerate(bodies):  # a mass matrix is positive definite, so needs no pivoting
         for j in bodies[n + 1 :]:
             ratio = matrix[j, i] / matrix[i, i]
@@ -104,7 +111,7 @@ def _accelerate(system: System) -> tuple[dict[int, Expr], Expr]:
     for n, i in reversed(list(enumerate(bodies))):
         known = sum((matrix[i, k] * pushes[k] for k in bodies[n + 1 :]), ZERO)
         pushes[i] = (pushes[i] - known) / matrix[i, i]
-    return pushes, kinetic
+    return pushes, coupled, kinetic
 
 
 def _family(language: Language, program: Program, jittered: bool) -> str:

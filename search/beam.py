@@ -11,7 +11,7 @@ from discover.grammar.program import Program, Slot
 from discover.search.executors import Round
 from discover.search.known import best_of
 from discover.search.records import Proposal, Proposer, Trial, View
-from discover.search.selection import incidental, ladder
+from discover.search.selection import best_plain, incidental, ladder
 
 WIDTH = 4
 PATIENCE = 2
@@ -23,6 +23,8 @@ _REFIT_NATS = 25.0
 _SAME_NATS = 0.2
 _REACH = 1.5
 """Nats a value by which another kind of program may trail after one round and still be edited."""
+_TRAIL = 0.05
+"""The same for a program of the selected one's kind, as long as every round brings a gain."""
 _CROWDED = 250
 """After a round with this many trials, fewer programs are edited, so that rounds stay short."""
 
@@ -41,6 +43,8 @@ class Beam:
     """The valid programs, shortest first."""
     rungs: list[Scored] = field(default_factory=list)
     """The ladder of proven gains. Its top is the selected program."""
+    _champions: list[Scored] = field(default_factory=list)
+    """The selected program, and the best with nothing unseen, which edits may yet make enough."""
     _contenders: list[Scored] = field(default_factory=list)
     _edited: set[Scored] = field(default_factory=set)
     _offers: dict[Program, float] = field(default_factory=dict)
@@ -64,7 +68,7 @@ class Beam:
 
     def absorb(self, trials: Sequence[Trial]) -> None:
         """Rank a round's trials with the rest, and select by the paired-gain rule."""
-        held = self.rungs[-1].program if self.rungs else None
+        held = {scored.program for scored in self._champions}
         self._edited.update(self.members())
         self._latest = sorted(trials, key=lambda trial: trial.scored.program)
         for trial in self._latest:
@@ -77,10 +81,19 @@ class Beam:
         required = set(self.scorer.language.knowledge.required)
         eligible = [s for s in self.ranked if required <= set(s.program.terms)]
         self.ranked = eligible or self.ranked
-        self.rungs = ladder(self.scorer, self.ranked)
-        serious = (s for s in self.ranked if not incidental(self.scorer, self.rungs[-1], s))
+        plain = best_plain(self.scorer, self.ranked)
+        self.rungs = ladder(self.scorer, self.ranked, plain)
+        selected = self.rungs[-1]
+        final = not selected.equations.stochastic and self.scorer.complete(selected)
+        self._champions = [selected, *([] if final else plain)]
+        serious = (
+            s
+            for s in self.ranked
+            if not incidental(self.scorer, self.rungs[-1], s) or self.scorer.complete(s)
+        )
         self._contenders = list(itertools.islice(serious, _CONTENDERS))
-        self.idle_rounds = self.idle_rounds + 1 if self.rungs[-1].program == held else 0
+        idle = held >= {scored.program for scored in self._champions}
+        self.idle_rounds = self.idle_rounds + 1 if idle else 0
         self.rounds += 1
 
     def leaders(self) -> list[Scored]:
@@ -115,11 +128,14 @@ class Beam:
             best_of(self.scorer.language, start, self.ranked) if start and self.rounds < 3 else None
         )
         shortest = self._contenders[: WIDTH * (1 + self.idle_rounds)]
-        if shortest and self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
-            shortest = [
-                s for s in shortest if s.total_nats < self.rungs[-1].total_nats + _NEAR_NATS
-            ]
-        members = dict.fromkeys([*self.leaders(), *([own] if own else []), *shortest])
+        if shortest:
+            near = _RIVAL_NATS + _TRAIL * self.scorer.rows.count * (1 + 10 * self.idle_rounds)
+            if self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
+                near = _NEAR_NATS
+            shortest = [s for s in shortest if s.total_nats < self.rungs[-1].total_nats + near]
+        members = dict.fromkeys(
+            [*self._champions, *self.leaders(), *([own] if own else []), *shortest]
+        )
         width = WIDTH if len(self._latest) < _CROWDED or self.idle_rounds else 2
         return [scored for scored in members if scored not in self._edited][:width]
 

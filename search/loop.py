@@ -66,7 +66,9 @@ class Search:
 
     def _climb(self, beam: Beam, wanted: Callable[[], bool], limit: float) -> tuple[Beam, Status]:
         while True:
-            finer = refined(beam.scorer, beam.rungs[-1]) if beam.rounds else None
+            # Process noise can make a wrong law look complete, so edits get their chance first.
+            ripe = beam.rounds and (beam.idle_rounds or not beam.rungs[-1].equations.stochastic)
+            finer = refined(beam.scorer, beam.rungs[-1]) if ripe else None
             if beam.converged and not finer:
                 return beam, "converged"
             if beam.rounds and not (wanted() and self._past_rounds + beam.rounds < limit):

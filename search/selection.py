@@ -1,6 +1,6 @@
 """Which scored program to believe: the paired-gain rule, applied from the simplest upwards."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
@@ -14,13 +14,27 @@ _DECISIVE = 3.0
 _MATERIAL = 0.02
 
 
-def ladder(scorer: Scorer, programs: Iterable[Scored]) -> list[Scored]:
-    """Programs of growing code length, each a proven gain on the last. The top one is selected."""
+def ladder(
+    scorer: Scorer, programs: Sequence[Scored], plain: Sequence[Scored] = ()
+) -> list[Scored]:
+    """Programs of growing code length, each a proven gain on the last. The top one is selected.
+
+    Something unseen must also matter beside the `plain` programs, even if those are longer.
+    """
     rungs: list[Scored] = []
     for candidate in sorted(programs, key=lambda s: (s.code_nats, s.total_nats, s.program)):
-        if not rungs or _displaces(scorer, rungs[-1], candidate):
+        if not rungs or (
+            candidate.total_nats < rungs[-1].total_nats
+            and not any(incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
+            and _displaces(scorer, rungs[-1], candidate)
+        ):
             rungs.append(candidate)
     return rungs
+
+
+def best_plain(scorer: Scorer, programs: Sequence[Scored]) -> list[Scored]:
+    """The program, if any, that is selected among those which bring in nothing unseen."""
+    return ladder(scorer, [scored for scored in programs if not _outsiders(scorer, scored)])[-1:]
 
 
 def _outsiders(scorer: Scorer, scored: Scored) -> int:
@@ -36,8 +50,11 @@ def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
+    It is another matter if they leave nothing at all but white sensor noise.
     """
-    if _outsiders(scorer, candidate) <= _outsiders(scorer, held) or scorer.complete(candidate):
+    if _outsiders(scorer, candidate) <= _outsiders(scorer, held):
+        return False
+    if not candidate.equations.stochastic and scorer.complete(candidate):
         return False
     before = 1 - scorer.free_run_r2(held)
     return before < _MATERIAL or (
@@ -46,8 +63,6 @@ def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
 
 
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    if candidate.total_nats >= held.total_nats or incidental(scorer, held, candidate):
-        return False
     if held.equations.stochastic:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
         before, after = 1 - scorer.free_run_r2(held), 1 - scorer.free_run_r2(candidate)

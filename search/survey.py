@@ -17,7 +17,9 @@ from discover.search.stretches import rests, spikes
 
 _HORIZON = 0.9
 """In time scales: about a seventh of a period."""
-_FEWEST_ROWS = 60
+_FEWEST_ROWS, _FEWEST_UNRHYTHMIC = 60, 150
+_MANY_TIME_SCALES = 30
+"""A shorter record that does not swing is one transient, which needs its rows to show its shape."""
 _GOVERNED_VARIANCE = 3.0
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
@@ -41,7 +43,9 @@ def survey(language: Language, dataset: Dataset) -> Protocol:
         left, protocol = leave_out(disturbances(language, protocol, left))
         left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
     step, rows = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
-    fewest = (_FEWEST_ROWS if swings else _AMPLE_ROWS) + 2 * len(left)
+    recurs = step * rows > _MANY_TIME_SCALES * protocol.scales.time
+    fewest = _FEWEST_ROWS if swings else _FEWEST_UNRHYTHMIC if recurs else _AMPLE_ROWS
+    fewest += 2 * len(left)
     reach = _HORIZON * protocol.scales.time
     reach = float(np.clip(step * rows / _AMPLE_ROWS, reach, 2 * reach))
     horizon = min(reach, step * rows / fewest)

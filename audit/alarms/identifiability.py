@@ -117,4 +117,6 @@ def identifiability(case: Case) -> Alarm:
     model = Model(selected.equations, case.scorer.rows)
     uncertainty = spread(model, selected.fit.values, case.wanted)
     found = [*_signs(case), *feedback(case), *_loose(case, model, uncertainty), *coverage(case)]
-    return Alarm(NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it.")
+    return Alarm(
+        NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it."
+    )

@@ -40,6 +40,9 @@ Rounds = Annotated[int | None, option("Stop after this many rounds of edits.", "
 Workers = Annotated[int | None, option("Fits to run at once. By default, one a core.", "N")]
 Rank = Annotated[int, option("1 is the selected program; its rivals follow.", "K")]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
+Plugins = Annotated[
+    list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
+]
 Pairs = list[str] | None
 
 

@@ -9,12 +9,8 @@ from typing import Annotated
 
 import typer
 
-from discover.cli.common import Json, Pairs, app, emit, option
+from discover.cli.common import Json, Pairs, Plugins, app, emit, option
 from discover.grammar.errors import DiscoverError
-
-Plugins = Annotated[
-    list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
-]
 
 
 @app.command()

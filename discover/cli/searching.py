@@ -14,6 +14,7 @@ from discover.cli.common import (
     Json,
     Observe,
     Pairs,
+    Plugins,
     Rank,
     Rounds,
     RunColumn,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
-Plugins = Annotated[Texts, option("A file or module that extends the grammar.", "PLUGIN")]
 Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
 PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
 NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]

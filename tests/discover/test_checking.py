@@ -61,7 +61,9 @@ def plugin(folder, form, body):
 
 
 @pytest.mark.parametrize(
-    "module", [m for m in BUILT_IN if m.kind in CHECKED_KINDS and not m.free_form], ids=lambda m: m.name
+    "module",
+    [m for m in BUILT_IN if m.kind in CHECKED_KINDS and not m.free_form],
+    ids=lambda m: m.name,
 )
 def test_built_in_modules_pass(module):
     wanted = ["types", "code", *["passivity"] * (module.kind is Kind.PORT), "recovery"]

@@ -31,7 +31,9 @@ def test_a_required_term_stays_though_it_buys_nothing():
 @pytest.mark.parametrize("forbid", ["cubic_spring", "x'' = x^3"])
 def test_a_forbidden_term_is_never_scored(forbid):
     study = find(DUFFING, forbid=forbid, rounds=3)
-    terms = {t.module for s in study.store.stages() for r in s.trials for t in r.scored.program.terms}
+    terms = {
+        t.module for s in study.store.stages() for r in s.trials for t in r.scored.program.terms
+    }
     assert "spring" in terms
     assert "cubic_spring" not in terms
 

@@ -28,7 +28,10 @@ def exact_kalman(times, values, mean, covariance, noise):
         if not np.isnan(y):
             found.append((y - mean[0], covariance[0, 0] + noise))
             gain = covariance[:, 0] / found[-1][1]
-            mean, covariance = mean + gain * found[-1][0], covariance - np.outer(gain, covariance[0])
+            mean, covariance = (
+                mean + gain * found[-1][0],
+                covariance - np.outer(gain, covariance[0]),
+            )
     return np.array(found).T
 
 

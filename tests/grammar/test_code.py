@@ -53,7 +53,11 @@ def test_krafts_inequality_over_every_short_code_and_a_plug_in():
 
 @pytest.mark.parametrize(
     "formula",
-    [("sin", "scale", "pow", "v0", "i2"), ("mul", "c-2.5e-03", "t"), ("add", "n0.125", "c1.0e+00:k")],
+    [
+        ("sin", "scale", "pow", "v0", "i2"),
+        ("mul", "c-2.5e-03", "t"),
+        ("add", "n0.125", "c1.0e+00:k"),
+    ],
 )
 def test_a_formula_survives_the_code(formula):
     program = Program((Slot(Role.LEVEL),), (Term("formula", (0,), formula=formula),))

@@ -81,7 +81,9 @@ def test_programs_and_equations_survive_json(program):
 @quick
 @given(programs())
 def test_derivatives_match_differences(program):
-    equations = lower(LANGUAGE, program.edited(drop=[Term("coulomb", (i,)) for i in (0, 1)]), SCALES)
+    equations = lower(
+        LANGUAGE, program.edited(drop=[Term("coulomb", (i,)) for i in (0, 1)]), SCALES
+    )
     leaves = somewhere(equations)
     for rate in equations.rates:
         for x in map(variable, equations.states):

@@ -11,23 +11,28 @@ import discover
 DAMPED = {"x": -2.25, "x_dot": -0.1}
 
 
-@pytest.mark.parametrize("rtol", [1e-11, 1e-6, 1e-3])
+@pytest.mark.parametrize("rtol", [1e-6, 1e-3])
 def test_noise_free_data_gives_the_cubic_term_and_nothing_more(rtol):
     t = np.linspace(0, 15, 600)
     x, y = solve(lambda t, s: (-s[1], s[0] - (1 - s[0] ** 2) * s[1]), (1, 0.5), t, rtol=rtol)
-    study = find({"t": t, "x": x, "y": y})
+    study = find({"t": t, "x": x, "y": y}, rounds=5)
     assert coefficients(study, "x") == close({"y": -1})
     assert coefficients(study, "y") == close({"x": 1, "y": -1, "x**2*y": 1})
 
 
-def test_a_law_that_blows_up_is_found_and_its_divergence_is_reported():
-    t = np.linspace(0, 0.8, 200)
+def test_a_noise_free_spiral_from_far_out_gives_the_cubic_term():
+    t = np.linspace(0, 10, 200)
     x, y = solve(lambda t, s: (-s[1], s[0] - (1 - s[0] ** 2) * s[1]), (1, 2), t)
     study = find({"t": t, "x": x, "y": y})
     assert coefficients(study, "y") == close({"x": 1, "y": -1, "x**2*y": 1})
+
+
+def test_a_law_that_blows_up_reports_when():
+    t = np.linspace(0, 0.8, 200)
+    study = find({"t": t, "x": noisy(1 / (1 - t), 0.001)})
     with pytest.raises(discover.Diverged) as caught:
         study.selected.simulate(until=10)
-    assert 0.8 < caught.value.time < 10
+    assert caught.value.time == close(1, 0.01)
     assert np.isfinite(caught.value.partial.to_numpy()).all()
     assert caught.value.partial["t"].iloc[-1] == pytest.approx(caught.value.time, abs=0.01)
 

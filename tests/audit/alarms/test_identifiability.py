@@ -7,7 +7,21 @@ from discover.audit.alarms.identifiability import identifiability
 from discover.audit.alarms.twins import twins
 from discover.grammar.program import Role
 
-from .bench import TIMES, B, K, body, case, case_of, program, rate, record, ring, scorer_of, sense, swing
+from .bench import (
+    TIMES,
+    B,
+    K,
+    body,
+    case,
+    case_of,
+    program,
+    rate,
+    record,
+    ring,
+    scorer_of,
+    sense,
+    swing,
+)
 
 SIGNED, UNSIGNED = (rate(("linear", 0), (name, -1)) for name in ("linear", "magnitude"))
 
