@@ -94,8 +94,9 @@ def double() -> None:
         9.80858,
     )
     authors = {
-        "m": second / first, "mu": m2 * length * a2 / first, "k_a": g * (m1 * a1 + m2 * length) / first,
-        "k_b": g * m2 * a2 / second, "c_a": 2.37142783e-4 / first, "gamma": 1e-5 / first,
+        "m": second / first, "mu": m2 * length * a2 / first,
+        "k_a": g * (m1 * a1 + m2 * length) / first, "k_b": g * m2 * a2 / second,
+        "c_a": 2.37142783e-4 / first, "gamma": 1e-5 / first,
     }  # fmt: skip
     found = ", ".join(f"{p.name} {p.value:.4g}" for p in law.parameters)
     row("its constants", found, "", "")

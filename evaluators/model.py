@@ -12,7 +12,11 @@ from discover.evaluators.lanes import WIDTH
 from discover.evaluators.rows import Rows
 from discover.evaluators.tape import Assembler, as_code
 from discover.grammar.equations import Equations, variable
-from discover.grammar.expr import TIME, ZERO, Expr, derivative, substitute
+from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate, substitute
+
+_SOLVER_SHARE = 4e-3
+_SHORT_SPAN = 50
+"""In time scales."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,27 @@ class Model:
         for register, number in assembler.numbers.items():
             self._registers[register] = number
         self._constants = slice(len(varying), len(varying) + len(equations.constants))
+        self._forgets = equations.stochastic
+        sensors = {x for e in (*equations.absolute, *equations.relative) for x in e.leaves()}
+        self._noises = [(i, c.leaf) for i, c in enumerate(equations.constants) if c.leaf in sensors]
         self.record: Record = rows.record(equations)
+
+    def _tolerance(self, lanes: Floats) -> float:
+        """The solver's errors must stay far below the noise that the program claims.
+
+        Unless process noise lets the filter forget them, they add up to a drift in phase that
+        grows with the square of the time. A false term could be bought by undoing that drift.
+        """
+        if self._forgets:
+            return math.inf
+        equations, rows = self.equations, self.rows
+        values = {leaf: lanes[place, 0] for place, leaf in self._noises}
+        spreads = rows.protocol.scales.spreads
+        parts = zip(equations.absolute, equations.relative, rows.least_floors, spreads, strict=True)
+        least = min((evaluate(a, values) + f) / s**2 + evaluate(r, values) for a, r, f, s in parts)
+        return max(
+            _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2, 1e-12
+        )
 
     def run(self, lanes: Floats, out: Floats | None = None) -> Prediction:
         """Filter with constants of shape (constant, lane). `out` is (2, scored value, lane)."""
@@ -64,7 +88,8 @@ class Model:
         registers[self._constants] = lanes
         states = np.full((len(self.rows.times), len(self._machine.rates)), math.nan)
         innovations, variances = np.empty((2, self.rows.count, WIDTH)) if out is None else out
-        time = run_filter(self._machine, self.record, registers, states, innovations, variances)
+        record = self.record._replace(tolerance=min(self.record.tolerance, self._tolerance(lanes)))
+        time = run_filter(self._machine, record, registers, states, innovations, variances)
         return Prediction(states, innovations, variances, None if math.isnan(time) else time)
 
     def predict(self, values: Mapping[str, float]) -> Prediction:

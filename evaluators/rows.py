@@ -15,8 +15,6 @@ PRIOR_WIDTH = 3.0
 """The filter's starting uncertainty, in typical sizes of a state."""
 _ZERO_SHARE = 0.1
 _EFFORT = 30.0
-_SHORT_SPAN = 50
-"""In time scales."""
 
 
 def start_up(piece: Piece) -> int:
@@ -61,7 +59,9 @@ class Rows:
             np.isfinite(self.values) & scored[:, None]
         )
         self._firsts = np.array([[_first(column) for column in p.values.T] for p in pieces])
-        self._longest = max(p.times[-1] - p.times[0] for p in pieces) / protocol.scales.time
+        self.longest = max(p.times[-1] - p.times[0] for p in pieces) / protocol.scales.time
+        """The duration of the longest piece, in time scales."""
+        self.least_floors: list[float] = self.floors.min(axis=0).tolist()
         self._inputs: dict[tuple[str, ...], Floats] = {}
 
     @property
@@ -87,11 +87,7 @@ class Rows:
         means = np.tile(centres, (len(self.pieces), 1))
         means[:, equations.sensed] = np.where(np.isnan(self._firsts), scales.centres, self._firsts)
         variances = np.tile((PRIOR_WIDTH * self.sizes(equations)) ** 2, (len(self.pieces), 1))
-        # The solver's errors must stay far below the sensor's. Unless process noise lets the filter
-        # forget them, they add up to a drift in phase that grows with the square of the time.
-        quietest = max(min(np.divide(scales.noises, scales.spreads)), 1e-6)
-        share = 1 if equations.stochastic else 1e-2 / max(self._longest / _SHORT_SPAN, 1) ** 2
-        tolerance = min(max(quietest * share, 1e-11), 1e-5)
+        tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
         return Record(
             self.times, self.values, self.floors, self._between(equations.between), self.segments,
             means, variances, np.zeros((len(centres), WIDTH)), scales.time,

@@ -104,12 +104,12 @@ class Beam:
                 best.setdefault(scored.program.slots, scored)
         if not best:
             return []
-        reach = (
-            self.rungs[-1].total_nats
-            + _REACH * self.scorer.rows.count / self.rounds**2
-            + _RIVAL_NATS
-        )
-        return [scored for scored in best.values() if scored.total_nats < reach][:3]
+        selected = self.rungs[-1]
+        reach = selected.total_nats + _REACH * self.scorer.rows.count / self.rounds**2 + _RIVAL_NATS
+        # Once only white noise is left, a program with more states has nothing to explain.
+        most = len(selected.equations.states) if self.scorer.complete(selected) else math.inf
+        near = (s for s in best.values() if s.total_nats < reach)
+        return [scored for scored in near if len(scored.equations.states) <= most][:3]
 
     def _alternatives(self) -> list[Scored]:
         """Programs with no more states than the selected one, or than there are channels."""

@@ -66,7 +66,7 @@ def test_the_json_has_the_published_shape(call, folder):
 
 def test_show_gives_units_errors_rivals_and_the_ladder(call):
     text = call("show", "swing.study")[1]
-    for part in ("angle'' = ", " ± ", "1/s", "structure", "Ladder", "Rivals", "80 rows sealed"):
+    for part in ("angle'' = ", " ± ", "s^-2", "structure", "Ladder", "Rivals", "80 rows sealed"):
         assert part in text
     assert call("show", "swing.study", "--rank", "2")[1].startswith("Rank 2")
     assert r"\ddot" in call("show", "swing.study", "--latex")[1]

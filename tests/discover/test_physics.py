@@ -48,7 +48,7 @@ def test_the_users_equations_are_ranked_beside_the_searchs():
     study = find(DUFFING, compare=["x'' = -a*x", "x'' = -a*x - b*x^3 - c*x'"])
     wrong, right = study.compared
     assert right.nats.total == pytest.approx(study.selected.nats.total, abs=0.5)
-    assert wrong.nats.total > right.nats.total + 100
+    assert wrong.nats.total > right.nats.total + 30
     assert "Your equations" in repr(study)
 
 

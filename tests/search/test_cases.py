@@ -48,7 +48,7 @@ def test_three_species_in_many_short_noisy_runs(seed):
     runs = [
         {"t": t, **dict(zip("abc", p + random.normal(0, 0.1, p.shape), strict=True))} for p in paths
     ]
-    study = find(runs, rounds=4)
+    study = find(runs, rounds=2)
     assert coefficients(study, "a") == close({"a": 1, "a*b": -0.5}, 0.05)
     assert coefficients(study, "b") == close({"a*b": 0.4, "b": -0.6, "b*c": -0.3}, 0.05)
     assert coefficients(study, "c") == close({"b*c": 0.25, "c": -0.5}, 0.05)

@@ -51,8 +51,9 @@ def test_a_pendulum_in_any_unit_is_a_sine(unit, name):
     assert modules(study) == sorted([name, "sensor_noise", "viscous"])
 
 
-def test_a_long_noise_free_swing_buys_no_terms_that_fit_the_solver():
-    t = 0.1 * np.arange(3000)
+@pytest.mark.parametrize(("step", "rows"), [(0.2, 1000), (0.6, 120)])
+def test_a_long_or_coarse_noise_free_swing_buys_no_terms_that_fit_the_solver(step, rows):
+    t = step * np.arange(rows)
     x = swing(t, k=0, c=0, start=(2.0, 0), force=lambda t, x, v: -4 * np.sin(x), rtol=1e-13)[0]
     assert coefficients(find({"t": t, "x": x}), "x_dot") == close({"sin(x)": -4}, 1e-6)
 
@@ -116,7 +117,7 @@ def test_the_lower_of_two_tanks_reveals_the_upper():
 @pytest.mark.parametrize("ratio", [1, 1000])
 def test_a_measured_velocity_is_recognised(ratio):
     x, v = noisy(swing())
-    study = find({"t": TIMES, "x": x, "w": ratio * v})
+    study = find({"t": TIMES, "x": x, "w": ratio * v}, rounds=4)
     assert study.selected.family == "H+port"
     assert coefficients(study, "x") == close({"w": 1 / ratio})
     assert coefficients(study, "w") == close({"x": -2.25 * ratio, "w": -0.1})
@@ -156,6 +157,6 @@ def test_error_bars_weigh_the_rows():
 
 def test_a_channel_without_a_law_does_not_hide_one_that_has():
     drift = np.random.default_rng(1).standard_normal(800).cumsum()
-    study = find({"t": TIMES, "x": noisy(swing()[0]), "d": drift})
+    study = find({"t": TIMES, "x": noisy(swing()[0]), "d": drift}, rounds=4)
     assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.1})
     assert "d' = random" in study.selected.text

@@ -38,7 +38,7 @@ def test_a_well_excited_law_is_quiet():
     assert not identifiability(case(ring(), "spring", "viscous")).fired
 
 
-@pytest.mark.parametrize(("starts", "fired"), [((0.7,), True), ((0.02, 0.7, 2.5), False)])
+@pytest.mark.parametrize(("starts", "fired"), [((0.55,), True), ((0.02, 0.7, 2.5), False)])
 def test_one_relaxation_cannot_tell_a_logistic_law_from_a_linear_one(starts, fired):
     t, grow, lag = TIMES[:120], rate(("linear", 0), ("shifted", 0)), rate(("shifted", 0))
     runs = (record(sense(1 / (1 + (1 / x - 1) * np.exp(-t)), noise=0.1), t) for x in starts)
