@@ -22,6 +22,7 @@ from discover.audit.registration import Rule
 from discover.audit.seal import choose_seal, unsealed
 from discover.audit.units import cut_units
 from discover.audit.verdict import decide
+from discover.columns import Columns
 from discover.evaluators.dataset import Dataset, Run
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
@@ -30,7 +31,6 @@ from discover.grammar.equations import variable
 from discover.grammar.expr import substitute
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.reading.records import Columns
 from discover.search import proposers
 from discover.search.executors import Threads
 from discover.search.loop import Search

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from discover.audit.seal import choose_seal
+from discover.columns import Columns
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
-from discover.reading.records import Columns
 from discover.settings import Physics, Settings
 from discover.store import Store, check_free
 from discover.study import DEFAULT_BUDGET, Options, Study

@@ -26,4 +26,7 @@ def story(study: Study) -> Iterator[str]:
     fresh = w.observe(seed=1, noise=0, amplitude=1.5, show_drive=False).runs[0]
     forecast = study.selected.simulate(like={"t": fresh.times, **fresh.observed})
     miss = np.mean((forecast["x"] - fresh.observed["x"]) ** 2) / fresh.observed["x"].var()
-    yield f"On a new and wider swing, the law's free run has R² {1 - miss:.4f}."
+    yield f"On a new and wider swing, the law's free run has R² {1 - miss:.4f}.\n"
+    yield "Ten more swings are sealed, and then opened once.\n"
+    study.preregister([w.observe(seed, noise=0.02, show_drive=False) for seed in range(2, 12)])
+    yield study.audit().text

@@ -21,7 +21,7 @@ from discover.ledger import Ledger
 from discover.sealing import file_hash, holdout_registration, search_hash
 from discover.search.disturbances import DISTURBANCES
 from discover.search.survey import survey
-from discover.store import _scored, _scored_json
+from discover.store import scored_from_json, scored_json
 from discover.views import difference
 
 if TYPE_CHECKING:
@@ -74,9 +74,9 @@ def freeze(study: "Study", rule: Rule) -> dict[str, Any]:
         "candidates_scored": outcome.candidates_scored,
         "protocol": outcome.protocol.to_json(),
         "text": law.text,
-        "selected": _scored_json(law.scored),
-        "finalists": [[f.name, f.role, _scored_json(f.scored)] for f in finalists],
-        "control": control and _scored_json(control),
+        "selected": scored_json(law.scored),
+        "finalists": [[f.name, f.role, scored_json(f.scored)] for f in finalists],
+        "control": control and scored_json(control),
     }
 
 
@@ -125,11 +125,13 @@ def judge(
 ) -> Audit:
     """A function of what was registered and frozen, so an audit that crashed ends the same way."""
     rule, protocol = registration.rule, Protocol.from_json(frozen["protocol"])
-    selected = _scored(frozen["selected"])
-    finalists = [Finalist(name, role, _scored(tree)) for name, role, tree in frozen["finalists"]]
+    selected = scored_from_json(frozen["selected"])
+    finalists = [
+        Finalist(name, role, scored_from_json(tree)) for name, role, tree in frozen["finalists"]
+    ]
     network = f"a neural network of {capacity(selected.equations)[1]} weights"
     if frozen["control"]:
-        finalists.append(Finalist(network, "control", _scored(frozen["control"])))
+        finalists.append(Finalist(network, "control", scored_from_json(frozen["control"])))
     stretches = _ungoverned(dataset, seal, protocol.stretches if registration.holdout else ())
     units = cut_units(dataset, seal, replace(protocol, stretches=stretches), rule)
     comparisons = weigh(selected, finalists, _searched(study, protocol)[1], units, rule)

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from discover.audit.seal import Seal
+from discover.columns import Columns
 from discover.grammar.errors import DiscoverError
-from discover.reading.records import Columns
 
 _SECONDS = {"ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 

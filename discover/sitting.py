@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from discover.audit.review import review
@@ -27,9 +27,8 @@ from discover.settings import seconds
 from discover.study import Progress, Study
 from discover.views import difference
 
-_REVIEW_SHARE, _REVIEW_SECONDS = 0.1, 6.0
+_REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 """The part of a budget that a search which uses all of it leaves for the alarms."""
-_GRACE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class Sitting:
     pysr: bool | str
     alarms: bool
     progress: Progress | None
+    began: float = field(default_factory=time.monotonic)
 
     @staticmethod
     def of(
@@ -112,6 +112,8 @@ class Sitting:
                     store.save(home)
                     stack.enter_context(store.exclusive())
 
+            # Reading counts against the budget. Compiling and starting other processes do not.
+            left = self.seconds - (time.monotonic() - self.began)
             warm_up()
             stop = stack.enter_context(_deferred_interrupt())
             data, executor = unsealed(study.dataset, study.settings.seal), self._executor(stack)
@@ -119,9 +121,9 @@ class Sitting:
                 language, data, store, executor, stop.is_set, self._reporter(study), recorded,
                 self._proposers(stack),
             )  # fmt: skip
-            deadline = time.monotonic() + self.seconds + _GRACE_SECONDS
+            deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
-            beam = search.run(self.seconds - reserve, self.rounds)
+            beam = search.run(left - reserve, self.rounds)
             if self.alarms and not (study.review and all(alarm.ran for alarm in study.alarms)):
                 _review(study, beam, lambda: not stop.is_set() and time.monotonic() < deadline)
 

@@ -35,12 +35,12 @@ CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL
 _LISTS = ("ladder", "rivals", "unproven", "compared")
 
 
-def _scored_json(scored: Scored) -> dict[str, Any]:
+def scored_json(scored: Scored) -> dict[str, Any]:
     parts = {"program": scored.program.to_json(), "equations": scored.equations.to_json()}
     return vars(scored) | parts | {"fit": vars(scored.fit)}
 
 
-def _scored(tree: dict[str, Any]) -> Scored:
+def scored_from_json(tree: dict[str, Any]) -> Scored:
     return Scored(
         Program.from_json(tree["program"]), Equations.from_json(tree["equations"]),
         Fit(**tree["fit"]), tree["structure_nats"], tree["parameter_nats"],
@@ -174,7 +174,7 @@ class Store:
             "SELECT * FROM trials ORDER BY rowid"
         ):
             parent = parent and Program.from_json(json.loads(parent))
-            trials[stage].append(Trial(_scored(json.loads(scored)), number, parent, nats))
+            trials[stage].append(Trial(scored_from_json(json.loads(scored)), number, parent, nats))
         return [
             Stage(Protocol.from_json(json.loads(protocol)), rounds, trials[stage])
             for stage, protocol, rounds in self._rows("SELECT * FROM stages ORDER BY stage")
@@ -184,7 +184,7 @@ class Store:
         protocol = json.dumps(stage.protocol.to_json())
         rows = [
             (index, t.round, t.parent and json.dumps(t.parent.to_json()), t.parent_nats,
-             json.dumps(_scored_json(t.scored)))
+             json.dumps(scored_json(t.scored)))
             for t in stage.trials
         ]  # fmt: skip
         with self.transaction() as db:
@@ -193,8 +193,7 @@ class Store:
             if outcome:
                 lists = {
                     name: [
-                        e and [_scored_json(e.scored), e.free_run_r2]
-                        for e in getattr(outcome, name)
+                        e and [scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)
                     ]
                     for name in _LISTS
                 }
@@ -207,7 +206,9 @@ class Store:
     def outcome(self) -> Outcome | None:
         if (tree := self.get("outcome")) is None:
             return None
-        lists = {n: tuple(e and Entry(_scored(e[0]), e[1]) for e in tree[n]) for n in _LISTS}
+        lists = {
+            n: tuple(e and Entry(scored_from_json(e[0]), e[1]) for e in tree[n]) for n in _LISTS
+        }
         return Outcome(**tree | lists | {"protocol": Protocol.from_json(tree["protocol"])})
 
 

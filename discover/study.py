@@ -126,7 +126,7 @@ class Study:
 
     def preregister(
         self,
-        data: "Source | Sequence[Source] | None" = None,
+        data: "Source | Dataset | Sequence[Source | Dataset] | None" = None,
         *,
         alpha: float = ALPHA,
         margin: float = MARGIN_NATS,

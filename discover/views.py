@@ -11,6 +11,7 @@ from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
 from discover.grammar.expr import derivative
+from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
 from discover.law import Law, Parameter
 from discover.notation import plain
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from discover.reading import Reading
 
 _LISTED = 5
+_SENSOR_NOISES = {module.name for module in SENSOR_NOISES}
 ENDINGS = {
     "converged": "converged",
     "budget": "stopped at its budget; `discover resume` goes on",
@@ -138,8 +140,12 @@ def _term(law: Law, term: Term) -> str:
 def difference(old: Law, new: Law) -> str:
     """The edits that lead from one program to the other."""
     before, after = old.scored.program, new.scored.program
-    parts = [f"+ {_term(new, term)}" for term in after.terms if term not in before.terms]
-    parts += [f"- {_term(old, term)}" for term in before.terms if term not in after.terms]
+    added, dropped = set(after.terms) - set(before.terms), set(before.terms) - set(after.terms)
+    sensors = {t for t in added | dropped if t.module in _SENSOR_NOISES}
+    if (added | dropped) - sensors:  # beside a change of the law, the kind of noise is a detail
+        added, dropped = added - sensors, dropped - sensors
+    parts = [f"+ {_term(new, term)}" for term in sorted(added)]
+    parts += [f"- {_term(old, term)}" for term in sorted(dropped)]
     parts += [f"+ state {name}" for name in new.states if name not in old.states and old.states]
     parts += [f"- state {name}" for name in old.states if name not in new.states]
     return "  ".join(parts) or f"as {new.family}"

@@ -98,7 +98,7 @@ def _squares(residuals: Tensor) -> Tensor:
 def _descend(residuals: Residuals, draws: Tensor, steps: int) -> tuple[Tensor, float]:
     """Levenberg-Marquardt from the best of the draws. The best parameters, and their loss."""
     theta = draws[_squares(residuals(draws)[0]).argsort(stable=True)[:_STARTS]]
-    eye = torch.eye(theta.shape[1], dtype=theta.dtype)
+    eye = torch.eye(theta.shape[1], dtype=theta.dtype, device=theta.device)
     nudges = torch.cat([0 * eye[:1], _NUDGE * eye])
     damping = torch.full_like(theta[:, 0], 1e-2)
     probed = residuals(theta[:, None] + nudges)[0]
@@ -117,14 +117,18 @@ def _descend(residuals: Residuals, draws: Tensor, steps: int) -> tuple[Tensor, f
     return theta[best], float(loss)
 
 
+def _tensor(values: Floats) -> Tensor:
+    return torch.as_tensor(values, device="cuda" if torch.cuda.is_available() else "cpu")
+
+
 def _tensors(evidence: Evidence) -> Iterator[Tensor]:
-    return map(torch.from_numpy, (evidence.z, evidence.matrix, evidence.target))
+    return map(_tensor, (evidence.z, evidence.matrix, evidence.target))
 
 
 def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
     """Networks of 1 to `widest` units with their sums of squares, each grown from the last."""
     z, matrix, target = _tensors(evidence)
-    rng, theta = np.random.default_rng(0), torch.zeros(1, dtype=z.dtype)
+    rng, theta = np.random.default_rng(0), z.new_zeros(1)
 
     def units(theta: Tensor) -> tuple[Tensor, Tensor]:
         return _STEEPEST * theta[..., 1::2].sigmoid(), theta[..., 2::2]
@@ -136,11 +140,11 @@ def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
         return _project(forces @ matrix.T, target + theta[..., :1].exp() * (matrix @ z))
 
     for _ in range(widest):
-        new = rng.uniform((-3.5, z[0] - 0.5), (0, z[-1] + 0.5), (_DRAWS, 2))
-        draws = torch.cat([theta.expand(_DRAWS, -1), torch.from_numpy(new)], 1)
+        new = rng.uniform((-3.5, evidence.z[0] - 0.5), (0, evidence.z[-1] + 0.5), (_DRAWS, 2))
+        draws = torch.cat([theta.expand(_DRAWS, -1), _tensor(new)], 1)
         theta, squares = _descend(residuals, draws, 3 * _STEPS)
-        weights, k = residuals(theta)[1].numpy(), float(theta[0].exp())
-        slopes, places = (tensor.numpy() for tensor in units(theta))
+        weights, k = residuals(theta)[1].numpy(force=True), float(theta[0].exp())
+        slopes, places = (tensor.numpy(force=True) for tensor in units(theta))
         if k > 0 and math.isfinite(squares):
             yield Network(k, float(weights[0]) / k, weights[1:], slopes, places), squares
 
@@ -158,7 +162,7 @@ def _chain(evidence: Evidence, functions: Sequence[str], powers: int) -> Chain:
         column = (slope @ matrix.T)[..., None, :]
         return _project(torch.cat([column, plain.expand(*theta.shape[:-1], -1, -1)], -2), target)
 
-    draws = torch.from_numpy(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
+    draws = _tensor(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
     theta, squares = _descend(residuals, draws, _STEPS)
     affine = tuple((a, b) for a, b in theta.reshape(-1, 2).tolist())
     return Chain(tuple(functions), affine, tuple(residuals(theta)[1][1:].tolist()), squares)

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import named_time, with_date
 from discover.reading.names import bare, match_one, matches, units_differ
 from discover.reading.options import check_step, keep_runs, runs_named
 from discover.reading.reader import check_usable, unit_of
-from discover.reading.records import Columns, Source
+from discover.reading.records import Source
 from discover.reading.runs import group_rows, stepped_rows, timed_rows
 from discover.reading.sources import load, stack
 from discover.reading.table import Table, listed, quoted

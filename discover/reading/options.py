@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from discover.columns import Columns
 from discover.grammar.errors import DiscoverError
 from discover.reading.names import match_one, matches, split_list
-from discover.reading.records import Columns
 from discover.reading.side_by_side import split_header
 from discover.reading.table import Table, listed, quoted
 

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import increasing_time, named_time, with_date
 from discover.reading.names import split_unit, symbols
 from discover.reading.options import Choice, check_step, keep_runs, resolve, runs_named
-from discover.reading.records import ColumnRole, Columns, Reading, Source
+from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
 from discover.reading.screening import screen
 from discover.reading.sources import load, stack

@@ -14,20 +14,6 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, ArrayLi
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The user's options. Each string is as typed, so it may be a comma-separated list."""
-
-    time: str | None = None
-    dt: float | None = None
-    observe: tuple[str, ...] = ()
-    input: tuple[str, ...] = ()
-    run: str | None = None
-    context: tuple[str, ...] = ()
-    error: tuple[str, ...] = ()
-    """The i-th error column belongs to the i-th observed column."""
-
-
-@dataclass(frozen=True)
 class ColumnRole:
     """What became of one column."""
 

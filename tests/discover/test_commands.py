@@ -72,6 +72,14 @@ def test_show_gives_units_errors_rivals_and_the_ladder(call):
     assert r"\ddot" in call("show", "swing.study", "--latex")[1]
 
 
+def test_show_loads_neither_the_filter_nor_the_readers(folder):
+    command = [sys.executable, "-X", "importtime", "-m", "discover", "show", "swing.study"]
+    imports = subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "sympy" in loaded
+    assert not loaded & {"numba", "torch", "pandas", "scipy.optimize", "matplotlib"}
+
+
 def test_simulate_follows_another_file_from_its_first_rows_alone(call, folder):
     table = pd.read_csv(folder / "other.csv")
     out = call("simulate", "swing.study", "--like", "other.csv")[1]
@@ -132,3 +140,4 @@ def test_the_demo_finds_its_world(call):
     assert code == 0
     assert out.count("H+port+drive") >= 1
     assert float(out.partition("free run has R² ")[2][:6]) > 0.99
+    assert "Audit: confirmed" in out
