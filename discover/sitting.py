@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from discover.audit.review import review
+from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.review import CHECKS, review
 from discover.audit.seal import unsealed
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Scored
 from discover.evaluators.score import warm_up
 from discover.extensions import Extensions, load_extensions
@@ -29,6 +31,8 @@ from discover.views import difference
 
 _REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 """The part of a budget that a search which uses all of it leaves for the alarms."""
+_TORCH_SECONDS = 2.0
+"""Loading torch and training cannot be cut short, so they begin only with this much time left."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ class Sitting:
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
             beam = search.run(left - reserve, self.rounds)
             if self.alarms and not (study.review and all(alarm.ran for alarm in study.alarms)):
-                _review(study, beam, lambda: not stop.is_set() and time.monotonic() < deadline)
+                _review(study, beam, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
         if self.ray is None:
@@ -137,7 +141,7 @@ class Sitting:
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
     def _proposers(self, stack: contextlib.ExitStack) -> list[Proposer]:
-        found = [*proposers.BUILT_IN, *self.extensions.proposers]
+        found: list[Proposer] = [*proposers.BUILT_IN, *self.extensions.proposers]
         if self.pysr:
             from discover.search.pysr import PySR
 
@@ -157,10 +161,18 @@ class Sitting:
         return report
 
 
-def _review(study: Study, beam: Beam, wanted: Callable[[], bool]) -> None:
-    selected = beam.rungs[-1]
+def _review(study: Study, beam: Beam, stop: threading.Event, deadline: float) -> None:
+    def wanted() -> bool:
+        return not stop.is_set() and time.monotonic() < deadline
+
+    def fit_gap(case: Case) -> Alarm:
+        if time.monotonic() > deadline - _TORCH_SECONDS:
+            raise Abandoned
+        return CHECKS["fit-gap"](case)
+
+    selected, checks = beam.rungs[-1], {**CHECKS, "fit-gap": fit_gap}
     others = [scored for scored in beam.ranked if scored is not selected]
-    found = review(beam.scorer, selected, others, _Words(study.selected), wanted)
+    found = review(beam.scorer, selected, others, _Words(study.selected), wanted, checks)
     with study.store.transaction():
         study.store.put("review", found.to_json())
     study.refresh()

@@ -104,7 +104,7 @@ class _Surface:
 
     def _precision(self, theta: Floats, precision: Floats) -> Floats:
         """Fisher's information misses the wall that holds down a noise the data do not need."""
-        return precision + 2 * precision * np.where(self.prior.noise, -theta, 0).clip(0)
+        return np.asarray(precision * (1 + 2 * np.where(self.prior.noise, -theta, 0).clip(0)))
 
     def slopes(self, theta: Floats) -> Slopes | None:
         if (nudges := self._probe(theta)) is None:

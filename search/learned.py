@@ -86,7 +86,7 @@ def _survey(motion: Motion) -> _Well | None:
     # The other terms' coefficients are free too. Triangulation sets their share aside.
     table = motion.integrated(np.vstack([balance.slopes, basis, balance.miss]))
     others = len(balance.slopes)
-    triangle = np.linalg.qr(table.T, mode="r")[others:, others:]
+    triangle = np.asarray(np.linalg.qr(table.T, mode="r"))[others:, others:]
     matrix, target, floor = triangle[:-1, :-1], triangle[:-1, -1], float(triangle[-1, -1] ** 2)
     left, whole = motion.regress(motion.parent.program, {})[1], float(target @ target)
     if not (

@@ -56,7 +56,8 @@ class Network:
 
     def force(self, z: Floats) -> Floats:
         steps = np.tanh(self.slopes * (z[:, None] - self.places))
-        return -self.k * (z - self.centre) - (1 - steps**2) @ (self.weights * self.slopes)
+        correction: Floats = (1 - steps**2) @ (self.weights * self.slopes)
+        return -self.k * (z - self.centre) - correction
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,8 @@ class Motion:
         return dict(zip(prior.keys, prior.values(theta).tolist(), strict=True))
 
     def balance(self, equations: Equations, values: Mapping[str, float]) -> Balance:
-        leaves = {**self.leaves, **{c.leaf: values[c.key] for c in equations.constants}}
+        leaves: dict[Expr, float | Floats] = {**self.leaves}
+        leaves |= {c.leaf: values[c.key] for c in equations.constants}
         rate = equations.rates[equations.states.index(self._state)]
         present = set(rate.leaves())
         own = tuple(c for c in equations.constants if c.linear and c.leaf in present)
