@@ -1,4 +1,4 @@
-"""Written by `python benchmarks/alarms.py calibrate --write`. Do not edit."""
+"""Written by `python -m benchmarks.alarms calibrate --write`. Do not edit."""
 
 WORLDS = (
     "single oscillators of 200 to 800 samples with 1 to 10% white noise: a spring, up to two "

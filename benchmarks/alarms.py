@@ -1,6 +1,6 @@
 """How often the alarms fire when they should and when they should not, and what error bars cover.
 
-    python benchmarks/alarms.py quiet|loud|coverage|calibrate|cost [--trials N]
+    python -m benchmarks.alarms quiet|loud|coverage|calibrate|cost [--trials N]
 
 The fit-gap alarm is measured in `audit.py`, and joins in here only with `--fit-gap`.
 """

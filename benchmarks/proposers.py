@@ -1,7 +1,7 @@
 """Laws outside the library, searched with and without a proposer.
 
-python benchmarks/proposers.py learned [--seeds 3] [WORLD ...]
-python benchmarks/proposers.py pysr [--python COMMAND] [--seeds 1] [WORLD ...]
+python -m benchmarks.proposers learned [--seeds 3] [WORLD ...]
+python -m benchmarks.proposers pysr [--python COMMAND] [--seeds 1] [WORLD ...]
 """
 
 import argparse
