@@ -39,6 +39,8 @@ class Protocol:
     stretches: tuple[Stretch, ...] = ()
     excerpts: bool = True
     """Whether long data is cut down to `ROW_LIMIT` rows."""
+    coasts: bool = False
+    """Whether the state is carried across stretches in which the inputs are unknown."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -48,8 +50,9 @@ class Protocol:
         scales: Any = {name: _tuples(value) for name, value in tree["scales"].items()}
         stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
         return Protocol(
-            Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"]
-        )
+            Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"],
+            tree["coasts"],
+        )  # fmt: skip
 
 
 def _tuples(value: Any) -> Any:
@@ -109,13 +112,15 @@ def spans(mask: Mask) -> Ints:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def pieces(dataset: Dataset, stretches: tuple[Stretch, ...] = ()) -> list[Piece]:
-    """What is left of the runs without the stretches, cut wherever an input is long unknown."""
+def pieces(
+    dataset: Dataset, stretches: tuple[Stretch, ...] = (), coasts: bool = False
+) -> list[Piece]:
+    """The runs without the stretches. Unless it `coasts`, a long gap in an input cuts a piece."""
     found = []
     for index, run in enumerate(dataset.runs):
         piece = whole(dataset, index)
         usable, shown = np.asarray(np.isfinite(piece.inputs).all(axis=1)), piece.seen
-        for values in run.inputs.values():
+        for values in () if coasts else run.inputs.values():
             for start, end in spans(np.isnan(values)):
                 usable[start:end] &= end - start <= _BRIDGED_INPUT_ROWS
         for stretch in (s for s in stretches if s.run == index):
@@ -166,7 +171,7 @@ def scored_pieces(
 ) -> list[Piece]:
     """The rows that the protocol scores."""
     found = []
-    for piece in pieces(dataset, protocol.stretches):
+    for piece in pieces(dataset, protocol.stretches, protocol.coasts):
         pauses = np.diff(piece.times) > _COASTED_TIME_SCALES * protocol.scales.time
         edges = [0, *(np.flatnonzero(pauses) + 1), len(piece)]
         parts = [piece.take(slice(a, b)) for a, b in itertools.pairwise(edges)]

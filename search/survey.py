@@ -11,6 +11,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.rows import Rows
 from discover.evaluators.scaling import measure, typical_step
 from discover.evaluators.score import Scorer
+from discover.grammar.equations import variable
 from discover.grammar.language import Language
 from discover.search.disturbances import DISTURBANCES, disturbances
 from discover.search.stretches import rests, spikes
@@ -67,10 +68,12 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
 
     Thinning guards against sensor errors that are correlated from row to row, and a law that
     leaves only white noise shows that there are none. It may also explain a supposed disturbance.
+    And if it needs no input, the gaps in the inputs need not cut the record into short pieces,
+    between which a slow loss would go unseen.
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
-    if not (protocol.horizon or calm != protocol.stretches) or not scorer.complete(selected):
+    if not scorer.complete(selected):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches
     stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
@@ -78,7 +81,11 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
     step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
     horizon = step * count / ROW_LIMIT if count > 1.5 * ROW_LIMIT else 0.0
     horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
-    revised = replace(protocol, horizon=horizon, stretches=stretches)
+    inputs = {variable(-1 - j) for j in range(len(scorer.dataset.inputs))}
+    undriven = not any(inputs.intersection(rate.leaves()) for rate in selected.equations.rates)
+    cut = len(left) > len(pieces(scorer.dataset, stretches, coasts=True)) if inputs else False
+    coasts = protocol.coasts or (undriven and cut)
+    revised = replace(protocol, horizon=horizon, stretches=stretches, coasts=coasts)
     return None if revised == protocol else revised
 
 

@@ -19,6 +19,11 @@ def test_the_ladder(world):
     )
 
 
+def test_an_idle_input_does_not_hide_a_weak_port():
+    study = find(LADDER[4].observe(seed=20, noise=0.05), seed=20)
+    assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.02}, 0.05)
+
+
 @pytest.mark.parametrize(("force", "frequency"), [(0.5, 0.9), (0.03, 0.9), (0.5, 7.0), (0.1, 1.4)])
 def test_a_drive_that_was_not_recorded_is_inferred(force, frequency):
     world = Oscillator(damping=0.3, force=force, frequency=frequency)
