@@ -12,6 +12,8 @@ _THRESHOLDS = np.geomspace(1e-3, 3, 8)
 _LIBRARIES = ((1, False), (2, False), (3, False), (1, True), (3, True))
 """The polynomial degree, and whether sines and cosines join it."""
 _FITTED_SHARE = 0.75
+_AS_GOOD = 1.5
+"""The sparsest law is taken among those within this factor of the least held-out error."""
 
 
 def _library(degree: int, waves: bool):
@@ -62,6 +64,7 @@ def sweep(t, states, inputs, symbols, weak: bool) -> list[sympy.Expr]:
             path = free_run(library, found, states[cut], t[cut:], inputs[cut:])
             miss = np.nan_to_num(np.mean((path - states[cut:]) ** 2), nan=np.inf)
             tried.append((miss, np.count_nonzero(found), len(tried), shape, threshold, features))
-        *_, shape, threshold, features = min(tried)
+        good = [entry[1:] for entry in tried if entry[0] <= _AS_GOOD * min(tried)[0]]
+        *_, shape, threshold, features = min(good)
         found = _coefficients(t, table, count, shape, threshold, weak)
     return [sympy.Add(*(c * f for c, f in zip(own, features, strict=True) if c)) for own in found]

@@ -92,6 +92,12 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
+        if term.factors == (Term(rates.shifted.name, (2 * term.site[0] + 1,)),):  # r (v - K)
+            damper, weight = (
+                Term(m.name, term.site) for m in (mechanics.viscous, mechanics.weight)
+            )
+            yield program.edited(add=[damper], drop=[term])
+            yield program.edited(add=[damper, weight], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):
         yield program.edited(drop=[term for term in program.terms if term.module == module.name])
 

@@ -108,6 +108,12 @@ def test_ill_typed_and_idle_terms_are_refused(terms):
     assert not LANGUAGE.admits(levels.edited(add=terms))
 
 
+def test_a_damper_in_disguise_is_one_edit_from_the_port():
+    disguised = BODIES.edited(add=[Term("rate", (1,), (Term("shifted", (3,)),))])
+    near = edits.neighbours(LANGUAGE, disguised, ANY_VALUES)
+    assert BODIES.edited(add=[Term("viscous", (1,))]) in near
+
+
 def test_a_hidden_variable_must_act_on_something():
     alone = Program((*BODIES.slots, Slot(Role.POSITION)), (*BODIES.terms, Term("spring", (2,))))
     assert not LANGUAGE.admits(alone)
