@@ -90,7 +90,7 @@ def test_the_network_outpredicts_its_parent_pays_for_its_weights_and_confines(vi
     assert network.total_nats > ranked[0].total_nats
     assert network.parameter_nats > ranked[0].parameter_nats
     k = next(v for key, v in network.fit.values.items() if key.endswith(")/k"))
-    far = np.array([-1e4, 1e4])
+    far = np.array([-1e6, 1e6])
     assert k > 0
     assert on_grid(network.equations.energy, network, far) == pytest.approx(k * far**2 / 2, 1e-2)
 
