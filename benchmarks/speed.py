@@ -22,10 +22,13 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import sympy
 import typer
+from scipy.integrate import solve_ivp
 
 import discover
 from benchmarks import loopback
+from benchmarks.odebench_data import terms
 from benchmarks.speed_probe import Probe, probed
 from discover.evaluators.score import Scorer, warm_up
 from discover.grammar.language import Language
@@ -222,6 +225,21 @@ def rows() -> Iterator[Line]:
     yield Line("peak memory at 1,000,000 rows", f"{peak:.2f} GB", "2 GB", peak < 2)
 
 
+def wide() -> Iterator[Line]:
+    def rates(t, x):
+        return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+    t, random = np.linspace(0, 20, 1000), np.random.default_rng(0)
+    paths = solve_ivp(rates, (0, 20), random.normal(8, 3, 10), "DOP853", t, rtol=1e-9).y
+    paths += random.normal(0, 0.01 * paths.std(), paths.shape)
+    began = time.perf_counter()
+    found = discover.run({"t": t, **{f"x{i}": x for i, x in enumerate(paths)}}).selected.rates
+    seconds, x = time.perf_counter() - began, np.array(sympy.symbols("x:10"))
+    pairs = zip(x, rates(0, x), strict=True)
+    right = sum(terms(found.get(str(name), name)) == terms(rate) for name, rate in pairs)
+    yield Line("Lorenz-96 with 10 variables", f"{right} exact equations in {seconds:.0f} s")
+
+
 def driver() -> Iterator[Line]:
     for samples in SIZES:
         probe = _on_one_thread(samples)
@@ -253,7 +271,7 @@ def commands() -> Iterator[Line]:
 
 ROWS = {
     row.__name__: row
-    for row in (casadi, rate, ladder, ray, same, rows, driver, budget, commands, cost)
+    for row in (casadi, rate, ladder, ray, same, rows, wide, driver, budget, commands, cost)
 }
 
 

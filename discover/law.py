@@ -96,25 +96,36 @@ class Law:
         s = self.scored
         return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
 
-    def lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
-        """(name, order, right side). An unobserved velocity is written as its position's x'."""
+    @cached_property
+    def _folded(self) -> dict[int, str]:
+        """Each unobserved velocity, with the name of its position."""
         equations, names = self.scored.equations, self.notation.states
-        folded = {
+        return {
             state: names[state - 1]
             for i, state in enumerate(equations.states)
             if state % 2 and i not in equations.sensed and equations.rates[i - 1] == variable(state)
         }
-        primes = {
-            sympy.Symbol(names[state] + mark): sympy.Symbol(f"{name}'{mark}")
-            for state, name in folded.items()
-            for mark in ("", "'")
-        }
+
+    def primed(self, formula: Any) -> Any:
+        """With x' and x'' for an unobserved velocity and its rate."""
+        return formula.xreplace(
+            {
+                sympy.Symbol(self.notation.states[state] + mark): sympy.Symbol(f"{name}'{mark}")
+                for state, name in self._folded.items()
+                for mark in ("", "'")
+            }
+        )
+
+    def lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
+        """(name, order, right side). An unobserved velocity is written as its position's x'."""
+        equations, names = self.scored.equations, self.notation.states
+        folded = self._folded
         numbers = self.notation.numbers(self.scored.fit.values)
         formulas = [*map(self.notation.formula, equations.coupled)] or self.formulas.values()
         lines = []
         for state, formula in zip(equations.states, formulas, strict=True):
             if state + 1 not in folded:
-                right = formula.xreplace(primes)
+                right = self.primed(formula)
                 name, order = (folded[state], 2) if state in folded else (names[state], 1)
                 lines.append((name, order, arranged(right, numbers, numeric=numeric)))
         return lines

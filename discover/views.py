@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
+from discover.grammar.equations import rate_of
 from discover.grammar.expr import derivative
 from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
@@ -132,7 +133,8 @@ def _term(law: Law, term: Term) -> str:
     if last.name == "r" and last.linear:
         state = max(s for s in equations.states if s // 2 == term.site[-1])
         shape = derivative(equations.rates[equations.states.index(state)], last.leaf)
-        return f"{plain(notation.formula(shape))} in {notation.states[state]}'"
+        what, where = (plain(law.primed(notation.formula(e))) for e in (shape, rate_of(state)))
+        return f"{'a constant' if what == '1' else what} in {where}"
     several = len(law.scored.program.slots) > 1
     return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
 

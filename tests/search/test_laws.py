@@ -104,6 +104,27 @@ def test_one_sensor_on_two_bodies_reveals_the_hidden_one():
     assert study.selected.free_run_r2 > 0.99
 
 
+def test_a_double_pendulum_is_found_and_printed_as_lagrange_wrote_it(tmp_path):
+    def rates(t, s):
+        a, b, u, v = s
+        mass = [[1, 0.5 * np.cos(a - b)], [0.5 * np.cos(a - b), 0.6]]
+        swing = 0.5 * np.sin(a - b)
+        forces = [-6 * np.sin(a) - swing * v**2, -3 * np.sin(b) + swing * u**2]
+        return u, v, *np.linalg.solve(mass, forces)
+
+    t = 0.05 * np.arange(300)
+    a, b = noisy(solve(rates, (1.2, -0.5, 0, 0), t)[:2], 0.002)
+    study = find({"t": t, "a": a, "b": b}, rounds=2)
+    found = {parameter.name: parameter.value for parameter in study.selected.parameters}
+    assert study.selected.family == "H"
+    assert [found[name] for name in ("m", "mu", "k_a", "k_b")] == close([0.6, 0.5, 6, 5])
+    first, second = study.selected.text.splitlines()
+    assert "*b''*cos(" in first
+    assert "*a''*cos(" in second
+    assert max(len(first), len(second)) < 160
+    assert "<math" in study.report(tmp_path / "a.html").read_text(encoding="utf-8")
+
+
 def test_the_lower_of_two_tanks_reveals_the_upper():
     def pump(t):
         return 1 + 0.5 * np.sin(0.5 * t) + 0.4 * np.sin(1.3 * t + 1)
