@@ -8,11 +8,12 @@ import argparse
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.integrate import solve_ivp
 
+from benchmarks.alarms import Journal
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.language import Language
 from discover.notation import Notation, arranged, plain
@@ -21,7 +22,7 @@ from discover.search.learned import learned_energy
 from discover.search.loop import Search
 from discover.search.proposers import BUILT_IN
 from discover.search.pysr import PySR
-from discover.search.records import Outcome, Proposer
+from discover.search.records import Proposer
 
 
 @dataclass(frozen=True)
@@ -52,23 +53,10 @@ WORLDS = {
 SHOWN = {"learned": ("morse", "bump", "plummer", "duffing", "van-der-pol"), "pysr": ("ripple",)}
 
 
-@dataclass
-class Memory:
-    """A journal that keeps only the answer."""
-
-    outcomes: list[Outcome] = field(default_factory=list)
-
-    def stages(self) -> list:
-        return []
-
-    def record(self, index, stage, outcome) -> None:
-        self.outcomes.append(outcome)
-
-
 def report(label: str, data: Dataset, proposers: Sequence[Proposer], budget: float) -> None:
-    journal, began = Memory(), time.process_time()
+    journal, began = Journal(), time.process_time()
     Search(Language(1, 0), data, journal, Threads(1), proposers=proposers).run(budget)
-    outcome = journal.outcomes[-1]
+    outcome = journal.outcome
     scored = outcome.ladder[-1].scored
     notation = Notation(scored.equations, data)
     rate = notation.formula(scored.equations.rates[min(1, len(scored.equations.rates) - 1)])

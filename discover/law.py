@@ -79,7 +79,7 @@ class Law:
     def parameters(self) -> list[Parameter]:
         fit, notation, review = self.scored.fit, self.notation, self.study.review
         selected = review and self.scored.program == self.study.outcome.ladder[-1].scored.program
-        errors = {**fit.errors, **(review.errors if review and selected else {})}
+        errors = review.errors if review and selected else fit.errors
         return [
             Parameter(
                 notation.constants[c.key],

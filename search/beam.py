@@ -113,7 +113,7 @@ class Beam:
 
     def _alternatives(self) -> list[Scored]:
         """Programs with no more states than the selected one, or than there are channels."""
-        most = max(len(s.equations.states) for s in self.rungs[-1:]) if self.rungs else 0
+        most = len(self.rungs[-1].equations.states) if self.rungs else 0
         channels = self.scorer.language.channels
         return [
             s

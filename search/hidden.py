@@ -73,9 +73,9 @@ def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
         level = max(abs(scales.centre(2 * slot)), scales.size(2 * slot))
         sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
         sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
-        flows = [(rates.linear, level), (rates.root, level**0.5)][
-            : 1 + (weak.channels[slot].min() > 0)
-        ]
+        flows = [(rates.linear, level)]
+        if weak.channels[slot].min() > 0:
+            flows.append((rates.root, level**0.5))
         for (source, values), (flow, size) in itertools.product(sources.items(), flows):
             fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
             drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))

@@ -22,7 +22,7 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.pysr_process import Child, Died, running
 from discover.search.records import Proposal, View
-from discover.search.spelling import prunings, spell, summands
+from discover.search.spelling import spell, summands
 from discover.search.unexplained import FEWEST_ROWS, Motion
 
 _ROWS = 400
@@ -170,8 +170,6 @@ class PySR:
     def __call__(self, view: View) -> Iterator[Proposal]:
         if not view.leaders:
             return
-        for member in view.members:
-            yield from prunings(member)
         known = len(self._answered)
         try:
             if self._child:

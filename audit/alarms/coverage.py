@@ -30,6 +30,8 @@ def _around(values: Floats, random: np.random.Generator) -> Floats:
 
 def coverage(case: Case) -> Iterator[str]:
     selected, random = case.selected, np.random.default_rng(0)
+    if len(selected.program.slots) > case.scorer.language.channels:
+        return  # two programs need not mean the same by a hidden variable
     states, seen = selected.equations.states, visited(case.scorer, selected)
     points: Leaves = {
         leaf: random.choice(x, _POINTS) for leaf, x in seen.items() if isinstance(x, np.ndarray)
@@ -37,8 +39,6 @@ def coverage(case: Case) -> Iterator[str]:
     points |= {variable(i): _around(np.asarray(seen[variable(i)]), random) for i in states}
     own = table(selected.equations.rates, fitted(selected) | points)
     typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
-    if len(selected.program.slots) > case.scorer.language.channels:
-        return  # two programs need not mean the same by a hidden variable
     for rival in near_rivals(case):
         if rival.program.slots != selected.program.slots or rival.equations.family == "none":
             continue

@@ -45,6 +45,11 @@ print(json.dumps(results))
 """
 
 
+def search(data, **options):
+    """Without a review, whose error bars would belong to the law that `planted` replaces."""
+    return discover.run(data, alarms=False, **options)
+
+
 def planted(study, values=None, **fields):
     """A law with these parts in place of the selected one's."""
     scored = study.selected.scored
@@ -62,7 +67,7 @@ def planted(study, values=None, **fields):
 def swing():
     world = Oscillator(quartic=0.5, damping=0.2)
     data = world.observe(seed=0, samples=120, step=0.15, show_drive=False)
-    return discover.run(data, rounds=2, workers=1)
+    return search(data, rounds=2, workers=1)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +77,7 @@ def tangle():
     columns = {
         name: np.cos((1 + i / 3) * TIMES) + 0.05 * noise[i] for i, name in enumerate(OBSERVED)
     }
-    study = discover.run(
+    study = search(
         {"t": TIMES, **columns, **INPUTS}, input=list(INPUTS), holdout=0, rounds=1, workers=1
     )
     x, y, n, z = (variable(2 * i) for i in range(4))

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from stalling import fitted, last_chance
 
-from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.score import Scorer
 from discover.grammar.code import decode, encode
 from discover.grammar.equations import variable
 from discover.grammar.expr import evaluate
@@ -17,11 +15,9 @@ from discover.grammar.language import Language
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, System
-from discover.search.attempt import attempt
 from discover.search.learned import learned_energy
-from discover.search.records import Proposal, View
+from discover.search.records import Proposal
 from discover.search.spelling import prunings, spell
-from discover.search.survey import survey
 
 LANGUAGE = Language(1, 0)
 BODY = (Slot(Role.POSITION),)
@@ -33,25 +29,8 @@ def bump(x):
     return -2 * x + 8 * (x - 0.4) * np.exp(-4 * (x - 0.4) ** 2)
 
 
-def fitted(scorer, proposal):
-    return attempt(scorer, proposal, 0, np.inf, lambda: True).scored
-
-
-def stalled(force, metre=1.0, second=1.0, damping=0.05):
-    """The last chance of a search that has got as far as a damped spring with process noise."""
-    times = 0.05 * np.arange(500)
-    x = solve_ivp(
-        lambda _, s: (s[1], force(s[0]) - damping * s[1]), (0, 25), [2, 0], "DOP853", times,
-        rtol=1e-10, atol=1e-12,
-    ).y[0]  # fmt: skip
-    x = x + 0.002 * np.random.default_rng(0).standard_normal(len(x))
-    run = Run(times * second, {"x": x * metre})
-    data = Dataset((run,), Channel("t", "t"), (Channel("x", "x"),))
-    scorer = Scorer(LANGUAGE, data, survey(LANGUAGE, data))
-    names = ("spring", "viscous", "sensor_noise", "process_noise")
-    program = Program(BODY, tuple(Term(name, (0,)) for name in names))
-    parent = fitted(scorer, Proposal(program, hints=({"spring(0)/k": 2 / second**2},)))
-    return View(scorer, [], [parent], [], True, lambda: True)
+def stalled(force, *units, **options):
+    return last_chance(force, 500, 2, *units, **options)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +98,11 @@ def test_torch_is_not_imported_for_a_spring_or_a_slightly_wrong_one():
         "    assert view.wants_more and not list(t['learned_energy'](view))\n"
         "assert 'torch' not in sys.modules"
     )
-    result = subprocess.run([sys.executable, "-c", script, Path(__file__)], capture_output=True)
+    result = subprocess.run(
+        [sys.executable, "-c", script, Path(__file__)],
+        capture_output=True,
+        cwd=Path(__file__).parents[1] / "shared",
+    )
     assert result.returncode == 0, result.stderr.decode()
 
 

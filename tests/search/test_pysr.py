@@ -9,19 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from stalling import fitted, last_chance
 
-from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.score import Scorer
 from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import evaluate
-from discover.grammar.language import Language
-from discover.grammar.program import Program, Role, Slot, Term
-from discover.search.attempt import attempt
+from discover.grammar.program import Term
 from discover.search.pysr import PySR
-from discover.search.records import Proposal, View
-from discover.search.survey import survey
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the mocks use signals and FIFOs")
 
@@ -53,25 +47,8 @@ def ripple(x):
     return -2 * x + np.sin(2 * x * x)
 
 
-def fitted(scorer, proposal):
-    return attempt(scorer, proposal, 0, np.inf, lambda: True).scored
-
-
 def stalled(metre=1.0, second=1.0):
-    """The last chance of a search that has got as far as a damped spring with process noise."""
-    times, language = 0.05 * np.arange(600), Language(1, 0)
-    x = solve_ivp(
-        lambda _, s: (s[1], ripple(s[0]) - 0.05 * s[1]), (0, 30), [2.2, 0], "DOP853", times,
-        rtol=1e-10, atol=1e-12,
-    ).y[0]  # fmt: skip
-    x = x + 0.002 * np.random.default_rng(0).standard_normal(len(x))
-    run = Run(times * second, {"x": x * metre})
-    data = Dataset((run,), Channel("t", "t"), (Channel("x", "x"),))
-    scorer = Scorer(language, data, survey(language, data))
-    names = ("spring", "viscous", "sensor_noise", "process_noise")
-    program = Program((Slot(Role.POSITION),), tuple(Term(name, (0,)) for name in names))
-    parent = fitted(scorer, Proposal(program, hints=({"spring(0)/k": 2 / second**2},)))
-    return View(scorer, [], [parent], [], True, lambda: True)
+    return last_chance(ripple, 600, 2.2, metre, second)
 
 
 @pytest.fixture(scope="module")
