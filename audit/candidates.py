@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from discover.audit.alarms.alarm import Case
 from discover.audit.candidates_calibration import SCORES, WORLDS
@@ -17,14 +18,14 @@ def conformal_threshold(scores: Sequence[float], alpha: float) -> float:
     return sorted(scores)[rank - 1] if rank <= len(scores) else math.inf
 
 
-def near_rivals(case: Case) -> list[Scored]:
+def near_rivals(case: Case[Any]) -> list[Scored]:
     """The rivals within the threshold of the shortest program."""
     least = min(scored.total_nats for scored in (case.selected, *case.rivals))
     most = least + conformal_threshold(SCORES, ALPHA)
     return [rival for rival in case.rivals if rival.total_nats <= most]
 
 
-def candidate_set(case: Case, twins: Sequence[Scored] = ()) -> CandidateSet:
+def candidate_set(case: Case[Any], twins: Sequence[Scored] = ()) -> CandidateSet:
     """Every program within the threshold of the shortest.
 
     The selected program always stays, and so do its `twins`, which predict exactly what it does.

@@ -129,11 +129,13 @@ def _lowered(
         jitters.append(_constant(f"jitter{i}", Domain.NOISE, _JITTER, 0.0, 0.0))
         rates[i] = output * float(sizes[i] / time)
         diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
-    used = {x for e in (*rates, *equations.absolute, *equations.relative) for x in e.leaves()}
+    maps = [e for readout in equations.readouts for e in (readout.gain, readout.offset)]
+    sensors = (*equations.absolute, *equations.relative, *maps)
+    used = {x for e in (*rates, *sensors) for x in e.leaves()}
     kept = [constant for constant in equations.constants if constant.leaf in used]
     return replace(
         equations, family="rates", rates=tuple(rates), diffusion=tuple(diffusion), energy=ZERO,
-        constants=(*kept, *inner, *outer, *jitters),
+        constants=(*kept, *inner, *outer, *jitters), flows=(), statement=(),
     )  # fmt: skip
 
 

@@ -3,13 +3,17 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discover.audit.registration import Rule
+from discover.audit.seal import Seal
 from discover.audit.units import Unit
 from discover.audit.verdict import Comparison, Role, compare
+from discover.evaluators.ascent import square_root
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.direct import DirectScorer, blocks
 from discover.evaluators.fit import linearise
 from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
@@ -50,9 +54,7 @@ class Forecaster:
             slopes = linearise(Model(self._equations, searched), self._values)
             mean = slopes.mean[:, self._free]
             precision = mean.T @ mean + np.diag(slopes.precision[self._free])
-        scale = np.sqrt(precision.diagonal())
-        spectrum, axes = np.linalg.eigh(precision / scale / scale[:, None])
-        self._spread = axes / np.sqrt(spectrum.clip(1e-15)) / scale[:, None]
+        self.spread = square_root(precision)
 
     def loss(self, unit: Unit) -> float:
         """-log p(the unit's values | the search's rows, the unit's lead-in), a sample.
@@ -68,7 +70,7 @@ class Forecaster:
         z, slopes = seen.residuals[unit.counted], seen.mean[unit.counted][:, self._free]
         deviations = np.sqrt(model.predict(self._values).variances[unit.counted, 0])
         spreads = np.take(unit.rows.protocol.scales.spreads, unit.rows.scored_channels)
-        axes, gains, _ = np.linalg.svd(slopes @ self._spread, full_matrices=False)
+        axes, gains, _ = np.linalg.svd(slopes @ self.spread, full_matrices=False)
         along = axes.T @ z
         miss = np.sum((z - axes @ along) ** 2) + np.sum(along**2 / (1 + gains**2))
         count, degrees = len(z), _NOISE_DEGREES
@@ -90,3 +92,22 @@ def weigh(
     losses = np.array([[each.loss(unit) for unit in units] for each in forecasters])
     touching = np.array([unit.follows for unit in units[1:]], dtype=bool)
     return compare([(f.name, f.role) for f in finalists], losses[1:] - losses[0], touching, rule)
+
+
+def weigh_directly(
+    scorer: DirectScorer, selected: Scored, finalists: Sequence[Finalist], dataset: Dataset,
+    seal: Seal, rule: Rule,
+) -> tuple[tuple[Comparison, ...], int, int]:  # fmt: skip
+    """The comparisons for laws without states, and the numbers of units and of values."""
+    stretches = [dataset.runs[run].take(slice(first, end)) for run, first, end in sorted(seal)]
+    runs, follows = blocks(stretches, rule.units, scorer.block_rows)
+    sealed = replace(dataset, runs=tuple(runs))
+    own = scorer.assess(selected, sealed)
+    used = own.values > 0
+    others = [scorer.assess(finalist.scored, sealed).nats for finalist in finalists]
+    table = np.array([own.nats, *others, scorer.control(scorer.dataset, sealed)])[:, used]
+    losses = np.fmin(table / own.values[used], _RUNAWAY_NATS)
+    named: list[tuple[str, Role]] = [(finalist.name, finalist.role) for finalist in finalists]
+    named.append((scorer.control_name, "control"))
+    comparisons = compare(named, losses[1:] - losses[0], np.array(follows)[used][1:], rule)
+    return comparisons, int(used.sum()), int(own.values.sum())

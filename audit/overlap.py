@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from discover.evaluators.dataset import Floats, Run
-from discover.evaluators.protocol import spans
+from discover.evaluators.dataset import Floats, Run, spans
 
 _WINDOW = (4, 8)
 _PROBES = 2000
 _ALIGNMENTS = 12
+_SYMBOLS = 96
 _ROUGH_VALUES = 12
 """Two sensors can agree on a ramp or at rest, but not on this many kinks in a row."""
 
@@ -35,10 +35,22 @@ def _tolerance(values: Floats) -> float:
     return float(single)
 
 
+def _digested(values: Floats) -> Floats:
+    """One number for each row that has any. Weights keep a conserved total from hiding the rest."""
+    if values.ndim > 1:
+        flat = values.reshape(len(values), -1)
+        weights = np.random.default_rng(0).random(flat.shape[1])
+        values = np.where(np.isnan(flat).all(axis=1), np.nan, np.nan_to_num(flat) @ weights)
+    values = values[np.isfinite(values)]
+    if len(values) > 4 * _SYMBOLS and len(np.unique(values)) < 4:  # too few to tell by kinks
+        return np.convolve(values, np.random.default_rng(0).random(_SYMBOLS), "valid")
+    return values
+
+
 def _series(runs: Sequence[Run], name: str, stride: int = 1) -> list[_Series]:
     found = []
     for index, run in enumerate(runs):
-        values = run.observed[name][np.isfinite(run.observed[name])]
+        values = _digested(run.observed[name])
         if len(values) >= _WINDOW[0] * stride and np.ptp(values):
             tolerance = _tolerance(values)
             found += [_Series(index, values[phase::stride], tolerance) for phase in range(stride)]

@@ -99,8 +99,8 @@ class Registration(Printable):
         lines = [
             f"Sealed: {self.data}",
             "  protocol   the one that the search chose from the unsealed data",
-            f"  finalists  the ladder, the first {rule.rivals} rivals, the unproven programs "
-            "and the control",
+            f"  finalists  the ladder, the first {rule.rivals} rivals, the unproven programs, "
+            "each gap's opponent and the control",
             f"  rule       alpha {rule.alpha:g}, a margin of {rule.margin:g} nat a sample, "
             f"at least {rule.units} units",
             f"  data hash  {self.data_sha256}",

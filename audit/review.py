@@ -1,28 +1,43 @@
 """Everything that is checked after a search: the alarms, the error bars and the candidate set."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from discover.audit.alarms import bic, drift, identifiability, residuals, second_law, stability
+from discover.audit.alarms import (
+    bic,
+    direct,
+    drift,
+    identifiability,
+    residuals,
+    second_law,
+    stability,
+)
 from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.twins import twins
 from discover.audit.candidates import candidate_set
 from discover.audit.errors import spread
+from discover.audit.parts import parts
 from discover.audit.review_records import Review
-from discover.evaluators.fit import Abandoned
+from discover.audit.symmetry import symmetries
+from discover.evaluators.ascent import Abandoned
+from discover.evaluators.judges import Judge
 from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
 
 T = TypeVar("T")
-Check = Callable[[Case], Alarm]
+Check = Callable[[Case[Any]], Alarm]
+_TORCH_SECONDS = 2.0
+"""Loading torch and training cannot be cut short, so they begin only with this much time left."""
 
 
 def _fit_gap(case: Case) -> Alarm:
     """Imported late, so that a broken torch costs one alarm and not the review."""
+    if case.seconds_left() < _TORCH_SECONDS:
+        raise Abandoned
     from discover.audit.alarms.fit_gap import fit_gap
 
     return fit_gap(case)
@@ -45,7 +60,7 @@ class _Attempt(Generic[T]):
     excuse: str = ""
 
 
-def _attempt(work: Callable[[Case], T], case: Case) -> _Attempt[T]:
+def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
     try:
         if not case.wanted():
             raise Abandoned
@@ -68,27 +83,36 @@ def _twins(case: Case) -> list[Scored]:
     return [twin.scored for twin in twins(case.scorer, case.selected)]
 
 
+def _alarms(checks: Mapping[str, Check], case: Case[Any]) -> list[Alarm]:
+    attempts = {name: _attempt(check, case) for name, check in checks.items()}
+    return [a.result or Alarm(name, False, a.excuse, ran=False) for name, a in attempts.items()]
+
+
 def review(
-    scorer: Scorer,
+    scorer: Judge,
     selected: Scored,
     others: Sequence[Scored],
     describe: Describer | None = None,
     wanted: Callable[[], bool] = lambda: True,
     checks: Mapping[str, Check] = CHECKS,
+    seconds_left: Callable[[], float] = lambda: math.inf,
 ) -> Review:
     """`others` are all other valid programs, shortest first.
 
     Once `wanted` turns false, each unfinished alarm says that it was not run. The error bars and
     the candidate set take a few passes of the filter, and are given regardless.
     """
-    always = Case(scorer, selected, others, describe=describe)
+    always = Case[Any](scorer, selected, others, describe=describe)
+    case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
+    if not scorer.dataset.filtered:
+        alarms, gains = _alarms(direct.CHECKS, case), _attempt(parts, case).result or ()
+        return Review(tuple(alarms), selected.fit.errors, candidate_set(always), (), tuple(gains))
     errors = _attempt(_errors, always).result or dict(selected.fit.errors)
-    case = Case(scorer, selected, others, wanted, describe)
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
-    alarms = [first]
-    for name, check in checks.items():
-        attempt = _attempt(check, case)
-        alarms.append(attempt.result or Alarm(name, False, attempt.excuse, ran=False))
+    alarms = [first, *_alarms(checks, case)]
     candidates = candidate_set(always, _attempt(_twins, always).result or ())
-    return Review(tuple(alarms), errors, candidates, table)
+    gains, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
+    return Review(
+        tuple(alarms), errors, candidates, table, tuple(gains or ()), tuple(invariances or ())
+    )

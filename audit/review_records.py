@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from discover.audit.alarms.alarm import Alarm
 from discover.grammar.program import Program
@@ -38,6 +38,35 @@ class BicRow:
 
 
 @dataclass(frozen=True)
+class Part:
+    """What a part of the selected program saves, against the best program that lacks it."""
+
+    kind: Literal["term", "object", "attribute", "concept"]
+    name: str
+    gain_nats: float | None
+    """None if no program could be fitted without it."""
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A continuous family of maps that carry the selected program's motions into one another."""
+
+    name: str
+    generator: str
+    equivariance: float
+    """How far the rates fail to follow a finite map, as a share of their size."""
+    cocycle: float
+    """How far two routes of maps and motions end apart, as a share of the data's spread."""
+    paired_nats: float | None
+    """The loss a value when the data are mapped to another observer's, if they can be."""
+    conserved: str = ""
+    """Noether's quantity, if the law has an energy and nothing that changes it."""
+    formula: str = ""
+    drift: float | None = None
+    """Its scatter between separate stretches of the data, as a share of its size."""
+
+
+@dataclass(frozen=True)
 class Review:
     alarms: tuple[Alarm, ...]
     errors: Mapping[str, float]
@@ -45,6 +74,8 @@ class Review:
     candidates: CandidateSet
     bic: tuple[BicRow, ...]
     """The selected program first. Empty if the check was not run."""
+    parts: tuple[Part, ...] = ()
+    symmetries: tuple[Symmetry, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         def rows(records: tuple[Candidate, ...] | tuple[BicRow, ...]) -> list[dict[str, Any]]:
@@ -55,6 +86,8 @@ class Review:
             "errors": dict(self.errors),
             "candidates": vars(self.candidates) | {"members": rows(self.candidates.members)},
             "bic": rows(self.bic),
+            "parts": [asdict(part) for part in self.parts],
+            "symmetries": [asdict(symmetry) for symmetry in self.symmetries],
         }
 
     @staticmethod
@@ -69,4 +102,6 @@ class Review:
             tree["errors"],
             CandidateSet(members, found["threshold_nats"], found["assumption"]),
             tuple(BicRow(**fields(row)) for row in tree["bic"]),
+            tuple(Part(**part) for part in tree.get("parts", ())),
+            tuple(Symmetry(**symmetry) for symmetry in tree.get("symmetries", ())),
         )

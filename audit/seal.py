@@ -44,7 +44,7 @@ def unsealed(dataset: Dataset, seal: Seal) -> Dataset:
         masks[run][first:end] = True
 
     def blank(columns: Mapping[str, Floats], mask: Mask) -> dict[str, Floats]:
-        return {name: np.where(mask, np.nan, values) for name, values in columns.items()}
+        return {name: np.where(mask, np.nan, values.T).T for name, values in columns.items()}
 
     runs = (
         replace(

@@ -22,7 +22,7 @@ Names = str | Sequence[str]
 Texts = str | Sequence[str]
 
 
-def _sources(data: "Source | Sequence[Source]") -> "list[Source]":
+def sources_of(data: "Source | Sequence[Source]") -> "list[Source]":
     return list(data) if isinstance(data, list | tuple) else [data]  # type: ignore[list-item]
 
 
@@ -30,9 +30,12 @@ def _texts(texts: Texts | None) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str) else tuple(texts or ())
 
 
-def _columns(time: str | None, dt: float | None, run: str | None, *lists: Names | None) -> Columns:
+def _columns(
+    time: str | None, dt: float | None, run: str | None, scale: str | None, symbols: str | None,
+    *lists: Names | None,
+) -> Columns:  # fmt: skip
     observe, inputs, context, error = map(_texts, lists)
-    return Columns(time, dt, observe, inputs, run, context, error)
+    return Columns(time, dt, observe, inputs, run, context, error, scale, symbols)
 
 
 def peek(
@@ -45,11 +48,13 @@ def peek(
     run: str | None = None,
     context: Names | None = None,
     error: Names | None = None,
+    scale: str | None = None,
+    symbols: str | None = None,
 ) -> "Reading":
     """How the data would be read, and each column's role."""
     from discover.reading import read
 
-    return read(_sources(data), _columns(time, dt, run, observe, input, context, error))
+    return read(sources_of(data), _columns(time, dt, run, scale, symbols, observe, input, context, error))
 
 
 def run(
@@ -63,6 +68,8 @@ def run(
     run: str | None = None,
     context: Names | None = None,
     error: Names | None = None,
+    scale: str | None = None,
+    symbols: str | None = None,
     budget: float | str = DEFAULT_BUDGET,
     seed: int = 0,
     holdout: float = 0.2,
@@ -73,6 +80,7 @@ def run(
     compare: Texts = (),
     fix: Mapping[str, float] | None = None,
     guess: Mapping[str, float] | None = None,
+    factor: Texts = (),
     **options: Unpack[Options],
 ) -> Study:
     """Search for the law of `data`: a file, DataFrame, dict of arrays or array, or a list of them.
@@ -90,14 +98,14 @@ def run(
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
     if out is not None:
         check_free(Path(out))
-    columns = _columns(time, dt, run, observe, input, context, error)
+    columns = _columns(time, dt, run, scale, symbols, observe, input, context, error)
     home = Path(out) if out is not None else None
     if isinstance(data, Dataset):
         dataset, set_aside = data, []
     else:
         from discover.reading import read
 
-        sources = _sources(data)
+        sources = sources_of(data)
         reading = read(sources, columns)
         if reading.question:
             raise DiscoverError(reading.question)
@@ -108,13 +116,13 @@ def run(
     seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
     physics = Physics(
         _texts(start), _texts(require), _texts(forbid), _texts(compare),
-        tuple((fix or {}).items()), tuple((guess or {}).items()),
+        tuple((fix or {}).items()), tuple((guess or {}).items()), _texts(factor),
     )  # fmt: skip
     settings = Settings(
         columns, seed, holdout, seal, tuple(set_aside), physics, sitting.module_names
     )
     study = Study(Store.create(dataset, settings))
-    register_holdout(study, [] if audit is None else _sources(audit))
+    register_holdout(study, [] if audit is None else sources_of(audit))
     sitting.search(study, home)
     return study
 

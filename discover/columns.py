@@ -15,3 +15,7 @@ class Columns:
     context: tuple[str, ...] = ()
     error: tuple[str, ...] = ()
     """The i-th error column belongs to the i-th observed column."""
+    scale: str | None = None
+    symbols: str | None = None
+    lenient: bool = False
+    """Whether a few rows are enough, as they are beside a study that exists."""

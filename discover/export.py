@@ -15,16 +15,12 @@ from discover.grammar.errors import DiscoverError
 from discover.law import Law
 from discover.notation import plain
 from discover.report.templates import render
+from discover.tex import greek, printable, tex_text
 from discover.views import measured
 
 TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = ("Abs", "Max", "Min", "cos", "exp", "log", "sign", "sin", "sqrt", "tanh")
 _RESERVED = {*_FUNCTIONS, "sympy", "rates", "constants", "energy", "__debug__"}
-_TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
-    "*": "{*}", "±": r"$\pm$", "°": r"$^\circ$", "²": "$^2$", "³": "$^3$",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,11 @@ def export(law: Law, to: str) -> str:
         raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
     if law.family == "none":
         raise DiscoverError("no law was found, so there is nothing to export")
+    if to != "latex" and not law.states:
+        raise DiscoverError(
+            f"only ordinary differential equations are exported as {to}; use --to latex, "
+            "or `discover simulate` for this law's predictions"
+        )
     return _latex(law) if to == "latex" else _module(law, to)
 
 
@@ -88,12 +89,13 @@ def _module(law: Law, to: str) -> str:
     called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
     if unknown := called.difference(_FUNCTIONS):
         raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
+    clock = dataset.time.name if dataset.time else "t"
     zeros = [equations.sensed[channel] for channel in equations.rezeroed]
     time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
     return render(
         f"{to}.py.j2",
         summary=[line for line in law.text.splitlines() if line.isprintable()],
-        time=_Variable("t", dataset.time.name if dataset.time else "t", time),
+        time=_Variable("t", f"ln {clock}" if dataset.layout == "scale" else clock, time),
         states=[_Variable(names[s], s, x) for s, x in zip(law.states, start, strict=False)],
         zeros={law.states[i]: x for i, x in zip(zeros, start[len(law.states) :], strict=True)},
         inputs=[
@@ -102,13 +104,11 @@ def _module(law: Law, to: str) -> str:
         ],
         constants=[
             _Variable(
-                names[p.name], p.name, p.value, _comment(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
+                names[p.name], p.name, p.value, printable(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
             )
             for p in parameters
         ],
-        observed={
-            c.name: law.states[i] for c, i in zip(dataset.observed, equations.sensed, strict=True)
-        },
+        observed={dataset.observed[c].name: law.states[i] for c, i in equations.own.items()},
         sizes=[law.study.outcome.protocol.scales.size(state) for state in equations.states],
         time_scale=law.study.outcome.protocol.scales.time,
         rates=rates,
@@ -124,26 +124,9 @@ def _start(law: Law) -> tuple[float, list[float]]:
     return float(piece.times[0]), simulator.starts([opening])[0].tolist()
 
 
-def _comment(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text).strip()
-
-
-def _greek(letter: str) -> str | None:
-    """The command for a Greek letter, which pdfLaTeX cannot read as a character."""
-    words = unicodedata.name(unicodedata.normalize("NFKC", letter)[0], "").split()
-    if len(words) != 4 or words[0] != "GREEK":
-        return None
-    name = words[3].lower().replace("lamda", "lambda")
-    return str(sympy.latex(sympy.Symbol(name.title() if words[1] == "CAPITAL" else name)))
-
-
-def _tex_text(text: str) -> str:
-    return "".join(f"${g}$" if (g := _greek(c)) else _TEX.get(c, c) for c in _comment(text))
-
-
 def _tex_unit(unit: str) -> str:
     parts = re.split(r"\^(-?\d+(?:\.\d+)?)", unit)
-    return "".join(f"$^{{{p}}}$" if i % 2 else _tex_text(p) for i, p in enumerate(parts))
+    return "".join(f"$^{{{p}}}$" if i % 2 else tex_text(p) for i, p in enumerate(parts))
 
 
 def _tex_number(text: str) -> str:
@@ -153,18 +136,18 @@ def _tex_number(text: str) -> str:
 
 def _tex_math(formula: str) -> str:
     """Math fonts hold no other scripts, so their letters are set as text."""
-    formula = "".join(f"{{{g}}}" if (g := _greek(c)) else c for c in formula)
+    formula = "".join(f"{{{g}}}" if (g := greek(c)) else c for c in formula)
     return re.sub(r"[^\x00-\x7f]+", lambda found: rf"\text{{{found[0]}}}", formula)
 
 
 def _latex(law: Law) -> str:
     dataset = law.study.dataset
     constants = [
-        (_tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), _tex_text(p.meaning))
+        (tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), tex_text(p.meaning))
         for p in law.parameters
     ]
     columns = [
-        (_tex_text(c.symbol), _tex_text(c.name)) for c in (*dataset.observed, *law.notation.inputs)
+        (tex_text(c.symbol), tex_text(c.name)) for c in (*dataset.observed, *law.notation.inputs)
     ]
     lines = [r"% Needs \usepackage{amsmath}.", r"\begin{equation}", _tex_math(law.latex)]
     lines.append(r"\end{equation}")

@@ -15,6 +15,7 @@ from discover.evaluators.simulate import Simulator
 from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.law import Law
+from discover.predicting import check_context, predict
 from discover.reading import Source, read_like
 
 _MOST_ROWS = 5_000_000
@@ -35,29 +36,48 @@ def forecast(
         raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
     if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
         raise DiscoverError("--initial, --set and --until take finite numbers")
+    if not study.dataset.filtered:
+        return predict(law, like, given, initial, until, changes)
     values, held = _changes(law, changes)
-    chosen = _states(law, initial)
+    for j, value in held.items():
+        check_context(law, law.notation.inputs[j], [value])
+    if study.dataset.layout == "scale" and until is not None:
+        until = _log_scale(law, until)
+    chosen = states_by_name(law, initial)
     fitted = Simulator(scored.equations, scored.fit.values, study.outcome.protocol)
     changed = replace(fitted, values=values)
     if like is None:
         pairs = own_runs(law, fitted)[: 1 if initial else None]
     else:
         data = read_like(like, study.dataset, study.settings.columns)
+        for channel in data.context:
+            if channel not in (law.notation.inputs[j] for j in held):
+                check_context(law, channel, data.settings(channel.name).tolist())
         pairs = [
             (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
         ]
-    frames = []
+    frames, from_zero = [], bool(initial) and like is None and study.dataset.layout == "series"
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
             opening = _holding(opening, held)
         start = _start(law, changed if like is not None else fitted, opening, chosen)
         if until is not None:
-            piece = _retimed(law, piece, until, held, from_zero=bool(initial) and like is None)
+            piece = _retimed(law, piece, until, held, from_zero)
         run = changed.run([_holding(piece, held)], start[None])
-        frames.append(_table(law, piece, run.states, len(pairs) > 1))
+        frames.append(_table(law, piece, changed.readings(run.states, piece.values), len(pairs) > 1))
         if run.diverged_at is not None:
-            raise Diverged(run.diverged_at, pd.concat(frames, ignore_index=True).dropna())
+            raise Diverged(float(_clock(law, np.array(run.diverged_at))), pd.concat(frames, ignore_index=True).dropna())
     return pd.concat(frames, ignore_index=True)
+
+
+def _log_scale(law: Law, scale: float) -> float:
+    if scale <= (first := law.study.dataset.time_range[0]):
+        raise DiscoverError(f"--until takes a scale above the first one, {first:g}")
+    return math.log(scale)
+
+
+def _clock(law: Law, times: Floats) -> Floats:
+    return np.exp(times) if law.study.dataset.layout == "scale" else times
 
 
 def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], dict[int, float]]:
@@ -71,9 +91,9 @@ def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], 
     return values, {inputs[name]: value for name, value in changes.items() if name in inputs}
 
 
-def _states(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
-    columns = zip(law.study.dataset.observed, law.scored.equations.sensed, strict=True)
-    index = {channel.name: i for channel, i in columns} | {n: i for i, n in enumerate(law.states)}
+def states_by_name(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
+    index = {law.study.dataset.observed[c].name: i for c, i in law.scored.equations.own.items()}
+    index |= {name: i for i, name in enumerate(law.states)}
     for name in initial.keys() - index.keys():
         raise DiscoverError(f"--initial knows no {name!r}; the states are {', '.join(law.states)}")
     return {index[name]: value for name, value in initial.items()}
@@ -126,26 +146,25 @@ def _retimed(
     first, last = piece.times[0], piece.times[-1]
     if until <= first:
         raise DiscoverError(f"--until {until:g} is not after the start, t = {first:g}")
-    if until <= last + step / 2:
+    if law.study.dataset.layout == "scale" and until <= last:  # the last row is the scale asked for
+        piece, last = piece.take(piece.times < until), piece.times[piece.times < until][-1]
+    elif until <= last + step / 2 and law.study.dataset.layout == "series":
         return piece.take(piece.times <= until + 1e-6 * step)
     if needed:
         raise DiscoverError(
             f"the input {needed[0]} ends at t = {last:g}; use --like, or hold it with --set"
         )
-    count = round((until - last) / step)
+    count = max(round((until - last) / step), 1)
     if count > _MOST_ROWS:
         raise DiscoverError(f"--until {until:g} needs more than {_MOST_ROWS:,} rows")
     longer = piece.take(np.minimum(np.arange(len(piece) + count), len(piece) - 1))
     return replace(longer, times=np.append(piece.times, np.linspace(last, until, count + 1)[1:]))
 
 
-def _table(law: Law, piece: Piece, states: Floats, numbered: bool) -> pd.DataFrame:
+def _table(law: Law, piece: Piece, readings: Floats, numbered: bool) -> pd.DataFrame:
     dataset = law.study.dataset
-    columns = {dataset.time.name if dataset.time else "t": piece.times}
-    columns |= {
-        c.name: states[:, i]
-        for c, i in zip(dataset.observed, law.scored.equations.sensed, strict=True)
-    }
+    columns = {dataset.time.name if dataset.time else "t": _clock(law, piece.times)}
+    columns |= {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}
     frame = pd.DataFrame(columns)
     if numbered:
         frame.insert(0, "run_" if "run" in columns else "run", piece.run + 1)

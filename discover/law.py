@@ -13,10 +13,12 @@ from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO
 from discover.notation import Notation, arranged, plain
 from discover.search.records import Entry
+from discover.tex import tex_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from discover.flows import Running
     from discover.reading import Source
     from discover.study import Study
 
@@ -70,7 +72,7 @@ class Law:
     @property
     def energy(self) -> Any:
         """The energy per unit mass in sympy, or None if the law has none."""
-        if not self.family.startswith("H"):
+        if not (self.family.startswith("H") and self.states):
             return None
         numbers = self.notation.numbers(self.scored.fit.values)
         return self.notation.formula(self.scored.equations.energy).xreplace(numbers)
@@ -121,7 +123,9 @@ class Law:
         equations, names = self.scored.equations, self.notation.states
         folded = self._folded
         numbers = self.notation.numbers(self.scored.fit.values)
-        formulas = [*map(self.notation.formula, equations.coupled)] or self.formulas.values()
+        formulas = [
+            self.notation.formula(rate, brief=True) for rate in equations.coupled or equations.rates
+        ]
         lines = []
         for state, formula in zip(equations.states, formulas, strict=True):
             if state + 1 not in folded:
@@ -132,6 +136,8 @@ class Law:
 
     def _text(self, numeric: bool) -> str:
         equations = self.scored.equations
+        if not equations.states:
+            return "\n".join(self.notes(numeric))
         if self.family == "none":
             walk = "a random walk" if equations.stochastic else "a constant plus noise"
             return f"no law found: nothing predicts the data better than {walk}"
@@ -141,7 +147,20 @@ class Law:
             index = equations.states.index(state) + order - 1
             walks = right == 0 and equations.diffusion[index] != ZERO
             lines.append(f"{name}{chr(39) * order} = {'random' if walks else plain(right, 'none')}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes(numeric)])
+
+    @cached_property
+    def flows(self) -> list["Running"]:
+        """Each coupling that runs with a scale, with its β and fixed points."""
+        from discover.flows import running
+
+        return running(self) if self.family == "scale-flow" else []
+
+    def notes(self, numeric: bool) -> list[str]:
+        """What the differential equations do not say: charts, events, flows, or the whole law."""
+        values = self.scored.fit.values if numeric else None
+        lines = [self.notation.sentence(line, values) for line in self.scored.equations.statement]
+        return lines + [line for flow in self.flows for line in flow.lines(numeric)]
 
     @cached_property
     def text(self) -> str:
@@ -156,12 +175,13 @@ class Law:
     @property
     def latex(self) -> str:
         if self.family == "none":
-            return rf"\text{{{self.text}}}"
+            return rf"\text{{{tex_text(self.text)}}}"
         rows = []
         for name, order, right in self.lines(numeric=True):
             names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
             typeset = sympy.latex(right, symbol_names=names, order="none")
             rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
+        rows += [rf"& \text{{{tex_text(line)}}}" for line in self.notes(numeric=True)]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def simulate(
@@ -198,7 +218,7 @@ class Law:
             "nats": asdict(self.nats),
             "text": self.text,
             "free_run_r2": self.free_run_r2 if math.isfinite(self.free_run_r2) else None,
-        }
+        } | ({"flows": [flow.to_json() for flow in self.flows]} if self.flows else {})
 
     def __repr__(self) -> str:
         return self.text

@@ -104,12 +104,14 @@ class Ledger:
         return dataset
 
 
-def _text(values: Floats) -> str:
-    return base64.b64encode(values.astype("<f8").tobytes()).decode()
+def _text(values: Floats) -> str | list[Any]:
+    text = base64.b64encode(values.astype("<f8").tobytes()).decode()
+    return text if values.ndim == 1 else [text, values.shape]
 
 
-def _array(text: str) -> Floats:
-    return np.frombuffer(base64.b64decode(text), "<f8")
+def _array(saved: str | list[Any]) -> Floats:
+    text, shape = (saved, -1) if isinstance(saved, str) else saved
+    return np.frombuffer(base64.b64decode(text), "<f8").reshape(shape)
 
 
 def _run(tree: Mapping[str, Any]) -> Run:

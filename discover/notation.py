@@ -12,8 +12,8 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
-from discover.grammar.equations import Constant, Equations, rate_of, variable
-from discover.grammar.expr import TIME, Expr
+from discover.grammar.equations import MARK, Constant, Equations, rate_of, variable
+from discover.grammar.expr import TIME, Expr, smoothed
 
 _SYMPY: dict[str, Callable[..., Any]] = {
     "add": sympy.Add, "sub": lambda a, b: a - b, "mul": sympy.Mul, "div": lambda a, b: a / b,
@@ -21,6 +21,7 @@ _SYMPY: dict[str, Callable[..., Any]] = {
     "sqrt": sympy.sqrt, "tanh": sympy.tanh, "switch": sympy.tanh, "sign": sympy.sign,
     "abs": sympy.Abs, "max": sympy.Max, "min": sympy.Min,
 }  # fmt: skip
+_STEP = sympy.Function("step")
 _SHOWN_DIGITS = 5
 
 
@@ -36,10 +37,7 @@ class Notation:
         self._equations, self._dataset = equations, dataset
         self.inputs: tuple[Channel, ...] = (*dataset.inputs, *dataset.context)
         taken = {"t", *(channel.symbol for channel in (*dataset.observed, *self.inputs))}
-        names = {
-            equations.states[i]: c.symbol
-            for i, c in zip(equations.sensed, dataset.observed, strict=True)
-        }
+        names = {equations.states[i]: dataset.observed[c].symbol for c, i in equations.own.items()}
         for state in equations.states:
             if state not in names:
                 hidden = f"z{state // 2 - len(dataset.observed) + 1}"
@@ -73,15 +71,35 @@ class Notation:
         names |= {c.leaf: self.constants[c.key] for c in self._equations.constants}
         return {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
 
-    def formula(self, e: Expr) -> Any:
-        """`e` in sympy, with a symbol for each constant."""
+    def variable(self, index: int) -> str:
+        """The name of a state, a channel or an input, numbered as by `variable`."""
+        if index < 0:
+            return self.inputs[-1 - index].symbol
+        return self.states.get(index) or self._dataset.observed[index // 2].symbol
+
+    def sentence(self, line: str, values: Mapping[str, float] | None) -> str:
+        """A line of a statement, with the constants' values if given, or else their names."""
+        parts = line.split(MARK)
+        for place in range(1, len(parts), 2):
+            if (name := parts[place]) not in self.constants:
+                parts[place] = self.variable(int(name))
+            elif values is None or (place == 1 and parts[2].startswith(" is ")):
+                parts[place] = self.constants[name]
+            else:
+                parts[place] = f"{values[name]:.{_SHOWN_DIGITS}g}"
+        return "".join(parts).replace("+ -", "- ").replace("- -", "+ ").replace("= --", "= ")
+
+    def formula(self, e: Expr, *, brief: bool = False) -> Any:
+        """`e` in sympy, with a symbol for each constant. If `brief`, a chart's edge is `step`."""
+        if e.op == "step":
+            return _STEP(self.formula(e.args[0])) if brief else self.formula(smoothed(e))
         if e.op == "number":
             simple = sympy.Rational(e.label).limit_denominator(12)
             exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
             return simple if exact else sympy.Float(e.label)
         if not e.args:
             return self.symbols[e]
-        args = [self.formula(arg) for arg in e.args]
+        args = [self.formula(arg, brief=brief) for arg in e.args]
         return args[0] ** e.label if e.op == "ipow" else _SYMPY[e.op](*args)
 
     def numbers(self, values: Mapping[str, float]) -> dict[Any, Any]:
@@ -91,7 +109,8 @@ class Notation:
 
     def unit(self, constant: Constant) -> str:
         """Empty when a column that it depends on states no unit."""
-        units = {"t": self._dataset.time.unit if self._dataset.time else ""}
+        time = self._dataset.time if self._dataset.layout == "series" else None
+        units = {"t": time.unit if time else ""}
         units |= {f"x{i}": channel.unit for i, channel in enumerate(self._dataset.observed)}
         units |= {f"u{j}": channel.unit for j, channel in enumerate(self.inputs)}
         powers: Counter[str] = Counter()

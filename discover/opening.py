@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.audit.control import affordable, capacity, fit_control
-from discover.audit.evidence import Finalist, role_of, weigh
+from discover.audit.evidence import Finalist, role_of, weigh, weigh_directly
 from discover.audit.registration import Registration, Rule
 from discover.audit.seal import Seal, unsealed
 from discover.audit.units import cut_units
@@ -17,9 +17,13 @@ from discover.evaluators.protocol import Protocol, Stretch, pieces, scored_piece
 from discover.evaluators.rows import Rows
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import Language
+from discover.grammar.program import Program
+from discover.languages import direct_scorer_of
+from discover.law import Law
 from discover.ledger import Ledger
 from discover.sealing import file_hash, holdout_registration, search_hash
 from discover.search.disturbances import DISTURBANCES
+from discover.search.records import Entry
 from discover.search.survey import survey
 from discover.store import scored_from_json, scored_json
 from discover.views import difference
@@ -60,16 +64,26 @@ def freeze(study: "Study", rule: Rule) -> dict[str, Any]:
     """The finalists with their fitted constants, as a JSON document. It reads no sealed row."""
     outcome, law = study.outcome, study.selected
     others = [*study.ladder[:-1], *study.rivals[: rule.rivals], *study.unproven]
+    lifts: dict[Program, str] = {}
+    for gap in outcome.gaps:  # a gap is audited as the selected program against its opponent
+        sides = {gap.lifted.program: gap.base, gap.base.program: gap.lifted}
+        if opponent := sides.get(law.scored.program):
+            others.append(Law(Entry(opponent, 0.0), study))
+            sign = "-" * (opponent is gap.lifted)
+            lifts[opponent.program] = f"{lifts.get(opponent.program, '')}{sign}{gap.name}: "
     finalists = [
         Finalist(
-            "no law" if other.family == "none" != law.family else difference(law, other),
+            lifts.get(other.scored.program, "")
+            + ("no law" if other.family == "none" != law.family else difference(law, other)),
             role_of(other.scored, law.scored),
             other.scored,
         )
         for other in {other.scored.program: other for other in others}.values()
     ]
-    equations = law.scored.equations
-    control = fit_control(law.scored, affordable(*_searched(study, outcome.protocol), equations))
+    control = None
+    if study.dataset.filtered:
+        rows = affordable(*_searched(study, outcome.protocol), law.scored.equations)
+        control = fit_control(law.scored, rows)
     return {
         "candidates_scored": outcome.candidates_scored,
         "protocol": outcome.protocol.to_json(),
@@ -129,10 +143,18 @@ def judge(
     finalists = [
         Finalist(name, role, scored_from_json(tree)) for name, role, tree in frozen["finalists"]
     ]
+    lawful = selected.equations.family != "none"
+    if not dataset.filtered:
+        comparisons, count, values = weigh_directly(
+            direct_scorer_of(study), selected, finalists, dataset, seal, rule
+        )
+        verdict = decide(comparisons, rule, lawful=lawful)
+        return Audit(verdict, registration, frozen["text"], lawful, comparisons, count, values)
     network = f"a neural network of {capacity(selected.equations)[1]} weights"
     if frozen["control"]:
         finalists.append(Finalist(network, "control", scored_from_json(frozen["control"])))
-    stretches = _ungoverned(dataset, seal, protocol.stretches if registration.holdout else ())
+    stretches = protocol.stretches if registration.holdout else ()
+    stretches = _ungoverned(dataset, seal, stretches) if dataset.layout == "series" else stretches
     units = cut_units(dataset, seal, replace(protocol, stretches=stretches), rule)
     comparisons = weigh(selected, finalists, _searched(study, protocol)[1], units, rule)
     notes = _left_out(dataset, seal, stretches)
@@ -141,7 +163,6 @@ def judge(
     if not frozen["control"]:
         comparisons += (Comparison(network, "control", None),)
         notes.append("the control could not be fitted, so nothing can be confirmed")
-    lawful = selected.equations.family != "none"
     return Audit(
         decide(comparisons, rule, lawful=lawful), registration, frozen["text"], lawful, comparisons,
         len(units), sum(int(unit.counted.sum()) for unit in units), tuple(notes),

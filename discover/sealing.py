@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 
 def search_hash(study: "Study") -> str:
-    settings = study.settings
-    return digest_of([fingerprint(unsealed(study.dataset, settings.seal)), settings.seal])
+    """Of the runs that the study began with. Those added since are no part of a registration."""
+    seal, runs = study.settings.seal, study.dataset.runs
+    first = replace(study.dataset, runs=runs[: len(runs) - study.added_runs])
+    return digest_of([fingerprint(unsealed(first, seal)), seal])
 
 
 def holdout_registration(study: "Study", rule: Rule) -> Registration:
@@ -40,13 +42,13 @@ def file_hash(path: Path) -> str:
         raise DiscoverError(f"cannot read the audit file {path}: {error.strerror}") from error
 
 
-def _read(study: "Study", source: "Source | Dataset", label: str) -> Dataset:
+def read_more(study: "Study", source: "Source | Dataset", label: str) -> Dataset:
     from discover.reading import read, read_like
 
     like, columns = study.dataset, study.settings.columns
     if isinstance(source, Dataset):
         dataset = source
-    elif columns.error:  # `read_like` drops error bars, and the programs were fitted with them
+    elif columns.error and like.filtered:  # `read_like` drops error bars, and the programs were fitted with them
         dataset = read([source], columns).dataset
     else:
         dataset = read_like(source, like, columns)
@@ -56,10 +58,12 @@ def _read(study: "Study", source: "Source | Dataset", label: str) -> Dataset:
             raise DiscoverError(
                 f"{label} must have the study's columns, but differs in {min(names ^ wanted)!r}"
             )
+    if any(a.shape != b.shape for a, b in zip(dataset.observed, like.observed, strict=True)):
+        raise DiscoverError(f"{label} must have as many sites and objects as the study's data")
     for channel in like.observed:
         if not any(np.isfinite(run.observed[channel.name]).any() for run in dataset.runs):
             raise DiscoverError(
-                f"{label} has no values of {channel.name!r}; an audit needs every observed column"
+                f"{label} has no values of {channel.name!r}; every observed column is needed"
             )
     return dataset
 
@@ -74,7 +78,7 @@ def new_data(
     labels, files = [], []
     for number, source in enumerate(sources, 1):
         label = str(source) if isinstance(source, str | os.PathLike) else f"audit table {number}"
-        own = _read(study, source, label).runs
+        own = read_more(study, source, label).runs
         runs += own
         labels += [f"run {i + 1} of {label}" if len(own) > 1 else label for i in range(len(own))]
         if isinstance(source, str | os.PathLike) and Path(source).is_file():

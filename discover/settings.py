@@ -22,6 +22,7 @@ class Physics:
     compare: tuple[str, ...] = ()
     fix: tuple[tuple[str, float], ...] = ()
     guess: tuple[tuple[str, float], ...] = ()
+    factor: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

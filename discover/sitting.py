@@ -9,30 +9,31 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.review import CHECKS, review
+from discover.audit.review import review
 from discover.audit.seal import unsealed
-from discover.evaluators.fit import Abandoned
+from discover.evaluators.devices import check_device
 from discover.evaluators.results import Scored
 from discover.evaluators.score import warm_up
 from discover.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
-from discover.grammar.language import BUILT_IN, Language
+from discover.grammar.expr import Expr
+from discover.grammar.language import BUILT_IN
+from discover.grammar.program import Term
+from discover.languages import language_of
 from discover.law import Law
-from discover.physics import knowledge
+from discover.notation import arranged, plain
 from discover.search import proposers
 from discover.search.beam import Beam
+from discover.search.direct import proposer_for
 from discover.search.executors import Executor, Threads
 from discover.search.loop import Search
 from discover.search.records import Entry, Proposer
 from discover.settings import seconds
 from discover.study import Progress, Study
-from discover.views import difference
+from discover.views import difference, term_text
 
 _REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 """The part of a budget that a search which uses all of it leaves for the alarms."""
-_TORCH_SECONDS = 2.0
-"""Loading torch and training cannot be cut short, so they begin only with this much time left."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,15 @@ class _Words:
         return self.law.notation.constants.get(key, key)
 
     def variable(self, index: int) -> str:
-        notation = self.law.notation
-        return notation.inputs[-1 - index].symbol if index < 0 else notation.states[index]
+        return self.law.notation.variable(index)
+
+    def term(self, term: Term) -> str:
+        return term_text(self.law, term)
+
+    def formula(self, e: Expr) -> str:
+        law = self.law
+        numbers = law.notation.numbers(law.scored.fit.values)
+        return plain(arranged(law.primed(law.notation.formula(e)), numbers, numeric=True), "none")
 
     def change(self, other: Scored) -> str:
         return difference(self.law, Law(Entry(other, 0.0), self.law.study))
@@ -62,6 +70,7 @@ class Sitting:
     pysr: bool | str
     alarms: bool
     progress: Progress | None
+    device: str | None
     began: float = field(default_factory=time.monotonic)
 
     @staticmethod
@@ -74,6 +83,7 @@ class Sitting:
         pysr: bool | str = False,
         alarms: bool = True,
         progress: Progress | None = None,
+        device: str | None = None,
     ) -> "Sitting":
         for option, value in (("--rounds", rounds), ("--workers", workers)):
             if value is not None and value < 1:
@@ -82,29 +92,21 @@ class Sitting:
         extensions = load_extensions(
             [plugins] if isinstance(plugins, str | os.PathLike) else plugins
         )
-        return Sitting(seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress)
+        check_device(device)
+        return Sitting(
+            seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress, device
+        )
 
     @property
     def module_names(self) -> tuple[str, ...]:
         return tuple(module.name for module in self.extensions.modules)
 
-    def language(self, study: Study) -> Language:
-        """A study keeps the grammar that it began with, or its scores would not be comparable."""
-        data, wanted = study.dataset, study.settings.plugin_modules
-        loaded = {module.name: module for module in self.extensions.modules}
-        if missing := [name for name in wanted if name not in loaded]:
-            raise DiscoverError(f"this study needs the module {missing[0]}; load it with --plugin")
-        modules = (*BUILT_IN, *(loaded[name] for name in dict.fromkeys([*wanted, *loaded])))
-        plain = Language(len(data.observed), len(data.inputs) + len(data.context), modules)
-        known = knowledge(study.settings.physics, data, plain)
-        return Language(plain.channels, plain.inputs, modules, known)
-
     def search(self, study: Study, home: Path | None = None) -> None:
         """With `home`, the study moves there as soon as it holds an answer."""
-        store, language = study.store, self.language(study)
+        store, language = study.store, language_of(study, self.extensions.modules)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
-            if set(self.module_names) - set(study.settings.plugin_modules):
+            if study.dataset.filtered and set(self.module_names) - {*study.settings.plugin_modules}:
                 names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
                 study.settings = replace(study.settings, plugin_modules=names)
                 with store.transaction():
@@ -118,12 +120,13 @@ class Sitting:
 
             # Reading counts against the budget. Compiling and starting other processes do not.
             left = self.seconds - (time.monotonic() - self.began)
-            warm_up()
+            if study.dataset.filtered:
+                warm_up()
             stop = stack.enter_context(_deferred_interrupt())
             data, executor = unsealed(study.dataset, study.settings.seal), self._executor(stack)
             search = Search(
                 language, data, store, executor, stop.is_set, self._reporter(study), recorded,
-                self._proposers(stack),
+                self._proposers(study, stack), study.added_runs, self.device,
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
@@ -140,7 +143,9 @@ class Sitting:
         workers = self.workers if self.ray == "local" else None
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
-    def _proposers(self, stack: contextlib.ExitStack) -> list[Proposer]:
+    def _proposers(self, study: Study, stack: contextlib.ExitStack) -> list[Proposer]:
+        if not study.dataset.filtered:
+            return [proposer_for(study.dataset.layout)]
         found: list[Proposer] = [*proposers.BUILT_IN, *self.extensions.proposers]
         if self.pysr:
             from discover.search.pysr import PySR
@@ -165,14 +170,12 @@ def _review(study: Study, beam: Beam, stop: threading.Event, deadline: float) ->
     def wanted() -> bool:
         return not stop.is_set() and time.monotonic() < deadline
 
-    def fit_gap(case: Case) -> Alarm:
-        if time.monotonic() > deadline - _TORCH_SECONDS:
-            raise Abandoned
-        return CHECKS["fit-gap"](case)
-
-    selected, checks = beam.rungs[-1], {**CHECKS, "fit-gap": fit_gap}
+    selected, words = beam.rungs[-1], _Words(study.selected)
     others = [scored for scored in beam.ranked if scored is not selected]
-    found = review(beam.scorer, selected, others, _Words(study.selected), wanted, checks)
+    found = review(
+        beam.scorer, selected, others, words, wanted,
+        seconds_left=lambda: deadline - time.monotonic(),
+    )  # fmt: skip
     with study.store.transaction():
         study.store.put("review", found.to_json())
     study.refresh()

@@ -13,16 +13,17 @@ from typing import Any
 import filelock
 import numpy as np
 
-from discover.evaluators.dataset import Channel, Dataset, Floats, Run
+from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
 from discover.evaluators.protocol import Protocol
-from discover.evaluators.results import Fit, Scored
+from discover.evaluators.results import Fit, Gap, Scored
 from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program
 from discover.search.records import Entry, Outcome, Stage, Trial
 from discover.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 is format 2 without the keys that have defaults, so it opens unchanged."""
 _APPLICATION_ID = 0x4D444C44  # "MDLD"
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -33,6 +34,7 @@ CREATE TABLE stages (stage INTEGER PRIMARY KEY, protocol TEXT NOT NULL, rounds I
 CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL, scored TEXT);
 """
 _LISTS = ("ladder", "rivals", "unproven", "compared")
+_SIDES = ("lifted", "base")
 
 
 def scored_json(scored: Scored) -> dict[str, Any]:
@@ -48,7 +50,11 @@ def scored_from_json(tree: dict[str, Any]) -> Scored:
 
 
 def _channel(tree: dict[str, Any]) -> Channel:
-    return Channel(tree["name"], tree["symbol"], tree["unit"], tree["kind"], tuple(tree["shape"]))
+    return Channel(**_with_tuples(tree))
+
+
+def _with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in tree.items()}
 
 
 class Store:
@@ -62,27 +68,27 @@ class Store:
         """A new study in memory. `save` gives it a file."""
         store = Store(sqlite3.connect(":memory:", check_same_thread=False), None)
         store._db.executescript(_SCHEMA)
-        groups = {n: [*map(asdict, getattr(dataset, n))] for n in ("observed", "inputs", "context")}
-        layout = {
-            "time": asdict(dataset.time) if dataset.time else None,
-            "contexts": [dict(run.context) for run in dataset.runs],
-        }
-        with store.transaction() as db:
+        with store.transaction():
             store.put("settings", settings.to_json())
-            store.put("dataset", groups | layout)
-            for index, run in enumerate(dataset.runs):
-                tables = {"times": {"": run.times}, "observed": run.observed}
-                for role, arrays in (tables | {"inputs": run.inputs, "errors": run.errors}).items():
-                    for name, array in arrays.items():
-                        row = (
-                            index,
-                            role,
-                            name,
-                            json.dumps(array.shape),
-                            array.astype("<f8").tobytes(),
-                        )
-                        db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", row)
+            store.extend(dataset, 0)
         return store
+
+    def extend(self, dataset: Dataset, stored: int) -> None:
+        """Write the runs after the first `stored`. Call it inside a `transaction`."""
+        tree: dict[str, Any] = {
+            name: [*map(asdict, getattr(dataset, name))]
+            for name in ("observed", "inputs", "context", "axes")
+        }
+        tree["time"] = asdict(dataset.time) if dataset.time else None
+        tree["contexts"] = [dict(run.context) for run in dataset.runs]
+        self.put("dataset", tree | {"layout": dataset.layout})
+        for index, run in enumerate(dataset.runs[stored:], stored):
+            tables = {"times": {"": run.times}, "observed": run.observed}
+            for role, arrays in (tables | {"inputs": run.inputs, "errors": run.errors}).items():
+                for name, array in arrays.items():
+                    shape, doubles = json.dumps(array.shape), array.astype("<f8").tobytes()
+                    row = (index, role, name, shape, doubles)
+                    self._db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", row)
 
     @staticmethod
     def open(path: Path) -> "Store":
@@ -141,6 +147,7 @@ class Store:
     def put(self, name: str, tree: Any) -> None:
         """Write a JSON document. Call it inside a `transaction`."""
         self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(tree)))
+        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def get(self, name: str) -> Any:
         rows = self._rows("SELECT body FROM documents WHERE name = ?", name)
@@ -165,8 +172,12 @@ class Store:
             )
             for i, context in enumerate(tree["contexts"])
         )
-        groups = (tuple(map(_channel, tree[name])) for name in ("observed", "inputs", "context"))
-        return Dataset(tuple(runs), tree["time"] and _channel(tree["time"]), *groups)
+        return Dataset(
+            tuple(runs), tree["time"] and _channel(tree["time"]),
+            **{name: tuple(map(_channel, tree[name])) for name in ("observed", "inputs", "context")},
+            layout=tree.get("layout", "series"),
+            axes=tuple(Axis(**_with_tuples(axis)) for axis in tree.get("axes", ())),
+        )  # fmt: skip
 
     def stages(self) -> list[Stage]:
         trials = defaultdict(list)
@@ -191,12 +202,16 @@ class Store:
             db.execute("REPLACE INTO stages VALUES (?, ?, ?)", (index, protocol, stage.rounds))
             db.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
             if outcome:
-                lists = {
+                lists: dict[str, Any] = {
                     name: [
                         e and [scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)
                     ]
                     for name in _LISTS
                 }
+                lists["gaps"] = [
+                    vars(gap) | {side: scored_json(getattr(gap, side)) for side in _SIDES}
+                    for gap in outcome.gaps
+                ]
                 self.put(
                     "outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()}
                 )
@@ -206,9 +221,13 @@ class Store:
     def outcome(self) -> Outcome | None:
         if (tree := self.get("outcome")) is None:
             return None
-        lists = {
+        lists: dict[str, Any] = {
             n: tuple(e and Entry(scored_from_json(e[0]), e[1]) for e in tree[n]) for n in _LISTS
         }
+        lists["gaps"] = tuple(
+            Gap(**gap | {side: scored_from_json(gap[side]) for side in _SIDES})
+            for gap in tree.get("gaps", ())
+        )
         return Outcome(**tree | lists | {"protocol": Protocol.from_json(tree["protocol"])})
 
 

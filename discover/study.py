@@ -10,6 +10,7 @@ from discover.audit.alarms.alarm import Alarm
 from discover.audit.registration import ALPHA, MARGIN_NATS, Registration
 from discover.audit.review_records import Review
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.results import Gap
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
 from discover.search.records import Outcome, Status
@@ -36,6 +37,8 @@ class Options(TypedDict, total=False):
     """True for this Python, or the interpreter that has PySR."""
     alarms: bool
     progress: Progress | None
+    device: str | None
+    """A torch device, such as "cuda", for programs of fields and many objects."""
 
 
 class Study:
@@ -52,6 +55,11 @@ class Study:
     def dataset(self) -> Dataset:
         """Every row that was read, sealed ones included."""
         return self.store.dataset()
+
+    @property
+    def added_runs(self) -> int:
+        """How many of the runs, at the end, were added after the study began."""
+        return sum(block["runs"] for block in self.store.get("added") or ())
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -88,6 +96,11 @@ class Study:
     def compared(self) -> list[Law | None]:
         """The equations given as `compare`, fitted. None for one that could not be."""
         return [Law(entry, self) if entry else None for entry in self.outcome.compared]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """What each lift that was tried saves over the best program without it."""
+        return list(self.outcome.gaps)
 
     @cached_property
     def review(self) -> Review | None:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -10,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
-from discover.grammar.equations import rate_of
+from discover.findings import findings, gap_json
+from discover.grammar.couplings import MAPS
+from discover.grammar.equations import rate_of, variable
 from discover.grammar.expr import derivative
 from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
 from discover.law import Law, Parameter
 from discover.notation import plain
+from discover.printing import columns, wrapped
 from discover.study import SCHEMA, Study
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ def data_json(dataset: Dataset) -> dict[str, Any]:
         "runs": len(dataset.runs),
         "rows": dataset.rows,
         "time": dataset.time.name if dataset.time else None,
+        "layout": dataset.layout,
         "time_range": list(dataset.time_range),
         **{n: [c.name for c in getattr(dataset, n)] for n in ("observed", "inputs", "context")},
     }
@@ -78,6 +81,9 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
         "alarms": [asdict(alarm) for alarm in study.alarms],
         "candidates": review and review["candidates"],
         "bic": review and review["bic"],
+        "gaps": [gap_json(study, gap) for gap in outcome.gaps],
+        "parts": review and review["parts"],
+        "symmetries": review and review["symmetries"],
         "audit": audit and audit.to_json(),
     }
 
@@ -86,22 +92,12 @@ def _sealed(study: Study) -> int:
     return sum(end - first for _, first, end in study.settings.seal)
 
 
-def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
-    """An indented table. The columns in `right` are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  " + "  ".join(
-            cell.rjust(width) if i in right else cell.ljust(width)
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True)) if width
-        ).rstrip()
-        for row in rows
-    ]  # fmt: skip
-
-
 def data_summary(dataset: Dataset) -> str:
     start, end = dataset.time_range
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
-    return f"{dataset.rows:,} rows in {runs}, t from {start:.12g} to {end:.12g}"
+    clock = dataset.time.name if dataset.time and dataset.layout == "scale" else "t"
+    timed = dataset.time or dataset.layout == "series"
+    return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(timed)
 
 
 def reading_text(reading: "Reading") -> str:
@@ -120,10 +116,15 @@ def measured(parameter: Parameter) -> str:
     return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
 
 
-def _term(law: Law, term: Term) -> str:
+def term_text(law: Law, term: Term) -> str:
     """A rate term as its formula, and any other by its meaning."""
     equations, notation = law.scored.equations, law.notation
-    own = [c for c in equations.constants if c.key.rpartition("/")[0] == str(term)]
+    if str(term) in equations.labels:
+        return equations.labels[str(term)]
+    own = [c for c in equations.constants if c.term == str(term)]
+    if term.module in ("times", "only"):
+        how = "in one chart" if term.module == "only" else f"by {_factor(law, term)}"
+        return f"{term_text(law, term.factors[0])} {how}"
     if term.module == "between":
         way = equations.between[term.site[0]]
         return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
@@ -139,6 +140,10 @@ def _term(law: Law, term: Term) -> str:
     return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
 
 
+def _factor(law: Law, term: Term) -> str:
+    return plain(law.notation.formula(MAPS[term.site[1]](variable(-1 - term.site[0]))))
+
+
 def difference(old: Law, new: Law) -> str:
     """The edits that lead from one program to the other."""
     before, after = old.scored.program, new.scored.program
@@ -146,8 +151,8 @@ def difference(old: Law, new: Law) -> str:
     sensors = {t for t in added | dropped if t.module in _SENSOR_NOISES}
     if (added | dropped) - sensors:  # beside a change of the law, the kind of noise is a detail
         added, dropped = added - sensors, dropped - sensors
-    parts = [f"+ {_term(new, term)}" for term in sorted(added)]
-    parts += [f"- {_term(old, term)}" for term in sorted(dropped)]
+    parts = [f"+ {term_text(new, term)}" for term in sorted(added)]
+    parts += [f"- {term_text(old, term)}" for term in sorted(dropped)]
     parts += [f"+ state {name}" for name in new.states if name not in old.states and old.states]
     parts += [f"- state {name}" for name in old.states if name not in new.states]
     return "  ".join(parts) or f"as {new.family}"
@@ -160,6 +165,8 @@ def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
 
 def r2_text(law: Law) -> str:
     r2 = law.free_run_r2
+    if math.isnan(r2) and not law.scored.equations.states:
+        return "-"
     if not math.isfinite(r2):
         return "not yet run" if math.isnan(r2) else "diverges"
     return f"{r2:.4f}" if r2 > -9 else "< -9"
@@ -179,7 +186,8 @@ def _protocol(study: Study) -> list[str]:
     ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
     lines = [
         f"Data: {data_summary(dataset)}",
-        f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored, {ahead} ahead",
+        f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored"
+        + f", {ahead} ahead" * dataset.filtered,
     ]
     lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
     stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
@@ -191,25 +199,27 @@ def _protocol(study: Study) -> list[str]:
     return lines
 
 
+def _spelt(law: Law) -> bool:
+    """Whether the law is equations, in which the constants' names show their places."""
+    return bool(law.states) or law.study.dataset.layout == "fields"
+
+
 def law_text(law: Law) -> list[str]:
     nats = law.nats
     lines = [f"  {line}" for line in law.text.splitlines()]
-    if law.family != "none":
-        lines += ["", "Constants", *(f"  {line}" for line in law.form.splitlines())]
+    if law.family != "none" and law.parameters:
+        lines += ["", "Constants", *(f"  {line}" for line in law.form.splitlines() if _spelt(law))]
         lines += columns([(p.name, measured(p), p.unit, p.meaning) for p in law.parameters])
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
-    if law.family != "none":
-        lines.append(f"  a free run from the first period has R² {r2_text(law)}")
+    if law.family != "none" and r2_text(law) != "-":
+        start = "first period" if law.states else "start of each stretch"
+        lines.append(f"  a free run from the {start} has R² {r2_text(law)}")
         if law.scored.equations.stochastic and law.free_run_r2 < 0.9:
             lines.append(
                 "  process noise does much of the work: this law predicts only a short way ahead"
             )
     return lines
-
-
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="    ")
 
 
 def _checks(study: Study) -> list[str]:
@@ -218,14 +228,14 @@ def _checks(study: Study) -> list[str]:
         return ["Alarms: not run; `discover resume` runs them"]
     fired = [alarm for alarm in review.alarms if alarm.fired]
     lines = [f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}"]
-    lines += [line for alarm in fired for line in _wrapped(f"{alarm.name}: {alarm.message}")]
+    lines += [line for alarm in fired for line in wrapped(f"{alarm.name}: {alarm.message}")]
     if any(alarm.name == "BIC" for alarm in fired):
         rows = [(f"{r.delta_bic:+.1f}", f"{r.delta_nats:+.1f}", r.change) for r in review.bic[1:]]
         lines += [f"  {line}" for line in columns([("ΔBIC", "nats", "change"), *rows], (0, 1))]
     for message, same in itertools.groupby(
         (a for a in review.alarms if not a.ran), lambda a: a.message
     ):
-        lines += _wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
+        lines += wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
     others = review.candidates.members[1:]
     lines += [
         "",
@@ -258,6 +268,7 @@ def study_text(study: Study, rank: int = 1) -> str:
         *law_text(law),
         "",
         *_checks(study),
+        *findings(study),
         *(["", audit.text] if (audit := standing(study)) else []),
         *_compared(study),
         "",

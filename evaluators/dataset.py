@@ -1,6 +1,6 @@
 """Measurements as the engine sees them: runs of named channels, in the user's units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Layout = Literal["series", "scale", "fields", "detections", "images", "symbols", "counts", "words"]
+"""What kind of measurements a dataset holds. It decides the likelihood, never the law."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,18 @@ class Channel:
     kind: Literal["real", "count", "symbol"] = "real"
     shape: tuple[int, ...] = ()
     """The shape of one sample: () for a scalar, else per object, site or pixel."""
+    axes: tuple[str, ...] = ()
+    """The names of the dataset's axes that `shape` runs along."""
+    labels: tuple[str, ...] = ()
+    """What a symbol's values 0, 1, … stand for."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    kind: Literal["sites", "modes", "objects"]
+    values: tuple[float, ...]
+    """Evenly spaced coordinates on a ring, wavenumbers, or the objects' numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +52,19 @@ class Run:
     """NaN marks a gap."""
     errors: Mapping[str, Floats] = field(default_factory=dict)
     """One-sigma error bars of the observed channels that have them."""
-    context: Mapping[str, float] = field(default_factory=dict)
+    context: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
+    """One number, or one for each object."""
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def complete(self) -> Mask:
+        """The rows in which every channel and input has a value, or for an image some value."""
+        found = np.ones(len(self), dtype=bool)
+        for values in (*self.observed.values(), *self.inputs.values()):
+            found &= np.isfinite(values).reshape(len(self), -1).any(axis=1)
+        return found
 
     def take(self, rows: slice | Ints | Mask) -> "Run":
         """The same run with only the given rows."""
@@ -64,6 +87,18 @@ class Dataset:
     observed: tuple[Channel, ...]
     inputs: tuple[Channel, ...] = ()
     context: tuple[Channel, ...] = ()
+    layout: Layout = "series"
+    """In the layout "scale", `Run.times` hold the logarithm of the column `time`."""
+    axes: tuple[Axis, ...] = ()
+
+    @property
+    def filtered(self) -> bool:
+        """Whether its programs are state-space models, scored by the Kalman filter."""
+        return self.layout in ("series", "scale")
+
+    def settings(self, name: str) -> Floats:
+        """The distinct values that a context takes."""
+        return np.unique(np.concatenate([np.ravel(run.context[name]) for run in self.runs]))
 
     @property
     def rows(self) -> int:
@@ -71,7 +106,13 @@ class Dataset:
 
     @property
     def time_range(self) -> tuple[float, float]:
-        return (
-            min(float(run.times[0]) for run in self.runs),
-            max(float(run.times[-1]) for run in self.runs),
-        )
+        first = min(float(run.times[0]) for run in self.runs)
+        last = max(float(run.times[-1]) for run in self.runs)
+        if self.layout == "scale":
+            return float(f"{np.exp(first):.14g}"), float(f"{np.exp(last):.14g}")
+        return first, last
+
+
+def spans(mask: Mask) -> Ints:
+    """The start and end of each unbroken stretch of True, one a row."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

@@ -16,7 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.lanes import WIDTH, Lanes, first, inner, kernel, load, splat, store
+from discover.evaluators.lanes import (
+    WIDTH,
+    Lanes,
+    first,
+    if_less,
+    inner,
+    kernel,
+    load,
+    splat,
+    store,
+)
 from discover.evaluators.tape import execute
 
 
@@ -29,7 +39,7 @@ class Machine(NamedTuple):
     jacobian_code: Ints
     jacobian: Ints
     diffusion: Ints
-    """Registers: each state's process variance per unit time."""
+    """Registers: each state's process variance per unit time. `jacobian_code` fills them."""
     absolute: Ints
     """Registers: each channel's noise variance."""
     relative: Ints
@@ -38,6 +48,11 @@ class Machine(NamedTuple):
     """The state that each channel reads."""
     sizes: Floats
     """Each state's typical size."""
+    readouts: Ints
+    """(channel, 5): the registers of its gain and offset, a channel beside which it has another
+    map, and that map's registers. Negative where the channel is the state itself."""
+    counted: Ints
+    """Whether each channel is a count."""
 
 
 class Record(NamedTuple):
@@ -248,14 +263,35 @@ def _predict(
 
 
 @inner
-def _update(
-    w: Floats, at: Layout, m: Machine, channel: int, y: float, floor: float, starting: bool
+def _take_in(
+    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, starting: bool
 ) -> tuple[Lanes, Lanes]:
-    """Take in one value. Returns the innovation and its variance."""
-    n, j = at.n, m.sensed[channel]
-    mean, own = load(w, at.x + j), load(w, at.cov + j * n + j)
-    power = splat(y * y) if starting else mean * mean + own
+    """Update with one value. Returns the innovation and its variance, in the channel's units."""
+    j, y = m.sensed[channel], splat(record.values[row, channel])
+    mean, own = load(w, at.x + j), load(w, at.cov + j * at.n + j)
+    floor, gain, offset = splat(record.floors[row, channel]), splat(1.0), splat(0.0)
+    if m.counted[channel]:  # a count is exact, but a density is its chance only while this wide
+        floor = if_less(own, floor, floor - own, 0.0) + 1e-6 * floor
+    if m.readouts[channel, 0] >= 0:
+        beside = m.readouts[channel, 2]
+        which = 3 if beside >= 0 and not math.isnan(record.values[row, beside]) else 0
+        gain, offset = load(w, m.readouts[channel, which]), load(w, m.readouts[channel, which + 1])
+        mean, own = gain * mean + offset, gain * gain * own
+    power = y * y if starting else mean * mean + own
     noise = floor + load(w, m.absolute[channel]) + load(w, m.relative[channel]) * power
+    if m.readouts[channel, 0] >= 0:
+        y, noise = (y - offset) / gain, noise / (gain * gain)
+    innovation, variance = _update(w, at, j, y, noise, starting)
+    return gain * innovation, gain * gain * variance
+
+
+@inner
+def _update(
+    w: Floats, at: Layout, j: int, y: Lanes, noise: Lanes, starting: bool
+) -> tuple[Lanes, Lanes]:
+    """Take in a measurement of state j."""
+    n = at.n
+    mean, own = load(w, at.x + j), load(w, at.cov + j * n + j)
     if starting:
         mean += load(w, at.linear + j * (n + 1) + n)
     innovation, variance = y - mean, own + noise
@@ -318,10 +354,9 @@ def _sweep(
         for i in range(at.n):
             states[row, i] = w[at.x + i, 0]
         for channel in range(len(m.sensed)):
-            y = record.values[row, channel]
-            if math.isnan(y):
+            if math.isnan(record.values[row, channel]):
                 continue
-            e, variance = _update(w, at, m, channel, y, record.floors[row, channel], row < scored)
+            e, variance = _take_in(w, at, m, record, row, channel, row < scored)
             if not 0 < first(variance) < math.inf:
                 pace[2] = record.times[row]
                 return -1

@@ -48,13 +48,22 @@ class Model:
         varying = [*states, *inputs, TIME]
         assembler = Assembler(varying, [constant.leaf for constant in equations.constants])
         rates = assembler.section(flow)
-        jacobian = assembler.section([derivative(rate, x) for rate in flow for x in states])
+        slopes = [derivative(rate, x) for rate in flow for x in states]
         diffusion = [*(() if deterministic else equations.diffusion), *[ZERO] * len(states)]
-        noises = (diffusion[: len(states)], equations.absolute, equations.relative)
-        process, absolute, relative = (assembler.section(e)[1] for e in noises)
+        code, outputs = assembler.section([*slopes, *diffusion[: len(states)]])
+        noises = [assembler.section(e)[1] for e in (equations.absolute, equations.relative)]
+        channels = np.arange(len(equations.sensed))
+        readouts = np.full((len(channels), 5), -1)
+        for readout in equations.readouts:
+            registers = assembler.section([readout.gain, readout.offset])[1]
+            if readout.beside < 0:
+                readouts[readout.channel, :2] = registers
+            else:
+                readouts[readout.channel, 2:] = readout.beside, *registers
         self._machine = Machine(
-            as_code(assembler.setup), *rates, *jacobian, process, absolute, relative,
-            np.array(equations.sensed), rows.sizes(equations),
+            as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
+            noises[0], noises[1], np.array(equations.sensed), rows.sizes(equations), readouts,
+            np.array([channel in equations.counted for channel in channels], dtype=np.int64),
         )  # fmt: skip
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():

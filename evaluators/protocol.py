@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, Run
+from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, Run, spans
 from discover.grammar.scales import Scales
 
 ROW_LIMIT = 8000
@@ -41,6 +41,8 @@ class Protocol:
     """Whether long data is cut down to `ROW_LIMIT` rows."""
     coasts: bool = False
     """Whether the state is carried across stretches in which the inputs are unknown."""
+    added: int = 0
+    """How many of the runs were added after the study began."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -51,7 +53,7 @@ class Protocol:
         stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
         return Protocol(
             Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"],
-            tree["coasts"],
+            tree["coasts"], tree.get("added", 0),
         )  # fmt: skip
 
 
@@ -105,11 +107,6 @@ def whole(dataset: Dataset, index: int) -> Piece:
     errors = [run.errors.get(channel.name, np.zeros(len(run))) for channel in dataset.observed]
     values = _table(run, [run.observed[channel.name] for channel in dataset.observed])
     return Piece(index, run.times, values, np.nan_to_num(_table(run, errors)), _table(run, inputs))
-
-
-def spans(mask: Mask) -> Ints:
-    """The start and end of each unbroken stretch of True, one a row."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def pieces(

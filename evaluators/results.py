@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from discover.grammar.equations import Equations
 from discover.grammar.program import Program
 
+ONE_SIDED_95 = 1.645
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -33,3 +35,19 @@ class Scored:
     @property
     def total_nats(self) -> float:
         return self.fit.data_nats + self.code_nats
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """The shortest program of a richer class against the shortest of the class that it lifts."""
+
+    name: str
+    meaning: str
+    lifted: Scored
+    base: Scored
+    lower_nats: float
+    """A one-sided 95% bound on `nats`."""
+
+    @property
+    def nats(self) -> float:
+        return self.base.total_nats - self.lifted.total_nats

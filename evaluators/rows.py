@@ -78,14 +78,16 @@ class Rows:
         """The typical variation of each state, then of each sensor's own zero."""
         scales = self.protocol.scales
         sizes = np.array([scales.size(state) for state in equations.states])
-        sizes[list(equations.sensed)] = scales.spreads
+        for channel, place in equations.own.items():
+            sizes[place] = scales.spreads[channel]
         return np.append(sizes, [_ZERO_SHARE * scales.spreads[i] for i in equations.rezeroed])
 
     def record(self, equations: Equations) -> Record:
         scales = self.protocol.scales
         centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
         means = np.tile(centres, (len(self.pieces), 1))
-        means[:, equations.sensed] = np.where(np.isnan(self._firsts), scales.centres, self._firsts)
+        firsts, own = np.where(np.isnan(self._firsts), scales.centres, self._firsts), equations.own
+        means[:, list(own.values())] = firsts[:, list(own)]
         variances = np.tile((PRIOR_WIDTH * self.sizes(equations)) ** 2, (len(self.pieces), 1))
         tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
         return Record(

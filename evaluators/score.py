@@ -11,13 +11,13 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
 from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, pieces, scored_pieces
-from discover.evaluators.results import Fit, Scored
+from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
 from discover.evaluators.rows import Rows
 from discover.evaluators.scaling import roughness, series, trimmed_rms
 from discover.evaluators.simulate import Simulator
 from discover.evaluators.weak import WeakForm
 from discover.grammar.code import structure_nats
-from discover.grammar.equations import Equations
+from discover.grammar.equations import Equations, term_of
 from discover.grammar.expr import evaluate
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
@@ -34,7 +34,6 @@ _UNOBSERVED_NATS = 7.0
 Without it x'' = -c x', which any starting speed can bend, undercuts the sharper x' = -c (x - K).
 """
 _WHITE = 1.35
-_ONE_SIDED_95 = 1.645
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +57,15 @@ class Scorer:
         self.free_run_r2 = lru_cache(1024)(self._free_run_r2)
         self.complete = lru_cache(1024)(self._complete)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
+
+    @property
+    def count(self) -> int:
+        """The number of scored values."""
+        return self.rows.count
+
+    @property
+    def rows_scored(self) -> int:
+        return 1 + int(np.count_nonzero(np.diff(self.rows.scored_rows)))
 
     @cached_property
     def weak_form(self) -> WeakForm:
@@ -105,7 +113,7 @@ class Scorer:
 
         Each constant, and the starting value of each unobserved state, takes one part in √n.
         """
-        unobserved = len(equations.states) - len(equations.sensed)
+        unobserved = len(equations.states) - len(equations.own)
         each = 0.5 * math.log(self.rows.count)
         parameters = each * len(equations.constants) + (each + _UNOBSERVED_NATS) * unobserved
         return structure_nats(self.language, program), parameters
@@ -121,7 +129,7 @@ class Scorer:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
         code = self.code(program, equations)
         result = fit(Model(equations, self.rows), starts, bar_nats - sum(code), wanted)
-        zeros = {key.rpartition("/")[0] for key, value in result.values.items() if not value}
+        zeros = {term_of(key) for key, value in result.values.items() if not value}
         if zeros and zeros <= set(map(str, self.language.knowledge.required)):
             result = replace(result, failure="")  # the user wants the term even if it is nothing
         return Scored(program, equations, result, *code)
@@ -164,7 +172,7 @@ class Scorer:
         surprise += apart * b.innovations / a.variances
         edges = np.arange(0, len(surprise), round(math.sqrt(len(surprise))))
         noise = float(np.linalg.norm(np.add.reduceat(surprise, edges)))
-        return simpler.total_nats - richer.total_nats - _ONE_SIDED_95 * noise
+        return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * noise
 
 
 def warm_up() -> None:

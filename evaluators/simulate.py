@@ -12,6 +12,7 @@ from discover.evaluators.model import Model
 from discover.evaluators.protocol import Piece, Protocol
 from discover.evaluators.rows import Rows, start_up
 from discover.grammar.equations import Equations
+from discover.grammar.expr import evaluate
 
 _POLISH = 4
 _NUDGE = 1e-7
@@ -51,6 +52,20 @@ class Simulator:
             model.record = model.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
         result = model.predict(self.values)
         return FreeRun(result.states, result.failed_at)
+
+    def readings(self, states: Floats, measured: Floats | None = None) -> Floats:
+        """(row, channel) for these states. `measured` shows which channels each row has."""
+        found = states[:, self.equations.sensed]
+        values = {constant.leaf: self.values[constant.key] for constant in self.equations.constants}
+        for readout in self.equations.readouts:
+            state = states[:, self.equations.sensed[readout.channel]]
+            read = evaluate(readout.gain, values) * state + evaluate(readout.offset, values)
+            if readout.beside < 0:
+                found[:, readout.channel] = read
+            elif measured is not None:
+                rows = np.isfinite(measured[:, readout.beside])
+                found[rows, readout.channel] = read[rows]
+        return found
 
     def starts(self, pieces: Sequence[Piece]) -> Floats:
         """For each piece, the state at its first row from which a free run fits it best.
@@ -114,8 +129,8 @@ class Simulator:
     def r2(self, pieces: Sequence[Piece]) -> float:
         """The share of the variance that free runs from each piece's opening explain."""
         starts = self.starts([self.opening(piece) for piece in pieces])
-        predicted = self.run(pieces, starts, precise=False).states[:, self.equations.sensed]
         measured = np.concatenate([piece.values for piece in pieces])
+        predicted = self.readings(self.run(pieces, starts, precise=False).states, measured)
         known, scales = np.isfinite(measured), self.protocol.scales
         miss = ((predicted - measured) / scales.spreads)[known]
         total = ((measured - scales.centres) / scales.spreads)[known]

@@ -11,7 +11,7 @@ import numpy as np
 from discover.evaluators import lanes
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.lanes import if_less, inner, load, store
-from discover.grammar.expr import Expr, exp, log
+from discover.grammar.expr import Expr, exp, log, smoothed
 
 _OPS = ("fma", "fms", "mul", "add", "sub", "div", "sin", "cos", "exp", "log", "sqrt", "tanh")
 _OPS += ("abs", "sign", "max", "min")  # type: ignore[assignment]
@@ -59,6 +59,8 @@ def _instruction(e: Expr) -> tuple[str, tuple[Expr, ...]]:
     if e.op == "ipow":
         half = e.args[0] ** (e.label // 2)
         return "mul", (e.args[0] ** (e.label - 1), e.args[0]) if e.label % 2 else (half, half)
+    if e.op == "step":
+        return _instruction(smoothed(e))
     if e.op == "pow":
         return _instruction(exp(e.args[1] * log(e.args[0])))
     if e.op in ("add", "sub") and e.args[1].op == "mul":

@@ -32,7 +32,7 @@ def _uniform(item: _T, options: Sequence[_T]) -> str:
 
 
 def _read_uniform(bits: Iterator[str], options: Sequence[_T]) -> _T:
-    width = len(options).bit_length() - 1
+    width = max(len(options).bit_length() - 1, 0)
     short, index = 2 ** (width + 1) - len(options), _read_number(bits, width)
     return options[index if index < short else 2 * index + _read_number(bits, 1) - short]
 
@@ -99,7 +99,9 @@ def _read_formula(bits: Iterator[str], variables: Sequence[int]) -> Tokens:
     return tuple(tokens)
 
 
-def _term(language: Language, slots: Sequence[Slot], term: Term) -> str:
+def _term(
+    language: Language, slots: Sequence[Slot], term: Term, earlier: Sequence[Term] = ()
+) -> str:
     module = language[term]
     bits = _gamma([m.name for m in language.of_kind(module.kind)].index(module.name))
     for socket, index in zip(module.sockets, term.site, strict=True):
@@ -108,19 +110,24 @@ def _term(language: Language, slots: Sequence[Slot], term: Term) -> str:
         bits += "".join(
             _token(token, language.options(slots, Socket.VARIABLE)) for token in term.formula
         )
-    elif module.kind is Kind.RATE:
+    elif module.targeted:
+        bits += _uniform(term.factors[0], earlier)
+    elif module.product:
         bits += "".join("1" + _term(language, slots, factor) for factor in term.factors) + "0"
     return bits
 
 
-def _read_term(bits: Iterator[str], language: Language, slots: Sequence[Slot], kind: Kind) -> Term:
+def _read_term(
+    bits: Iterator[str], language: Language, slots: Sequence[Slot], kind: Kind,
+    earlier: Sequence[Term] = (),
+) -> Term:  # fmt: skip
     module = language.of_kind(kind)[_read_gamma(bits)]
     site = [_read_uniform(bits, language.options(slots, socket)) for socket in module.sockets]
     if module.free_form:
         tokens = _read_formula(bits, language.options(slots, Socket.VARIABLE))
         return Term(module.name, tuple(site), formula=tokens)
-    factors = []
-    while kind is Kind.RATE and next(bits) == "1":
+    factors = [_read_uniform(bits, language.targets(earlier))] if module.targeted else []
+    while module.product and next(bits) == "1":
         factors.append(_read_term(bits, language, slots, Kind.FACTOR))
     return Term(module.name, tuple(site), tuple(factors))
 
@@ -140,9 +147,11 @@ def encode(language: Language, program: Program) -> str:
     bits += "0"
     known = _known(language)
     bits += "".join("01"[term in program.terms] for term in known)
-    for term in (term for term in program.terms if term not in known):
+    spelt = (term for term in program.terms if term not in known)
+    for term in sorted(spelt, key=lambda term: language[term].targeted):
+        targets = language.targets(program.terms) if language[term].targeted else ()
         bits += "1" + _uniform(language[term].kind, _TERM_KINDS)
-        bits += _term(language, program.slots, term)
+        bits += _term(language, program.slots, term, targets)
     return bits + "0"
 
 
@@ -160,7 +169,8 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
             slots.append(Slot(_read_uniform(bits, _HIDDEN_ROLES)))
         terms += [term for term in _known(language) if _read_number(bits, 1)]
         while next(bits) == "1":
-            terms.append(_read_term(bits, language, slots, _read_uniform(bits, _TERM_KINDS)))
+            kind = _read_uniform(bits, _TERM_KINDS)
+            terms.append(_read_term(bits, language, slots, kind, terms))
     except (StopIteration, IndexError, UnicodeDecodeError) as error:
         raise ValueError("these bits do not start with a program's code") from error
     return Program(tuple(slots), tuple(terms))

@@ -46,13 +46,20 @@ def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
     return program.edited(add=ends, drop=terms)
 
 
+def replaced(program: Program, old: Term, new: Term) -> Program:
+    """Whatever varied the old term's coefficient varies the new one's."""
+    lifts = [term for term in program.terms if term.factors == (old,)]
+    moved = [Term(term.module, term.site, (new,)) for term in lifts]
+    return program.edited(add=[new, *moved], drop=[old, *lifts])
+
+
 def touched(language: Language, parent: Program, child: Program) -> set[tuple[int, bool]]:
     """The slots whose terms differ, each with whether the difference is in the noise."""
     changed = set(parent.terms) ^ set(child.terms)
     return {
         (i, language[t].kind is Kind.NOISE)
         for t in changed
-        for i in language.targets_of(t) or t.site[:1]
+        for i in language.targets_of(t.factors[0] if language[t].targeted else t) or t.site[:1]
     }
 
 
@@ -61,14 +68,17 @@ def tidy(language: Language, program: Program) -> Program:
     typed = Program(
         program.slots, tuple(t for t in program.terms if language.fits(program.slots, t))
     )
-    return typed.edited(drop=language.idle(typed))
+    while idle := language.idle(typed):
+        typed = typed.edited(drop=idle)
+    return typed
 
 
 def _unused(language: Language, program: Program) -> list[Term]:
     return [
         term
         for module in language.modules
-        if module.kind not in (Kind.RATE, Kind.FACTOR) and not module.special_case
+        if module.kind not in (Kind.RATE, Kind.FACTOR) and module.offered
+        if not module.special_case
         for term in language.terms(program.slots, module)
         if term not in program.terms
     ]
@@ -109,9 +119,10 @@ def swaps(language: Language, program: Program) -> Iterator[Program]:
             old
             for old in program.terms
             if language[old].kind is language[new].kind and set(old.site[:1]) <= set(new.site)
+            if language[old].offered or language[old].kind is not Kind.FRAME
         ]
         for old in like:
-            yield program.edited(add=[new], drop=[old])
+            yield replaced(program, old, new)
         yield program.edited(add=[new], drop=like)
 
 
@@ -156,8 +167,8 @@ def snaps(language: Language, program: Program, values: Mapping[str, float]) -> 
             general, fixed = module.special_case
             for term in (term for term in program.terms if term.module == general):
                 if _close(term, fixed, values):
-                    yield program.edited(add=[Term(module.name, term.site)], drop=[term])
-            for term in program.terms:
+                    yield replaced(program, term, Term(module.name, term.site))
+            for term in (term for term in program.terms if not language[term].targeted):
                 for old in (
                     f for f in term.factors if f.module == general and _close(f, fixed, values)
                 ):

@@ -1,6 +1,7 @@
 """A program lowered to a state-space model. It stands alone: using it needs no module."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -48,6 +49,30 @@ class Constant:
     def leaf(self) -> Expr:
         return Expr("constant", label=self.key)
 
+    @property
+    def term(self) -> str:
+        return term_of(self.key)
+
+
+def sized(
+    key: str, name: str, meaning: str, domain: Domain, size: float = 1.0, centre: float = 0.0
+) -> Constant:
+    """A constant of a law without states, whose unit is not worked out."""
+    return Constant(key, name, 0, meaning, domain, size, (("?", 1.0),), centre)
+
+
+def term_of(key: str) -> str:
+    """The term that a constant's key belongs to, as text."""
+    return key.rpartition("/")[0]
+
+
+MARK = "\ue000"
+
+
+def marked(name: str | int) -> str:
+    """In a statement: a constant by its key, or a variable as `variable` numbers it."""
+    return f"{MARK}{name}{MARK}"
+
 
 def variable(index: int) -> Expr:
     """2 slot for a slot's value, 2 slot + 1 for its velocity, and -1 - j for input j."""
@@ -56,6 +81,26 @@ def variable(index: int) -> Expr:
 
 def rate_of(state: int) -> Expr:
     return Expr("rate", label=state)
+
+
+@dataclass(frozen=True)
+class Readout:
+    """A channel that has no state of its own, and reads gain × another's state + offset."""
+
+    channel: int
+    gain: Expr
+    offset: Expr
+    beside: int = -1
+    """If not negative, the map holds only in rows that have a value of this channel too."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A constant that runs with a context Λ: dg / d ln Λ = beta, written in the constant's leaf."""
+
+    key: str
+    input: int
+    beta: Expr
 
 
 @dataclass(frozen=True)
@@ -81,30 +126,65 @@ class Equations:
     constants: tuple[Constant, ...]
     coupled: tuple[Expr, ...] = ()
     """For reading, when bodies share inertia: `rates` with the others' accelerations left in."""
+    readouts: tuple[Readout, ...] = ()
+    counted: tuple[int, ...] = ()
+    """The channels that count objects, and so are whole numbers without having been rounded."""
+    flows: tuple[Flow, ...] = ()
+    statement: tuple[str, ...] = ()
+    """Lines that say what `rates` cannot, with `marked` names. Without states, the whole law."""
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Words for the terms of a law without states, by the term as text."""
+
+    @staticmethod
+    def stated(
+        family: str, lines: Iterable[str], constants: Iterable[Constant], labels: Mapping[str, str]
+    ) -> "Equations":
+        """A law that is no state-space model."""
+        empty = Equations(family, (), (), (), (), (), (), (), (), ZERO, tuple(constants))
+        return replace(empty, statement=tuple(lines), labels=labels)
 
     @property
     def stochastic(self) -> bool:
         """Whether any noise enters the motion itself."""
         return any(e != ZERO for e in self.diffusion)
 
+    @property
+    def own(self) -> dict[int, int]:
+        """The channels that are a state themselves, each with its index in `states`."""
+        reading = {readout.channel for readout in self.readouts}
+        return {c: place for c, place in enumerate(self.sensed) if c not in reading}
+
     def to_json(self) -> dict[str, Any]:
         trees = {name: [e.to_json() for e in getattr(self, name)] for name in _EXPRESSIONS}
+        for name in ("readouts", "flows"):
+            trees[name] = [
+                [v.to_json() if isinstance(v, Expr) else v for v in vars(record).values()]
+                for record in getattr(self, name)
+            ]
         constants = [vars(constant) for constant in self.constants]
         return vars(self) | trees | {"energy": self.energy.to_json(), "constants": constants}
 
     @staticmethod
     def from_json(tree: dict[str, Any]) -> "Equations":
         fields: dict[str, Any] = {n: tuple(map(Expr.from_json, tree[n])) for n in _EXPRESSIONS}
-        fields |= {name: tuple(tree[name]) for name in ("states", "sensed", "between", "rezeroed")}
+        fields |= {name: tuple(tree.get(name, ())) for name in _LISTS}
+        for name, kind in (("readouts", Readout), ("flows", Flow)):
+            rows: Any = (
+                [Expr.from_json(v) if isinstance(v, list) else v for v in row]
+                for row in tree.get(name, ())
+            )
+            fields[name] = tuple(kind(*row) for row in rows)
         return Equations(
             energy=Expr.from_json(tree["energy"]),
             family=tree["family"],
+            labels=tree.get("labels", {}),
             constants=tuple(map(_constant, tree["constants"])),
             **fields,
         )
 
 
 _EXPRESSIONS = ("rates", "diffusion", "absolute", "relative", "coupled")
+_LISTS = ("states", "sensed", "between", "rezeroed", "counted", "statement")
 
 
 def _constant(tree: dict[str, Any]) -> Constant:

@@ -128,6 +128,16 @@ switch = _function("switch")
 true one would make the filter's gain depend on where the solver's steps happen to fall."""
 
 
+def step(x: Expr, steepness: float) -> Expr:
+    """0 below zero and 1 above: the edge of a chart. A fit could not move a perfectly sharp one."""
+    return Expr("step", (x,), steepness)
+
+
+def smoothed(e: Expr) -> Expr:
+    """A `step` as what it computes."""
+    return 0.5 + 0.5 * switch(e.args[0] * e.label)
+
+
 def maximum(a: Expr, b: Expr | float) -> Expr:
     return Expr("max", (a, lift(b)))
 
@@ -200,5 +210,7 @@ def evaluate(e: Expr, leaves: Values) -> Any:
     """The value of `e` on arrays. Outside a function's domain it is NaN, with numpy's warning."""
     if not e.args:
         return e.label if e.op == "number" else leaves[e]
+    if e.op == "step":
+        return evaluate(smoothed(e), leaves)
     args = [evaluate(arg, leaves) for arg in e.args]
     return np.power(args[0], e.label) if e.op == "ipow" else _NUMPY[e.op](*args)

@@ -13,7 +13,7 @@ _TYPICAL_NOISE = 0.02
 @module(Kind.FRAME, Socket.POSITION, neutral={"x0": 0.0})
 def offset(system: System, c: Constants, slot: int) -> None:
     """rest position"""
-    system.offsets[slot] = c.within("x0", variable(2 * slot))
+    system.offsets[slot] = system.varied(c.within("x0", variable(2 * slot)))
 
 
 @module(Kind.FRAME, Socket.POSITION)
@@ -49,7 +49,7 @@ def process_noise(system: System, c: Constants, slot: int) -> None:
     """process noise"""
     state = system.pushed(slot)
     size = _TYPICAL_NOISE * system.state_size(state) / math.sqrt(system.scales.time)
-    system.diffusion[state] = c.deviation("jitter", size, variable(state) / sqrt(TIME)) ** 2
+    system.diffusion[state] += c.deviation("jitter", size, variable(state) / sqrt(TIME)) ** 2
 
 
 @module(Kind.NOISE, Socket.CHANNEL)

@@ -2,10 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
-from discover.grammar.equations import Equations
+from discover.grammar.equations import Equations, marked
 from discover.grammar.expr import lift, substitute
 from discover.grammar.program import Program, Term
+
+
+class Scope(StrEnum):
+    """The terms that a declared factor multiplies."""
+
+    COUPLING = "coupling"
+    """Those between bodies, or between objects and fields. Without any, the potential energy."""
+    POTENTIAL = "potential"
+    PORT = "port"
+    DRIVE = "drive"
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,8 @@ class Knowledge:
     """Like the next two, by `Constant.key`."""
     guesses: Mapping[str, float] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
+    factors: Mapping[int, Scope] = field(default_factory=dict)
+    """Contexts with one value in the data, by their place, and what the user says each multiplies."""
 
     @property
     def programs(self) -> tuple[Program, ...]:
@@ -47,6 +60,12 @@ class Knowledge:
             equations,
             rates=tuple(substitute(rate, numbers) for rate in equations.rates),
             coupled=tuple(substitute(rate, numbers) for rate in equations.coupled),
+            statement=tuple(self._pinned(line) for line in equations.statement),
             energy=substitute(equations.energy, numbers),
             constants=tuple(replace(c, name=self.names.get(c.key, c.name)) for c in free),
         )
+
+    def _pinned(self, line: str) -> str:
+        for key, value in self.fixed.items():
+            line = line.replace(marked(key), f"{value:g}")
+        return line

@@ -5,19 +5,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from discover.grammar import formula, instrument, learned, mechanics, rates
+from discover.grammar import (
+    atlas,
+    central,
+    couplings,
+    formula,
+    instrument,
+    learned,
+    mechanics,
+    rates,
+    sector,
+)
 from discover.grammar.knowledge import Knowledge
-from discover.grammar.module import Kind, Module, Socket
+from discover.grammar.module import Kind, Lift, Module, Socket
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.grammar.stated import stated
 
 BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
-    *learned.MODULES,
+    *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *sector.MODULES, *central.MODULES,
 )  # fmt: skip
 FACTOR_LIMIT = 4
-_SLOT_SOCKETS = (Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT)
+_SLOT_SOCKETS = (
+    Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT, Socket.COUNT,
+)  # fmt: skip
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
 
 
@@ -27,6 +39,12 @@ class Language:
     inputs: int
     modules: tuple[Module, ...] = BUILT_IN
     knowledge: Knowledge = field(default_factory=Knowledge)
+    contexts: int = 0
+    """How many of the inputs, at their end, are context values."""
+    counts: tuple[int, ...] = ()
+    """The channels that may be counting objects."""
+    running: bool = False
+    """Whether the logarithm of a scale stands where the time would."""
     _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -47,6 +65,18 @@ class Language:
     def law(self, program: Program) -> list[Term]:
         """The terms that move something, as opposed to those that describe the measurement."""
         return [term for term in program.terms if self[term].kind in LAW]
+
+    def targets(self, terms: Sequence[Term]) -> list[Term]:
+        """The terms whose constants a targeted term may vary."""
+        return sorted(
+            t
+            for t in terms
+            if (self[t].kind in LAW and not self[t].lift) or t.module == instrument.offset.name
+        )
+
+    def lifts(self, program: Program) -> set[Lift]:
+        found = {lift for term in program.terms if (lift := self[term].lift)}
+        return found | {Lift.SCALE} if self.running and self.law(program) else found
 
     def options(self, slots: Sequence[Slot], socket: Socket | tuple[object, ...]) -> Sequence[int]:
         """The indices that a socket may hold."""
@@ -71,6 +101,10 @@ class Language:
                 return range(self.channels)
             case Socket.INPUT:
                 return range(self.inputs)
+            case Socket.CONTEXT:
+                return range(self.inputs - self.contexts, self.inputs)
+            case Socket.COUNT:
+                return [i for i in having(Role.LEVEL) if i in self.counts]
             case Socket.VARIABLE:
                 values = [2 * i for i in having(Role.POSITION, Role.LEVEL)]
                 velocities = [2 * i + 1 for i in having(Role.POSITION)]
@@ -86,7 +120,7 @@ class Language:
         """The states and inputs that a term names, numbered as by `variable`."""
         found = formula.variables(term.formula).union(*map(self.variables_of, term.factors))
         for socket, index in zip(self[term].sockets, term.site, strict=True):
-            if socket in (Socket.VARIABLE, Socket.INPUT):
+            if socket in (Socket.VARIABLE, Socket.INPUT, Socket.CONTEXT):
                 found.add(index if socket is Socket.VARIABLE else -1 - index)
         return found
 
@@ -114,7 +148,7 @@ class Language:
         module = self._by_name.get(term.module)
         if module is None or (module.kind is Kind.FACTOR) != as_factor:
             return False
-        sockets, product = module.sockets, module.kind is Kind.RATE and not module.free_form
+        sockets, product, targeted = module.sockets, module.product, module.targeted
         if not (
             len(term.site) == len(sockets)
             and all(i in self.options(slots, s) for s, i in zip(sockets, term.site, strict=True))
@@ -125,8 +159,8 @@ class Language:
                 not (module.free_form and module.kind is Kind.ENERGY)
                 or formula.variables(term.formula) == {2 * slot for slot in term.site}
             )
-            and len(term.factors) <= FACTOR_LIMIT * product
-            and all(self._fits(slots, factor, as_factor=True) for factor in term.factors)
+            and targeted <= len(term.factors) <= FACTOR_LIMIT * product + targeted
+            and all(self._fits(slots, factor, not targeted) for factor in term.factors)
         ):
             return False
         passive = passive_form(slots, term) if product else None
@@ -151,6 +185,7 @@ class Language:
             and observed_positions.issuperset(owners)
             and all(slot.role in (Role.POSITION, Role.LEVEL) for slot in hidden)
             and all(self.fits(slots, term) for term in law)
+            and not (self.running and (hidden or observed_positions))
         ):
             return False
         null = all(slot.role is Role.STILL for slot in slots)
@@ -187,10 +222,14 @@ class Language:
         held = set[int]().union(*map(self.slots_of, shaped))
         held -= set(range(self.channels, len(program.slots)))  # a hidden body has no origin
         shifted = {t.site[0] for t in program.terms if t.module == instrument.offset.name} & held
+        targets = self.targets(program.terms)
+        loose = {t for t in program.terms if self[t].targeted and t.factors[0] not in targets}
+        loose |= {*atlas.idle(program, loose), *couplings.idle(program)}
         return [
             term
             for term in program.terms
-            if (term.module == instrument.between.name and term.site[0] not in used)
+            if term in loose
+            or (term.module == instrument.between.name and term.site[0] not in used)
             or (term.module == instrument.offset.name and term.site[0] not in held)
             or (term.module == mechanics.weight.name and term.site[0] in shifted)
             or (term.module == instrument.rezeroed.name and term.site[0] not in shifted)
@@ -223,6 +262,9 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
     ):  # fmt: skip
         if spelt == {(factor.name, index) for factor, index in factors}:
             return Term(module.name, (slot,))
+    for side, threshold in enumerate((r.excess, r.shortfall)):
+        if spelt == {(threshold.name, q)}:
+            return Term(atlas.stop.name, (slot, side))
     if [factor.module for factor in term.factors] == [r.linear.name]:
         other = term.factors[0].site[0]
         if other < 0:

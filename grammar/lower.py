@@ -5,27 +5,37 @@ import math
 from discover.grammar.equations import Constant, Equations, rate_of, variable
 from discover.grammar.expr import ONE, ZERO, Expr, derivative
 from discover.grammar.formula import expression
+from discover.grammar.knowledge import Scope
 from discover.grammar.language import Language
-from discover.grammar.module import Kind, Socket
+from discover.grammar.module import Kind, Lift, Socket
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.scales import Scales
 from discover.grammar.system import Constants, System
+
+_LIFTED = {
+    Lift.SECTOR: "sector", Lift.SCALE: "scale-flow", Lift.GLUING: "atlas", Lift.CHART: "atlas",
+}  # fmt: skip
 
 
 def lower(language: Language, program: Program, scales: Scales) -> Equations:
     system = System(program, scales)
     _weigh(language, system)
-    for term in sorted(program.terms, key=lambda term: language[term].kind):
+    _declare_factors(language, system)
+    # Modules that are not offered, such as charts, prepare the ground for the others of their kind.
+    for term in sorted(program.terms, key=lambda t: (language[t].kind, language[t].offered)):
         _build(language, system, term)
     pushes, coupled, kinetic = _accelerate(system)
     rates: dict[int, Expr] = {}
     for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
         if program.slots[i].role is Role.POSITION:
             rates[2 * i], rates[2 * i + 1] = system.coordinate(i).v, pushes[i] / system.gains[i]
-        else:
+        elif i not in system.readers:
             rates[2 * i] = pushes[i]
     states, channels = tuple(rates), range(language.channels)
-    sensed = [2 * i if s.of < 0 else 2 * s.of + 1 for i, s in enumerate(program.slots)]
+    sensed = [
+        2 * system.readers.get(i, i) if slot.of < 0 else 2 * slot.of + 1
+        for i, slot in enumerate(program.slots)
+    ]
     return Equations(
         family=_family(language, program, bool(system.diffusion)),
         states=states,
@@ -39,7 +49,22 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         coupled=tuple(coupled[i // 2] if i % 2 else rate for i, rate in rates.items() if coupled),
         energy=kinetic + system.potential,
         constants=tuple(system.constants.values()),
+        readouts=tuple(sorted(system.readouts, key=lambda r: (r.channel, r.beside))),
+        counted=tuple(sorted(system.counted)),
+        flows=tuple(system.flows),
+        statement=tuple(dict.fromkeys(system.statement)),
     )
+
+
+def _declare_factors(language: Language, system: System) -> None:
+    terms = language.law(system.program)
+    kinds = {Scope.POTENTIAL: Kind.ENERGY, Scope.PORT: Kind.PORT, Scope.DRIVE: Kind.DRIVE}
+    for place, scope in language.knowledge.factors.items():
+        own = [t for t in terms if language[t].kind is kinds.get(scope, Kind.ENERGY)]
+        if scope is Scope.COUPLING:
+            own = [t for t in terms if len(language.slots_of(t)) > 1] or own or terms
+        for term in own:
+            system.factors[str(term)] *= variable(language.contexts - language.inputs - 1 - place)
 
 
 def lower_factor(
@@ -53,11 +78,14 @@ def lower_factor(
 def _build(language: Language, system: System, term: Term) -> Expr | None:
     """A factor's constants are keyed by the factor alone, so terms that share it share them."""
     module = language[term]
-    owner = min(language.slots_of(term), default=0) if module.kind is Kind.FACTOR else term.site[0]
+    sited = module.kind is not Kind.FACTOR and (module.offered or module.kind is not Kind.FRAME)
+    owner = term.site[0] if sited else min(language.slots_of(term), default=0)
     constants = Constants(system, str(term), owner, module.meaning)
     if module.free_form:
         return module.build(system, constants, *term.site, expression(term.formula, constants))
-    if module.kind is not Kind.RATE:
+    if module.targeted:
+        return module.build(system, constants, *term.site, term.factors[0])
+    if not module.product:
         return module.build(system, constants, *term.site)
     factors = (_build(language, system, factor) or ONE for factor in term.factors)
     return module.build(system, constants, *term.site, math.prod(factors, start=ONE))
@@ -67,7 +95,7 @@ def _weigh(language: Language, system: System) -> None:
     """Give a mass to every coupled body but the first of its group: only ratios can be measured."""
     first = {i: i for i in system.program.having(Role.POSITION)}
     for term in system.program.terms:
-        if language[term].sockets.count(Socket.POSITION) > 1:
+        if language[term].sockets.count(Socket.POSITION) > 1 and not language[term].one_body:
             joined = {first[i] for i in language.slots_of(term)}
             first = {i: min(joined) if root in joined else root for i, root in first.items()}
     for slot, root in first.items():
@@ -116,6 +144,9 @@ def _accelerate(system: System) -> tuple[dict[int, Expr], dict[int, Expr], Expr]
 
 def _family(language: Language, program: Program, jittered: bool) -> str:
     kinds = {language[term].kind for term in language.law(program)}
+    for lift, family in _LIFTED.items():
+        if kinds and lift in language.lifts(program):
+            return family
     if Kind.RATE in kinds:
         return "rates"
     if not kinds and (jittered or not program.having(Role.POSITION)):

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum
+from enum import Enum, IntEnum, StrEnum
 from typing import Any
 
 from discover.grammar.equations import variable
@@ -35,6 +35,18 @@ class Socket(Enum):
     CHANNEL = "an observed channel"
     INPUT = "a known input"
     VARIABLE = "a state or an input"
+    CONTEXT = "a setting that is constant in each run"
+    COUNT = "a first-order variable that counts objects"
+
+
+class Lift(StrEnum):
+    """What a module adds to the language of one law for a fixed set of things."""
+
+    CHART = "chart"
+    GLUING = "gluing"
+    SECTOR = "sector"
+    SCALE = "scale"
+    COHERENCE = "coherence"
 
 
 Sockets = tuple[Socket | tuple[Any, ...], ...]
@@ -61,6 +73,33 @@ class Module:
     """Whether a rate term holds a formula in place of factors."""
     neutral: Mapping[str, float] = field(default_factory=dict)
     """The values of its constants at which the module does nothing."""
+    lift: Lift | None = None
+    targeted: bool = False
+    """Whether its term acts on the coefficient of another, which it holds as its one factor."""
+    offered: bool = True
+    """False if plain edits do not try it, because a proposer knows when and where it may help."""
+    one_body: bool = False
+    """Whether its degrees of freedom are coordinates of one body, and so have one mass."""
+    is_object: bool = False
+    """Whether each of its terms is a thing in the world, and not a part of a law."""
+    removable: bool = True
+    """False if a program without one of its terms is no matched comparison."""
+
+    @property
+    def product(self) -> bool:
+        """Whether its terms are products of factors."""
+        return self.kind is Kind.RATE and self.offered and not self.free_form
+
+
+def choice(name: str, kind: Kind, meaning: str, *options: Sequence[Any], **more: Any) -> Module:
+    """A module that its scorer interprets. Options that are one object are told apart by order."""
+    sockets = {id(each): (*each,) for each in options}
+    ports = tuple(sockets[id(each)] for each in options)
+    return Module(name, kind, ports, meaning, _interpreted, **{"offered": False} | more)
+
+
+def _interpreted(*_: Any) -> None:
+    raise TypeError("this module has no state-space form")
 
 
 Shape = Callable[..., Any]

@@ -1,12 +1,12 @@
 """The workbench on which modules assemble a program's equations."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discover.grammar.equations import Constant, Dimension, Domain, variable
+from discover.grammar.equations import Constant, Dimension, Domain, Flow, Readout, variable
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
 from discover.grammar.program import Program, Role
 from discover.grammar.scales import Scales
@@ -18,6 +18,10 @@ class Coordinate:
 
     q: Expr
     v: Expr
+
+
+Variation = Callable[[Constant, Expr], Expr]
+"""From a constant and its value so far, its value in each chart or at each scale."""
 
 
 class System:
@@ -40,6 +44,18 @@ class System:
         self.relative: dict[int, Expr] = defaultdict(lambda: ZERO)
         self.between: dict[int, str] = defaultdict(lambda: "linear")
         self.rezeroed: list[int] = []
+        self.factors: dict[str, Expr] = defaultdict(lambda: ONE)
+        """By term: the context values that multiply its coefficients."""
+        self.variations: dict[str, list[Variation]] = defaultdict(list)
+        """By term: how its coefficients differ between charts or run with a scale."""
+        self.edges: dict[int, Expr] = {}
+        """For each boundary between charts, 0 before it and 1 beyond."""
+        self.readers: dict[int, int] = {}
+        """The channels with no state, each with the slot that it reads."""
+        self.readouts: list[Readout] = []
+        self.counted: set[int] = set()
+        self.flows: list[Flow] = []
+        self.statement: list[str] = []
         self._typical: dict[Expr, float | np.ndarray] = dict(scales.samples)
         self._measured = {s.of: i for i, s in enumerate(program.slots) if s.role is Role.VELOCITY}
         for slot, channel in self._measured.items():
@@ -72,6 +88,13 @@ class System:
             )
         return leaf
 
+    def varied(self, leaf: Expr) -> Expr:
+        """A declared constant, with whatever lifts its term has."""
+        constant, value = self.constants[leaf], leaf
+        for variation in self.variations.get(constant.term, ()):
+            value = variation(constant, value)
+        return value
+
     def magnitude(self, e: Expr, about_mean: bool = False) -> float:
         """The root mean square of `e` on typical rows, where it is defined."""
         with np.errstate(all="ignore"):
@@ -86,15 +109,16 @@ class System:
 
     def push(self, coefficient: Constant, effects: Mapping[int, Expr]) -> Expr:
         """Add coefficient × effect to each slot. The coefficient's size and unit are set here."""
-        slot, effect = next(iter(effects.items()))
+        factor = self.factors.get(coefficient.term, ONE)
+        slot, effect = next((slot, factor * effect) for slot, effect in effects.items())
         order = self.pushed(slot) % 2 + 1
         wanted = self.scales.size(2 * slot) / self.scales.time**order
         unit = self.dimension(variable(2 * slot) / (effect * TIME**order))
         sized = replace(coefficient, size=wanted / self.magnitude(effect), dimension=unit)
-        leaf = self.declare(sized)
+        strength = self.varied(self.declare(sized)) * factor
         for slot, effect in effects.items():
-            self.pushes[slot] += leaf * effect
-        return leaf
+            self.pushes[slot] += strength * effect
+        return strength
 
     def dimension(self, e: Expr) -> Dimension:
         powers: dict[str, float] = defaultdict(float)
@@ -130,6 +154,9 @@ class Constants:
 
     def __init__(self, system: System, owner: str, slot: int, meaning: str) -> None:
         self._system, self._owner, self._slot, self._meaning = system, owner, slot, meaning
+
+    def key(self, name: str) -> str:
+        return f"{self._owner}/{name}"
 
     @property
     def time(self) -> Expr:

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Callable
 
-from discover.evaluators.fit import Abandoned
+from discover.evaluators.ascent import Abandoned
+from discover.evaluators.judges import Judge
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.score import Scorer
 from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
-from discover.grammar.expr import ZERO
 from discover.search.records import Proposal, Trial
 from discover.search.starts import warm_starts
 
-_NO_EQUATIONS = Equations("none", (), (), (), (), (), (), (), (), ZERO, ())
+_NO_EQUATIONS = Equations.stated("none", (), (), {})
 
 
 def attempt(
-    scorer: Scorer, proposal: Proposal, round: int, bar_nats: float, wanted: Callable[[], bool]
+    scorer: Judge, proposal: Proposal, round: int, bar_nats: float, wanted: Callable[[], bool]
 ) -> Trial:
     """The result depends on nothing but the arguments. Raises `Abandoned` when not `wanted`.
 
@@ -26,9 +26,7 @@ def attempt(
         equations = scorer.lower(proposal.program)
         if not wanted():
             raise Abandoned
-        starts = warm_starts(scorer, proposal, equations)
-        if proposal.parent is None and not proposal.fitted:
-            starts = [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
+        starts = _starts(scorer, proposal, equations, wanted)
         scored = scorer.score(proposal.program, equations, starts, bar_nats, wanted)
     except Abandoned:
         raise
@@ -39,6 +37,18 @@ def attempt(
     if not (scored.fit.failure or math.isfinite(scored.total_nats)):
         return failed(proposal, round, "its score overflows")
     return _trial(proposal, round, scored)
+
+
+def _starts(
+    scorer: Judge, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
+) -> list[dict[str, float]]:
+    if not isinstance(scorer, Scorer):
+        inherited = proposal.parent.fit.values if proposal.parent else {}
+        return [{**inherited, **hint} for hint in proposal.hints]
+    starts = warm_starts(scorer, proposal, equations)
+    if proposal.parent is None and not proposal.fitted:
+        return [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
+    return starts
 
 
 def failed(proposal: Proposal, round: int, reason: str) -> Trial:

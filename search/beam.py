@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
 from discover.grammar.program import Program, Slot
 from discover.search.executors import Round
 from discover.search.known import best_of
@@ -33,7 +33,7 @@ _CROWDED = 250
 class Beam:
     """`propose`, score, `absorb`, and repeat. Absorbing stored rounds resumes a search."""
 
-    scorer: Scorer
+    scorer: Judge
     inherited: Sequence[Scored] = ()
     """The best programs under the protocol before this one."""
     rounds: int = 0
@@ -105,7 +105,7 @@ class Beam:
         if not best:
             return []
         selected = self.rungs[-1]
-        reach = selected.total_nats + _REACH * self.scorer.rows.count / self.rounds**2 + _RIVAL_NATS
+        reach = selected.total_nats + _REACH * self.scorer.count / self.rounds**2 + _RIVAL_NATS
         # Once only white noise is left, a program with more states has nothing to explain.
         most = len(selected.equations.states) if self.scorer.complete(selected) else math.inf
         near = (s for s in best.values() if s.total_nats < reach)
@@ -129,7 +129,7 @@ class Beam:
         )
         shortest = self._contenders[: WIDTH * (1 + self.idle_rounds)]
         if shortest:
-            near = _RIVAL_NATS + _TRAIL * self.scorer.rows.count * (1 + 10 * self.idle_rounds)
+            near = _RIVAL_NATS + _TRAIL * self.scorer.count * (1 + 10 * self.idle_rounds)
             if self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
                 near = _NEAR_NATS
             shortest = [s for s in shortest if s.total_nats < self.rungs[-1].total_nats + near]

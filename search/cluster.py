@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
-from discover.evaluators.score import Scorer
+from discover.evaluators.judges import Judge
 from discover.search.attempt import failed
 from discover.search.executors import HANGS, PATIENCE_SECONDS, POLL_SECONDS, Culprits, Round
 from discover.search.link import Link, linked
@@ -61,7 +61,7 @@ class RayExecutor:
     _stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack, init=False)
     _culprits: Culprits = field(default_factory=Culprits, init=False)
     _numbers: Iterator[int] = field(default_factory=itertools.count, init=False)
-    _shared: Scorer | None = field(default=None, init=False)
+    _shared: Judge | None = field(default=None, init=False)
     _cpus: int = field(default=1, init=False)
 
     def __enter__(self) -> Self:

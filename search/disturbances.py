@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import median_filter
 
-from discover.evaluators.dataset import Floats, Ints, Mask
+from discover.evaluators.dataset import Floats, Ints, Mask, spans
 from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
-from discover.evaluators.protocol import Piece, Protocol, Stretch, spans
+from discover.evaluators.protocol import Piece, Protocol, Stretch
 from discover.evaluators.rows import Rows
 from discover.grammar import instrument, mechanics
 from discover.grammar.edits import bare, everywhere

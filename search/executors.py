@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from discover.evaluators.fit import Abandoned
-from discover.evaluators.score import Scorer
+from discover.evaluators.ascent import Abandoned
+from discover.evaluators.judges import Judge
 from discover.grammar.language import BUILT_IN
 from discover.grammar.program import Program, Term
 from discover.search.attempt import attempt, failed
@@ -27,7 +27,7 @@ _OWN_MODULES = frozenset(module.name for module in BUILT_IN)
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    scorer: Scorer
+    scorer: Judge
     proposals: Sequence[Proposal]
     number: int
     bar_nats: float

@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.judges import Judge, judge
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
 from discover.search.executors import Executor
+from discover.search.gaps import gaps
 from discover.search.known import best_of
 from discover.search.proposers import BUILT_IN
 from discover.search.records import Entry, Journal, Outcome, Proposer, Stage, Status, Trial
@@ -38,7 +37,12 @@ class Search:
     on_progress: Callable[[int, Scored | None], None] = lambda count, best: None
     on_record: Callable[[], None] = lambda: None
     proposers: Sequence[Proposer] = BUILT_IN
+    added: int = 0
+    """How many of the runs were added after the study began."""
+    device: str | None = None
     _stage: int = 0
+    _first: int = 0
+    """The first stage that saw all of the data."""
     _past_rounds: int = 0
     _past_candidates: int = 0
     _unfinished: bool = False
@@ -83,7 +87,9 @@ class Search:
         """Compare the finalists on all rows. Resuming goes on from `beam`, not from this."""
         lower = self._milestones(beam.rungs)[::-1][:_FINAL_RUNGS]
         finalists = dict.fromkeys([*lower, *filter(None, self._compared(beam)), *beam.ranked[:2]])
-        final = Beam(Scorer(self.language, self.dataset, whole), list(finalists))
+        for gap in gaps(beam.scorer, beam.rungs[-1], beam.ranked):
+            finalists |= {gap.base: None} if gap.lifted is beam.rungs[-1] else {}
+        final = Beam(self._judge(whole), list(finalists))
         trials = list(self.executor.run(final.propose((), wanted), wanted))
         if not any(
             t.scored.program == lower[0].program and not t.scored.fit.failure for t in trials
@@ -107,7 +113,8 @@ class Search:
         trials = [stored[p.program] for p in work.proposals if p.program in stored]
         todo = [p for p in work.proposals if p.program not in stored]
         self._cut_short, reused = [], len(trials)
-        if not (self._stage or beam.rounds or stored):  # never leave a study without an answer
+        later = self._stage > self._first
+        if not (later or beam.rounds or stored):  # never leave a study without an answer
             trials, todo = (
                 list(self.executor.run(replace(work, proposals=todo[:2]), lambda: True)),
                 todo[2:],
@@ -117,7 +124,7 @@ class Search:
             count = self._past_candidates + len(beam.best) + len(trials)
             self.on_progress(count, next(iter(beam.rungs[-1:] or beam.inherited), None))
         finished = all_proposed and len(trials) == len(work.proposals)
-        if self._stage and not (beam.rounds or finished):
+        if later and not (beam.rounds or finished):
             self.journal.record(self._stage, Stage(beam.scorer.protocol, 0, trials[reused:]), None)
             return False
         beam.absorb(trials)
@@ -133,11 +140,19 @@ class Search:
         self._past_candidates -= len(self._before.best)
         return self._before
 
+    def _judge(self, protocol: Protocol) -> Judge:
+        return judge(self.language, self.dataset, protocol, self.device)
+
     def _resume(self) -> Beam:
+        """Replay the stages that saw all of the data. Earlier ones only hand on their best."""
         stages = self.journal.stages()
-        first = stages[0].protocol if stages else survey(self.language, self.dataset)
-        beam = Beam(Scorer(self.language, self.dataset, first))
-        for index, stage in enumerate(stages):
+        self._stage = self._first = sum(stage.protocol.added != self.added for stage in stages)
+        older, current = stages[: self._first], stages[self._first :]
+        self._past_rounds = sum(stage.rounds for stage in older)
+        self._past_candidates = sum(len({t.scored.program for t in s.trials}) for s in older)
+        first = current[0].protocol if current else survey(self.language, self.dataset)
+        beam = Beam(self._judge(replace(first, added=self.added)), _handed_on(older))
+        for index, stage in enumerate(current):
             beam = self._advance(beam, stage.protocol) if index else beam
             for number in range(stage.rounds):
                 beam.absorb([trial for trial in stage.trials if trial.round == number])
@@ -150,7 +165,7 @@ class Search:
         self._past_candidates += len(beam.best)
         self._before = beam
         best = dict.fromkeys([beam.rungs[-1], *beam.ranked[:WIDTH]])
-        return Beam(Scorer(self.language, self.dataset, protocol), list(best))
+        return Beam(self._judge(protocol), list(best))
 
     def _compared(self, beam: Beam) -> list[Scored | None]:
         fitted = [trial.scored for trial in beam.best.values() if trial.scored.fit.values]
@@ -181,10 +196,21 @@ class Search:
         return Outcome(
             status or "interrupted",
             scorer.protocol,
-            rows_scored=1 + int(np.count_nonzero(np.diff(scorer.rows.scored_rows))),
+            rows_scored=scorer.rows_scored,
             candidates_scored=candidates,
             ladder=entries(self._milestones(beam.rungs)),
             rivals=entries(beam.ranked[place + 1 :][:_RIVALS]),
             unproven=entries(beam.ranked[:place][:_UNPROVEN]),
             compared=tuple(entries([s])[0] if s else None for s in self._compared(beam)),
+            gaps=tuple(gaps(scorer, selected, beam.ranked)) if status else (),
         )
+
+
+def _handed_on(stages: Sequence[Stage]) -> list[Scored]:
+    """The shortest programs of the last stage that scored any."""
+    for stage in reversed(stages):
+        valid = (trial.scored for trial in stage.trials if not trial.scored.fit.failure)
+        best = {s.program: s for s in sorted(valid, key=lambda s: -s.total_nats)}
+        if best:
+            return sorted(best.values(), key=lambda s: (s.total_nats, s.program))[:WIDTH]
+    return []

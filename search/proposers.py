@@ -7,11 +7,14 @@ from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
+from discover.grammar.equations import term_of
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Term
+from discover.search.charts import charts, overlaps
 from discover.search.hidden import hidden_variables, unseen_drives
 from discover.search.known import own_equations
 from discover.search.learned import learned_energy
+from discover.search.lifts import central_forces, context_edits, events
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
 
@@ -55,7 +58,7 @@ def repairs(view: View) -> Iterator[Proposal]:
     for trial in view.latest:
         scored, values = trial.scored, trial.scored.fit.values
         if scored.fit.failure and scored.total_nats < trial.parent_nats - 1:
-            zeros = {key.rpartition("/")[0] for key, value in values.items() if not value}
+            zeros = {term_of(key) for key, value in values.items() if not value}
             smaller = scored.program.edited(
                 drop=[t for t in scored.program.terms if str(t) in zeros]
             )
@@ -69,11 +72,11 @@ def trimmings(view: View) -> Iterator[Proposal]:
     for parent in view.members:
         program, fit = parent.program, parent.fit
         needed = {
-            c.key.rpartition("/")[0]
+            c.term
             for c in parent.equations.constants
             if abs(fit.values[c.key]) > _CLEAR_ERRORS * fit.errors[c.key]
         }
-        doubtful = {key.rpartition("/")[0] for key in fit.values} - needed
+        doubtful = {term_of(key) for key in fit.values} - needed
         trimmed = program.edited(
             drop=[t for t in program.terms if str(t) in doubtful and language[t].kind != Kind.NOISE]
         )
@@ -134,5 +137,6 @@ def local_edits(view: View) -> Iterator[Proposal]:
 
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
-    unseen_drives, hidden_variables, learned_energy,
+    unseen_drives, hidden_variables, central_forces, context_edits, events, charts, overlaps,
+    learned_energy,
 )  # fmt: skip

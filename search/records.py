@@ -3,15 +3,18 @@
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal
+
+from typing_extensions import TypeVar
 
 from discover.evaluators.protocol import Protocol
-from discover.evaluators.results import Scored
+from discover.evaluators.results import Gap, Scored
 from discover.grammar.program import Program
 
 if typing.TYPE_CHECKING:
     from discover.evaluators.score import Scorer
 
+S = TypeVar("S", default="Scorer")
 Status = Literal["converged", "budget", "interrupted"]
 
 
@@ -38,10 +41,10 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class View(Generic[S]):
     """What a proposer sees of the search before a round."""
 
-    scorer: "Scorer"
+    scorer: S
     members: Sequence[Scored]
     """The programs to edit now, the most promising first."""
     leaders: Sequence[Scored]
@@ -54,14 +57,14 @@ class View:
     """Turns false when the budget is spent or the user interrupts."""
 
     @property
-    def wants_more(self) -> bool:
+    def wants_more(self: "View[Scorer]") -> bool:
         """Whether the selected program leaves more than sensor noise, or leans on process noise."""
         selected = self.leaders[0]
         leans = selected.equations.stochastic and self.last_chance
         return leans or not self.scorer.complete(selected)
 
 
-Proposer = Callable[[View], Iterable[Proposal]]
+Proposer = Callable[[View[typing.Any]], Iterable[Proposal]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,7 @@ class Outcome:
     """Programs with a shorter score than the selected one, whose gain did not pass the tests."""
     compared: tuple[Entry | None, ...] = ()
     """The user's own equations, in order. None for one that could not be fitted."""
+    gaps: tuple[Gap, ...] = ()
 
 
 class Journal(typing.Protocol):

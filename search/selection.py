@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
-from discover.grammar.module import Kind
+from discover.grammar.module import Kind, Lift
 from discover.grammar.program import Role
 
 _TRUSTED_MISS = 0.1
@@ -15,7 +15,7 @@ _MATERIAL = 0.02
 
 
 def ladder(
-    scorer: Scorer, programs: Sequence[Scored], plain: Sequence[Scored] = ()
+    scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = ()
 ) -> list[Scored]:
     """Programs of growing code length, each a proven gain on the last. The top one is selected.
 
@@ -32,21 +32,25 @@ def ladder(
     return rungs
 
 
-def best_plain(scorer: Scorer, programs: Sequence[Scored]) -> list[Scored]:
+def best_plain(scorer: Judge, programs: Sequence[Scored]) -> list[Scored]:
     """The program, if any, that is selected among those which bring in nothing unseen."""
     return ladder(scorer, [scored for scored in programs if not _outsiders(scorer, scored)])[-1:]
 
 
-def _outsiders(scorer: Scorer, scored: Scored) -> int:
-    """Parts that bring in something unseen: inferred drives, active forces, hidden variables."""
+def _outsiders(scorer: Judge, scored: Scored) -> int:
+    """Parts that bring in something unseen: inferred drives, active forces, hidden variables,
+    and the boundaries between charts."""
     program, language = scored.program, scorer.language
+    if not scorer.dataset.filtered:
+        return 0
+    charts = sum(language[t].lift is Lift.CHART and not language[t].targeted for t in program.terms)
     bodies = program.having(Role.POSITION)
     active = [t for t in program.terms if language[t].kind is Kind.RATE and t.site[0] in bodies]
     drives = sum(constant.spectral for constant in scored.equations.constants)
-    return drives + len(active) + len(program.slots) - language.channels
+    return charts + drives + len(active) + len(program.slots) - language.channels
 
 
-def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
@@ -62,7 +66,7 @@ def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     )
 
 
-def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+def _displaces(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     if held.equations.stochastic:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
         before, after = 1 - scorer.free_run_r2(held), 1 - scorer.free_run_r2(candidate)

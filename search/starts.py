@@ -118,7 +118,7 @@ def _regress(
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form
     leaves = weak.leaves(
-        {child.states[i]: channel for channel, i in enumerate(child.sensed)}, parent
+        {child.states[i]: channel for channel, i in child.own.items()}, parent
     )
     states = [leaves[variable(state)] for state in child.states]
     weights = [weak.weights(values) for values in states]

@@ -1,7 +1,7 @@
 """Stretches that no law governs and that show without any model: spikes and rest."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -12,6 +12,7 @@ from discover.evaluators.scaling import quantum, roughness, series
 
 _SPIKE_DEVIATIONS = 7.0
 _MAD = 0.6745
+_KINK, _KINK_REACH, _KINK_ROWS, _FEWEST_KINKS = 3.5, 0.12, 30, 3
 _STILLNESS = 0.003
 """Motion below this fraction of a channel's spread counts as rest, whatever the noise."""
 
@@ -86,3 +87,19 @@ def rests(piece: Piece, protocol: Protocol) -> Iterator[Stretch]:
             yield Stretch(piece.run, start, end, "at rest")
             if still.all():
                 return
+
+
+def kinked_sides(pieces: Sequence[Piece], channel: int) -> list[int]:
+    """The ends of a channel's range, 0 for the top, at which it turns far more sharply than it
+    bends anywhere else, again and again: the mark of a stop or an impact."""
+    parts = [series(piece, channel) for piece in pieces]
+    rough = np.abs(np.concatenate([roughness(*part, reach=1) for part in parts]))
+    values = np.concatenate([y[1:-1] for _, y in parts])
+    if len(rough) < _KINK_ROWS:
+        return []
+    sharp = np.flatnonzero(rough > _KINK * np.quantile(rough, 0.7))
+    events = sharp[np.diff(sharp, prepend=-9) > 3]
+    peaks = np.array([e + rough[e : e + 3].argmax() for e in events], dtype=int)
+    ends = (np.max(values), np.min(values))
+    near = [np.sum(np.abs(values[peaks] - end) < _KINK_REACH * np.ptp(values)) for end in ends]
+    return [side for side in range(2) if near[side] >= max(_FEWEST_KINKS, 0.3 * len(peaks))]

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.direct import EVERY_ROW
+from discover.evaluators.judges import Judge
 from discover.evaluators.model import Model
 from discover.evaluators.protocol import ROW_LIMIT, Piece, Protocol, Stretch, pieces, scored_pieces
 from discover.evaluators.results import Scored
@@ -28,6 +30,10 @@ _AMPLE_ROWS = 500
 
 def survey(language: Language, dataset: Dataset) -> Protocol:
     """The protocol that a search starts with."""
+    if not dataset.filtered:
+        return EVERY_ROW
+    if dataset.layout == "scale":  # a table of measured couplings has no sensor to distrust
+        return measure(pieces(dataset))[0]
     stretches = sorted({spike for piece in pieces(dataset) for spike in spikes(piece)})
     left = pieces(dataset, tuple(stretches))
     protocol, swings = measure(left, stretches)
@@ -63,7 +69,7 @@ def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) 
     )
 
 
-def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
+def refined(scorer: Judge, selected: Scored) -> Protocol | None:
     """A protocol that scores more rows, once a law shows that the survey was too careful.
 
     Thinning guards against sensor errors that are correlated from row to row, and a law that
@@ -73,7 +79,7 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
-    if not scorer.complete(selected):
+    if not (isinstance(scorer, Scorer) and scorer.complete(selected)):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches
     stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
@@ -90,10 +96,10 @@ def refined(scorer: Scorer, selected: Scored) -> Protocol | None:
 
 
 def is_long(dataset: Dataset, protocol: Protocol) -> bool:
-    return sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
+    return dataset.filtered and sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
 
 
-def in_full(scorer: Scorer, selected: Scored) -> Protocol | None:
+def in_full(scorer: Judge, selected: Scored) -> Protocol | None:
     """A protocol for the finalists' last pass, if the search saw only a part of the data."""
     protocol = scorer.protocol
     horizon = 0.0 if scorer.complete(selected) else protocol.horizon

@@ -78,7 +78,7 @@ class Motion:
     def __init__(self, scorer: Scorer, parent: Scored, slot: int) -> None:
         self.scorer, self.parent, self.slot = scorer, parent, slot
         equations, (curves, trust) = parent.equations, _curves(scorer)
-        sensed = {equations.states[i]: channel for channel, i in enumerate(equations.sensed)}
+        sensed = {equations.states[i]: channel for channel, i in equations.own.items()}
         self.leaves = dict(scorer.weak_form.leaves(sensed, parent))
         for state, channel in sensed.items():
             self.leaves[variable(state)] = curves[channel, 0]

@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from discover.evaluators.judges import Judge, judge
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer, warm_up
+from discover.evaluators.score import warm_up
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
 from discover.grammar.language import BUILT_IN
@@ -26,7 +27,7 @@ from discover.search.records import Proposal
 _BUILT_IN = {module.name: module for module in BUILT_IN}
 _FROZEN = 3
 """After this many patiences without the GIL, a worker ends itself."""
-_held: dict[str, tuple[Scorer, Threads]] = {}
+_held: dict[str, tuple[Judge, Threads]] = {}
 """This process's scorer, under the name of its data in the object store."""
 
 
@@ -64,9 +65,10 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(packed)  # noqa: S301
 
 
-def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
+def pack_scorer(scorer: Judge, plugins: Sequence[str]) -> bytes:
     try:
-        return pack((replace(scorer.language, _typed={}), scorer.dataset, scorer.protocol), plugins)
+        language, device = replace(scorer.language, _typed={}), getattr(scorer, "device", None)
+        return pack((language, scorer.dataset, scorer.protocol, device), plugins)
     except (pickle.PicklingError, TypeError) as error:
         raise DiscoverError(
             f"a plug-in cannot be sent to Ray workers: {error}; "
@@ -101,7 +103,7 @@ def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
     if name not in _held:
         _held.clear()
         prepare()
-        _held[name] = Scorer(*unpack(fetch())), Threads(1, batch.patience_seconds)
+        _held[name] = judge(*unpack(fetch())), Threads(1, batch.patience_seconds)
     scorer, threads = _held[name]
     proposals = [replace(p, parent=_parent(old)) for p, old in batch.proposals]
     wound = 0.0

@@ -1,14 +1,23 @@
 """What every alarm is given and what it answers. Reading an answer needs no compiled code."""
 
+import math
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic
+
+from typing_extensions import TypeVar
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Scored
+from discover.grammar.expr import Expr
+from discover.grammar.program import Term
 
 if typing.TYPE_CHECKING:
+    from discover.evaluators.judges import Judge
     from discover.evaluators.score import Scorer
+
+S = TypeVar("S", bound="Judge", default="Scorer")
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,11 @@ class Describer(typing.Protocol):
 
     def variable(self, index: int) -> str:
         """A state or an input, numbered as by `grammar.equations.variable`."""
+
+    def term(self, term: Term) -> str: ...
+
+    def formula(self, e: Expr) -> str:
+        """An expression in the states and the constants, with the constants' values."""
 
     def change(self, other: Scored) -> str:
         """The edits that lead from the selected program to another."""
@@ -49,6 +63,12 @@ class Literal:
         slot, observed = index // 2, self.dataset.observed
         return (observed[slot].symbol if slot < len(observed) else f"z{slot}") + "'" * (index % 2)
 
+    def term(self, term: Term) -> str:
+        return str(term)
+
+    def formula(self, e: Expr) -> str:
+        return repr(e)
+
     def change(self, other: Scored) -> str:
         before, after = self.selected.program.terms, other.program.terms
         parts = [f"+ {term}" for term in after if term not in before]
@@ -57,16 +77,18 @@ class Literal:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Case(Generic[S]):
     """A finished search."""
 
-    scorer: "Scorer"
+    scorer: S
     selected: Scored
     rivals: Sequence[Scored]
     """Every other valid program, shortest first. Some may be shorter than the selected one."""
     wanted: Callable[[], bool] = lambda: True
-    """Once this turns false, a check should stop by raising `evaluators.fit.Abandoned`."""
+    """Once this turns false, a check should stop by raising `evaluators.ascent.Abandoned`."""
     describe: Describer | None = None
+    seconds_left: Callable[[], float] = lambda: math.inf
+    """For a check that cannot be cut short once it has begun."""
 
     @property
     def names(self) -> Describer:

@@ -36,8 +36,8 @@ def _followed(case: Case, index: int) -> tuple[list[int], bool]:
     at = np.unique(rows.scored_rows)
     predicted = case.scorer.trace(case.selected).states[at, : len(equations.states)]
     measured = predicted.copy()
-    sensed = list(equations.sensed)
-    measured[:, sensed] = np.where(np.isnan(rows.values[at]), predicted[:, sensed], rows.values[at])
+    sensed, values = list(equations.own.values()), rows.values[at][:, list(equations.own)]
+    measured[:, sensed] = np.where(np.isnan(values), predicted[:, sensed], values)
     u = _standard(rows.inputs[at, index])
     whole = pieces(case.scorer.dataset, rows.protocol.stretches)
     rough = np.concatenate([roughness(p.times, p.inputs[:, index]) for p in whole])
@@ -48,7 +48,7 @@ def _followed(case: Case, index: int) -> tuple[list[int], bool]:
         weights = np.linalg.lstsq(design, u, rcond=1e-3)[0]
         if (unexplained := trimmed_rms(u - design @ weights)) < _UNEXPLAINED:
             noises = np.divide(rows.protocol.scales.noises, rows.protocol.scales.spreads)
-            noise = math.hypot(own_noise, *(weights[sensed] * noises))
+            noise = math.hypot(own_noise, *(weights[sensed] * noises[list(equations.own)]))
             followed = [s for s, w in zip(equations.states, weights, strict=True) if abs(w) > _PART]
             return followed, unexplained < _ABOVE_NOISE * noise
     return [], False

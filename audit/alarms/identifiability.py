@@ -42,8 +42,8 @@ def _yardsticks(scored: Scored) -> dict[str, float]:
 
     def yardstick(c: Constant) -> float:
         if c.linear:  # the cosine part of a drive may vanish if its sine part does not
-            term = c.key.rpartition("/")[0]
-            own = (o.key for o in constants if o.linear and o.key.rpartition("/")[0] == term)
+            term = c.term
+            own = (o.key for o in constants if o.linear and o.term == term)
             return math.hypot(*(values[key] for key in own)) or c.size
         return (
             values[c.key]

@@ -7,8 +7,8 @@ import numpy as np
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import fitted, table, true_states
+from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Floats
-from discover.evaluators.fit import Abandoned
 from discover.evaluators.protocol import Piece
 from discover.evaluators.simulate import FreeRun, Simulator
 from discover.grammar.equations import variable
@@ -79,7 +79,7 @@ def _escape(case: Case, flight: _Flight) -> tuple[bool, str]:
     """Whether a channel swells beyond the data, and what it does. A steady fall or spin is fine."""
     values, steady = case.scorer.rows.values, ""
     widths = np.maximum(np.nanmax(values, 0) - np.nanmin(values, 0), case.scorer.protocol.floors)
-    for channel, place in enumerate(case.selected.equations.sensed):
+    for channel, place in case.selected.equations.own.items():
         path = flight.states[:, place] - flight.states[0, place]
         reach, half = float(np.abs(path).max() / widths[channel]), len(path) // 2
         if reach > _FAR:

@@ -8,10 +8,11 @@ import numpy as np
 from discover.evaluators.results import Scored
 from discover.evaluators.rows import Rows
 from discover.evaluators.score import Scorer
-from discover.grammar import mechanics, rates
+from discover.grammar import couplings, mechanics, rates
 from discover.grammar.language import passive_form
 from discover.grammar.program import Term
 
+_MAGNITUDE = couplings.MAPS.index(abs)
 _OPPOSITE = {rates.linear.name: rates.magnitude.name, rates.magnitude.name: rates.linear.name}
 
 
@@ -32,6 +33,9 @@ def settings(rows: Rows) -> list[int]:
 
 def _respelt(term: Term, setting: int) -> Term | None:
     """The term with G in place of |G|, or |G| in place of G."""
+    if term.module == couplings.times.name and term.site[0] == -1 - setting:
+        way = {0: _MAGNITUDE, _MAGNITUDE: 0}.get(term.site[1])
+        return None if way is None else replace(term, site=(term.site[0], way))
     if term.module == mechanics.forcing.name and term.site[1] == -1 - setting:
         return Term(rates.rate.name, term.site[:1], (Term(rates.magnitude.name, (setting,)),))
     own = [f for f in term.factors if f.module in _OPPOSITE and f.site == (setting,)]
@@ -58,8 +62,10 @@ def twins(scorer: Scorer, selected: Scored) -> Iterator[Twin]:
             if new in program.terms or not scorer.language.admits(twin):
                 continue
             equations = scorer.lower(twin)
-            was = next(value for key, value in values.items() if key.startswith(f"{old}/"))
-            start = {c.key: values.get(c.key, sign * was) for c in equations.constants}
+            owner = str(old.factors[0] if scorer.language[old].targeted else old)
+            was = next(c for c in selected.equations.constants if c.term == owner and c.linear)
+            flipped = {**values, was.key: sign * values[was.key]}
+            start = {c.key: flipped.get(c.key, flipped[was.key]) for c in equations.constants}
             scored = scorer.score(twin, equations, [start])
             if not scored.fit.failure:
                 yield Twin(scored, -1 - index, sign)

@@ -36,6 +36,9 @@ Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
 Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
 PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
+Scale = Annotated[str | None, option("The column of scales, in a table of couplings.", "COL")]
+Symbols = Annotated[str | None, option("A column whose values are symbols.", "COL")]
+Device = Annotated[str | None, option("A torch device for fields, such as cuda.", "NAME")]
 NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]
 
 
@@ -52,14 +55,16 @@ def demo(as_json: Json = False) -> None:
 @app.command()
 def peek(
     data: Data, time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
-    run: RunColumn = None, context: Context = None, error: Errors = None, as_json: Json = False,
+    run: RunColumn = None, context: Context = None, error: Errors = None, scale: Scale = None,
+    symbols: Symbols = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Show how the files are read, and each column's role."""
     from discover.views import reading_json, reading_text
 
     reading = discover.peek(
-        data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error
-    )
+        data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error,
+        scale=scale, symbols=symbols,
+    )  # fmt: skip
     emit(reading_json(reading) if as_json else reading_text(reading))
 
 
@@ -69,7 +74,7 @@ def run(
     out: Annotated[Path | None, option("The new study. By default, DATA's name.", "STUDY")] = None,
     time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None,
-    budget: Budget = "60s", rounds: Rounds = None,
+    scale: Scale = None, symbols: Symbols = None, budget: Budget = "60s", rounds: Rounds = None,
     seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
     holdout: Annotated[float, option("The share of rows sealed for the audit.", "FRACTION")] = 0.2,
     audit: Annotated[list[Path] | None, option("A file to seal for the audit.", "DATA")] = None,
@@ -79,6 +84,8 @@ def run(
     compare: Annotated[Texts, option("Your equation, to be scored as it is.", "EQUATION")] = None,
     fix: Annotated[Pairs, option("The known value of a constant of yours.", "NAME=V")] = None,
     guess: Annotated[Pairs, option("A starting value for a constant of yours.", "NAME=V")] = None,
+    factor: Annotated[Texts, option("A context that multiplies a coupling.", "CONTEXT")] = None,
+    device: Device = None,
     workers: Workers = None, ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False,
     pysr_python: PysrPython = None, no_alarms: NoAlarms = False, as_json: Json = False,
 ) -> None:  # fmt: skip
@@ -90,7 +97,8 @@ def run(
             require=require or (), forbid=forbid or (), compare=compare or (),
             fix=_pairs("--fix", fix), guess=_pairs("--guess", guess), rounds=rounds,
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
-            alarms=not no_alarms, progress=progress,
+            alarms=not no_alarms, progress=progress, scale=scale, symbols=symbols,
+            factor=factor or (), device=device,
         )  # fmt: skip
     emit(study.to_json() if as_json else repr(study))
 
@@ -99,13 +107,13 @@ def run(
 def resume(
     study: StudyFile, budget: Budget = "60s", rounds: Rounds = None, workers: Workers = None,
     ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False, pysr_python: PysrPython = None,
-    no_alarms: NoAlarms = False, as_json: Json = False,
+    no_alarms: NoAlarms = False, device: Device = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search on from where a study stopped."""
     with progress_line() as progress:
         opened = discover.load(study).resume(
             budget, rounds=rounds, workers=workers, ray=ray, plugins=plugin or (),
-            pysr=pysr_python or pysr, alarms=not no_alarms, progress=progress,
+            pysr=pysr_python or pysr, alarms=not no_alarms, progress=progress, device=device,
         )  # fmt: skip
     emit(opened.to_json() if as_json else repr(opened))
 

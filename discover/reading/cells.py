@@ -104,8 +104,9 @@ def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
         column, unread = parse_stamps(texts)
         return column, unread | ~np.isnan(values)
     if plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample) <= half:
-        codes = pd.factorize(texts.where(np.isnan(values), pd.Series(values)))[0]
-        return Column(np.where(codes < 0, np.nan, codes), "text"), unread
+        codes, seen = pd.factorize(texts.where(np.isnan(values), pd.Series(values)))
+        labels = tuple(each if isinstance(each, str) else f"{each:g}" for each in seen)
+        return Column(np.where(codes < 0, np.nan, codes), "text", labels=labels), unread
 
     mark = decimal_mark(written) or decimal
     if mark is None and (doubtful := next((text for text in written if "," in text), None)):

@@ -9,13 +9,13 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import named_time, with_date
-from discover.reading.names import bare, match_one, matches, units_differ
+from discover.reading.names import bare, match_one, matches, unit_of, units_differ
 from discover.reading.options import check_step, keep_runs, runs_named
-from discover.reading.reader import check_usable, unit_of
+from discover.reading.reader import read
 from discover.reading.records import Source
 from discover.reading.runs import group_rows, stepped_rows, timed_rows
-from discover.reading.sources import load, stack
-from discover.reading.table import Table, listed, quoted
+from discover.reading.sources import load, relabelled, stack
+from discover.reading.table import Column, Table, check_usable, listed, quoted
 
 
 def read_like(source: Source, like: Dataset, columns: Columns) -> Dataset:
@@ -25,6 +25,8 @@ def read_like(source: Source, like: Dataset, columns: Columns) -> Dataset:
     forecast made from the result cannot have seen the answers.
     """
     check_step(columns)
+    if like.layout != "series":
+        return _conformed(read([source], replace(columns, lenient=True)).dataset, like)
     tables, _ = load([source])
     present = {table.origins[0].run_number for table in tables}
     if numbers := runs_named(columns, tables) & present:
@@ -60,6 +62,40 @@ def read_like(source: Source, like: Dataset, columns: Columns) -> Dataset:
 
     runs = timeline.runs(values(like.observed), values(like.inputs), {}, values(like.context))
     return replace(like, runs=runs)
+
+
+def _conformed(dataset: Dataset, like: Dataset) -> Dataset:
+    """Data of another layout must be read whole, and hold what the study's data does."""
+    if dataset.layout != like.layout:
+        raise DiscoverError(f"the study holds {like.layout}, but this is read as {dataset.layout}")
+    for role in ("observed", "inputs", "context"):
+        own = {channel.name: channel for channel in getattr(dataset, role)}
+        for channel in getattr(like, role):
+            if channel.name not in own:
+                raise DiscoverError(f"the data lacks {quoted(channel.name)}, which the study has")
+            if channel.kind == "symbol":
+                dataset = _relabel(dataset, role, own[channel.name], channel)
+        kept = [own[c.name] if c.shape else c for c in getattr(like, role)]
+        dataset = replace(dataset, **{role: tuple(kept)})  # type: ignore[arg-type]
+    for axis, other in zip(dataset.axes, like.axes, strict=False):
+        same = len(axis.values) == len(other.values) and np.allclose(axis.values, other.values)
+        if axis.kind != "objects" and not same:
+            raise DiscoverError(f"{quoted(other.name)} must hold the same {other.kind} as before")
+    return dataset
+
+
+def _relabel(dataset: Dataset, role: str, own: Channel, wanted: Channel) -> Dataset:
+    if unknown := [label for label in own.labels if label not in wanted.labels]:
+        raise DiscoverError(
+            f"{quoted(own.name)} holds {quoted(unknown[0])}, which the study never saw; "
+            "start a new study on all of the data"
+        )
+    runs = []
+    for run in dataset.runs:
+        column = Column(getattr(run, role)[own.name], labels=own.labels)
+        table = {**getattr(run, role), own.name: relabelled(column, wanted.labels).values}
+        runs.append(replace(run, **{role: table}))  # type: ignore[arg-type]
+    return replace(dataset, runs=tuple(runs))
 
 
 def _headers(table: Table, channels: Sequence[Channel]) -> dict[Channel, str]:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 
 from discover.grammar.errors import DiscoverError
-from discover.reading.table import listed, quoted
+from discover.reading.table import Table, listed, quoted
 
 _BASE_UNIT = (
     r"(?:[pnuµμmcdhkMG]?(?:m|s|g|V|A|N|J|W|Hz|Pa|K|T|F|H|L|l|Ω|[Oo]hm|rad|mol|bar|eV)"
@@ -137,3 +137,7 @@ def match_one(option: str, name: str, headers: Collection[str]) -> str:
             f"{option}: no column is called {quoted(name)}; the columns are {listed(headers, 40)}"
         )
     return found[0]
+
+
+def unit_of(table: Table, name: str) -> str:
+    return table.columns[name].unit or split_unit(name)[1]

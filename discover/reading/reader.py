@@ -1,6 +1,7 @@
 """Sources and options in, a dataset and an account of it out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,18 +9,24 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import increasing_time, named_time, with_date
-from discover.reading.names import split_unit, symbols
+from discover.reading.detections import detection_table
+from discover.reading.discrete import is_count, outcome_table, symbol_table, word_table
+from discover.reading.names import symbols, unit_of
 from discover.reading.options import Choice, check_step, keep_runs, resolve, runs_named
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
+from discover.reading.scales import scale_table
 from discover.reading.screening import screen
+from discover.reading.shaped import read_shaped
 from discover.reading.sources import load, stack
-from discover.reading.table import MIN_ROWS, Table, listed, quoted
+from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 
 
 def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  # noqa: B008
     """Read measurements. Raises `DiscoverError` for anything that the user must put right."""
     check_step(columns)
+    if reading := read_shaped(sources, columns):
+        return reading
     tables, notes = load(sources)
     if numbers := runs_named(columns, tables):
         tables = keep_runs(tables, numbers)
@@ -28,21 +35,26 @@ def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  #
         )
     table, lacking = stack(tables)
     del tables
-    _check_rows(int(table.filled().sum()))
+    if not len(table):
+        check_rows(0)
     choice = resolve(columns, table.columns)
+    for recognise in (outcome_table, word_table, symbol_table, scale_table, detection_table):
+        if reading := recognise(table, choice, columns):
+            return replace(reading, notes=(*notes, *reading.notes))
+    check_rows(int(table.filled().sum()))
     for name, role in choice.roles():
         check_usable(table, name, role, lacking)
 
     timeline, time, said = _timeline(table, choice, columns.dt, lacking)
     notes += said
     table = timeline.table
-    _check_rows(len(table))
+    check_rows(len(table))
     roles = dict(choice.roles()) | ({time: "time"} if time else {})
     screening = screen(timeline, roles, lacking)
     observed = [name for name in choice.observe or table.columns if name in screening.observed]
     errors = _errors(table, choice, observed)
     values = {name: column.values for name, column in table.columns.items()}
-    _check_rows(int(np.any([~np.isnan(values[name]) for name in observed], axis=0).sum()))
+    check_rows(int(np.any([~np.isnan(values[name]) for name in observed], axis=0).sum()))
 
     symbol = symbols([*observed, *choice.input, *choice.context])
 
@@ -56,9 +68,11 @@ def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  #
         {name: values[name] for name in choice.context},
     )
     clock = Channel(time, "t", unit_of(table, time)) if time else None
-    dataset = Dataset(
-        runs, clock, channels(observed), channels(choice.input), channels(choice.context)
+    measured = tuple(
+        replace(channel, kind="count") if is_count(values[channel.name]) else channel
+        for channel in channels(observed)
     )
+    dataset = Dataset(runs, clock, measured, channels(choice.input), channels(choice.context))
     roles |= dict.fromkeys(observed, "observed") | dict.fromkeys(screening.reasons, "set aside")
     account = tuple(
         ColumnRole(name, roles[name], unit_of(table, name), screening.reasons.get(name, ""))
@@ -75,35 +89,6 @@ def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  #
                 f"{quoted(name)} has no value in {gaps} of {len(table)} rows, kept as gaps"
             )
     return Reading(dataset, account, tuple(notes), screening.question)
-
-
-def unit_of(table: Table, name: str) -> str:
-    return table.columns[name].unit or split_unit(name)[1]
-
-
-def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str]) -> None:
-    column = table.columns[name]
-    if name in lacking:
-        raise DiscoverError(
-            f"{lacking[name]} has no column {quoted(name)}; give all the data the same columns"
-        )
-    if column.problem and role != "run":
-        raise DiscoverError(column.problem)
-    if np.isnan(column.values).all():
-        raise DiscoverError(f"{table.label}: {quoted(name)} is empty; fill it or name another")
-    if role != "run" and (column.kind == "text" or (column.is_stamp and role != "time")):
-        raise DiscoverError(
-            f"{table.label}: {quoted(name)} does not hold "
-            f"{'numbers or dates' if role == 'time' else 'numbers'}; name another column as {role}"
-        )
-
-
-def _check_rows(rows: int) -> None:
-    if rows < MIN_ROWS:
-        raise DiscoverError(
-            f"the data has {rows} row{'s' * (rows != 1)} of measurements, and at least {MIN_ROWS} "
-            "are needed; record for longer or add runs"
-        )
 
 
 def _timeline(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,17 @@ def load(sources: Sequence[Source]) -> tuple[list[Table], list[str]]:
             tables += runs
         check_size("the data", sum(map(len, tables)), len(tables[0].columns))
     return tables, notes
+
+
+def variables_of(source: Source) -> Mapping[str, Any] | None:
+    """The named arrays of a mapping or an array file."""
+    if isinstance(source, Mapping):
+        return source
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.suffix.lower() in _ARRAY_FILES and os.access(path, os.R_OK):
+        readable = path.is_file() and 0 < path.stat().st_size <= MAX_BYTES
+        return _unpack(load_variables, path, _ARRAY_FILES[path.suffix.lower()]) if readable else None
+    return None
 
 
 def _load_one(source: Source, label: str) -> tuple[list[Table], list[str]]:
@@ -132,7 +143,19 @@ def _same_column(name: str, known: Sequence[str], label: str) -> str:
     return name
 
 
+def relabelled(column: Column, labels: Sequence[str]) -> Column:
+    """A column of text, numbered by a list that holds all of its labels."""
+    if not column.labels:
+        return column
+    place = {label: number for number, label in enumerate(labels)}
+    numbers = np.array([*map(place.__getitem__, column.labels), np.nan])
+    values = numbers[np.nan_to_num(column.values, nan=-1).astype(int)]
+    return replace(column, values=values, labels=tuple(labels))
+
+
 def _joined(name: str, found: Mapping[int, Column], tables: Sequence[Table]) -> Column:
+    labels = tuple(dict.fromkeys(label for column in found.values() for label in column.labels))
+    found = {part: relabelled(column, labels) for part, column in found.items()}
     values = np.concatenate(
         [
             found[part].values if part in found else np.full(len(table), np.nan)

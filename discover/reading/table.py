@@ -28,6 +28,8 @@ class Column:
     problem: str = ""
     """Why the values cannot be trusted. It stops the reading only if the column is needed."""
     note: str = ""
+    labels: tuple[str, ...] = ()
+    """For text, what each number stands for."""
 
     @property
     def is_stamp(self) -> bool:
@@ -114,3 +116,28 @@ def numbered(word: str, numbers: Iterable[int]) -> str:
         return f"{word}s {found[0]}-{found[-1]}"
     rest = f" and {len(found) - 5} more" if len(found) > 5 else ""
     return f"{word}s {', '.join(map(str, found[:5]))}{rest}"
+
+
+def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str]) -> None:
+    column = table.columns[name]
+    if name in lacking:
+        raise DiscoverError(
+            f"{lacking[name]} has no column {quoted(name)}; give all the data the same columns"
+        )
+    if column.problem and role != "run":
+        raise DiscoverError(column.problem)
+    if np.isnan(column.values).all():
+        raise DiscoverError(f"{table.label}: {quoted(name)} is empty; fill it or name another")
+    if role != "run" and (column.kind == "text" or (column.is_stamp and role != "time")):
+        raise DiscoverError(
+            f"{table.label}: {quoted(name)} does not hold "
+            f"{'numbers or dates' if role == 'time' else 'numbers'}; name another column as {role}"
+        )
+
+
+def check_rows(rows: int) -> None:
+    if rows < MIN_ROWS:
+        raise DiscoverError(
+            f"the data has {rows} row{'s' * (rows != 1)} of measurements, and at least {MIN_ROWS} "
+            "are needed; record for longer or add runs"
+        )

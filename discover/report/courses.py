@@ -89,7 +89,7 @@ class Replay:
         values = np.full_like(piece.values, np.nan)
         values[np.searchsorted(piece.times, given.times[given.seen])] = given.values[given.seen]
         piece, until = replace(piece, values=values), float(opening.times[-1])
-        readings = run.states[:, self.equations.sensed]
+        readings = self._simulator.readings(run.states, part.values[np.zeros(len(piece), int)])
         deviations = self._deviations(piece, readings, until)
         return Course(piece, run.states, readings, deviations, until, run.diverged_at)
 

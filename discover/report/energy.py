@@ -45,7 +45,7 @@ def _terms(law: Law) -> dict[str, list[Constant]]:
     groups = defaultdict(list)
     for constant in law.scored.equations.constants:
         if constant.linear:
-            groups[constant.key.rpartition("/")[0]].append(constant)
+            groups[constant.term].append(constant)
     names = law.notation.constants
     return {
         f"{own[0].meaning} ({', '.join(names[c.key] for c in own)})": own for own in groups.values()

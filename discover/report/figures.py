@@ -73,7 +73,7 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     velocities = [i for i, state in enumerate(equations.states) if state % 2]
     across = velocities[0] - 1 if velocities else 0
     names = dict(enumerate(law.states))
-    names |= {i: c.name for i, c in zip(equations.sensed, law.study.dataset.observed, strict=True)}
+    names |= {i: law.study.dataset.observed[channel].name for channel, i in equations.own.items()}
 
     def plane(times: Floats, states: Floats, inputs: Floats) -> Floats:
         if len(equations.states) > 1:

@@ -1,0 +1,1 @@
+def symmetries(case): return []

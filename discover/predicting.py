@@ -1,0 +1,81 @@
+"""`simulate` for laws without states, and the questions that no law can answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from discover.audit.seal import unsealed
+from discover.evaluators.dataset import Channel, Dataset
+from discover.evaluators.direct import Request
+from discover.grammar.errors import DiscoverError, Diverged
+from discover.languages import declared_factors, direct_scorer_of
+from discover.law import Law
+from discover.reading import Source, read_like
+
+
+def check_context(law: Law, channel: Channel, values: Sequence[float]) -> None:
+    """Refuse a new value of a context that never varied, unless its map was declared."""
+    dataset = law.study.dataset
+    if channel.name not in (names := [each.name for each in dataset.context]):
+        return
+    seen, name = dataset.settings(channel.name), channel.symbol
+    declared = names.index(channel.name) in declared_factors(law.study.settings.physics, dataset)
+    if len(seen) == 1 and set(values) != {seen[0]} and not declared:
+        raise DiscoverError(
+            f"{name} is {seen[0]:g} throughout the data, so the factors {name}, {name}² and 1 "
+            f"cannot be told apart; declare it with `run --factor {name}`, or add another value"
+        )
+
+
+def _set(law: Law, dataset: Dataset, changes: Mapping[str, float]) -> tuple[Dataset, dict[str, float]]:
+    """The data under other context values, and the constants by key. `q[1]` is one object's q."""
+    keys, values = {n: key for key, n in law.notation.constants.items()}, dict(law.scored.fit.values)
+    contexts = {n: c for c in dataset.context for n in (c.name, c.symbol)}
+    for text, value in sorted(changes.items()):
+        name, _, index = text.removesuffix("]").partition("[")
+        if text in keys:
+            values[keys[text]] = value
+            continue
+        channel = contexts.get(text) or contexts.get(name)
+        count = channel.shape[0] if channel and channel.shape else 0
+        if channel is None or (text not in contexts and index not in map(str, range(count))):
+            known = ", ".join([*keys, *(c.symbol for c in dataset.context)]) or "nothing to set"
+            raise DiscoverError(f"--set knows no {text!r}; this law has {known}")
+        runs = []
+        for run in dataset.runs:
+            old = run.context[channel.name]
+            new: float | list[float] = value
+            if isinstance(old, Sequence):
+                new = [value if index in ("", str(i)) else own for i, own in enumerate(old)]
+            runs.append(replace(run, context={**run.context, channel.name: new}))
+        dataset = replace(dataset, runs=tuple(runs))
+    return dataset, values
+
+
+def predict(
+    law: Law, like: Source | None, given: int, initial: Mapping[str, float], until: float | None,
+    changes: Mapping[str, float],
+) -> pd.DataFrame:  # fmt: skip
+    study = law.study
+    if initial:
+        raise DiscoverError("--initial is for a few variables; give the start in a file with --like")
+    if like is None:
+        data = unsealed(study.dataset, study.settings.seal)
+        whole = zip(data.runs, study.dataset.runs, strict=True)
+        data = replace(data, runs=tuple(replace(run, inputs=own.inputs) for run, own in whole))
+    else:
+        data = read_like(like, study.dataset, study.settings.columns)
+    changed, values = _set(law, data, changes)
+    for channel in changed.context:
+        check_context(law, channel, changed.settings(channel.name).tolist())
+    scored = replace(law.scored, fit=replace(law.scored.fit, values=values))
+    opening = (data, law.scored) if like is None else (changed, scored)
+    forecast = direct_scorer_of(study).predict(scored, Request(changed, *opening, given, until))
+    frames = [pd.DataFrame(columns) for columns in forecast.runs]
+    for number, frame in enumerate(frames if len(frames) > 1 else (), 1):
+        frame.insert(0, "run_" if "run" in frame else "run", number)
+    table = pd.concat(frames, ignore_index=True)
+    if forecast.diverged_at is not None:
+        raise Diverged(forecast.diverged_at, table.dropna())
+    return table

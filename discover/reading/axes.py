@@ -1,0 +1,145 @@
+"""Which vectors of an array file are its times, its sites or modes, and its objects."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from discover.columns import Columns
+from discover.evaluators.dataset import Axis, Floats
+from discover.grammar.errors import DiscoverError
+from discover.reading.clock import time_naming
+from discover.reading.names import bare, folded, match_one
+from discover.reading.table import quoted
+
+Arrays = Mapping[str, NDArray[Any]]
+_MODES = ("k", "wavenumber", "wavenumbers")
+_OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
+_FEWEST_SITES = 16
+_SEAM = 3.0
+"""How many times rougher than anywhere else a field may be where its ends meet."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    time: str | None
+    times: Floats
+    """(run, row)."""
+    ring: list[Axis]
+    objects: Axis | None
+    used: tuple[str, ...]
+    """The arrays that these came from."""
+
+    @property
+    def runs(self) -> int:
+        return len(self.times)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.values) for axis in self.ring)
+
+    def along_time(self, array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """The ways to see an array as (run, row, ...). MATLAB files often hold the time last."""
+        runs, rows = self.times.shape
+        if array.shape[:2] == (runs, rows):
+            yield array
+        if array.shape[:1] == (rows,) and (runs == 1 or array.ndim == 1):
+            yield np.broadcast_to(array, (runs, *array.shape))
+        if array.shape[-1:] == (rows,) and runs == 1:
+            yield np.moveaxis(array, -1, 0)[None]
+
+
+def times_of(arrays: Arrays, columns: Columns) -> tuple[str | None, Floats] | None:
+    """The name of the time, and its values as (run, row) or (row,)."""
+    if columns.dt is not None:
+        return None, columns.dt * np.arange(float(len(max(arrays.values(), key=np.size))))
+    if columns.time:
+        name = match_one("--time", columns.time, arrays)
+    elif (name := next((n for n in arrays if time_naming(n) == 3), "")) == "":
+        return None
+    times = np.atleast_1d(np.squeeze(arrays[name])).real.astype(np.float64)
+    return (name, times) if times.ndim <= 2 else None
+
+
+def check_rising(times: Floats, name: str | None, label: str) -> None:
+    if (faults := ~(np.diff(times) > 0)).any():
+        row = int(np.argwhere(faults)[0][-1]) + 1
+        raise DiscoverError(f"{label}: the time {quoted(name)} does not rise at row {row}; sort it")
+
+
+def _even(values: NDArray[Any]) -> bool:
+    steps = np.diff(values.real)
+    return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps.mean(), rtol=1e-3, atol=0))
+
+
+def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
+    """Wavenumbers, or the evenly spaced vectors that a larger array runs along beside the time."""
+    for name, values in vectors.items():
+        if folded(bare(name)) in _MODES and any(len(values) in a.shape[1:] for a in arrays.values()):
+            order = values / np.diff(values, prepend=0).min()
+            if not (values[0] > 0 and np.allclose(order, order.round(), atol=1e-3) and order[0] > 0):
+                raise DiscoverError(
+                    f"{label}: {quoted(name)} must be rising multiples of one wavenumber above zero"
+                )
+            return [Axis(name, "modes", tuple(values.astype(float).tolist()))]
+    left = Counter(max(arrays.values(), key=np.size).shape)
+    left[rows] -= 1
+    ring = []
+    for name, values in sorted(vectors.items()):
+        if len(values) >= _FEWEST_SITES and left[len(values)] > 0 and _even(values):
+            left[len(values)] -= 1
+            ring.append(Axis(name, "sites", tuple(values.astype(float).tolist())))
+    return ring
+
+
+def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
+    """None if nothing says that the arrays are more than columns."""
+    if not arrays or (clock := times_of(arrays, columns)) is None:
+        return None
+    time, times = clock
+    rows = times.shape[-1]
+    vectors = {n: np.squeeze(a) for n, a in arrays.items() if n != time and np.squeeze(a).ndim == 1}
+    numbered = next((n for n in arrays if folded(bare(n)) in _OBJECTS and arrays[n].ndim == 1), None)
+    ring = _ring(arrays, {n: v for n, v in vectors.items() if n != numbered}, rows, label)
+    largest = max(arrays.values(), key=np.size)
+    if not (ring or numbered or largest.ndim > 2) or rows not in largest.shape:
+        return None
+    rank = len(ring) + (bool(ring) and ring[0].kind == "modes" and not np.iscomplexobj(largest))
+    by_run = largest.shape[1:2] == (rows,) and (largest.ndim > rank + 1 if ring else largest.ndim > 2)
+    runs = len(times) if times.ndim == 2 else len(largest) if by_run else 1
+    check_rising(times, time, label)
+    used = (*([time] if time else []), *(axis.name for axis in ring))
+    frame = Frame(time, np.broadcast_to(times, (runs, rows)), ring, None, used)
+    tails = Counter(
+        each.shape[2]
+        for name, array in arrays.items()
+        for each in list(frame.along_time(array))[:1]
+        if name not in used and each.ndim > 2 and not (ring and each.shape[2:][: len(ring)] == frame.shape)
+    )
+    if not (numbered or tails):
+        return frame
+    count = len(arrays[numbered]) if numbered else tails.most_common(1)[0][0]
+    objects = Axis(numbered or "object", "objects", tuple(map(float, range(count))))
+    return Frame(time, frame.times, ring, objects, (*used, *([numbered] if numbered else [])))
+
+
+def check_periodic(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool:
+    """Refuse a field whose ends do not meet. Returns whether the last site repeats the first."""
+    repeats = []
+    for name, values in fields.items():
+        sites = np.moveaxis(values, place, 0).reshape(values.shape[place], -1)
+        sites = sites[:, np.isfinite(sites).all(axis=0)][:, :20_000]
+        steps = np.sqrt(np.mean((np.roll(sites, -1, axis=0) - sites) ** 2, axis=1))
+        repeats.append(bool(steps[-1] <= 1e-3 * np.median(steps)))
+        sites = sites[: len(sites) - repeats[-1]]
+        bends = np.roll(sites, 1, axis=0) - 2 * sites + np.roll(sites, -1, axis=0)
+        rough = np.sqrt(np.mean(bends**2, axis=1))
+        if rough[[0, -1]].max() > _SEAM * rough[1:-1].max():
+            raise DiscoverError(
+                f"{quoted(name)} is not periodic in {quoted(axis.name)}: its two ends do not join. "
+                "Only periodic fields are supported; mirror it, or observe a few sites as columns"
+            )
+    return all(repeats) and len(axis.values) > _FEWEST_SITES

@@ -1,0 +1,203 @@
+"""Scoring for data that no Kalman filter reads: each layout brings a likelihood of its own."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from discover.evaluators.ascent import Point, Surface
+from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
+from discover.evaluators.protocol import Protocol
+from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
+from discover.grammar.code import structure_nats
+from discover.grammar.equations import Constant, Equations
+from discover.grammar.language import Language
+from discover.grammar.program import Program
+from discover.grammar.scales import Scales
+
+EVERY_ROW = Protocol(Scales(1.0, 0.0, (), (), (), ()), ())
+"""These scorers take their scales from the data, and leave no stretch out."""
+Starts = Sequence[Mapping[str, float]]
+Wanted = Callable[[], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """How a fitted program, with its constants frozen, predicts some runs."""
+
+    nats: Floats
+    """The log loss of each run."""
+    values: Ints
+    """How many values each run has scored."""
+    residuals: Floats
+    """(step, series): white and of unit variance if the program is right. NaN parts sequences."""
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """A program's view of some data, in units of its noise."""
+
+    residuals: Floats
+    slopes: Floats
+    """(value, constant): by θ, the unit-free form of the constants."""
+    precision: Floats
+    """The prior's curvature in each θ."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two classes of programs whose shortest members are to be compared."""
+
+    name: str
+    meaning: str
+    lifted: Callable[[Scored], bool]
+    base: Callable[[Scored], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a free run is asked for."""
+
+    dataset: Dataset
+    """It gives the times, inputs and context."""
+    recorded: Dataset
+    """Its first `given` rows give the start, under the law and context of `recorder`."""
+    recorder: Scored
+    given: int
+    until: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    runs: Sequence[Mapping[str, Any]]
+    """Each run's columns by name."""
+    diverged_at: float | None = None
+
+
+class DirectScorer(ABC):
+    """Scores programs on one dataset. Safe to share between threads."""
+
+    block_rows = 1
+    """The fewest rows of a block that counts as a unit of evidence."""
+    control_name: str
+
+    def __init__(
+        self, language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+    ) -> None:
+        self.language, self.dataset, self.protocol = language, dataset, protocol
+        self.device = device
+
+    @abstractmethod
+    def lower(self, program: Program) -> Equations:
+        """The program's family, constants and statement."""
+
+    @abstractmethod
+    def fit(
+        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+    ) -> Fit:
+        """`bar` is the data nats beyond which the result need not be exact."""
+
+    @abstractmethod
+    def assess(self, scored: Scored, dataset: Dataset) -> Assessment: ...
+
+    @abstractmethod
+    def control(self, train: Dataset, test: Dataset) -> Floats:
+        """The log loss on each run of `test` of a predictor with no law, on the same values."""
+
+    @abstractmethod
+    def predict(self, scored: Scored, request: Request) -> Forecast: ...
+
+    def contrasts(self, selected: Scored) -> Iterator[Contrast]:
+        """Comparisons beyond those of the lifts."""
+        return iter(())
+
+    @cached_property
+    def rows_scored(self) -> int:
+        return sum(int(run.complete.sum()) for run in self.dataset.runs)
+
+    @property
+    def count(self) -> int:
+        return self.rows_scored
+
+    def freedom(self, program: Program, equations: Equations) -> int:
+        return len(equations.constants)
+
+    def score(
+        self, program: Program, equations: Equations, starts: Starts, bar_nats: float = math.inf,
+        wanted: Wanted = lambda: True,
+    ) -> Scored:  # fmt: skip
+        """Each constant takes one part in the root of the number of rows."""
+        structure = structure_nats(self.language, program)
+        parameters = 0.5 * math.log(max(self.rows_scored, 2)) * self.freedom(program, equations)
+        with np.errstate(all="ignore"):
+            fit = self.fit(program, equations, starts, bar_nats - structure - parameters, wanted)
+        return Scored(program, equations, fit, structure, parameters)
+
+    def gain_bound(self, simpler: Scored, richer: Scored) -> float:
+        """A gain of G nats in the data is half a noncentral χ², whose variance is about 2G."""
+        gain = abs(simpler.fit.data_nats - richer.fit.data_nats)
+        return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * math.sqrt(2 * gain)
+
+    def complete(self, scored: Scored) -> bool:
+        return False
+
+    def free_run_r2(self, scored: Scored) -> float:
+        return math.nan
+
+
+class Losses(Surface):
+    """A likelihood given as the losses of its parts, whose slopes also give the information."""
+
+    _NUDGE = 1e-4
+
+    def __init__(
+        self, constants: Sequence[Constant], losses: Callable[[Mapping[str, float]], Floats],
+        wanted: Wanted,
+    ) -> None:  # fmt: skip
+        super().__init__(constants, wanted)
+        self._losses = losses
+
+    def at(self, theta: Floats) -> Point | None:
+        self.check_wanted()
+        thetas = np.vstack([theta, theta + self._NUDGE * np.eye(len(theta))])
+        own, *moved = (
+            self._losses(dict(zip(self.prior.keys, values, strict=True)))
+            for values in self.prior.values(thetas).tolist()
+        )
+        slopes = (np.reshape(moved, (len(theta), len(own))) - own) / self._NUDGE
+        centred = slopes - slopes.mean(axis=1, keepdims=True)
+        return self.point(theta, float(own.sum()), slopes.sum(axis=1), centred @ centred.T)
+
+
+def stretches(dataset: Dataset) -> list[Run]:
+    """The unbroken stretches of complete rows."""
+    return [run.take(slice(*span)) for run in dataset.runs for span in spans(run.complete)]
+
+
+def blocks(runs: Sequence[Run], wanted: int, fewest_rows: int) -> tuple[list[Run], list[bool]]:
+    """The runs, with long ones cut until there are enough, and whether each follows the last."""
+    sizes, cuts = np.array([len(run) for run in runs]), np.ones(len(runs), dtype=int)
+    while cuts.sum() < wanted and (room := cuts < sizes // fewest_rows).any():
+        cuts[np.argmax(room * sizes / (cuts + 1))] += 1
+    parts = [
+        (run.take(rows), place > 0)
+        for run, count in zip(runs, cuts, strict=True)
+        for place, rows in enumerate(np.array_split(np.arange(len(run)), count))
+    ]
+    return [run for run, _ in parts], [follows for _, follows in parts]
+
+
+def gaussian_nats(squares: Floats, count: Floats | float, variance: Floats | float) -> Floats:
+    """The log loss of `count` normal values whose squares sum to `squares`."""
+    return np.asarray(0.5 * (count * np.log(2 * math.pi * variance) + squares / variance))
+
+
+def series(parts: Sequence[Floats]) -> Floats:
+    """Sequences of residuals one after another, parted by a row of NaN."""
+    tables = [np.reshape(part, (len(part), -1)) for part in parts if len(part)]
+    parted = [np.pad(table, ((0, 1), (0, 0)), constant_values=np.nan) for table in tables]
+    return np.concatenate(parted) if parted else np.empty((0, 1))

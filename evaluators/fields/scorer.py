@@ -1,0 +1,249 @@
+"""Scores of field programs, on windows of the data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.devices import Device
+from discover.evaluators.direct import (
+    Assessment,
+    DirectScorer,
+    Forecast,
+    Linearised,
+    Request,
+    Starts,
+    Wanted,
+    series,
+)
+from discover.evaluators.fields.autoregression import autoregression_nats
+from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.filtering import FieldSurface, Filter
+from discover.evaluators.fields.rollout import rollout
+from discover.evaluators.fields.statement import Statement
+from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy, Setting
+from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
+from discover.evaluators.prior import Prior
+from discover.evaluators.protocol import Protocol
+from discover.evaluators.results import Fit, Scored
+from discover.grammar.equations import Constant, Domain, Equations
+from discover.grammar.errors import DiscoverError
+from discover.grammar.fields import Contents, field_modules
+from discover.grammar.language import Language
+from discover.grammar.module import Module
+from discover.grammar.program import Program
+
+_FREE_ROWS, _FREE_RUNS = 100, 6
+_SERIES = 24
+MEMORY = "residuals/memory"
+"""Among a fit's values: the largest correlation of any channel's residuals from row to row."""
+
+
+def modules(dataset: Dataset) -> tuple[Module, ...]:
+    scene = Scene.of(dataset)
+    dimensions, waves = (len(scene.space.grid), len(scene.space.waves)) if scene.fields else (0, 0)
+    objects = scene.variables[0].shape[0] if scene.variables else 0
+    return field_modules(
+        Contents(
+            len(scene.fields), dimensions, waves, len(scene.variables), objects,
+            len(dataset.inputs), len(dataset.context),
+        )
+    )  # fmt: skip
+
+
+def _free(equations: Equations) -> list[Constant]:
+    return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
+
+
+class FieldScorer(DirectScorer):
+    block_rows = 6
+    control_name = "a linear autoregression of each mode and object"
+
+    def __init__(
+        self, language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+    ) -> None:
+        super().__init__(language, dataset, protocol, device)
+        if (survey := Survey.of(dataset)) is None:
+            raise DiscoverError("no two complete rows follow one another; fill the gaps")
+        self.survey, self.scene, self.on = survey, survey.scene, Device(device)
+        space, sizes = survey.scene.space, survey.sizes[0]
+        means = (sizes.centres.real * space.scale * ~space.orders.any(axis=0)).sum(axis=1)
+        offsets = means / np.sqrt(sizes.power @ space.weight + 1e-300)
+        conditions = tuple(dataset.settings(channel.name) for channel in dataset.context)
+        self.setting = Setting(language, survey.scene, conditions, offsets)
+        self._r2 = lru_cache(256)(self._free_run_r2)
+
+    @cached_property
+    def rows_scored(self) -> int:
+        return int((self.survey.windows.lengths - 1).sum())
+
+    def filter(self, program: Program, windows: Windows | None = None) -> Filter:
+        anatomy = Anatomy(self.setting, program)
+        return Filter(self.survey, anatomy, windows or self.survey.windows, self.on)
+
+    def neutral(self, anatomy: Anatomy) -> dict[str, float]:
+        """Values at which no term acts, with ordinary ones for the constants inside terms."""
+        top = float(np.abs(self.scene.space.k).max(initial=1e-300))
+        values = {WIDTH: 1.5 / top, MASS: 1.0}
+        for term in anatomy.law:
+            values |= dict.fromkeys(anatomy.linear(term), 0.0)
+            inner = 2.5 if term.module != "antenna" else 1 / self.survey.time
+            values |= {key: inner for key in anatomy.inner(term) if key != WIDTH}
+        values |= {f"group({group})/charge": 1.0 for group in anatomy.groups.values()}
+        return values | {f"{term}/mass": 1.0 for term in anatomy.by["heavy"]}
+
+    def _sizes(self, anatomy: Anatomy) -> dict[str, float]:
+        """Each coefficient's size: where it would change a channel by its spread in a time scale."""
+        survey, w, values = self.survey, self.survey.windows, self.neutral(anatomy)
+        keys = [key for term in anatomy.law for key in anatomy.linear(term)]
+        lanes = np.eye(len(keys) + 1)[1:]
+        law = Dynamics(
+            anatomy, {**values, **dict(zip(keys, lanes, strict=True))}, w.context,
+            w.objects.shape[-1], Device(),
+        )  # fmt: skip
+        state = [np.repeat(each[:, :1], len(keys) + 1, axis=1) for each in (w.fields, w.objects)]
+        inputs = [each[0] for each in w.inputs_at([0.5])]
+        with np.errstate(all="ignore"):
+            rates = law.rates(state[0], state[1], w.times[0, :, None], inputs)
+            effects = [
+                (np.abs((rate[1:] - rate[:1]) * scale) ** 2).mean(axis=(1, 2)) / power.mean()
+                for kind, scale, sizes in zip(rates, (law.space.scale, 1), survey.sizes, strict=True)
+                for rate, power in zip(kind, sizes.power, strict=True)
+            ]
+            sizes = 1 / (survey.time * np.sqrt(np.nanmax(effects, axis=0)))
+        found = {k: float(s) if 0 < s < math.inf else 1.0 for k, s in zip(keys, sizes, strict=True)}
+        if anatomy.massive:  # as if the objects held as much energy as a field
+            fields, objects = (float(each.power.mean()) for each in survey.sizes)
+            stiff = [found[key] for term in anatomy.by["square"] for key in anatomy.linear(term)]
+            per_value = law.space.volume / float(np.mean(law.space.scale**2))
+            values[MASS] = max(stiff, default=1 / survey.time) * fields * per_value * 10 / objects
+        return {key: value for key, value in values.items() if not key.endswith("/n")} | found
+
+    def lower(self, program: Program) -> Equations:
+        anatomy = Anatomy(self.setting, program)
+        ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
+        names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
+        return Statement(anatomy, names).equations(self._sizes(anatomy))
+
+    def variances(self, values: Mapping[str, float], floors: Sequence[Floats]) -> list[Floats]:
+        """The noise of each entry, as a fit stored it. The floors if there was no fit."""
+        found = []
+        for channel, floor in zip((*self.scene.fields, *self.scene.variables), floors, strict=True):
+            level = values.get(f"noise/{channel.name}", 0.0)
+            own = [values.get(f"noise/{channel.name}/{i}", level) for i in range(len(floor))]
+            found.append(np.maximum(np.square(own), floor))
+        return found
+
+    def fit(
+        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+    ) -> Fit:
+        filter, free = self.filter(program), _free(equations)
+        neutral, prior = self.neutral(filter.anatomy), Prior(free)
+        starts = [{**neutral, **start} for start in starts]
+        values = dict(zip(prior.keys, prior.values(prior.theta(starts[0])).tolist(), strict=True))
+        variances = self.variances(starts[0], filter.floors)
+        if not any(key.startswith("noise/") for key in starts[0]):  # a rough pass shows the noise
+            rough = filter.scheme(values, [1e4 * floor for floor in filter.floors])
+            variances = filter.run(values, rough)[0].variances(filter.floors, filter.pooled)
+        scheme = filter.scheme(values, variances)
+        for _ in range(3):
+            fit = FieldSurface(free, filter, scheme, wanted).fit(starts, bar)
+            if not math.isfinite(fit.data_nats):
+                return fit
+            seen = filter.run(fit.values, scheme)[0]
+            before, variances = variances, seen.variances(filter.floors, filter.pooled)
+            sharper = max(np.mean(a / b) for a, b in zip(before, variances, strict=True)) > 4
+            if not sharper or (finer := filter.scheme(fit.values, variances)) is scheme:
+                break
+            starts, scheme = [fit.values], finer
+        values, errors = dict(fit.values), dict(fit.errors)
+        channels = zip((*self.scene.fields, *self.scene.variables), variances, filter.pooled, strict=True)
+        for channel, variance, pooled in channels:
+            key, count = f"noise/{channel.name}", self.rows_scored * math.prod(channel.shape)
+            values[key] = math.sqrt(variance.mean())
+            errors[key] = values[key] / math.sqrt(2 * count)
+            values |= {f"{key}/{i}": math.sqrt(v) for i, v in enumerate(() if pooled else variance)}
+        values[MEMORY] = _worst(seen.misses, variances, self._signals)[0]
+        zeros = [c.key for c in free if c.domain is Domain.NONNEGATIVE and not values[c.key]]
+        return Fit(values, errors, fit.data_nats, fit.failure * any("@" not in key for key in zeros))
+
+    @property
+    def _signals(self) -> list[Floats]:
+        return [power for sizes in self.survey.sizes for power in sizes.power]
+
+    def _prepared(self, scored: Scored, windows: Windows) -> tuple[FieldSurface, list[Floats]]:
+        filter, free = self.filter(scored.program, windows), _free(scored.equations)
+        variances = self.variances(scored.fit.values, filter.floors)
+        with np.errstate(all="ignore"):
+            scheme = filter.scheme(scored.fit.values, variances)
+        return FieldSurface(free, filter, scheme, lambda: True), variances
+
+    def windows(self, dataset: Dataset) -> Windows | None:
+        if dataset is self.dataset:
+            return self.survey.windows
+        runs, owners = cut(dataset, self.survey.rows)
+        return Windows(self.scene, runs, owners) if runs else None
+
+    def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
+        count = len(dataset.runs)
+        if (windows := self.windows(dataset)) is None:
+            return Assessment(np.zeros(count), np.zeros(count, dtype=np.int64), series([]))
+        surface, variances = self._prepared(scored, windows)
+        with np.errstate(all="ignore"):
+            seen = surface.filter.run(scored.fit.values, surface.scheme)[0]
+            nats = np.bincount(windows.owners, seen.nats(variances), count)
+            worst = _worst(seen.misses, variances, self._signals)[1]
+        values = np.bincount(windows.owners, seen.values, count).round().astype(np.int64)
+        parts = [worst[: length - 1, w] for w, length in enumerate(windows.lengths)]
+        return Assessment(nats, values, series(parts))
+
+    def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
+        surface, variances = self._prepared(scored, self.windows(dataset) or self.survey.windows)
+        theta = surface.prior.theta(scored.fit.values)
+        with np.errstate(all="ignore"):
+            residuals, slopes = surface.slopes(surface.lanes(theta), variances)
+        return Linearised(residuals, slopes.T, surface.prior.cost(theta)[1])
+
+    def control(self, train: Dataset, test: Dataset) -> Floats:
+        known, asked = self.windows(train), self.windows(test)
+        if known is None or asked is None:
+            return np.zeros(len(test.runs))
+        nats = autoregression_nats(self.survey, known, asked)
+        return np.bincount(asked.owners, nats, len(test.runs)).astype(np.float64)
+
+    def free_run_r2(self, scored: Scored) -> float:
+        return self._r2(scored)
+
+    @cached_property
+    def _long(self) -> Windows:
+        runs = sorted(cut(self.dataset, _FREE_ROWS)[0], key=len)
+        return Windows(self.scene, runs[-min(_FREE_RUNS, len(self.survey.windows.runs) // 3 + 1) :])
+
+    def _free_run_r2(self, scored: Scored) -> float:
+        surface = self._prepared(scored, self._long)[0]
+        with np.errstate(all="ignore"):
+            seen = surface.filter.run(scored.fit.values, surface.scheme, free=True)[0]
+            shares = [
+                (np.abs(miss) ** 2).sum() / (seen.rows.sum() * power @ weight)
+                for miss, power, weight in zip(seen.misses, self._signals, seen.weights, strict=True)
+                if power.any()
+            ]
+        return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
+
+    def predict(self, scored: Scored, request: Request) -> Forecast:
+        return rollout(self.survey, self.setting, scored, request)
+
+
+def _worst(
+    misses: Sequence[Floats], variances: Sequence[Floats], signals: Sequence[Floats]
+) -> tuple[float, Floats]:
+    """The channel whose strongest entries' residuals are most correlated: how much, and those."""
+    found = [(0.0, np.zeros((*misses[0].shape[1:3], 1)))]
+    for miss, variance, signal in zip(misses, variances, signals, strict=True):
+        strongest = np.argsort(-signal)[: min(_SERIES, max(len(signal) // 3, 8))]
+        z = np.ascontiguousarray((miss[0] / np.sqrt(variance))[..., strongest]).view(np.float64)
+        if (power := float(np.mean(z * z))) > 0.1:  # any less is the solver's error, at the floor
+            found.append((float(np.mean(z[1:] * z[:-1])) / power, z))
+    return max(found, key=lambda each: each[0])

@@ -1,0 +1,190 @@
+"""A field program in words and formulas, with its constants."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy
+from discover.grammar import fields as grammar
+from discover.grammar.equations import Constant, Domain, Equations, marked, sized
+from discover.grammar.module import Kind
+from discover.grammar.program import Term
+
+_NAMES = {
+    "square": "a", "gradient": "b", "curvature": "c", "carried": "rho", "electric": "e",
+    "magnetic": "beta", "rotation": "omega_c", "poisson": "kappa", "damping": "sigma",
+    "diffusion": "nu", "friction": "gamma", "antenna": "F", "forcing": "F", "push": "F",
+}  # fmt: skip
+_MAPS = ("*{}", "/{}", "*{}**2", "*Abs({})", "*sqrt({})")
+_INNER = {"n": ("n", "exponent of the "), "omega": ("omega", "frequency of the ")}
+
+
+class Statement:
+    def __init__(self, anatomy: Anatomy, axes: list[str]) -> None:
+        self.anatomy, self.scene, self.axes = anatomy, anatomy.scene, axes
+        self.f = [channel.symbol for channel in self.scene.fields]
+        self.v = [channel.symbol for channel in self.scene.variables]
+
+    def label(self, term: Term) -> str:
+        names = {
+            f"{letter}{place}": own[index]
+            for letter, own in (("f", self.f), ("v", self.v))
+            for place, index in enumerate(term.site)
+            if index < len(own)
+        }
+        words = self.anatomy.setting.language[term].meaning.format(**names)
+        if term.module in ("times", "each"):
+            name = self.scene.context[term.site[0]].symbol
+            how = _MAPS[term.site[1]].format(name) if term.site[1:] else f"for each {name}"
+            return f"{self.label(term.factors[0])} {how}"
+        return f"{words}: object {term.site[0]}" if term.module in ("member", "absent") else words
+
+    def constants(self, sizes: Mapping[str, float]) -> list[Constant]:
+        anatomy, found = self.anatomy, {}
+        for term in anatomy.law:
+            port = anatomy.setting.language[term].kind is Kind.PORT
+            for key in anatomy.linear(term):
+                part, _, condition = key.rpartition("/")[2].partition("@")
+                name = _NAMES.get(term.module, "k") + f"_{part}" * (part != "k")
+                meaning = self.label(term) + f", where it is {condition}" * bool(condition)
+                domain = Domain.NONNEGATIVE if port else Domain.REAL
+                found[key] = replace(sized(key, name, meaning, domain, sizes[key]), linear=True)
+            for key in (key for key in anatomy.inner(term) if key != WIDTH):
+                name, words = _INNER[key.rpartition("/")[2]]
+                found[key] = sized(key, name, words + self.label(term), Domain.REAL, sizes.get(key, 1))
+        shared = [(WIDTH, "s", "width of the kernel S")] * anatomy.kernel
+        shared += [(MASS, "m", "mass of an object")] * anatomy.massive
+        shared += [(f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}") for t in anatomy.by["heavy"]]
+        found |= {k: sized(k, n, words, Domain.POSITIVE, sizes.get(k, 1)) for k, n, words in shared}
+        for group in sorted(set(anatomy.groups.values())):
+            key, words = f"group({group})/charge", f"strength of group {group + 1} in couplings"
+            found[key] = sized(key, "charge", words, Domain.REAL)
+        return list(found.values())
+
+    def _k(self, term: Term, part: str = "k", pair: bool = False) -> str:
+        keys, context = self.anatomy.keys(term, part), self.scene.context
+        text = " | ".join(map(marked, keys))
+        if (each := self.anatomy.each(term)) is not None:
+            text = f"({text} by {context[each].symbol})"
+        for place, way in self.anatomy.factors(term):
+            ends = ("_i", "_j") if pair and context[place].shape else ("",)
+            text += "".join(_MAPS[way].format(context[place].symbol + end) for end in ends)
+        return text
+
+    def _energy(self) -> list[str]:
+        anatomy, densities, each, pairs = self.anatomy, [], [], []
+        for term in anatomy.law:
+            own = anatomy.inner(term)
+            names, n = [self.f[i] for i in term.site if i < len(self.f)], marked(own[0]) if own else ""
+            if term.module in grammar.QUADRATIC:
+                inside = ("{}", "|∇{}|", "(∇²{})")[grammar.QUADRATIC[term.module]].format(*names)
+                densities.append(f"{self._k(term)}*{inside}**2/2")
+            elif term.module in grammar.DENSITIES:
+                shape = grammar.DENSITIES[term.module][0].format(*names, n=n)
+                densities.append(f"{self._k(term)}*{shape}")
+            elif term.module in grammar.PAIRS:
+                which, shape = "neighbours" if term.site[0] else "pairs", grammar.PAIRS[term.module][0]
+                pairs.append(f"Σ_{which} {self._k(term, pair=True)}*{shape.format(n=n)}")
+            elif term.module == "poisson":
+                pairs.append(f"Σ_pairs {self._k(term, pair=True)}*G(r)")
+            elif term.module in ("trap", "slope"):
+                each.append(f"{self._k(term)}*{self.v[term.site[0]]}" + "**2/2" * (term.module == "trap"))
+        moving = [f"{v}**2/2" for i, v in enumerate(self.v) if i not in anatomy.velocity]
+        parts = [f"∫ ({' + '.join(densities)}) d{' d'.join(self.axes)}"] * bool(densities)
+        if anatomy.velocity:
+            objects = " + ".join([f"Σ ({' + '.join(moving + each)})", *pairs])
+            parts.append(f"{marked(MASS)}*({objects})" if anatomy.massive else objects)
+        parts += [f"Σ {self._k(t)}*S{self.f[t.site[0]]}" for t in anatomy.by["potential"]]
+        return [f"H = {parts[0]}", *(f"    + {part}" for part in parts[1:])] if parts else []
+
+    def _rates(self) -> dict[str, list[str]]:
+        anatomy, f, v, inputs = self.anatomy, self.f, self.v, self.scene.inputs
+        rates: dict[str, list[str]] = defaultdict(list)
+        mass = f"/{marked(MASS)}" * anatomy.massive
+        for to, source, sign, axis in anatomy.links():
+            inside = f"δH/δ{f[source]}" if axis is None else f"∂{self.axes[axis]}(δH/δ{f[source]})"
+            rates[f[to]].append("-" * (sign < 0) + inside)
+        pulled = ("trap", "slope", "potential", "poisson", *grammar.PAIRS)
+        for x, speed in anatomy.velocity.items():
+            rates[v[x]].append(v[speed])
+            rates[v[speed]] += [f"-∂H/∂{v[x]}{mass}"] * any(t.module in pulled for t in anatomy.law)
+        for term in anatomy.law:
+            s, k = term.site, self._k(term, anatomy.parts(term)[0])
+            match term.module:
+                case "electric":
+                    rates[v[s[0]]].append(f"{k}*S(δH/δ{f[s[1]]}){mass}")
+                    rates[f[s[1]]].append(f"-{k}*Σ {v[s[0]]}*S")
+                case "magnetic" | "rotation":
+                    slope = f"∂{self.axes[s[3] - 1]} " if s[3:] and s[3] else ""
+                    turn = f"{k}*S({slope}{f[s[2]]})" if s[2:] else k
+                    rates[v[s[0]]].append(f"{turn}*{v[s[1]]}")
+                    rates[v[s[1]]].append(f"-{turn}*{v[s[0]]}")
+                case "damping" | "drag":
+                    rates[f[s[0]]].append(f"-{k}*{f[s[0]]}" + f"*Abs({f[s[0]]})" * (term.module == "drag"))
+                case "diffusion":
+                    rates[f[s[0]]].append(f"{k}*∇²{f[s[0]]}")
+                case "friction":
+                    rates[v[s[0]]].append(f"-{k}*{v[s[0]]}")
+                case "forcing" | "push":
+                    rates[(f if term.module == "forcing" else v)[s[0]]].append(f"{k}*{inputs[s[1]].symbol}")
+                case "gain":
+                    rates[v[s[0]]].append(f"{k}*{v[s[1]]}")
+                case "linear":
+                    slope = f"∂{self.axes[s[3]]} " * (s[2] % 2) + "∇²" * (s[2] // 2)
+                    rates[f[s[0]]].append(f"{k}*{slope}{f[s[1]]}")
+                case "transport":
+                    rates[f[s[0]]].append(f"{k}*{f[s[1]]}*∂{self.axes[s[3]]} {f[s[2]]}")
+                case "reaction":
+                    rates[f[s[0]]].append("*".join([k, *(f[i - 1] for i in s[1:] if i)]))
+                case "antenna":
+                    rates[f[s[0]]] += self._antenna(term)
+        return rates
+
+    def _antenna(self, term: Term) -> list[str]:
+        space, inputs = self.scene.space, self.scene.inputs
+        k = 2 * np.pi * space.waves[term.site[2]] / np.array(space.lengths)
+        phase = " + ".join(f"{n:.6g}*{axis}" for n, axis in zip(k, self.axes, strict=True) if n)
+        omega = marked(f"{term}/omega")
+        sources = [[f"*{c.symbol}"] for c in inputs] + [[""], [f"*cos({omega}*t)", f"*sin({omega}*t)"]]
+        return [
+            self._k(term, part) + f"*{part[:3]}({phase})" * bool(phase) + sources[term.site[1]]["lag" in part]
+            for part in self.anatomy.parts(term)
+        ]
+
+    def _notes(self) -> list[str]:
+        anatomy, lines = self.anatomy, []
+        if anatomy.kernel:
+            place = ", ".join(self.v[anatomy.located[axis]] for axis in sorted(anatomy.located))
+            lines.append(f"S is a Gaussian of width {marked(WIDTH)} around each object's {place}")
+            lines[-1] += "; G is Coulomb's energy between two" * bool(anatomy.by["poisson"])
+        lines += [f"derivatives are {anatomy.stencil} differences"] * bool(anatomy.stencil)
+        for group in sorted(set(anatomy.groups.values())):
+            members = ", ".join(str(i) for i, own in sorted(anatomy.groups.items()) if own == group)
+            heavy = Term("heavy", (group,)) in anatomy.by["heavy"]
+            lines.append(f"objects {members} couple {marked(f'group({group})/charge')} times as strongly")
+            lines[-1] += f", and are {marked(f'heavy({group})/mass')} times as heavy" * heavy
+        lines += [f"object {term.site[0]} takes no part in couplings" for term in anatomy.by["absent"]]
+        for term in anatomy.by["inertia"]:
+            lines.append(f"each object's mass goes as {self.scene.context[term.site[0]].symbol}")
+        return lines + ["process noise also moves the state"] * bool(anatomy.by["forgetting"])
+
+    def equations(self, sizes: Mapping[str, float]) -> Equations:
+        anatomy, language = self.anatomy, self.anatomy.setting.language
+        kinds, rates = {language[term].kind for term in anatomy.law}, self._rates()
+        family = "H" + "+port" * (Kind.PORT in kinds) + "+drive" * (Kind.DRIVE in kinds)
+        if Kind.RATE in kinds or not (Kind.ENERGY in kinds or anatomy.velocity):
+            family = "rates" if kinds else "none"
+        lines = self._energy() if Kind.ENERGY in kinds or anatomy.velocity else []
+        lines += [f"{name}' = {' + '.join(rates[name]) or 0}" for name in (*self.f, *self.v)]
+        lines += self._notes()
+        if family == "none":
+            null = "a random walk" if anatomy.by["forgetting"] else "a constant plus noise"
+            lines = [f"no law found: nothing predicts the data better than {null}"]
+        noises = (
+            sized(f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Domain.NOISE)
+            for c in (*self.scene.fields, *self.scene.variables)
+        )
+        labels = {str(term): self.label(term) for term in anatomy.program.terms}
+        return Equations.stated(family, lines, [*self.constants(sizes), *noises], labels)

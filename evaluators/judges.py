@@ -1,0 +1,43 @@
+"""Which scorer a dataset gets. Each is imported only when its layout turns up."""
+
+import importlib
+from typing import TypeAlias
+
+from discover.evaluators.dataset import Dataset, Layout
+from discover.evaluators.direct import DirectScorer
+from discover.evaluators.protocol import Protocol
+from discover.evaluators.score import Scorer
+from discover.grammar.language import Language
+from discover.grammar.module import Module
+
+Judge: TypeAlias = Scorer | DirectScorer
+_HOMES: dict[Layout, tuple[str, str]] = {
+    "fields": ("fields.scorer", "FieldScorer"),
+    "detections": ("detections", "DetectionScorer"),
+    "images": ("sky", "SkyScorer"),
+    "symbols": ("machines", "MachineScorer"),
+    "counts": ("outcomes", "OutcomeScorer"),
+    "words": ("words", "WordScorer"),
+}
+"""For each layout, the module that has its `modules(dataset)`, and its scorer's name there."""
+
+
+def modules_for(dataset: Dataset) -> tuple[Module, ...]:
+    home = importlib.import_module(f"discover.evaluators.{_HOMES[dataset.layout][0]}")
+    return tuple(home.modules(dataset))
+
+
+def direct_scorer(
+    language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+) -> DirectScorer:
+    home, name = _HOMES[dataset.layout]
+    kind: type[DirectScorer] = getattr(importlib.import_module(f"discover.evaluators.{home}"), name)
+    return kind(language, dataset, protocol, device)
+
+
+def judge(
+    language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+) -> Judge:
+    if dataset.filtered:
+        return Scorer(language, dataset, protocol)
+    return direct_scorer(language, dataset, protocol, device)

@@ -1,0 +1,35 @@
+"""Energies that depend only on a body's distance from a centre, in two of its coordinates."""
+
+from discover.grammar.expr import Expr, sqrt
+from discover.grammar.module import energy
+from discover.grammar.system import Constants, Coordinate
+
+_CENTRAL = {"bodies": 2, "one_body": True, "offered": False}
+
+
+@energy("k", **_CENTRAL)
+def central_spring(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """central spring"""
+    return (x.q**2 + y.q**2) / 2
+
+
+@energy("GM", **_CENTRAL)
+def kepler(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """inverse-square attraction"""
+    return -1 / sqrt(x.q**2 + y.q**2)
+
+
+@energy("k3", **_CENTRAL)
+def central_cubic(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """central cubic spring"""
+    return (x.q**2 + y.q**2) ** 2 / 4
+
+
+@energy("k", **_CENTRAL)
+def central_power(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """central power law"""
+    square, n = x.q**2 + y.q**2, c.number("n", starts=(0.5, -1.5, 3.0))
+    return (square / float(f"{c.typical(square):.0e}")) ** (n / 2) / n
+
+
+MODULES = (central_spring, kepler, central_cubic, central_power)

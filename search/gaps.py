@@ -1,0 +1,47 @@
+"""The gap of each lift: the shortest program without it less the shortest with it."""
+
+from collections.abc import Iterator, Sequence
+
+from discover.evaluators.direct import Contrast, DirectScorer
+from discover.evaluators.judges import Judge
+from discover.evaluators.results import Gap, Scored
+from discover.grammar import atlas
+from discover.grammar.module import Lift
+
+_NAMES = {
+    Lift.CHART: ("chart gain", "several charts on one shared state, against one law throughout"),
+    Lift.GLUING: ("Γ", "maps that hold on each overlap, against one shared state"),
+    Lift.SECTOR: ("Δ_sec", "a changing number of objects, against a fixed one"),
+    Lift.SCALE: ("Δ_RG", "couplings that run with the scale, against those that do not"),
+    Lift.COHERENCE: ("Δ_coh", "amplitudes, against the best simplex or operational program"),
+}
+
+
+def _contrast(scorer: Judge, lift: Lift) -> Contrast:
+    language = scorer.language
+
+    def lifted(scored: Scored) -> bool:
+        return lift in language.lifts(scored.program)
+
+    def base(scored: Scored) -> bool:
+        program = scored.program
+        if lift is Lift.GLUING:
+            readers = sum(term.module == atlas.reads.name for term in program.terms)
+            return not lifted(scored) and readers == language.channels - 1
+        if lift is Lift.SECTOR and language.counts:
+            return not (language.law(program) or scored.equations.stochastic)
+        return not lifted(scored)
+
+    return Contrast(*_NAMES[lift], lifted, base)
+
+
+def gaps(scorer: Judge, selected: Scored, ranked: Sequence[Scored]) -> Iterator[Gap]:
+    """Of the lifts that were tried. The selected program stands for its own class."""
+    contrasts = [_contrast(scorer, lift) for lift in Lift]
+    if isinstance(scorer, DirectScorer):
+        contrasts += scorer.contrasts(selected)
+    for contrast in contrasts:
+        lifted = next(filter(contrast.lifted, (selected, *ranked)), None)
+        base = lifted and next(filter(contrast.base, (selected, *ranked)), None)
+        if lifted and base:
+            yield Gap(contrast.name, contrast.meaning, lifted, base, scorer.gain_bound(base, lifted))
