@@ -100,7 +100,10 @@ def parts(case: Case[Any]) -> list[Part]:
     for term in selected.program.terms:
         module = language[term]
         if module.kind is not Kind.NOISE and module.removable:
-            gain, name = _gain(case, without(language, selected.program, term)), case.names.term(term)
+            gain, name = (
+                _gain(case, without(language, selected.program, term)),
+                case.names.term(term),
+            )
             kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
             found.append(Part(kind, name, gain))  # type: ignore[arg-type]
     if isinstance(case.scorer, Scorer):

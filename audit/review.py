@@ -106,7 +106,9 @@ def review(
     case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
     if not scorer.dataset.filtered:
         alarms, gains = _alarms(direct.CHECKS, case), _attempt(parts, case).result or ()
-        return Review(tuple(alarms), selected.fit.errors, candidate_set(always), (), tuple(gains))
+        wide = _attempt(lambda c: c.scorer.errors(selected), always).result or selected.fit.errors
+        change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
+        return Review(tuple(alarms), wide, candidate_set(always), (), tuple(gains), (), change)
     errors = _attempt(_errors, always).result or dict(selected.fit.errors)
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())

@@ -76,6 +76,8 @@ class Review:
     """The selected program first. Empty if the check was not run."""
     parts: tuple[Part, ...] = ()
     symmetries: tuple[Symmetry, ...] = ()
+    energy_drift: float | None = None
+    """Of a law of fields, in a free run without its ports and drives."""
 
     def to_json(self) -> dict[str, Any]:
         def rows(records: tuple[Candidate, ...] | tuple[BicRow, ...]) -> list[dict[str, Any]]:
@@ -88,6 +90,7 @@ class Review:
             "bic": rows(self.bic),
             "parts": [asdict(part) for part in self.parts],
             "symmetries": [asdict(symmetry) for symmetry in self.symmetries],
+            "energy_drift": self.energy_drift,
         }
 
     @staticmethod
@@ -104,4 +107,5 @@ class Review:
             tuple(BicRow(**fields(row)) for row in tree["bic"]),
             tuple(Part(**part) for part in tree.get("parts", ())),
             tuple(Symmetry(**symmetry) for symmetry in tree.get("symmetries", ())),
+            tree.get("energy_drift"),
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from discover.api import load, peek, run
     from discover.checking import Check, check_module
+    from discover.exploring import explore
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
     from discover.listing import modules
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Check", "DiscoverError", "Diverged", "Experiment", "Law", "Study", "check_module",
-    "list_worlds", "load", "modules", "peek", "run", "sample_world",
+    "explore", "list_worlds", "load", "modules", "peek", "run", "sample_world",
 ]  # fmt: skip
 
 _HOMES = {
     "Check": "checking", "check_module": "checking", "DiscoverError": "grammar.errors",
     "Diverged": "grammar.errors", "Experiment": "sampling", "list_worlds": "sampling",
     "sample_world": "sampling", "Law": "law", "Study": "study", "modules": "listing",
+    "explore": "exploring",
 }  # fmt: skip
 
 

@@ -54,7 +54,9 @@ def peek(
     """How the data would be read, and each column's role."""
     from discover.reading import read
 
-    return read(sources_of(data), _columns(time, dt, run, scale, symbols, observe, input, context, error))
+    return read(
+        sources_of(data), _columns(time, dt, run, scale, symbols, observe, input, context, error)
+    )
 
 
 def run(
@@ -112,7 +114,7 @@ def run(
         dataset = reading.dataset
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if home is None and isinstance(sources[0], str | os.PathLike):
-            home = _unused_name(Path(sources[0]).stem)
+            home = unused_name(Path(sources[0]).stem)
     seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
     physics = Physics(
         _texts(start), _texts(require), _texts(forbid), _texts(compare),
@@ -127,7 +129,7 @@ def run(
     return study
 
 
-def _unused_name(stem: str) -> Path:
+def unused_name(stem: str) -> Path:
     names = (Path(f"{stem}-{n}.study" if n > 1 else f"{stem}.study") for n in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
 

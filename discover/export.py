@@ -39,7 +39,7 @@ def export(law: Law, to: str) -> str:
         raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
     if law.family == "none":
         raise DiscoverError("no law was found, so there is nothing to export")
-    if to != "latex" and not law.states:
+    if to != "latex" and not law.differential:
         raise DiscoverError(
             f"only ordinary differential equations are exported as {to}; use --to latex, "
             "or `discover simulate` for this law's predictions"

@@ -1,4 +1,4 @@
-"""Gaps, parts and symmetries, as `show` and `report` give them."""
+"""Gaps, parts, symmetries and past experiments, as `show` and `report` give them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,8 @@ from discover.search.records import Entry
 
 if TYPE_CHECKING:
     from discover.study import Study
+
+HIDDEN_BREAKING = "The law leans on process noise, which may hide a force that breaks these."
 
 
 def gap_json(study: "Study", gap: Gap) -> dict[str, Any]:
@@ -44,4 +46,21 @@ def findings(study: "Study") -> list[str]:
     if review and review.symmetries:
         lines += ["", "Symmetries"]
         lines += [line for each in review.symmetries for line in wrapped(symmetry_text(each))]
+        lines += wrapped(HIDDEN_BREAKING) * study.selected.scored.equations.stochastic
     return lines
+
+
+def history(study: "Study") -> list[str]:
+    """The experiments of an exploration, or else the last block that was added."""
+    if explored := study.explored:
+        from discover.exploring import Step
+
+        steps = (f"{n}. {Step(**step).text}" for n, step in enumerate(explored["steps"]))
+        lines = [line for step in steps for line in wrapped(step)]
+        return ["", "Experiments", *lines, f"  The exploration ended: {explored['ending']}."]
+    for block in study.blocks[-1:]:
+        rows = [(f"{rival['gain_nats']:+.1f}", rival["change"]) for rival in block["rivals"]]
+        said = f"Last added: {block['rows']:,} rows, predicted before they were fitted"
+        header = ("nats gained", "over the program that was selected then, by")
+        return ["", said, *(columns([header, *rows], (0,)) if rows else ())]
+    return []

@@ -64,9 +64,14 @@ def forecast(
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
         run = changed.run([_holding(piece, held)], start[None])
-        frames.append(_table(law, piece, changed.readings(run.states, piece.values), len(pairs) > 1))
+        frames.append(
+            _table(law, piece, changed.readings(run.states, piece.values), len(pairs) > 1)
+        )
         if run.diverged_at is not None:
-            raise Diverged(float(_clock(law, np.array(run.diverged_at))), pd.concat(frames, ignore_index=True).dropna())
+            raise Diverged(
+                float(_clock(law, np.array(run.diverged_at))),
+                pd.concat(frames, ignore_index=True).dropna(),
+            )
     return pd.concat(frames, ignore_index=True)
 
 

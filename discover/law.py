@@ -55,13 +55,19 @@ class Law:
 
     @property
     def states(self) -> list[str]:
-        return [] if self.family == "none" else list(self.notation.states.values())
+        names = (*self.notation.states.values(), *self.scored.equations.names)
+        return [] if self.family == "none" else list(names)
+
+    @property
+    def differential(self) -> bool:
+        """Whether it is a set of ordinary differential equations."""
+        return bool(self.states and self.scored.equations.states)
 
     @cached_property
     def formulas(self) -> dict[str, Any]:
         """Each state's rate in sympy, with the constants as symbols."""
-        rates = self.scored.equations.rates if self.states else ()
-        return dict(zip(self.states, map(self.notation.formula, rates), strict=True))
+        rates = map(self.notation.formula, self.scored.equations.rates)
+        return dict(zip(self.states, rates, strict=True)) if self.differential else {}
 
     @cached_property
     def rates(self) -> dict[str, Any]:
@@ -72,7 +78,7 @@ class Law:
     @property
     def energy(self) -> Any:
         """The energy per unit mass in sympy, or None if the law has none."""
-        if not (self.family.startswith("H") and self.states):
+        if not (self.family.startswith("H") and self.differential):
             return None
         numbers = self.notation.numbers(self.scored.fit.values)
         return self.notation.formula(self.scored.equations.energy).xreplace(numbers)

@@ -24,12 +24,12 @@ from discover.grammar.module import drive, energy, factor, port
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, Coordinate
 from discover.search.records import Proposal, Proposer, View
-from discover.worlds.world import world
+from discover.worlds.world import Knob, world
 
 __all__ = [
-    "ONE", "Constants", "Coordinate", "Expr", "Program", "Proposal", "Role", "Slot", "Term",
-    "View", "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum", "minimum",
-    "port", "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
+    "ONE", "Constants", "Coordinate", "Expr", "Knob", "Program", "Proposal", "Role", "Slot",
+    "Term", "View", "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum",
+    "minimum", "port", "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
 ]  # fmt: skip
 
 

@@ -28,9 +28,14 @@ def check_context(law: Law, channel: Channel, values: Sequence[float]) -> None:
         )
 
 
-def _set(law: Law, dataset: Dataset, changes: Mapping[str, float]) -> tuple[Dataset, dict[str, float]]:
+def _set(
+    law: Law, dataset: Dataset, changes: Mapping[str, float]
+) -> tuple[Dataset, dict[str, float]]:
     """The data under other context values, and the constants by key. `q[1]` is one object's q."""
-    keys, values = {n: key for key, n in law.notation.constants.items()}, dict(law.scored.fit.values)
+    keys, values = (
+        {n: key for key, n in law.notation.constants.items()},
+        dict(law.scored.fit.values),
+    )
     contexts = {n: c for c in dataset.context for n in (c.name, c.symbol)}
     for text, value in sorted(changes.items()):
         name, _, index = text.removesuffix("]").partition("[")
@@ -59,7 +64,9 @@ def predict(
 ) -> pd.DataFrame:  # fmt: skip
     study = law.study
     if initial:
-        raise DiscoverError("--initial is for a few variables; give the start in a file with --like")
+        raise DiscoverError(
+            "--initial is for a few variables; give the start in a file with --like"
+        )
     if like is None:
         data = unsealed(study.dataset, study.settings.seal)
         whole = zip(data.runs, study.dataset.runs, strict=True)

@@ -1,7 +1,17 @@
-"""Tables and paragraphs for a terminal."""
+"""Tables and paragraphs as text."""
 
+import re
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from discover.grammar.errors import DiscoverError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NUMBER = re.compile(r"[-+][\d.]+")
 
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
@@ -20,3 +30,22 @@ def wrapped(text: str) -> list[str]:
     return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="    ")
 
 
+def to_csv(table: "pd.DataFrame", file: TextIO) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+
+    def inert(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if risky and not _NUMBER.fullmatch(str(cell)) else cell
+
+    words = {name: table[name].map(inert) for name in table if table[name].dtype.kind not in "fiu"}
+    header = [str(inert(name)) for name in table.columns]
+    table.assign(**words).to_csv(file, index=False, header=header, lineterminator="\n")  # type: ignore[arg-type]
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> Path:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            to_csv(table, file)
+    except OSError as error:
+        raise DiscoverError(f"cannot write {path}: {error.strerror}") from error
+    return path

@@ -25,17 +25,34 @@ class Experiment:
     table: pd.DataFrame
     options: Mapping[str, Any]
     """The roles that a table cannot show, as options of `run`: input, run, context and error."""
+    arrays: Mapping[str, Any] | None = None
+    """Fields or images, which no table holds. The table is then empty."""
+
+    @property
+    def data(self) -> "pd.DataFrame | Mapping[str, Any]":
+        """What `run` takes, together with `options`."""
+        return self.table if self.arrays is None else self.arrays
 
     def csv(self) -> str:
+        if self.arrays is not None:
+            raise DiscoverError(
+                "this world gives arrays, which CSV cannot hold; add --out FILE.npz"
+            )
         return self.table.to_csv(index=False, lineterminator="\n")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a new CSV file."""
-        if Path(path).suffix.lower() not in (".csv", ".txt", ""):
-            raise DiscoverError(f"a sample is written as CSV, so end its name in .csv, not {path}")
+        """Write a new CSV file, or for arrays a new .npz file."""
+        kind, *suffixes = ("CSV", ".csv", ".txt", "") if self.arrays is None else ("arrays", ".npz")
+        if Path(path).suffix.lower() not in suffixes:
+            raise DiscoverError(
+                f"this sample is written as {kind}, so end its name in {suffixes[0]}, not {path}"
+            )
         try:
-            with Path(path).open("x", encoding="utf-8") as file:
-                file.write(self.csv())
+            with Path(path).open("xb") as file:
+                if self.arrays is None:
+                    file.write(self.csv().encode())
+                else:
+                    np.savez(file, **self.arrays)
         except FileExistsError:
             raise DiscoverError(f"{path} exists already; choose another --out") from None
         except OSError as error:
@@ -54,16 +71,19 @@ def sample_world(
     plugins: Sequence[Spec] = (),
 ) -> Experiment:
     """One experiment in a world. The same seed and settings give the same table."""
-    world = name if isinstance(name, World) else _find(name, list_worlds(plugins))
+    world = name if isinstance(name, World) else find_world(name, list_worlds(plugins))
     if seed < 0:
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
     settings = {key: _setting(world, key, value) for key, value in (set or {}).items()}
     with blaming(f"the world {world.name}"):
-        sample = world.observe(seed, **settings)
-        return _of_dataset(sample) if isinstance(sample, Dataset) else _of_columns(sample)
+        return experiment_of(world.observe(seed, **settings))
 
 
-def _find(name: str, worlds: Sequence[World]) -> World:
+def experiment_of(sample: object) -> Experiment:
+    return _of_dataset(sample) if isinstance(sample, Dataset) else _of_columns(sample)
+
+
+def find_world(name: str, worlds: Sequence[World]) -> World:
     for world in worlds:
         if world.name == name:
             return world
@@ -93,7 +113,12 @@ def _setting(world: World, name: str, value: Setting) -> Setting:
 def _of_columns(columns: object) -> Experiment:
     if not isinstance(columns, Mapping | pd.DataFrame):
         raise TypeError(f"it must return columns by name, not a {type(columns).__name__}")
-    table = pd.DataFrame({name: np.asarray(column, float) for name, column in columns.items()})
+    arrays = {str(name): np.asarray(column) for name, column in columns.items()}
+    if any(array.ndim > 1 for array in arrays.values()):
+        return Experiment(pd.DataFrame(), {}, arrays)
+    table = pd.DataFrame(
+        {name: a if a.dtype.kind in "iU" else a.astype(float) for name, a in arrays.items()}
+    )
     if table.empty:
         raise ValueError("it returned no rows")
     return Experiment(table, {})

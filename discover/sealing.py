@@ -42,57 +42,72 @@ def file_hash(path: Path) -> str:
         raise DiscoverError(f"cannot read the audit file {path}: {error.strerror}") from error
 
 
-def read_more(study: "Study", source: "Source | Dataset", label: str) -> Dataset:
-    from discover.reading import read, read_like
+def _read(study: "Study", source: "Source | Dataset", label: str, whole: bool) -> Dataset:
+    """`whole` data must have values of every observed column."""
+    from discover.reading import read_like
 
-    like, columns = study.dataset, study.settings.columns
-    if isinstance(source, Dataset):
-        dataset = source
-    elif columns.error and like.filtered:  # `read_like` drops error bars, and the programs were fitted with them
-        dataset = read([source], columns).dataset
-    else:
-        dataset = read_like(source, like, columns)
+    like = study.dataset
+    dataset = (
+        source
+        if isinstance(source, Dataset)
+        else read_like(source, like, study.settings.columns, errors=True)
+    )
     for role in ("observed", "inputs", "context"):
         names, wanted = ({c.name for c in getattr(d, role)} for d in (dataset, like))
         if names != wanted:
             raise DiscoverError(
                 f"{label} must have the study's columns, but differs in {min(names ^ wanted)!r}"
             )
-    if any(a.shape != b.shape for a, b in zip(dataset.observed, like.observed, strict=True)):
+    if {c.shape for c in dataset.observed} != {c.shape for c in like.observed}:
         raise DiscoverError(f"{label} must have as many sites and objects as the study's data")
-    for channel in like.observed:
-        if not any(np.isfinite(run.observed[channel.name]).any() for run in dataset.runs):
-            raise DiscoverError(
-                f"{label} has no values of {channel.name!r}; every observed column is needed"
-            )
+    empty = [
+        c.name
+        for c in like.observed
+        if not any(np.isfinite(r.observed[c.name]).any() for r in dataset.runs)
+    ]
+    if empty and (whole or len(empty) == len(like.observed)):
+        needed = "; an audit needs every observed column" * whole
+        raise DiscoverError(f"{label} has no values of {empty[0]!r}{needed}")
     return dataset
+
+
+def fresh_runs(
+    study: "Study", sources: "Sequence[Source | Dataset]", seen: Sequence[tuple[str, Dataset]],
+    *, whole: bool,
+) -> list[Run]:  # fmt: skip
+    """The sources' runs, if none repeats another, the study's data, or the named data in `seen`."""
+    from discover.audit.overlap import repeated_runs, shared_runs
+
+    runs, labels = list[Run](), list[str]()
+    for number, source in enumerate(sources, 1):
+        label = (
+            str(source)
+            if isinstance(source, str | os.PathLike)
+            else f"{'audit' if whole else 'new'} table {number}"
+        )
+        own = _read(study, source, label, whole).runs
+        runs += own
+        labels += [f"run {i + 1} of {label}" if len(own) > 1 else label for i in range(len(own))]
+    if not runs:
+        raise DiscoverError("no data was given; name a file, or pass a DataFrame or arrays")
+    for name, dataset in (("the study's own data", study.dataset), *seen):
+        if shared := shared_runs(runs, dataset.runs):
+            needs = "an audit needs" if whole else "add only"
+            raise DiscoverError(f"{labels[shared[0]]} overlaps {name}; {needs} new measurements")
+    if shared := repeated_runs(runs):
+        first, second = (labels[run] for run in sorted(shared))
+        raise DiscoverError(f"{second} overlaps {first}; give each measurement once")
+    return runs
 
 
 def new_data(
     study: "Study", sources: "Sequence[Source | Dataset]", opened: Sequence[Dataset], rule: Rule
 ) -> tuple[Registration, Dataset]:
     """`opened` holds the data of earlier audits."""
-    from discover.audit.overlap import repeated_runs, shared_runs
-
-    runs: list[Run] = []
-    labels, files = [], []
-    for number, source in enumerate(sources, 1):
-        label = str(source) if isinstance(source, str | os.PathLike) else f"audit table {number}"
-        own = read_more(study, source, label).runs
-        runs += own
-        labels += [f"run {i + 1} of {label}" if len(own) > 1 else label for i in range(len(own))]
-        if isinstance(source, str | os.PathLike) and Path(source).is_file():
-            files.append(SealedFile(str(Path(source).resolve()), file_hash(Path(source))))
-    seen = [("the study's own data", study.dataset)]
-    seen += [("data that an earlier audit opened", dataset) for dataset in opened]
-    for name, dataset in seen:
-        if shared := shared_runs(runs, dataset.runs):
-            raise DiscoverError(
-                f"{labels[shared[0]]} overlaps {name}; an audit needs new measurements"
-            )
-    if shared := repeated_runs(runs):
-        first, second = (labels[run] for run in sorted(shared))
-        raise DiscoverError(f"{second} overlaps {first}; give each measurement once")
+    seen = [("data that an earlier audit opened", dataset) for dataset in opened]
+    runs = fresh_runs(study, sources, seen, whole=True)
+    paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    files = [SealedFile(str(path.resolve()), file_hash(path)) for path in paths if path.is_file()]
     dataset = replace(study.dataset, runs=tuple(runs))
     hashes = fingerprint(dataset), search_hash(study)
     return Registration(rule, False, len(runs), dataset.rows, *hashes, tuple(files)), dataset

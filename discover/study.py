@@ -1,7 +1,8 @@
 """A study: the data, a search over it, and the best answer so far."""
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -18,10 +19,15 @@ from discover.store import Store
 
 if TYPE_CHECKING:
     from discover.audit.verdict import Audit
+    from discover.measuring import Access
+    from discover.protocols import Declared
     from discover.reading import Source
+    from discover.suggesting import Suggestion
+    from discover.weighing import Weighing
 
 SCHEMA = 1
 DEFAULT_BUDGET = "60s"
+Plugins = Sequence[str | os.PathLike[str]]
 Progress = Callable[[int, Law | None], None]
 """Called during a search with the number of programs scored and the best law so far."""
 
@@ -32,7 +38,7 @@ class Options(TypedDict, total=False):
     rounds: int | None
     workers: int | None
     ray: str | None
-    plugins: Sequence[str | os.PathLike[str]]
+    plugins: Plugins
     pysr: bool | str
     """True for this Python, or the interpreter that has PySR."""
     alarms: bool
@@ -57,9 +63,20 @@ class Study:
         return self.store.dataset()
 
     @property
+    def blocks(self) -> list[dict[str, Any]]:
+        """Each addition of data, with how the finalists predicted it before it was fitted."""
+        return list(self.store.get("added") or ())
+
+    @property
+    def explored(self) -> dict[str, Any] | None:
+        """The `steps` of `explore`, and its `ending`."""
+        found: dict[str, Any] | None = self.store.get("explored")
+        return found
+
+    @property
     def added_runs(self) -> int:
         """How many of the runs, at the end, were added after the study began."""
-        return sum(block["runs"] for block in self.store.get("added") or ())
+        return sum(block["runs"] for block in self.blocks)
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -131,6 +148,56 @@ class Study:
 
         Sitting.of(budget, **options).search(self)
         return self
+
+    def suggest(
+        self,
+        vary: Mapping[str, Any],
+        *,
+        limit: Mapping[str, tuple[float, float]] | None = None,
+        cost: Mapping[str, float] | None = None,
+        spend: float = math.inf,
+        plugins: Plugins = (),
+    ) -> "Suggestion":
+        """The most telling next experiment. `vary` holds tuples (low, high), or lists of values.
+
+        No live rival may expect a column to leave its `limit`. An experiment costs 1, and `cost`
+        for each unit of a setting, and may not cost more than `spend`.
+        """
+        from discover.suggesting import suggest
+
+        return suggest(self, vary, limit or {}, cost or {}, spend, plugins)
+
+    def add(
+        self,
+        data: "Source | Dataset | Sequence[Source | Dataset]",
+        budget: float | str = DEFAULT_BUDGET,
+        **options: Unpack[Options],
+    ) -> "Study":
+        """Score new runs as a fresh block, add them, and search on. Nothing sealed is touched."""
+        from discover.adding import add
+        from discover.languages import language_of
+        from discover.sitting import Sitting
+
+        sitting = Sitting.of(budget, **options)
+        language_of(self, sitting.extensions.modules)  # a missing plug-in must stop it in time
+        sources: Any = data if isinstance(data, list | tuple) else [data]
+        add(self, sources)
+        sitting.search(self)
+        return self
+
+    def measurable(self, vary: Mapping[str, Any], *, plugins: Plugins = ()) -> "Access":
+        """Which constants a set-up that is confined to these ranges can still measure."""
+        from discover.measuring import measurable
+
+        return measurable(self, vary, plugins)
+
+    def weigh(
+        self, protocol: "Declared", *, budget: float | str = 30, plugins: Plugins = ()
+    ) -> "Weighing":
+        """The finalists under a protocol: a TOML file of channels, or a list of dicts."""
+        from discover.weighing import weigh
+
+        return weigh(self, protocol, budget, plugins)
 
     def refresh(self) -> None:
         """Read the answer again, after a search has written to the study."""

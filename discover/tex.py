@@ -26,5 +26,3 @@ def greek(letter: str) -> str | None:
 
 def tex_text(text: str) -> str:
     return "".join(f"${g}$" if (g := greek(c)) else _TEX.get(c, c) for c in printable(text))
-
-

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
-from discover.findings import findings, gap_json
+from discover.findings import findings, gap_json, history
 from discover.grammar.couplings import MAPS
 from discover.grammar.equations import rate_of, variable
 from discover.grammar.expr import derivative
@@ -84,6 +84,9 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
         "gaps": [gap_json(study, gap) for gap in outcome.gaps],
         "parts": review and review["parts"],
         "symmetries": review and review["symmetries"],
+        "energy_drift": review and review["energy_drift"],
+        "added": study.blocks,
+        "explored": study.explored,
         "audit": audit and audit.to_json(),
     }
 
@@ -97,7 +100,9 @@ def data_summary(dataset: Dataset) -> str:
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
     clock = dataset.time.name if dataset.time and dataset.layout == "scale" else "t"
     timed = dataset.time or dataset.layout == "series"
-    return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(timed)
+    return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(
+        timed
+    )
 
 
 def reading_text(reading: "Reading") -> str:
@@ -155,7 +160,7 @@ def difference(old: Law, new: Law) -> str:
     parts += [f"- {term_text(old, term)}" for term in sorted(dropped)]
     parts += [f"+ state {name}" for name in new.states if name not in old.states and old.states]
     parts += [f"- state {name}" for name in old.states if name not in new.states]
-    return "  ".join(parts) or f"as {new.family}"
+    return "  ".join(dict.fromkeys(parts)) or f"as {new.family}"
 
 
 def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
@@ -201,7 +206,7 @@ def _protocol(study: Study) -> list[str]:
 
 def _spelt(law: Law) -> bool:
     """Whether the law is equations, in which the constants' names show their places."""
-    return bool(law.states) or law.study.dataset.layout == "fields"
+    return law.differential or law.study.dataset.layout == "fields"
 
 
 def law_text(law: Law) -> list[str]:
@@ -213,8 +218,11 @@ def law_text(law: Law) -> list[str]:
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none" and r2_text(law) != "-":
-        start = "first period" if law.states else "start of each stretch"
+        start = "first period" if law.differential else "start of each stretch"
         lines.append(f"  a free run from the {start} has R² {r2_text(law)}")
+        review = law.study.review
+        if review and review.energy_drift is not None and law.text == law.study.selected.text:
+            lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
         if law.scored.equations.stochastic and law.free_run_r2 < 0.9:
             lines.append(
                 "  process noise does much of the work: this law predicts only a short way ahead"
@@ -298,6 +306,6 @@ def study_text(study: Study, rank: int = 1) -> str:
                 title,
                 *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
             ]
-    lines += ["", *_protocol(study), ""]
+    lines += [*history(study), "", *_protocol(study), ""]
     lines.append(f"The search scored {count} programs and {ENDINGS[study.status]}.")
     return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])

@@ -130,7 +130,9 @@ class Surface(ABC):
             errors = np.linalg.norm(square_root(best.curvature), axis=1)
         values = dict(zip(prior.keys, prior.values(best.theta).tolist(), strict=True))
         stuck = (prior.bounded & (best.theta <= 0)).any() or any(
-            c.most is not None and values[c.key] > c.most for c in self.constants
+            (c.most is not None and values[c.key] > c.most)
+            or (c.least is not None and values[c.key] < c.least)
+            for c in self.constants
         )
         return Fit(
             values,

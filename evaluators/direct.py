@@ -11,6 +11,7 @@ import numpy as np
 
 from discover.evaluators.ascent import Point, Surface
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
+from discover.evaluators.prior import Prior
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
 from discover.grammar.code import structure_nats
@@ -42,10 +43,10 @@ class Linearised:
     """A program's view of some data, in units of its noise."""
 
     residuals: Floats
-    slopes: Floats
-    """(value, constant): by θ, the unit-free form of the constants."""
-    precision: Floats
-    """The prior's curvature in each θ."""
+    slopes: Any
+    """(value, constant), dense or sparse: by θ, the unit-free form of the constants."""
+    prior: Prior
+    theta: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,8 @@ class DirectScorer(ABC):
 
     block_rows = 1
     """The fewest rows of a block that counts as a unit of evidence."""
+    dispersion = 1.0
+    """How much more a gain varies than it would under an exact likelihood."""
     control_name: str
 
     def __init__(
@@ -115,6 +118,14 @@ class DirectScorer(ABC):
         """Comparisons beyond those of the lifts."""
         return iter(())
 
+    def energy_drift(self, scored: Scored) -> float | None:
+        """The largest relative change of the energy in a free run without ports and drives."""
+        return None
+
+    def errors(self, scored: Scored) -> Mapping[str, float]:
+        """The standard errors to report for the selected program."""
+        return scored.fit.errors
+
     @cached_property
     def rows_scored(self) -> int:
         return sum(int(run.complete.sum()) for run in self.dataset.runs)
@@ -135,12 +146,21 @@ class DirectScorer(ABC):
         parameters = 0.5 * math.log(max(self.rows_scored, 2)) * self.freedom(program, equations)
         with np.errstate(all="ignore"):
             fit = self.fit(program, equations, starts, bar_nats - structure - parameters, wanted)
-        return Scored(program, equations, fit, structure, parameters)
+        shown = self.described(equations, program, fit) if fit.values else equations
+        return Scored(program, shown, fit, structure, parameters)
+
+    def described(self, equations: Equations, program: Program, fit: Fit) -> Equations:
+        """The statement, with anything that can be said only once the constants are known."""
+        return equations
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """A gain of G nats in the data is half a noncentral χ², whose variance is about 2G."""
         gain = abs(simpler.fit.data_nats - richer.fit.data_nats)
-        return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * math.sqrt(2 * gain)
+        return (
+            simpler.total_nats
+            - richer.total_nats
+            - ONE_SIDED_95 * math.sqrt(2 * gain * self.dispersion)
+        )
 
     def complete(self, scored: Scored) -> bool:
         return False
@@ -152,6 +172,8 @@ class DirectScorer(ABC):
 class Losses(Surface):
     """A likelihood given as the losses of its parts, whose slopes also give the information."""
 
+    trusted_nats = 0.5
+    patience = 1
     _NUDGE = 1e-4
 
     def __init__(

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from discover.grammar import instrument
 from discover.grammar.equations import Constant, Readout, marked, variable
 from discover.grammar.expr import TIME, Expr, log, maximum, sqrt, step
@@ -16,6 +18,8 @@ from discover.grammar.system import Constants, System
 
 BOUNDARIES = (0, 1, 2)
 SIDES = (1, -1)
+SMALLEST = 0.08
+"""The least share of the rows in a chart over time. Fewer are a disturbance, not a law."""
 _EDGE = 0.02
 """The width of a boundary, as a share of the time scale or of its variable's spread."""
 _CONTACT = 200.0
@@ -31,6 +35,8 @@ def _steepness(size: float) -> float:
 def era(system: System, c: Constants, boundary: int) -> None:
     """time at which a chart begins"""
     edge = c.within("boundary", TIME)
+    least, most = np.quantile(system.scales.samples[TIME], [SMALLEST, 1 - SMALLEST]).tolist()
+    system.constants[edge] = replace(system.constants[edge], least=least, most=most)
     system.edges[boundary] = step(TIME - edge, _steepness(_EDGE * system.scales.time))
     system.statement.append(f"chart {boundary + 2}: t > {marked(edge.label)}")
 
@@ -85,17 +91,30 @@ def stop(system: System, c: Constants, slot: int, side: int) -> None:
     system.potential += system.masses[slot] * stiffness * depth**2 / 2
 
 
+def _contact(system: System, c: Constants, slot: int, side: int, duration: Expr | None) -> None:
+    """A stiff, damped spring that gives back a share of the velocity."""
+    said = f", where the velocity turns into -{marked(c.key('restitution'))} times itself"
+    said += f" within {marked(duration.label)}" if duration else ""
+    depth, leaf = _depth(system, c, slot, side, said), c.sized("restitution", 0.8, TIME / TIME)
+    system.constants[leaf] = replace(system.constants[leaf], most=1.05)
+    rate = math.pi / duration if duration else _steepness(system.scales.time / _CONTACT)
+    damping = -log(leaf) / sqrt(math.pi**2 + log(leaf) ** 2)  # gives that ratio in half a swing
+    inside = step(depth, _steepness(0.1 * system.scales.size(2 * slot) / _CONTACT))
+    system.contacts[slot] -= SIDES[side] * rate**2 * maximum(depth, 0)
+    system.potential += system.masses[slot] * rate**2 * maximum(depth, 0) ** 2 / 2
+    system.contacts[slot] -= 2 * rate * damping * inside * system.coordinate(slot).v
+
+
 @module(Kind.PORT, Socket.POSITION, SIDES, **_CHART)
 def impact(system: System, c: Constants, slot: int, side: int) -> None:
     """hard impact"""
-    said = f", where the velocity turns into -{marked(c.key('restitution'))} times itself"
-    depth, leaf = _depth(system, c, slot, side, said), c.sized("restitution", 0.8, TIME / TIME)
-    system.constants[leaf] = replace(system.constants[leaf], most=1.05)
-    rate = _steepness(system.scales.time / _CONTACT)
-    damping = -log(leaf) / sqrt(math.pi**2 + log(leaf) ** 2)  # gives that ratio in half a swing
-    inside = step(depth, _steepness(0.1 * system.scales.size(2 * slot) / _CONTACT))
-    system.pushes[slot] -= SIDES[side] * rate**2 * maximum(depth, 0)
-    system.pushes[slot] -= 2 * rate * damping * inside * system.coordinate(slot).v
+    _contact(system, c, slot, side, None)
+
+
+@module(Kind.PORT, Socket.POSITION, SIDES, **_CHART)
+def bounce(system: System, c: Constants, slot: int, side: int) -> None:
+    """impact that takes time"""
+    _contact(system, c, slot, side, c.sized("contact", 0.3 * system.scales.time, TIME))
 
 
 def _map(system: System, c: Constants, channel: int, slot: int, beside: int, name: str) -> None:
@@ -148,4 +167,4 @@ def idle(program: Program, loose: Collection[Term]) -> list[Term]:
     ]
 
 
-MODULES = (differs, era, zone, only, reads, overlap, stop, impact)
+MODULES = (differs, era, zone, only, reads, overlap, stop, impact, bounce)

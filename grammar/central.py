@@ -1,4 +1,4 @@
-"""Energies that depend only on a body's distance from a centre, in two of its coordinates."""
+"""Energies that depend on a body's distance from a centre, in two of its coordinates."""
 
 from discover.grammar.expr import Expr, sqrt
 from discover.grammar.module import energy
@@ -25,11 +25,27 @@ def central_cubic(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
     return (x.q**2 + y.q**2) ** 2 / 4
 
 
-@energy("k", **_CENTRAL)
-def central_power(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
-    """central power law"""
-    square, n = x.q**2 + y.q**2, c.number("n", starts=(0.5, -1.5, 3.0))
+def _power(c: Constants, square: Expr) -> Expr:
+    n = c.number("n", starts=(0.5, -1.5, 3.0))
     return (square / float(f"{c.typical(square):.0e}")) ** (n / 2) / n
 
 
-MODULES = (central_spring, kepler, central_cubic, central_power)
+@energy("k", **_CENTRAL)
+def central_power(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """central power law"""
+    return _power(c, x.q**2 + y.q**2)
+
+
+@energy("GM", **_CENTRAL)
+def squeezed_kepler(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """anisotropic inverse-square attraction"""
+    return -1 / sqrt(x.q**2 + c.sized("squeeze", 1.0, (x.q / y.q) ** 2) * y.q**2)
+
+
+@energy("k", **_CENTRAL)
+def squeezed_power(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
+    """anisotropic power law"""
+    return _power(c, x.q**2 + c.sized("squeeze", 1.0, (x.q / y.q) ** 2) * y.q**2)
+
+
+MODULES = (central_spring, kepler, central_cubic, central_power, squeezed_kepler, squeezed_power)

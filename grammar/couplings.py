@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from discover.grammar.equations import Constant, Domain, Flow, marked, variable
-from discover.grammar.expr import ONE, ZERO, Expr, exp, log, sqrt
+from discover.grammar.expr import ONE, ZERO, Expr, evaluate, exp, log, sqrt
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.program import Program, Term
 from discover.grammar.system import Constants, System
@@ -18,6 +21,19 @@ MAPS: tuple[Callable[[Expr], Expr], ...] = (
 POWERS = (1, 2, 0, 3)
 """The powers of the coupling that β may hold."""
 _LINEAR = POWERS.index(1)
+
+
+def distinct_maps(values: NDArray[np.float64]) -> list[int]:
+    """The maps that these values tell apart, from no factor and from every earlier map."""
+    shapes, found, u = [np.ones(len(values))], [], variable(-1)
+    for place, way in enumerate(MAPS):
+        with np.errstate(all="ignore"):
+            shape = evaluate(way(u), {u: values})
+            shape = shape / shape[np.abs(values).argmax()]
+        if np.isfinite(shape).all() and not any(np.allclose(shape, other) for other in shapes):
+            shapes.append(shape)
+            found.append(place)
+    return found
 
 
 @module(Kind.FRAME, Socket.CONTEXT, MAPS, targeted=True, offered=False)

@@ -40,6 +40,7 @@ class Constant:
     """Values of θ to try when no parent supplies one."""
     most: float | None = None
     """A value above which the term would be another law in disguise."""
+    least: float | None = None
     linear: bool = False
     """Whether it multiplies a whole term."""
     spectral: bool = False
@@ -125,7 +126,7 @@ class Equations:
     """Per unit mass of the first degree of freedom. Zero when there is none."""
     constants: tuple[Constant, ...]
     coupled: tuple[Expr, ...] = ()
-    """For reading, when bodies share inertia: `rates` with the others' accelerations left in."""
+    """For reading: `rates` with other bodies' accelerations left in, or with impacts left out."""
     readouts: tuple[Readout, ...] = ()
     counted: tuple[int, ...] = ()
     """The channels that count objects, and so are whole numbers without having been rounded."""
@@ -134,14 +135,17 @@ class Equations:
     """Lines that say what `rates` cannot, with `marked` names. Without states, the whole law."""
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Words for the terms of a law without states, by the term as text."""
+    names: tuple[str, ...] = ()
+    """What such a law calls its own variables, or a machine its states."""
 
     @staticmethod
     def stated(
-        family: str, lines: Iterable[str], constants: Iterable[Constant], labels: Mapping[str, str]
-    ) -> "Equations":
+        family: str, lines: Iterable[str], constants: Iterable[Constant], labels: Mapping[str, str],
+        names: Iterable[str] = (),
+    ) -> "Equations":  # fmt: skip
         """A law that is no state-space model."""
         empty = Equations(family, (), (), (), (), (), (), (), (), ZERO, tuple(constants))
-        return replace(empty, statement=tuple(lines), labels=labels)
+        return replace(empty, statement=tuple(lines), labels=labels, names=tuple(names))
 
     @property
     def stochastic(self) -> bool:
@@ -184,7 +188,7 @@ class Equations:
 
 
 _EXPRESSIONS = ("rates", "diffusion", "absolute", "relative", "coupled")
-_LISTS = ("states", "sensed", "between", "rezeroed", "counted", "statement")
+_LISTS = ("states", "sensed", "between", "rezeroed", "counted", "statement", "names")
 
 
 def _constant(tree: dict[str, Any]) -> Constant:

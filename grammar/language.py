@@ -60,7 +60,9 @@ class Language:
         return self._by_name[term.module]
 
     def of_kind(self, *kinds: Kind) -> list[Module]:
-        return [module for module in self.modules if module.kind in kinds]
+        """In the order of their codes. Where a channel is a count, death and birth come first."""
+        found = [module for module in self.modules if module.kind in kinds]
+        return sorted(found, key=lambda m: m not in sector.MODULES[:2]) if self.counts else found
 
     def law(self, program: Program) -> list[Term]:
         """The terms that move something, as opposed to those that describe the measurement."""
@@ -207,8 +209,11 @@ class Language:
         )
 
     def _senses(self, program: Program) -> bool:
-        """Whether each channel has a noise, and each input at most one way between samples."""
+        """Whether each channel has a noise or is a count, and each input one way between samples."""
         noisy = {t.site[0] for t in program.terms if self[t].sockets == (Socket.CHANNEL,)}
+        noisy.update(
+            *(t.site for t in program.terms if self[t].lift is Lift.SECTOR and self.counts)
+        )
         ways = [t.site[0] for t in program.terms if t.module == instrument.between.name]
         return len(noisy) == self.channels and len(set(ways)) == len(ways)
 

@@ -24,7 +24,11 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
     # Modules that are not offered, such as charts, prepare the ground for the others of their kind.
     for term in sorted(program.terms, key=lambda t: (language[t].kind, language[t].offered)):
         _build(language, system, term)
+    shown = {i: system.pushes[i] / system.gains[i] for i in program.having(Role.POSITION)}
+    for slot, push in system.contacts.items():
+        system.pushes[slot] += push
     pushes, coupled, kinetic = _accelerate(system)
+    coupled = coupled or (shown if system.contacts else {})
     rates: dict[int, Expr] = {}
     for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
         if program.slots[i].role is Role.POSITION:

@@ -36,6 +36,8 @@ class System:
         self.masses: dict[int, Expr] = defaultdict(lambda: ONE)
         self.pushes: dict[int, Expr] = defaultdict(lambda: ZERO)
         """By slot: the force per unit mass on a position, or the rate of a level."""
+        self.contacts: dict[int, Expr] = defaultdict(lambda: ZERO)
+        """Further pushes that stand for an impact, and are left out of what is shown."""
         self.inertia: list[tuple[int, int, Expr]] = []
         """Parts M(q) v_i v_j of the kinetic energy, beyond the constant masses."""
         self.potential = ZERO

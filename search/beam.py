@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
+from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program, Slot
 from discover.search.executors import Round
 from discover.search.known import best_of
@@ -78,6 +79,8 @@ class Beam:
                 self.best[program] = trial
         valid = (trial.scored for trial in self.best.values() if not trial.scored.fit.failure)
         self.ranked = sorted(valid, key=lambda scored: (scored.total_nats, scored.program))
+        if not self.ranked:
+            raise DiscoverError(f"no program could be fitted: {trials[0].scored.fit.failure}")
         required = set(self.scorer.language.knowledge.required)
         eligible = [s for s in self.ranked if required <= set(s.program.terms)]
         self.ranked = eligible or self.ranked
@@ -106,8 +109,10 @@ class Beam:
             return []
         selected = self.rungs[-1]
         reach = selected.total_nats + _REACH * self.scorer.count / self.rounds**2 + _RIVAL_NATS
-        # Once only white noise is left, a program with more states has nothing to explain.
-        most = len(selected.equations.states) if self.scorer.complete(selected) else math.inf
+        # Once only white noise is left, or the instruments are seen to share their states, a
+        # program with more states has nothing to explain.
+        enough = self.scorer.complete(selected) or selected.equations.readouts
+        most = len(selected.equations.states) if enough else math.inf
         near = (s for s in best.values() if s.total_nats < reach)
         return [scored for scored in near if len(scored.equations.states) <= most][:3]
 
@@ -132,6 +137,8 @@ class Beam:
             near = _RIVAL_NATS + _TRAIL * self.scorer.count * (1 + 10 * self.idle_rounds)
             if self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
                 near = _NEAR_NATS
+            elif self.rungs[-1].equations.readouts:
+                near = _RIVAL_NATS
             shortest = [s for s in shortest if s.total_nats < self.rungs[-1].total_nats + near]
         members = dict.fromkeys(
             [*self._champions, *self.leaders(), *([own] if own else []), *shortest]

@@ -14,7 +14,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar import atlas, edits, instrument, mechanics
 from discover.grammar.equations import Constant
-from discover.grammar.module import Lift
+from discover.grammar.module import Kind, Lift
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.records import Proposal, View
 from discover.search.stretches import kinked_sides
@@ -22,9 +22,10 @@ from discover.search.stretches import kinked_sides
 _BREAK = 16.0
 """The χ² that a break must show to be worth a fit."""
 _BREAKS = 3
-_MARGIN = 0.04
 _MOST_SLOTS = 3
 _TOGETHER = 12
+_CONTACTS = {atlas.impact.name: 0.0, atlas.bounce.name: 0.15, atlas.stop.name: 0.3}
+"""How deep each is first taken to go, in spreads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,9 @@ def _breaks(scorer: Scorer, parent: Scored, boundary: int) -> Iterator[_Break]:
     """A score test, at each place along each axis, for each constant changing there."""
     constants, values = parent.equations.constants, parent.fit.values
     targets = set(map(str, scorer.language.targets(parent.program.terms)))
-    free = [i for i, c in enumerate(constants) if c.term in targets and (c.linear or c.name == "x0")]
+    free = [
+        i for i, c in enumerate(constants) if c.term in targets and (c.linear or c.name == "x0")
+    ]
     try:
         slopes = linearise(Model(parent.equations, scorer.rows), values)
     except ArithmeticError:
@@ -65,7 +68,7 @@ def _breaks(scorer: Scorer, parent: Scored, boundary: int) -> Iterator[_Break]:
         below, above = -pull / weight, (pull - pull[-1]) / rest
         chi2 = (above - below) ** 2 * weight * rest / weight[-1]
         places = np.flatnonzero(np.diff(axis[order]) > 0)
-        places = places[np.abs(places / count - 0.5) < 0.5 - _MARGIN]
+        places = places[np.abs(places / count - 0.5) < 0.5 - atlas.SMALLEST]
         if not len(places):
             continue
         best = places[chi2[places].max(axis=1).argmax()]
@@ -117,7 +120,13 @@ def _contacts(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
     bodies = [slot for slot in program.having(Role.POSITION) if slot < scorer.language.channels]
     for slot, side in itertools.product(bodies, range(2)):
         stop, centre = Term(atlas.stop.name, (slot, side)), scales.centres[slot]
-        if stop not in program.terms:
+        if stop in program.terms and (k := parent.fit.values[f"{stop}/k_stop"]) > 0:
+            soft, edge = Term(atlas.bounce.name, stop.site), parent.fit.values[f"{stop}/boundary"]
+            hint = {f"{soft}/boundary": edge, f"{soft}/contact": np.pi / k**0.5}
+            ports = [t for t in program.terms if scorer.language[t].kind is Kind.PORT]
+            for child in (program.edited(add=[soft], drop=[stop, *old]) for old in ([], ports)):
+                yield Proposal(child, parent, (hint | {f"{soft}/restitution": 0.95},))
+        elif not any(t.site == stop.site for t in program.terms if t.module in _CONTACTS):
             reach = _wall(scorer, slot, side) - centre
             hints = tuple(
                 {f"{stop}/boundary": centre + share * reach, f"{stop}/k_stop": k / scales.time**2}
@@ -136,11 +145,13 @@ def _bounces(scorer: Scorer) -> Iterator[Proposal]:
         sides = kinked_sides(scorer.weak_form.rows.pieces, slot)
         walls, rate = {side: _wall(scorer, slot, side) for side in sides}, scales.time**-2
         pull = -atlas.SIDES[sides[0]] * scales.spreads[slot] * rate if sides else 0.0
-        for contact, held in itertools.product((atlas.impact, atlas.stop), range(2)) if sides else ():
-            terms = [Term(contact.name, (slot, side)) for side in sides]
+        for contact, held in itertools.product(_CONTACTS, range(2)) if sides else ():
+            terms = [Term(contact, (slot, side)) for side in sides]
             base = (mechanics.spring, instrument.offset) if held else (mechanics.weight,)
-            depth = 0.3 * scales.spreads[slot] * (contact is atlas.stop)
-            hint = {f"{t}/boundary": walls[t.site[1]] - atlas.SIDES[t.site[1]] * depth for t in terms}
+            depth = _CONTACTS[contact] * scales.spreads[slot]
+            hint = {
+                f"{t}/boundary": walls[t.site[1]] - atlas.SIDES[t.site[1]] * depth for t in terms
+            }
             hint |= {f"{t}/k_stop": 8 * rate for t in terms}
             hints = tuple(
                 hint | {f"spring({slot})/k": share * rate, f"weight({slot})/g": share * pull}

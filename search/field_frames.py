@@ -38,7 +38,9 @@ def velocities(weak: WeakFields) -> Frame:
 
 def _judged(weak: WeakFields, links: Sequence[Term], extra: Frame) -> float:
     """How well the links do with a few plain energies, less a little if those are positive."""
-    fields = sorted({f for link in links for f in link.site[: 1 if link.module == "self_flux" else 2]})
+    fields = sorted(
+        {f for link in links for f in link.site[: 1 if link.module == "self_flux" else 2]}
+    )
     pool: dict[Piece, Floats] = {}
     for name, field in itertools.product(_PROBES, fields):
         if name != "cube" or any(link.module == "self_flux" for link in links):
@@ -58,7 +60,7 @@ def _judged(weak: WeakFields, links: Sequence[Term], extra: Frame) -> float:
 
 
 def links(weak: WeakFields) -> Frame:
-    """Add the link that helps most while any helps clearly, then choose the stencil."""
+    """Add the link that helps most while any helps clearly, then guess at a stencil."""
     options, chosen = uses(weak, "flux", "conjugate", "self_flux"), list[Term]()
     held, plain = _judged(weak, chosen, frozenset()), frozenset[Term]()
     while options and len(chosen) < 2 * len(weak.scorer.scene.fields):
@@ -82,7 +84,9 @@ def placements(weak: WeakFields, moving: Frame) -> list[Frame]:
     return found or [frozenset()]
 
 
-def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> tuple[Frame, Mapping[str, float]]:
+def groups(
+    weak: WeakFields, left: Floats, forces: Sequence[Floats]
+) -> tuple[Frame, Mapping[str, float]]:
     """Objects that answer differently to the one of these forces that tells most about them."""
     shape = (len(weak.scorer.scene.variables), -1, weak.tests_used)
     left = left[weak.split :].reshape(shape)
@@ -101,5 +105,7 @@ def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> tuple[Fr
     terms, hints = [Term("absent", (int(i),)) for i in absent], {}
     for group, members in enumerate(clusters[1 : 1 + len(GROUPS)]):
         terms += [Term("member", (i, group)) for i in members]
-        hints[f"group({group})/charge"] = float(strengths[members].mean() / strengths[clusters[0]].mean())
+        hints[f"group({group})/charge"] = float(
+            strengths[members].mean() / strengths[clusters[0]].mean()
+        )
     return frozenset(terms if clusters else ()), hints

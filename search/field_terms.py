@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from discover.evaluators.fields.terms import MASS, Anatomy
 from discover.evaluators.fields.weak import Frame, Piece, Regression, Solution, WeakFields
 from discover.grammar import fields as grammar
-from discover.grammar.couplings import MAPS
+from discover.grammar.couplings import distinct_maps
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.field_frames import uses
@@ -60,9 +60,13 @@ def variants(weak: WeakFields, term: Term) -> Iterator[Piece]:
     for j, values in enumerate(scorer.setting.conditions):
         own = bool(scorer.scene.context[j].shape)
         if len(values) > 1 and (on_objects or not own):
-            ways = [0, 2, *[1] * bool(values.all()), *[MAPS.index(abs)] * bool(values[0] < 0)]
+            ways = distinct_maps(values)
             yield from ((term, Term("times", (j, way), (term,))) for way in ways)
-            if scorer.language[term].kind is Kind.PORT and not own and len(values) <= _MOST_CONDITIONS:
+            if (
+                scorer.language[term].kind is Kind.PORT
+                and not own
+                and len(values) <= _MOST_CONDITIONS
+            ):
                 yield (term, Term("each", (j,), (term,)))
 
 
@@ -82,7 +86,9 @@ class Guess:
         frame = frozenset(program.terms).difference(*pieces)
         keys = {key for term in anatomy.law for key in anatomy.inner(term)}
         inner = {k: v for k, v in values.items() if k in keys or k.startswith("group")}
-        return Guess(weak, frozenset(t for t in frame if language[t].kind is Kind.FRAME), pieces, inner)
+        return Guess(
+            weak, frozenset(t for t in frame if language[t].kind is Kind.FRAME), pieces, inner
+        )
 
     @property
     def program(self) -> Program:
@@ -118,8 +124,13 @@ class Guess:
         omegas = np.linspace(0, 0.5 * math.pi / weak.scorer.survey.step, _FREQUENCIES)[1:]
         sources = [u[:, 0] for u in w.inputs_at([0.0])] + [np.ones((*w.times.shape, 1))]
         sources.append(np.exp(1j * w.times[..., None] * omegas))
-        number = {tuple(wave): n for n, wave in enumerate(scene.space.waves[: grammar.DRIVEN_MODES].tolist())}
-        waves = np.array([number.get(tuple(o), -1) for o in scene.space.orders[:, weak.modes].T.tolist()])
+        number = {
+            tuple(wave): n
+            for n, wave in enumerate(scene.space.waves[: grammar.DRIVEN_MODES].tolist())
+        }
+        waves = np.array(
+            [number.get(tuple(o), -1) for o in scene.space.orders[:, weak.modes].T.tolist()]
+        )
         terms, inner = [], {}
         for place, source in enumerate(sources):
             if place < len(scene.inputs) and scene.inputs[place].shape:
@@ -141,10 +152,14 @@ class Guess:
         for key in dict.fromkeys(key for term in anatomy.law for key in anatomy.inner(term)):
             now = guess.inner.get(key, neutral[key])
             reach = 0.5 * math.pi / self.weak.scorer.survey.step / _FREQUENCIES
-            bounds = {"s": (0.15 * now, 4 * now), "n": (-6.5, 6.5)}.get(key[-1], (now - reach, now + reach))
+            bounds = {"s": (0.15 * now, 4 * now), "n": (-6.5, 6.5)}.get(
+                key[-1], (now - reach, now + reach)
+            )
 
             def nats(value: float, key: str = key, guess: Guess = guess) -> float:
-                return min(replace(guess, inner={**guess.inner, key: value}).solved()[1].nats, 1e300)
+                return min(
+                    replace(guess, inner={**guess.inner, key: value}).solved()[1].nats, 1e300
+                )
 
             options = {"xatol": 1e-3 * (bounds[1] - bounds[0]), "maxiter": 14}
             best = minimize_scalar(nats, bounds=bounds, options=options)  # type: ignore[call-overload]
@@ -193,6 +208,8 @@ class Guess:
             values |= zip(anatomy.linear(term), found.tolist(), strict=False)
         for (term, *_), found in solution.coefficients.items():
             if term.module in ("electric", "potential") and found[-1]:
-                stiffness = values.get(f"square({term.site[-1]})/k", 1) if term.module == "electric" else 1
+                stiffness = (
+                    values.get(f"square({term.site[-1]})/k", 1) if term.module == "electric" else 1
+                )
                 masses.append(abs(found[0] * stiffness / found[-1]))
         return values | ({MASS: float(np.median(masses))} if masses and all(masses) else {})

@@ -55,7 +55,9 @@ def _grouped(guess: Guess) -> Guess | None:
     if not forces or weak.state[1].shape[-1] < 2:
         return None
     frame, hints = field_frames.groups(weak, weak.response - weak.drift(guess.frame), forces)
-    return replace(guess, frame=guess.frame | frame, inner={**guess.inner, **hints}) if frame else None
+    return (
+        replace(guess, frame=guess.frame | frame, inner={**guess.inner, **hints}) if frame else None
+    )
 
 
 @lru_cache(1)
@@ -66,7 +68,9 @@ def first_guesses(scorer: FieldScorer) -> list[Guess]:
         return []
     moving = field_frames.velocities(weak)
     frame = moving | (field_frames.links(weak) if scorer.scene.fields else frozenset())
-    tried = [Guess(weak, frame | p, (), {}).selected() for p in field_frames.placements(weak, moving)]
+    frames = dict.fromkeys([frame, frozenset(term for term in frame if term.module != "stencil")])
+    places = itertools.product(frames, field_frames.placements(weak, moving))
+    tried = [Guess(weak, each | place, (), {}).selected() for each, place in places]
     found = [_settled(min(tried, key=lambda each: each[1])[0])]
     others = [_grouped(found[0][0])]
     for j, channel in enumerate(scorer.scene.context):
@@ -87,14 +91,21 @@ def _proposal(guess: Guess, parent: Scored | None) -> Proposal:
     hints, program = guess.hints(), guess.program
     if parent:
         language = guess.weak.scorer.language
-        program = program.edited(add=[t for t in parent.program.terms if language[t].kind is Kind.NOISE])
-        if set(parent.program.terms) <= set(program.terms) and parent.fit.values[MEMORY] < _CORRELATED:
+        program = program.edited(
+            add=[t for t in parent.program.terms if language[t].kind is Kind.NOISE]
+        )
+        if (
+            set(parent.program.terms) <= set(program.terms)
+            and parent.fit.values[MEMORY] < _CORRELATED
+        ):
             hints = {key: 0.0 if key.endswith("/k") else v for key, v in hints.items()}
             hints |= parent.fit.values
     return Proposal(program, parent, (hints,))
 
 
-def _best(guess: Guess, pool: Sequence[Piece], options: Sequence[Sequence[Piece]], count: int) -> list[Guess]:
+def _best(
+    guess: Guess, pool: Sequence[Piece], options: Sequence[Sequence[Piece]], count: int
+) -> list[Guess]:
     regression, known = guess.regression(pool), {*guess.pieces, *pool}
     usable = (o for o in options if known.issuperset(o) and set(regression.pieces).issuperset(o))
     ranked = sorted((guess.cost(regression, each), tuple(each)) for each in usable)
@@ -136,7 +147,9 @@ def _object_edits(scorer: FieldScorer, parent: Scored) -> Iterator[Proposal]:
         return
     spare = sorted(set(range(len(GROUPS))) - used)[:1]
     for i, group in itertools.product(set(range(count)) - {t.site[0] for t in members}, spare):
-        yield Proposal(program.edited(add=[Term("member", (i, group)), Term("heavy", (group,))]), parent)
+        yield Proposal(
+            program.edited(add=[Term("member", (i, group)), Term("heavy", (group,))]), parent
+        )
 
 
 def _doubtful(parent: Scored, term: Term) -> bool:
@@ -154,6 +167,10 @@ def _edits(scorer: FieldScorer, parent: Scored, most_terms: int) -> Iterator[Pro
     if noises or parent.fit.values[MEMORY] > _CORRELATED:
         for level in ([], *([Term("forgetting", (i,))] for i in range(len(FORGETTING)))):
             yield Proposal(program.edited(drop=noises).edited(add=level), parent)
+    if noises:  # noise that holds up a damped motion hides the damping from the weak form
+        for term in field_frames.uses(_weak(scorer), "damping", "friction"):
+            hint = {f"{term}/k": 0.01 / scorer.survey.time}
+            yield Proposal(program.edited(add=[term]), parent, (hint,))
     yield from _object_edits(scorer, parent)
     if _weak(scorer).tests_used:
         guess = Guess.of(_weak(scorer), program, parent.fit.values)
@@ -172,9 +189,13 @@ def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
         scored = trial.scored
         if scored.fit.failure and scored.fit.values and scored.total_nats < trial.parent_nats - 1:
             zeros = {c.term for c in scored.equations.constants if not scored.fit.values[c.key]}
-            smaller = scored.program.edited(drop=[t for t in scored.program.terms if str(t) in zeros])
+            smaller = scored.program.edited(
+                drop=[t for t in scored.program.terms if str(t) in zeros]
+            )
             yield Proposal(edits.tidy(scorer.language, smaller), scored)
-    most = max((len(guess.pieces) for guess in first_guesses(scorer)), default=0) + _MOST_CORRECTIONS
+    most = (
+        max((len(guess.pieces) for guess in first_guesses(scorer)), default=0) + _MOST_CORRECTIONS
+    )
     lawful = [member for member in view.members if member.equations.family != "none"]
     for parent in lawful[:1]:
         if parent is view.leaders[0] or view.leaders[0].equations.family == "none":

@@ -44,4 +44,6 @@ def gaps(scorer: Judge, selected: Scored, ranked: Sequence[Scored]) -> Iterator[
         lifted = next(filter(contrast.lifted, (selected, *ranked)), None)
         base = lifted and next(filter(contrast.base, (selected, *ranked)), None)
         if lifted and base:
-            yield Gap(contrast.name, contrast.meaning, lifted, base, scorer.gain_bound(base, lifted))
+            yield Gap(
+                contrast.name, contrast.meaning, lifted, base, scorer.gain_bound(base, lifted)
+            )

@@ -44,14 +44,16 @@ def factored(scorer: Scorer, parent: Scored, term: Term) -> Proposal | None:
 def context_edits(view: View) -> Iterator[Proposal]:
     """Multiply a term by a context value, or let its coefficient run with one."""
     scorer, language = view.scorer, view.scorer.language
-    for parent, context in itertools.product(view.members[:2], language.options((), Socket.CONTEXT)):
+    for parent, context in itertools.product(
+        view.members[:2], language.options((), Socket.CONTEXT)
+    ):
         program, values = parent.program, np.unique(scorer.rows.inputs[:, context])
         varied = {term.factors[0] for term in program.terms if language[term].targeted}
         settled = scorer.complete(parent) and not parent.equations.stochastic
         for target in language.targets(program.terms) if len(values) > 1 else ():
             if language[target].kind is Kind.FRAME or (settled and target not in varied):
                 continue
-            ways = [w for w, f in enumerate(couplings.MAPS) if f is not abs or values[0] < 0]
+            ways = couplings.distinct_maps(values)
             terms = [Term(couplings.times.name, (context, way), (target,)) for way in ways]
             flows = [
                 Term(couplings.flow.name, (context, power), (target,))
@@ -87,20 +89,26 @@ def events(view: View) -> Iterator[Proposal]:
         for modules in ((s.birth, s.death), (s.death,), (s.birth, s.annihilation), (s.division,)):
             program = edits.everywhere(language, frame, *modules)
             hint = _event_hints(scorer, program, 0.5)
-            quiet = {f"sensor_noise({slot})/noise": 0.3 for slot in language.counts}
-            yield Proposal(program, hints=(hint, hint | quiet))
+            exact = [Term(instrument.sensor_noise.name, (slot,)) for slot in language.counts]
+            yield from (Proposal(program.edited(drop=each), hints=(hint,)) for each in ([], exact))
     recent = (trial.scored for trial in view.latest if not trial.scored.fit.failure)
     lifted = [s for s in (*view.members, *recent) if Lift.SECTOR in language.lifts(s.program)]
     for parent in sorted(dict.fromkeys(lifted), key=lambda s: s.total_nats)[:2]:
         program = parent.program
         own = [term for term in program.terms if language[term].lift is Lift.SECTOR]
-        unused = [t for m in sector.MODULES for t in language.terms(program.slots, m) if t not in own]
+        unused = [
+            t for m in sector.MODULES for t in language.terms(program.slots, m) if t not in own
+        ]
         for new, old in itertools.product(unused, [None, *own]):
             if old is None or set(old.site) <= set(new.site):
                 child = program.edited(add=[new], drop=[old] if old else [])
                 hints = _event_hints(scorer, Program((), (new,)), 0.3 if old else 0.05)
                 yield Proposal(child, parent, (hints,))
         yield from (Proposal(program.edited(drop=[old]), parent) for old in own)
+        sensors = [t for t in program.terms if language[t].sockets == (Socket.CHANNEL,)]
+        yield Proposal(
+            program.edited(drop=[t for t in sensors if t.site[0] in language.counts]), parent
+        )
 
 
 def central_forces(view: View) -> Iterator[Proposal]:
@@ -123,6 +131,8 @@ def central_forces(view: View) -> Iterator[Proposal]:
         if len(bodies) == 2 and bodies[-1] < language.channels:
             energies = [t for t in program.terms if language[t].kind is Kind.ENERGY]
             springs = [term for term in energies if term.module == "spring"]
-            for term, old in itertools.product(central.MODULES, ([], springs, energies)):
+            pulled = any(language[term].one_body for term in energies)
+            modules = central.MODULES if pulled else central.MODULES[:4]
+            for term, old in itertools.product(modules, ([], springs, energies)[not pulled :]):
                 child = program.edited(drop=old).edited(add=[Term(term.name, bodies)])
                 yield Proposal(edits.tidy(language, child), parent)

@@ -14,9 +14,7 @@ _DECISIVE = 3.0
 _MATERIAL = 0.02
 
 
-def ladder(
-    scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = ()
-) -> list[Scored]:
+def ladder(scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = ()) -> list[Scored]:
     """Programs of growing code length, each a proven gain on the last. The top one is selected.
 
     Something unseen must also matter beside the `plain` programs, even if those are longer.

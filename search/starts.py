@@ -117,9 +117,7 @@ def _regress(
 ) -> dict[str, float]:
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form
-    leaves = weak.leaves(
-        {child.states[i]: channel for channel, i in child.own.items()}, parent
-    )
+    leaves = weak.leaves({child.states[i]: channel for channel, i in child.own.items()}, parent)
     states = [leaves[variable(state)] for state in child.states]
     weights = [weak.weights(values) for values in states]
     target = np.array([weak.response(*pair) for pair in zip(states, weights, strict=True)])

@@ -69,6 +69,15 @@ def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) 
     )
 
 
+def _event_by_event(scorer: Scorer) -> Protocol | None:
+    """A count has no sensor to distrust. Its rows need only be about one event apart."""
+    protocol, left = scorer.protocol, pieces(scorer.dataset, scorer.protocol.stretches)
+    changes = np.concatenate([np.diff(piece.values[piece.seen], axis=0) for piece in left])
+    rows = max(1 / max(np.nanmean(changes**2, axis=0).max(), 1e-9), len(changes) / ROW_LIMIT)
+    horizon = float(rows * typical_step(left)) if rows > 1.5 else 0.0
+    return replace(protocol, horizon=horizon) if horizon < 0.7 * protocol.horizon else None
+
+
 def refined(scorer: Judge, selected: Scored) -> Protocol | None:
     """A protocol that scores more rows, once a law shows that the survey was too careful.
 
@@ -79,6 +88,8 @@ def refined(scorer: Judge, selected: Scored) -> Protocol | None:
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
+    if isinstance(scorer, Scorer) and selected.equations.counted:
+        return _event_by_event(scorer)
     if not (isinstance(scorer, Scorer) and scorer.complete(selected)):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches

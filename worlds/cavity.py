@@ -47,11 +47,17 @@ class Cavity:
     def _shapes(self, x: Floats) -> Any:
         """(run, particle, mode): each particle's charge, as the modes see it."""
         kernel = np.exp(-((MODES * self.width) ** self.exponent) / 2) / np.sqrt(np.pi)
-        return (np.asarray(self.charges) + 0 * x)[..., None] * kernel * np.exp(1j * MODES * x[..., None])
+        return (
+            (np.asarray(self.charges) + 0 * x)[..., None]
+            * kernel
+            * np.exp(1j * MODES * x[..., None])
+        )
 
     def start(self, random: np.random.Generator, runs: int, amplitude: float = 1.0) -> State:
         def modes() -> Any:
-            return 0.5 * amplitude / np.sqrt(MODES) * (random.standard_normal((runs, 16, 2)) @ [1, 1j])
+            return (
+                0.5 * amplitude / np.sqrt(MODES) * (random.standard_normal((runs, 16, 2)) @ [1, 1j])
+            )
 
         shape = (runs, np.shape(self.charges)[-1])
         x, (vx, vy) = random.uniform(0, 2 * np.pi, shape), 0.7 * random.standard_normal((2, *shape))
@@ -104,14 +110,18 @@ class Cavity:
             frames.append(replace(state))
         found = {n: np.stack([getattr(f, n.lower()) for f in frames], axis=1) for n in "AE"}
         found = {name: np.stack([z.real, z.imag], axis=-1) for name, z in found.items()}
-        return found | {n: np.stack([getattr(f, n) for f in frames], axis=1) for n in ("x", "vx", "vy")}
+        return found | {
+            n: np.stack([getattr(f, n) for f in frames], axis=1) for n in ("x", "vx", "vy")
+        }
 
 
 def waveform(time: Any, phase: Any) -> Any:
     return np.cos(_ANTENNA_FREQUENCY * time + phase)
 
 
-def measured(arrays: dict[str, Floats], noise: float, random: np.random.Generator) -> dict[str, Floats]:
+def measured(
+    arrays: dict[str, Floats], noise: float, random: np.random.Generator
+) -> dict[str, Floats]:
     """Each mode or particle has noise in proportion to how much it varies within a run."""
     return {
         name: noisy(values, noise, random, np.sqrt(values.var(axis=1).mean(axis=0)))
@@ -134,7 +144,9 @@ def cavity(
     if min(runs, particles) < 1 or samples < 2 or step <= 0:
         raise ValueError("it needs a run, a particle, 2 samples and a step above 0")
     charges = q * (-1.0 if mixed else 1.0) ** np.arange(particles)
-    ring = Cavity(charges, width, sigma=sigma * (level > 0), antenna=0.5 * (level > 1), exponent=exponent)
+    ring = Cavity(
+        charges, width, sigma=sigma * (level > 0), antenna=0.5 * (level > 1), exponent=exponent
+    )
     state, phase = ring.start(random, runs), random.uniform(0, 2 * np.pi, runs)
     times, arrays = step * np.arange(samples), ring.record(state, samples, step, phase)
     known = {"t": times, "k": MODES, "particle": np.arange(particles), "q": charges}
@@ -142,7 +154,12 @@ def cavity(
 
 
 def bath_steps(
-    state: State, random: np.random.Generator, sigma: float, temperature: float, h: float, count: int
+    state: State,
+    random: np.random.Generator,
+    sigma: float,
+    temperature: float,
+    h: float,
+    count: int,
 ) -> None:
     """The free field between two exact half steps of friction and kicks on E."""
     free, kept = np.exp(1j * MODES * h), np.exp(-sigma * h / 2)
@@ -152,7 +169,10 @@ def bath_steps(
             state.e = kept * state.e + np.sqrt(temperature * (1 - kept**2)) * kicks
             if not half:
                 a, e = MODES * state.a, state.e
-                state.a, state.e = (a * free.real - e * free.imag) / MODES, e * free.real + a * free.imag
+                state.a, state.e = (
+                    (a * free.real - e * free.imag) / MODES,
+                    e * free.real + a * free.imag,
+                )
 
 
 @world(truth=lambda **_: {"family": "H+port"})

@@ -36,7 +36,9 @@ class Fluid:
         """Three waves, with the height within ±amplitude of 1."""
         k = np.arange(1, 4)[:, None]
         phases = random.uniform(0, 2 * np.pi, (2, runs, 3, 1))
-        waves = (random.uniform(0.5, 1, (2, runs, 3, 1)) * np.cos(k * self.x + phases) / k).sum(axis=2)
+        waves = (random.uniform(0.5, 1, (2, runs, 3, 1)) * np.cos(k * self.x + phases) / k).sum(
+            axis=2
+        )
         waves *= amplitude / np.abs(waves).max(axis=2, keepdims=True)
         return np.asarray(waves + np.array([1, 0])[:, None, None])
 
@@ -46,7 +48,9 @@ class Fluid:
         potential = (h**self.gamma - h.mean(axis=-1, keepdims=True) ** self.gamma) / self.gamma
         return np.asarray(2 * np.pi * (h * u * u / 2 + self.gravity * potential).mean(axis=-1))
 
-    def step(self, state: Floats, time: float, h: float, phase: Any = 0.0, shares: Any = FOURTH_ORDER) -> Floats:
+    def step(
+        self, state: Floats, time: float, h: float, phase: Any = 0.0, shares: Any = FOURTH_ORDER
+    ) -> Floats:
         """A composition of implicit midpoint steps."""
         k = np.arange(self.sites // 2 + 1)
         slope = -1j * k * (3 * k < self.sites)
@@ -55,7 +59,9 @@ class Fluid:
             middle = state
             for _ in range(60):
                 height, u = middle
-                fluxes = np.array([height * u, u * u / 2 + self.gravity * height ** (self.gamma - 1)])
+                fluxes = np.array(
+                    [height * u, u * u / 2 + self.gravity * height ** (self.gamma - 1)]
+                )
                 rates = np.fft.irfft(slope * np.fft.rfft(fluxes), self.sites)
                 rates[1] += blowing - self.viscosity * u
                 last, middle = middle, state + share * h / 2 * rates

@@ -65,7 +65,9 @@ class Grid:
         return np.where(d < 0.5, 0.75 - d * d, 0.5 * np.maximum(1.5 - d, 0) ** 2) @ self._smoothing
 
     def _linear(self, position: Floats) -> Floats:
-        return np.asarray(np.maximum(1 - np.abs(self._distances(position, 0.5)), 0) @ self._smoothing)
+        return np.asarray(
+            np.maximum(1 - np.abs(self._distances(position, 0.5)), 0) @ self._smoothing
+        )
 
     def density(self, position: Floats) -> Floats:
         x, y = self._quadratic(position)
@@ -164,7 +166,9 @@ def grid(
                 box.step(state, step / parts, phase)
     times, axis = step * np.arange(samples), box.dx * np.arange(sites)
     arrays: dict[str, Any] = {"t": times, "x": axis, "y": axis, "particle": np.arange(particles)}
-    for name, rows in zip(("Ex", "Ey", "Bz", "px", "py", "vx", "vy"), zip(*frames, strict=True), strict=True):
+    for name, rows in zip(
+        ("Ex", "Ey", "Bz", "px", "py", "vx", "vy"), zip(*frames, strict=True), strict=True
+    ):
         values = np.reshape(rows, (runs, samples, *rows[0].shape))
         arrays[name] = noisy(values, noise, random, np.sqrt(values.var(axis=1).mean()))
     return arrays | {"q": np.array(box.charges), "antenna": waveform(times, phases[:, None])}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
-from discover.worlds.world import world
+from discover.worlds.world import Columns, Knob, noisy, world
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Oscillator:
         return Dataset((run,), Channel("t", "t"), (Channel("x", "x"),), channels)
 
 
-@world
+@world(vary={"amplitude": Knob(0.05, 2.0, means="x")})
 def oscillator(
     seed: int, stiffness: float = 2.25, quartic: float = 0.0, damping: float = 0.1,
     force: float = 0.0, frequency: float = 0.9, amplitude: float = 1.0, noise: float = 0.01,
@@ -71,3 +71,21 @@ LADDER = tuple(
     ]
 )  # fmt: skip
 """Dissipation and then the drive, each stepping down towards zero."""
+
+
+@world
+def orbit(
+    seed: int, anisotropy: float = 0.0, power: float = -1.0, noise: float = 0.01, samples: int = 600
+) -> Columns:
+    """a body in a plane, in the potential r^power / power, with r² = x² + (1 + anisotropy) y²"""
+    random, squeeze = np.random.default_rng(seed), np.array([1, 1 + anisotropy])
+
+    def rates(t: float, state: Floats) -> Floats:
+        place = state[:2]
+        return np.append(state[2:], -squeeze * place * (squeeze @ place**2) ** (power / 2 - 1))
+
+    times, turn = 0.05 * np.arange(samples), np.exp(2j * np.pi * random.random())
+    velocity = turn * (0.1 + 1j * random.uniform(1.1, 1.2))
+    start = [turn.real, turn.imag, velocity.real, velocity.imag]
+    x, y, *_ = solve_ivp(rates, (0, times[-1]), start, "DOP853", times, rtol=1e-11, atol=1e-13).y
+    return {"t": times, "x": noisy(x, noise, random), "y": noisy(y, noise, random)}

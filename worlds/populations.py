@@ -9,7 +9,7 @@ from discover.worlds.world import Columns, Knob, world
 @world(vary={"start": Knob(0, 100, means="n")})
 def population(
     seed: int, birth: float = 5.0, death: float = 0.25, annihilation: float = 0.0,
-    start: int = 20, seen: float = 1.0, samples: int = 600, step: float = 0.5,
+    start: int = 20, seen: float = 1.0, samples: int = 1000, step: float = 0.5,
 ) -> Columns:  # fmt: skip
     """a count of objects that are born, die and annihilate in pairs; a share `seen` is counted"""
     random, times = np.random.default_rng(seed), step * np.arange(float(samples))

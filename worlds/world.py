@@ -62,7 +62,9 @@ def world(observe: Observe | None = None, /, **declared: Any) -> World | Callabl
                 "a truth value or a text as default"
             )
         if unknown := set(declared.get("vary", ())) - set(settings):
-            raise TypeError(f"the world {name} varies {min(unknown)}, which is none of its settings")
+            raise TypeError(
+                f"the world {name} varies {min(unknown)}, which is none of its settings"
+            )
         meaning = (inspect.getdoc(observe) or name).splitlines()[0]
         return World(name, meaning, settings, observe, **declared)
 

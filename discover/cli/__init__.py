@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from discover.cli import auditing, extending, reporting, searching  # noqa: F401
+from discover.cli import auditing, experimenting, extending, reporting, searching  # noqa: F401
 from discover.cli.common import app
 from discover.grammar.errors import DiscoverError
 

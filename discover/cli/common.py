@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from discover.grammar.errors import DiscoverError
+
 if TYPE_CHECKING:
     from discover.law import Law
     from discover.study import Progress
@@ -43,7 +45,30 @@ Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Plugins = Annotated[
     list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
 ]
+Device = Annotated[str | None, option("A torch device for fields, such as cuda.", "NAME")]
+NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]
 Pairs = list[str] | None
+
+
+def settings(flag: str, texts: Pairs, form: str = "NAME=VALUE") -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            name, equals, value = pair.rpartition("=")
+            if not equals:
+                raise DiscoverError(f"{flag} takes {form}, not {pair!r}")
+            found[name.strip()] = value
+    return found
+
+
+def numbers(flag: str, texts: Pairs) -> dict[str, float]:
+    found = {}
+    for name, value in settings(flag, texts, "NAME=NUMBER").items():
+        try:
+            found[name] = float(value)
+        except ValueError:
+            raise DiscoverError(f"{flag} takes NAME=NUMBER, not {f'{name}={value}'!r}") from None
+    return found
 
 
 def emit(result: str | dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from discover.cli.common import Json, Pairs, Plugins, app, emit, option
+from discover.cli.common import Json, Pairs, Plugins, app, emit, option, settings
 from discover.grammar.errors import DiscoverError
 
 
@@ -53,7 +53,7 @@ def world(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Sample a world as CSV, or list the worlds."""
+    """Sample a world as CSV or .npz, or list the worlds."""
     from discover.sampling import sample_world
 
     if name is None:
@@ -61,10 +61,12 @@ def world(
             raise DiscoverError("--set and --out need a world's name; `discover world` lists them")
         _list_worlds(plugins or (), as_json)
         return
-    experiment = sample_world(name, _settings(set), seed=seed, plugins=plugins or ())
+    experiment = sample_world(name, settings("--set", set), seed=seed, plugins=plugins or ())
     table, options = experiment.table, experiment.options
     if out:
         experiment.save(out)
+    elif experiment.arrays is not None:
+        experiment.csv()
     if as_json:
         rows = table.astype(object).where(table.notna(), None).to_dict("list")
         emit({"options": options, **({"file": str(out)} if out else {"columns": rows})})
@@ -79,23 +81,18 @@ def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
     from discover.sampling import list_worlds
 
     worlds = list_worlds(plugins)
-    records = [{"name": w.name, "meaning": w.meaning, "settings": w.settings} for w in worlds]
+    records = [
+        {"name": w.name, "meaning": w.meaning, "settings": w.settings}
+        | {"vary": {name: asdict(knob) for name, knob in w.vary.items()}}
+        for w in worlds
+    ]
     rows = []
     for each in worlds:
-        settings = " ".join(f"{name}={value}" for name, value in each.settings.items())
-        rows += [(each.name, each.meaning), *[("", settings)] * bool(settings)]
+        listed = " ".join(f"{name}={value}" for name, value in each.settings.items())
+        rows += [(each.name, each.meaning), *[("", listed)] * bool(listed)]
+        ranges = " ".join(f"{name}={k.low:g}:{k.high:g}" for name, k in each.vary.items())
+        rows += [("", f"explore varies {ranges}")] * bool(ranges)
     emit({"worlds": records} if as_json else _aligned(rows))
-
-
-def _settings(texts: Pairs) -> dict[str, str]:
-    settings = {}
-    for text in texts or ():
-        for pair in text.split(",") if text.count("=") > 1 else [text]:
-            name, equals, value = pair.partition("=")
-            if not equals:
-                raise DiscoverError(f"--set takes NAME=VALUE, not {pair!r}")
-            settings[name.strip()] = value
-    return settings
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

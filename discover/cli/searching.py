@@ -2,16 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import discover
 from discover.cli.common import (
     Budget,
     Context,
     Data,
+    Device,
     Errors,
     Inputs,
     Json,
+    NoAlarms,
     Observe,
     Pairs,
     Plugins,
@@ -24,13 +26,12 @@ from discover.cli.common import (
     Workers,
     app,
     emit,
+    numbers,
     option,
     progress_line,
 )
-from discover.grammar.errors import DiscoverError, Diverged
-
-if TYPE_CHECKING:
-    import pandas as pd
+from discover.grammar.errors import Diverged
+from discover.printing import to_csv
 
 Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
@@ -38,8 +39,6 @@ Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
 PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
 Scale = Annotated[str | None, option("The column of scales, in a table of couplings.", "COL")]
 Symbols = Annotated[str | None, option("A column whose values are symbols.", "COL")]
-Device = Annotated[str | None, option("A torch device for fields, such as cuda.", "NAME")]
-NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]
 
 
 @app.command()
@@ -95,7 +94,7 @@ def run(
             data, out=out, time=time, dt=dt, observe=observe, input=input, run=run, context=context,
             error=error, budget=budget, seed=seed, holdout=holdout, audit=audit, start=start or (),
             require=require or (), forbid=forbid or (), compare=compare or (),
-            fix=_pairs("--fix", fix), guess=_pairs("--guess", guess), rounds=rounds,
+            fix=numbers("--fix", fix), guess=numbers("--guess", guess), rounds=rounds,
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
             alarms=not no_alarms, progress=progress, scale=scale, symbols=symbols,
             factor=factor or (), device=device,
@@ -154,35 +153,15 @@ def simulate(
         table = law.simulate(
             like,
             given=given,
-            initial=_pairs("--initial", initial),
+            initial=numbers("--initial", initial),
             until=until,
-            set=_pairs("--set", set),
+            set=numbers("--set", set),
         )
     except Diverged as diverged:
         if not as_json:
-            _print_csv(diverged.partial)
+            to_csv(diverged.partial, sys.stdout)
         raise
     if as_json:
         emit({"columns": table.to_dict("list")})
     else:
-        _print_csv(table)
-
-
-def _pairs(option: str, texts: Pairs) -> dict[str, float]:
-    pairs = {}
-    for text in texts or ():
-        for pair in text.split(",") if text.count("=") > 1 else [text]:
-            name, _, value = pair.rpartition("=")
-            try:
-                pairs[name.strip()] = float(value)
-            except ValueError:
-                raise DiscoverError(f"{option} takes NAME=NUMBER, not {pair!r}") from None
-    return pairs
-
-
-def _print_csv(table: "pd.DataFrame") -> None:
-    """A spreadsheet would run a header that starts like a formula, so that gets an apostrophe."""
-    header = [
-        f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in table.columns
-    ]
-    table.to_csv(sys.stdout, index=False, header=header, lineterminator="\n")
+        to_csv(table, sys.stdout)

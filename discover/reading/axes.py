@@ -78,9 +78,13 @@ def _even(values: NDArray[Any]) -> bool:
 def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     """Wavenumbers, or the evenly spaced vectors that a larger array runs along beside the time."""
     for name, values in vectors.items():
-        if folded(bare(name)) in _MODES and any(len(values) in a.shape[1:] for a in arrays.values()):
+        if folded(bare(name)) in _MODES and any(
+            len(values) in a.shape[1:] for a in arrays.values()
+        ):
             order = values / np.diff(values, prepend=0).min()
-            if not (values[0] > 0 and np.allclose(order, order.round(), atol=1e-3) and order[0] > 0):
+            if not (
+                values[0] > 0 and np.allclose(order, order.round(), atol=1e-3) and order[0] > 0
+            ):
                 raise DiscoverError(
                     f"{label}: {quoted(name)} must be rising multiples of one wavenumber above zero"
                 )
@@ -102,13 +106,17 @@ def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
     time, times = clock
     rows = times.shape[-1]
     vectors = {n: np.squeeze(a) for n, a in arrays.items() if n != time and np.squeeze(a).ndim == 1}
-    numbered = next((n for n in arrays if folded(bare(n)) in _OBJECTS and arrays[n].ndim == 1), None)
+    numbered = next(
+        (n for n in arrays if folded(bare(n)) in _OBJECTS and arrays[n].ndim == 1), None
+    )
     ring = _ring(arrays, {n: v for n, v in vectors.items() if n != numbered}, rows, label)
     largest = max(arrays.values(), key=np.size)
     if not (ring or numbered or largest.ndim > 2) or rows not in largest.shape:
         return None
     rank = len(ring) + (bool(ring) and ring[0].kind == "modes" and not np.iscomplexobj(largest))
-    by_run = largest.shape[1:2] == (rows,) and (largest.ndim > rank + 1 if ring else largest.ndim > 2)
+    by_run = largest.shape[1:2] == (rows,) and (
+        largest.ndim > rank + 1 if ring else largest.ndim > 2
+    )
     runs = len(times) if times.ndim == 2 else len(largest) if by_run else 1
     check_rising(times, time, label)
     used = (*([time] if time else []), *(axis.name for axis in ring))
@@ -117,7 +125,9 @@ def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
         each.shape[2]
         for name, array in arrays.items()
         for each in list(frame.along_time(array))[:1]
-        if name not in used and each.ndim > 2 and not (ring and each.shape[2:][: len(ring)] == frame.shape)
+        if name not in used
+        and each.ndim > 2
+        and not (ring and each.shape[2:][: len(ring)] == frame.shape)
     )
     if not (numbered or tails):
         return frame

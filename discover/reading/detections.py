@@ -7,6 +7,7 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Ints, Run
 from discover.grammar.errors import DiscoverError
+from discover.reading.clock import with_date
 from discover.reading.discrete import is_count
 from discover.reading.names import unit_of
 from discover.reading.options import Choice
@@ -52,6 +53,7 @@ def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading |
     time = choice.time or clock_of(table, table.parts) or next(iter(named(table, "frame")), None)
     if columns.dt is not None or time is None or table.columns[time].kind == "text":
         return None
+    table, _ = with_date(table, time)
     table, groups, _ = group_rows(table.take(~np.isnan(table.columns[time].values)), choice.run)
     times = table.columns[time].values
     steps = np.diff(times)[np.diff(groups) == 0]

@@ -18,7 +18,7 @@ from discover.reading.table import Table, check_usable, listed, quoted
 
 MOST_SYMBOLS = 32
 MOST_CONTROLS = 16
-_FEW_SYMBOLS = 6
+_FEW_SYMBOLS, _TIMED_SYMBOLS = 6, 100
 _STAGE = re.compile(r"(?:(before|after)[ _.-]?(.+)|(.+?)[ _.-]?(before|after))", re.IGNORECASE)
 
 
@@ -53,9 +53,9 @@ def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None
         return others[0] if kinds <= MOST_SYMBOLS else None
     if kinds > _FEW_SYMBOLS or (values % 1).any():
         return None
+    leaps = np.mean(np.diff(values) ** 2) > values.var() * (0.1 if kinds == 2 else 1)
     unclocked = time is None and columns.dt is None
-    leaps = np.mean(np.diff(values) ** 2) > values.var()
-    return others[0] if kinds == 2 or unclocked or leaps else None
+    return others[0] if unclocked or (leaps and len(values) >= _TIMED_SYMBOLS) else None
 
 
 def symbol_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
@@ -114,7 +114,9 @@ def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | N
     roles: dict[str | None, str] = {**dict.fromkeys(keys, "input")}
     roles |= dict.fromkeys((*keys[2:], *tallies), "observed")
     note = f"read as counts of {len(outcomes)} outcomes, by {listed(keys[:2])}"
-    return account(table, Dataset((run,), None, (tally,), inputs, layout="counts"), roles, note, columns)
+    return account(
+        table, Dataset((run,), None, (tally,), inputs, layout="counts"), roles, note, columns
+    )
 
 
 def _stages(table: Table) -> dict[str, dict[str, str]]:
@@ -155,7 +157,9 @@ def word_table(table: Table, choice: Choice, columns: Columns) -> Reading | None
     inputs = {word: chosen} | {name: values[name] for name in before}
     run = Run(np.arange(float(len(table))), {name: values[name] for name in after}, inputs)
     short = symbols(list(stages))
-    own = [Channel(p["after"], short[stem], unit_of(table, p["after"])) for stem, p in stages.items()]
+    own = [
+        Channel(p["after"], short[stem], unit_of(table, p["after"])) for stem, p in stages.items()
+    ]
     earlier = (replace(c, name=n, symbol=f"{c.symbol}_0") for c, n in zip(own, before, strict=True))
     dataset = Dataset(
         (run,), None, tuple(own), (_label_channel(word, controls, (-1,)), *earlier), layout="words"

@@ -27,7 +27,9 @@ def image_reading(arrays: Arrays, label: str, columns: Columns) -> Reading | Non
         values = np.ravel(arrays[headers[setting]] if setting in headers else default or 0)
         absent = default is None and setting not in headers
         if absent or len(values) not in (1, len(times)) or not np.isfinite(values).all():
-            raise DiscoverError(f"{label} needs {quoted(setting)}: one number, or one for each image")
+            raise DiscoverError(
+                f"{label} needs {quoted(setting)}: one number, or one for each image"
+            )
         inputs[setting] = np.broadcast_to(values, times.shape).astype(np.float64)
     if (inputs["zoom"] <= 0).any() or not np.isin(inputs["band"], range(8)).all():
         raise DiscoverError(f"{label}: 'zoom' must be above zero, and 'band' a number from 0 to 7")
@@ -40,7 +42,10 @@ def image_reading(arrays: Arrays, label: str, columns: Columns) -> Reading | Non
         (Channel(name, "image", shape=images.shape[1:]),),
         tuple(Channel(setting, setting) for setting in SETTINGS), layout="images",
     )  # fmt: skip
-    roles = {headers.get(setting): "input" for setting in SETTINGS} | {time: "time", name: "observed"}
+    roles = {headers.get(setting): "input" for setting in SETTINGS} | {
+        time: "time",
+        name: "observed",
+    }
     account = (
         ColumnRole(n, roles.get(n, "set aside"), "", "" if n in roles else "not a camera's setting")
         for n in arrays

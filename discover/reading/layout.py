@@ -49,7 +49,7 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
     rows = [row for row in grid if row.used and not _RULE.fullmatch("".join(row.cells))]
     start = _first_data_row(rows)
     if start is None:
-        return None
+        return _of_labels(rows, origin)
     body = [row for row in rows[start : start + 20] if not row.comment]
     counts = Counter(place for row in body for place in row.used)
     filled = {place for place, count in counts.items() if count > len(body) / 2} or set(counts)
@@ -80,6 +80,20 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
     if skipped := [row.number for row in above if row not in used]:
         said.append(f"skipped {numbered(word, skipped)} above the data")
     return Layout(names, rows[start].number, ", ".join(said), misfit)
+
+
+def _of_labels(rows: Sequence[Row], origin: Origin) -> Layout | None:
+    """One column of a few labels that recur, under any that do not."""
+    counts = Counter(row.cells for row in rows)
+    start = next((i for i, row in enumerate(rows) if counts[row.cells] > 1), len(rows))
+    if len(rows) - start < 4 * len(counts) or any(len(row.cells) > 1 for row in rows[start:]):
+        return None
+    if not start:
+        return Layout((), rows[0].number, "no header")
+    header = rows[start - 1]
+    return Layout(
+        header.cells[:1], rows[start].number, f"header on {origin.row_word} {header.number}"
+    )
 
 
 def _first_data_row(rows: Sequence[Row]) -> int | None:

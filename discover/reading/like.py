@@ -18,15 +18,18 @@ from discover.reading.sources import load, relabelled, stack
 from discover.reading.table import Column, Table, check_usable, listed, quoted
 
 
-def read_like(source: Source, like: Dataset, columns: Columns) -> Dataset:
+def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool = False) -> Dataset:
     """Read `source` into the channels of `like`, which was read with the options `columns`.
 
     Observed columns may be absent or empty. No decision here looks at their values, so a
-    forecast made from the result cannot have seen the answers.
+    forecast made from the result cannot have seen the answers. Error bars are dropped, unless
+    `errors` asks for them because the data is to be scored.
     """
     check_step(columns)
     if like.layout != "series":
         return _conformed(read([source], replace(columns, lenient=True)).dataset, like)
+    if errors and columns.error:
+        return read([source], columns).dataset
     tables, _ = load([source])
     present = {table.origins[0].run_number for table in tables}
     if numbers := runs_named(columns, tables) & present:

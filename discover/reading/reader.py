@@ -24,6 +24,10 @@ from discover.reading.table import Table, check_rows, check_usable, listed, quot
 
 def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  # noqa: B008
     """Read measurements. Raises `DiscoverError` for anything that the user must put right."""
+    return replace(_read(sources, columns), columns=columns)
+
+
+def _read(sources: Sequence[Source], columns: Columns) -> Reading:
     check_step(columns)
     if reading := read_shaped(sources, columns):
         return reading

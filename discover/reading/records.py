@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from discover.columns import Columns
 from discover.evaluators.dataset import Dataset
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, ArrayLike] | NDArray[Any]
@@ -34,3 +35,5 @@ class Reading:
     notes: tuple[str, ...]
     question: str | None
     """Set when the choice of columns is the user's. A search should not start until it is made."""
+    columns: Columns = field(default_factory=Columns)
+    """The options that it was read with."""

@@ -12,9 +12,7 @@ from discover.reading.runs import group_rows
 from discover.reading.special import account, channels, clock_of, groups_of, named, numeric
 from discover.reading.table import Table, check_usable, listed, quoted
 
-_SCALE = (
-    r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution|block(size)?"
-)
+_SCALE = r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution|block(size)?"
 _ERROR = r".*(err(or)?s?|sigma|σ|unc(ertainty)?|std|sd)(up|down|plus|minus|hi|lo|high|low)?|err.*"
 
 
@@ -48,7 +46,9 @@ def _bars(table: Table, choice: Choice, observed: list[str], bars: list[str]) ->
             )
         return {}
     sizes = np.abs([table.columns[name].values for name in bars])
-    return dict(zip(observed, sizes.reshape(len(observed), -1, len(table)).mean(axis=1), strict=True))
+    return dict(
+        zip(observed, sizes.reshape(len(observed), -1, len(table)).mean(axis=1), strict=True)
+    )
 
 
 def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
@@ -61,7 +61,9 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     bars = list(choice.error) or named(table, _ERROR, others)
     observed = list(choice.observe) or [name for name in others if name not in bars]
     if not observed:
-        raise DiscoverError(f"{table.label} has no coupling beside the scale; name it with --observe")
+        raise DiscoverError(
+            f"{table.label} has no coupling beside the scale; name it with --observe"
+        )
     for name in (scale, *observed, *bars):
         check_usable(table, name, "scale" if name == scale else "observed", {})
     if (flawed := table.columns[scale].values <= 0).any():
@@ -71,7 +73,9 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     errors = _bars(table, choice, observed, bars)
     whole = Run(np.log(table.columns[scale].values), values, errors=errors)
     order = (whole.times, *values.values())[::-1]
-    runs = (whole.take(rows[np.lexsort([key[rows] for key in order])]) for rows in groups_of(groups))
+    runs = (
+        whole.take(rows[np.lexsort([key[rows] for key in order])]) for rows in groups_of(groups)
+    )
     dataset = Dataset(
         tuple(runs), Channel(scale, "t", unit_of(table, scale)),
         tuple(channels(table, observed).values()), layout="scale",

@@ -51,7 +51,9 @@ def variables_of(source: Source) -> Mapping[str, Any] | None:
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and path.suffix.lower() in _ARRAY_FILES and os.access(path, os.R_OK):
         readable = path.is_file() and 0 < path.stat().st_size <= MAX_BYTES
-        return _unpack(load_variables, path, _ARRAY_FILES[path.suffix.lower()]) if readable else None
+        return (
+            _unpack(load_variables, path, _ARRAY_FILES[path.suffix.lower()]) if readable else None
+        )
     return None
 
 

@@ -2,11 +2,13 @@
 
 from discover import views
 from discover.auditing import standing
+from discover.findings import HIDDEN_BREAKING, symmetry_text
 from discover.grammar.errors import DiscoverError
 from discover.ledger import Ledger
 from discover.report import figures, mathml
 from discover.report.canvas import drawing
 from discover.report.lineage import best_fits, lineage
+from discover.report.pictures import pictures
 from discover.report.sections import plots
 from discover.report.templates import render
 from discover.study import Study
@@ -25,6 +27,7 @@ def page(study: Study, template: str) -> str:
     stages = study.store.stages()
     with drawing():
         frontier = figures.frontier(ladder, best_fits(stages[-1]).values())
+        shown = [] if dataset.filtered else pictures(law)
     stretches = sorted(study.outcome.protocol.stretches, key=lambda s: not s.restart)
     review = study.review
     widths = [
@@ -47,7 +50,10 @@ def page(study: Study, template: str) -> str:
         left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],
         ladder=list(zip(ladder, views.ladder_steps(ladder), strict=True)),
         lineage=lineage(law, stages),
-        plots=plots(study, opened=opened),
+        plots=plots(study, opened=opened) if dataset.filtered else None,
+        pictures=shown,
+        symmetry_text=symmetry_text,
+        hidden_breaking=HIDDEN_BREAKING,
         frontier=frontier,
         equations=mathml.equations,
         symbol=mathml.symbol,

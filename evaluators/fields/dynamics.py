@@ -109,7 +109,10 @@ class Dynamics:
             self._stiffness[term.site[0]] = self._stiffness[term.site[0]] + self._k_of(term) * power
         places = np.arange(objects)
         apart = np.abs(places - places[:, None])
-        self._paired, self._self = (put(1.0 * (apart > 0)), put(1.0 * (apart == 1))), put(np.eye(objects))
+        self._paired, self._self = (
+            (put(1.0 * (apart > 0)), put(1.0 * (apart == 1))),
+            put(np.eye(objects)),
+        )
 
     def _groups(self) -> tuple[Floats, Floats]:
         """Each object's strength in couplings, and its mass, against those of the ungrouped."""
@@ -163,7 +166,10 @@ class Dynamics:
 
     def _pairs(self, now: _Moment, term: Term, slope: bool) -> tuple[Array, dict[int, Array]]:
         """(lane, window, i, j): a pair's energy, or its slope by r², and the pair's separations."""
-        apart = {x: now.objects[x][..., None] - now.objects[x][..., None, :] for x in self.anatomy.velocity}
+        apart = {
+            x: now.objects[x][..., None] - now.objects[x][..., None, :]
+            for x in self.anatomy.velocity
+        }
         leaves = [sum(d * d for d in apart.values()) + self._self]
         leaves += [self._inner[key][..., None] for key in self.anatomy.inner(term)]
         e = grammar.PAIRS[term.module][1](*_LEAVES[: len(leaves)])
@@ -187,7 +193,9 @@ class Dynamics:
                 source = now.deposit(self._each(term))
                 now.gradients[term.site[0]] = now.gradients[term.site[0]] + source
         for to, source, sign, axis in self._links:
-            flow[to] += (sign if axis is None else sign * self._slopes[axis]) * now.gradients[source]
+            flow[to] += (sign if axis is None else sign * self._slopes[axis]) * now.gradients[
+                source
+            ]
         for position, velocity in anatomy.velocity.items():
             motion[position] += objects[velocity]
         for term in anatomy.law:
@@ -292,5 +300,7 @@ class Dynamics:
                 own = own + self._each(term) * now.gather(fields[term.site[0]]) / self._mass
             elif term.module in ("trap", "slope"):
                 x = objects[term.site[0]]
-                own = own + self._each(term) * self._masses * (x * x / 2 if term.module == "trap" else x)
+                own = own + self._each(term) * self._masses * (
+                    x * x / 2 if term.module == "trap" else x
+                )
         return total + (self._mass * own).sum(-1)

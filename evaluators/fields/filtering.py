@@ -72,7 +72,9 @@ class Innovations:
     def whitened(self, variances: Sequence[Floats]) -> Floats:
         """(lane, value)."""
         parts = (m / np.sqrt(v) for m, v in zip(self.misses, variances, strict=True))
-        return np.hstack([np.ascontiguousarray(p).view(np.float64).reshape(len(p), -1) for p in parts])
+        return np.hstack(
+            [np.ascontiguousarray(p).view(np.float64).reshape(len(p), -1) for p in parts]
+        )
 
 
 class Filter:
@@ -102,7 +104,9 @@ class Filter:
         for kind, data in enumerate(self._data):
             centres, first = self.survey.sizes[kind].centres, data[:, 0]
             if centres.shape == data.shape[::3]:
-                first = centres[:, None] + self.gains(kind)[0][0][:, None] * (first - centres[:, None])
+                first = centres[:, None] + self.gains(kind)[0][0][:, None] * (
+                    first - centres[:, None]
+                )
             found.append(self.device.put(np.repeat(first[:, None], lanes, axis=1)))
         return found[0], found[1]
 
@@ -144,7 +148,9 @@ class Filter:
         for kind, weight in enumerate((space.weight, self._scales[1])):
             wide = 1 + spreads[kind][1:] * (not free)
             stacked = self.device.get(self.device.xp.stack(missed[kind], 2))
-            misses += list(stacked * (self._scales[kind] / np.sqrt(wide)).swapaxes(0, 1)[:, None, :, None])
+            misses += list(
+                stacked * (self._scales[kind] / np.sqrt(wide)).swapaxes(0, 1)[:, None, :, None]
+            )
             widening += 0.5 * (np.log(wide) * weight).sum(axis=(1, 2))
         outside = 0.0 if space.spectral else math.prod(space.grid) - space.weight.sum()
         beyond = [((each * w.shown)[1:].sum(axis=0), outside) for each in w.beyond]
@@ -157,7 +163,7 @@ class FieldSurface(Surface):
 
     trusted_nats = 30.0
     patience = 0
-    _NUDGE = 1e-7
+    NUDGE = 1e-7
 
     def __init__(
         self, constants: Sequence[Constant], filter: Filter, scheme: Scheme, wanted: Wanted
@@ -167,12 +173,12 @@ class FieldSurface(Surface):
 
     def lanes(self, theta: Floats) -> Innovations:
         self.check_wanted()
-        values = self.prior.values(np.vstack([theta, theta + self._NUDGE * np.eye(len(theta))]))
+        values = self.prior.values(np.vstack([theta, theta + self.NUDGE * np.eye(len(theta))]))
         return self.filter.run(dict(zip(self.prior.keys, values.T, strict=True)), self.scheme)[0]
 
     def slopes(self, seen: Innovations, variances: Sequence[Floats]) -> tuple[Floats, Floats]:
         table = seen.whitened(variances)
-        return table[0], (table[1:] - table[0]) / self._NUDGE
+        return table[0], (table[1:] - table[0]) / self.NUDGE
 
     def at(self, theta: Floats) -> Point | None:
         seen = self.lanes(theta)

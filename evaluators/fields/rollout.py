@@ -94,7 +94,10 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
     runs, starts = [], []
     with np.errstate(all="ignore"):
         for run, recorded in zip(request.dataset.runs, request.recorded.runs, strict=True):
-            if not (seen := recorded.complete)[: request.given].any() and len(request.dataset.runs) == 1:
+            if (
+                not (seen := recorded.complete)[: request.given].any()
+                and len(request.dataset.runs) == 1
+            ):
                 raise DiscoverError("the first rows hold no whole state to start from")
             if seen.any():  # a run that is sealed whole has no start
                 rows = slice(int(seen.argmax()), None)
@@ -106,19 +109,25 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
         law = Dynamics(anatomy, scored.fit.values, windows.context, count, Device())
         start = [np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True)]
         (fields, objects), reached = course(law, windows, (start[0], start[1]))
-        rest = fields * ~scene.space.orders.any(axis=0)  # a mean level holds energy that never moves
+        rest = fields * ~scene.space.orders.any(
+            axis=0
+        )  # a mean level holds energy that never moves
         energy = law.energy(fields, objects) + np.zeros(fields.shape[1:3])
         if not scene.variables:
             energy -= law.energy(rest[:, :1], objects[:, :1])
     channels, tables = (*scene.fields, *scene.variables), []
     for w, run in enumerate(runs):
         rows = slice(min(len(run), reached))
-        columns: dict[str, Any] = {request.dataset.time.name if request.dataset.time else "t": run.times[rows]}
+        columns: dict[str, Any] = {
+            request.dataset.time.name if request.dataset.time else "t": run.times[rows]
+        }
         samples = [*map(scene.space.decode, fields[:, rows, w]), *objects[:, rows, w]]
         for channel, values in zip(channels, samples, strict=True):
             places = itertools.product(*map(range, values.shape[1:]))
             names = (f"{channel.name}[{','.join(map(str, place))}]" for place in places)
-            columns |= zip(names, values.reshape(len(values), math.prod(values.shape[1:])).T, strict=True)
+            columns |= zip(
+                names, values.reshape(len(values), math.prod(values.shape[1:])).T, strict=True
+            )
         tables.append(columns | {"energy": energy[rows, w]} if energy.any() else columns)
     diverged = reached < len(windows.times)
     return Forecast(tables, float(windows.times[reached].min()) if diverged else None)

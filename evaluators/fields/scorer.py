@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.ascent import square_root
+from discover.evaluators.dataset import Dataset, Floats, Run
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import (
     Assessment,
@@ -21,18 +23,19 @@ from discover.evaluators.direct import (
 from discover.evaluators.fields.autoregression import autoregression_nats
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
-from discover.evaluators.fields.rollout import rollout
+from discover.evaluators.fields.rollout import course, rollout
 from discover.evaluators.fields.statement import Statement
 from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
 from discover.evaluators.prior import Prior
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Fit, Scored
+from discover.grammar.edits import tidy
 from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.fields import Contents, field_modules
 from discover.grammar.language import Language
-from discover.grammar.module import Module
+from discover.grammar.module import Kind, Module
 from discover.grammar.program import Program
 
 _FREE_ROWS, _FREE_RUNS = 100, 6
@@ -59,6 +62,7 @@ def _free(equations: Equations) -> list[Constant]:
 
 class FieldScorer(DirectScorer):
     block_rows = 6
+    dispersion = 4.0  # one gain for each entry leaves the objects' innovations a little correlated
     control_name = "a linear autoregression of each mode and object"
 
     def __init__(
@@ -109,7 +113,9 @@ class FieldScorer(DirectScorer):
             rates = law.rates(state[0], state[1], w.times[0, :, None], inputs)
             effects = [
                 (np.abs((rate[1:] - rate[:1]) * scale) ** 2).mean(axis=(1, 2)) / power.mean()
-                for kind, scale, sizes in zip(rates, (law.space.scale, 1), survey.sizes, strict=True)
+                for kind, scale, sizes in zip(
+                    rates, (law.space.scale, 1), survey.sizes, strict=True
+                )
                 for rate, power in zip(kind, sizes.power, strict=True)
             ]
             sizes = 1 / (survey.time * np.sqrt(np.nanmax(effects, axis=0)))
@@ -126,6 +132,12 @@ class FieldScorer(DirectScorer):
         ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
         names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
         return Statement(anatomy, names).equations(self._sizes(anatomy))
+
+    def freedom(self, program: Program, equations: Equations) -> int:
+        """A sign-free term costs two constants more. It needs no link, and would otherwise
+        undercut the energy that it merely spells out."""
+        free = sum(self.language[term].kind is Kind.RATE for term in program.terms)
+        return len(equations.constants) + 2 * free
 
     def variances(self, values: Mapping[str, float], floors: Sequence[Floats]) -> list[Floats]:
         """The noise of each entry, as a fit stored it. The floors if there was no fit."""
@@ -159,7 +171,9 @@ class FieldScorer(DirectScorer):
                 break
             starts, scheme = [fit.values], finer
         values, errors = dict(fit.values), dict(fit.errors)
-        channels = zip((*self.scene.fields, *self.scene.variables), variances, filter.pooled, strict=True)
+        channels = zip(
+            (*self.scene.fields, *self.scene.variables), variances, filter.pooled, strict=True
+        )
         for channel, variance, pooled in channels:
             key, count = f"noise/{channel.name}", self.rows_scored * math.prod(channel.shape)
             values[key] = math.sqrt(variance.mean())
@@ -167,7 +181,9 @@ class FieldScorer(DirectScorer):
             values |= {f"{key}/{i}": math.sqrt(v) for i, v in enumerate(() if pooled else variance)}
         values[MEMORY] = _worst(seen.misses, variances, self._signals)[0]
         zeros = [c.key for c in free if c.domain is Domain.NONNEGATIVE and not values[c.key]]
-        return Fit(values, errors, fit.data_nats, fit.failure * any("@" not in key for key in zeros))
+        return Fit(
+            values, errors, fit.data_nats, fit.failure * any("@" not in key for key in zeros)
+        )
 
     @property
     def _signals(self) -> list[Floats]:
@@ -204,7 +220,24 @@ class FieldScorer(DirectScorer):
         theta = surface.prior.theta(scored.fit.values)
         with np.errstate(all="ignore"):
             residuals, slopes = surface.slopes(surface.lanes(theta), variances)
-        return Linearised(residuals, slopes.T, surface.prior.cost(theta)[1])
+        return Linearised(residuals, slopes.T, surface.prior, theta)
+
+    def errors(self, scored: Scored) -> dict[str, float]:
+        """Widened to the scatter of the fit's pull from window to window."""
+        surface, variances = self._prepared(scored, self.survey.windows)
+        theta = surface.prior.theta(scored.fit.values)
+        seen = surface.lanes(theta)
+        slopes = surface.slopes(seen, variances)[1]
+        spread = square_root(slopes @ slopes.T + np.diag(surface.prior.cost(theta)[1]))
+        pulls = sum(
+            ((miss[1:] - miss[:1]) * miss[:1].conj() / variance).real.sum(axis=(1, 3))
+            for miss, variance in zip(seen.misses, variances, strict=True)
+        )
+        wide = np.linalg.norm(spread @ spread.T @ pulls / surface.NUDGE, axis=1)
+        found = dict(
+            zip(surface.prior.keys, (wide * surface.prior.slopes(theta)).tolist(), strict=True)
+        )
+        return {key: max(error, found.get(key, 0.0)) for key, error in scored.fit.errors.items()}
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
         known, asked = self.windows(train), self.windows(test)
@@ -227,10 +260,35 @@ class FieldScorer(DirectScorer):
             seen = surface.filter.run(scored.fit.values, surface.scheme, free=True)[0]
             shares = [
                 (np.abs(miss) ** 2).sum() / (seen.rows.sum() * power @ weight)
-                for miss, power, weight in zip(seen.misses, self._signals, seen.weights, strict=True)
+                for miss, power, weight in zip(
+                    seen.misses, self._signals, seen.weights, strict=True
+                )
                 if power.any()
             ]
         return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
+
+    def energy_drift(self, scored: Scored) -> float | None:
+        language, program = self.language, scored.program
+        if not scored.equations.family.startswith("H"):
+            return None
+        opened = [t for t in language.law(program) if language[t].kind is not Kind.ENERGY]
+        closed = replace(scored, program=tidy(language, program.edited(drop=opened)))
+        alone = replace(self.dataset, runs=(self._long.runs[-1],))
+        (columns,) = self.predict(closed, Request(alone, alone, scored, 1, None)).runs
+        energy = columns.get("energy", np.zeros(1))
+        return float(np.abs(energy - energy[0]).max() / abs(energy[0])) if energy[0] else None
+
+    def imagine(self, scored: Scored, run: Run) -> Run:
+        """The run as the program would continue it from its first row, without noise."""
+        windows = Windows(self.scene, [run])
+        law = self.filter(scored.program, windows).law(scored.fit.values)
+        with np.errstate(all="ignore"):
+            (fields, objects), rows = course(
+                law, windows, (windows.fields[:, :1], windows.objects[:, :1])
+            )
+        samples = [*map(self.scene.space.decode, fields[:, :, 0]), *objects[:, :, 0]]
+        names = (channel.name for channel in (*self.scene.fields, *self.scene.variables))
+        return replace(run.take(slice(rows)), observed=dict(zip(names, samples, strict=True)))
 
     def predict(self, scored: Scored, request: Request) -> Forecast:
         return rollout(self.survey, self.setting, scored, request)

@@ -37,7 +37,9 @@ class Space:
             kept = np.round(np.array(axes[0].values) / lowest).astype(np.int64)
             return Space((3 * int(kept[-1]) + 2,), (2 * math.pi / lowest,), (0.0,), kept, True)
         grid = tuple(len(axis.values) for axis in axes)
-        lengths = (n * (a.values[-1] - a.values[0]) / (n - 1) for n, a in zip(grid, axes, strict=True))
+        lengths = (
+            n * (a.values[-1] - a.values[0]) / (n - 1) for n, a in zip(grid, axes, strict=True)
+        )
         every = np.arange(math.prod(grid[:-1]) * (grid[-1] // 2 + 1))
         return Space(grid, tuple(lengths), tuple(axis.values[0] for axis in axes), every, False)
 
@@ -57,7 +59,10 @@ class Space:
     @cached_property
     def orders(self) -> Ints:
         """(axis, mode): the waves around the domain."""
-        places, sites = np.array(np.unravel_index(self.kept, self.half)), np.array(self.grid)[:, None]
+        places, sites = (
+            np.array(np.unravel_index(self.kept, self.half)),
+            np.array(self.grid)[:, None],
+        )
         return np.where(places > sites // 2, places - sites, places)
 
     @cached_property
@@ -107,7 +112,9 @@ class Space:
         """(wave, axis): the distinct plane waves that a drive may have, the longest first."""
         if self.spectral:
             return self.orders.T
-        every = np.array(np.meshgrid(*[range(-7, 64)] * len(self.grid))).reshape(len(self.grid), -1).T
+        every = (
+            np.array(np.meshgrid(*[range(-7, 64)] * len(self.grid))).reshape(len(self.grid), -1).T
+        )
         leading = np.array([next((n for n in wave[::-1] if n), 0) for wave in every.tolist()])
         every = every[(leading >= 0) & (2 * np.abs(every) < self.grid).all(axis=1)]
         return np.asarray(every[np.argsort((every**2).sum(axis=1), kind="stable")])
@@ -115,7 +122,9 @@ class Space:
     def wave(self, number: int) -> tuple[Complexes, Complexes]:
         """The modes of cos k·x and sin k·x."""
         order = self.waves[number][:, None]
-        phase: Any = np.exp(2j * math.pi * np.sum(order[:, 0] * self.origin / np.array(self.lengths)))
+        phase: Any = np.exp(
+            2j * math.pi * np.sum(order[:, 0] * self.origin / np.array(self.lengths))
+        )
         forward = (self.orders == order).all(axis=0) * phase
         backward = (self.orders == -order).all(axis=0) / phase
         return (forward + backward) / 2, (forward - backward) / 2j

@@ -53,10 +53,15 @@ class Statement:
                 found[key] = replace(sized(key, name, meaning, domain, sizes[key]), linear=True)
             for key in (key for key in anatomy.inner(term) if key != WIDTH):
                 name, words = _INNER[key.rpartition("/")[2]]
-                found[key] = sized(key, name, words + self.label(term), Domain.REAL, sizes.get(key, 1))
+                found[key] = sized(
+                    key, name, words + self.label(term), Domain.REAL, sizes.get(key, 1)
+                )
         shared = [(WIDTH, "s", "width of the kernel S")] * anatomy.kernel
         shared += [(MASS, "m", "mass of an object")] * anatomy.massive
-        shared += [(f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}") for t in anatomy.by["heavy"]]
+        shared += [
+            (f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}")
+            for t in anatomy.by["heavy"]
+        ]
         found |= {k: sized(k, n, words, Domain.POSITIVE, sizes.get(k, 1)) for k, n, words in shared}
         for group in sorted(set(anatomy.groups.values())):
             key, words = f"group({group})/charge", f"strength of group {group + 1} in couplings"
@@ -77,7 +82,10 @@ class Statement:
         anatomy, densities, each, pairs = self.anatomy, [], [], []
         for term in anatomy.law:
             own = anatomy.inner(term)
-            names, n = [self.f[i] for i in term.site if i < len(self.f)], marked(own[0]) if own else ""
+            names, n = (
+                [self.f[i] for i in term.site if i < len(self.f)],
+                marked(own[0]) if own else "",
+            )
             if term.module in grammar.QUADRATIC:
                 inside = ("{}", "|∇{}|", "(∇²{})")[grammar.QUADRATIC[term.module]].format(*names)
                 densities.append(f"{self._k(term)}*{inside}**2/2")
@@ -85,12 +93,17 @@ class Statement:
                 shape = grammar.DENSITIES[term.module][0].format(*names, n=n)
                 densities.append(f"{self._k(term)}*{shape}")
             elif term.module in grammar.PAIRS:
-                which, shape = "neighbours" if term.site[0] else "pairs", grammar.PAIRS[term.module][0]
+                which, shape = (
+                    "neighbours" if term.site[0] else "pairs",
+                    grammar.PAIRS[term.module][0],
+                )
                 pairs.append(f"Σ_{which} {self._k(term, pair=True)}*{shape.format(n=n)}")
             elif term.module == "poisson":
                 pairs.append(f"Σ_pairs {self._k(term, pair=True)}*G(r)")
             elif term.module in ("trap", "slope"):
-                each.append(f"{self._k(term)}*{self.v[term.site[0]]}" + "**2/2" * (term.module == "trap"))
+                each.append(
+                    f"{self._k(term)}*{self.v[term.site[0]]}" + "**2/2" * (term.module == "trap")
+                )
         moving = [f"{v}**2/2" for i, v in enumerate(self.v) if i not in anatomy.velocity]
         parts = [f"∫ ({' + '.join(densities)}) d{' d'.join(self.axes)}"] * bool(densities)
         if anatomy.velocity:
@@ -122,13 +135,17 @@ class Statement:
                     rates[v[s[0]]].append(f"{turn}*{v[s[1]]}")
                     rates[v[s[1]]].append(f"-{turn}*{v[s[0]]}")
                 case "damping" | "drag":
-                    rates[f[s[0]]].append(f"-{k}*{f[s[0]]}" + f"*Abs({f[s[0]]})" * (term.module == "drag"))
+                    rates[f[s[0]]].append(
+                        f"-{k}*{f[s[0]]}" + f"*Abs({f[s[0]]})" * (term.module == "drag")
+                    )
                 case "diffusion":
                     rates[f[s[0]]].append(f"{k}*∇²{f[s[0]]}")
                 case "friction":
                     rates[v[s[0]]].append(f"-{k}*{v[s[0]]}")
                 case "forcing" | "push":
-                    rates[(f if term.module == "forcing" else v)[s[0]]].append(f"{k}*{inputs[s[1]].symbol}")
+                    rates[(f if term.module == "forcing" else v)[s[0]]].append(
+                        f"{k}*{inputs[s[1]].symbol}"
+                    )
                 case "gain":
                     rates[v[s[0]]].append(f"{k}*{v[s[1]]}")
                 case "linear":
@@ -147,9 +164,14 @@ class Statement:
         k = 2 * np.pi * space.waves[term.site[2]] / np.array(space.lengths)
         phase = " + ".join(f"{n:.6g}*{axis}" for n, axis in zip(k, self.axes, strict=True) if n)
         omega = marked(f"{term}/omega")
-        sources = [[f"*{c.symbol}"] for c in inputs] + [[""], [f"*cos({omega}*t)", f"*sin({omega}*t)"]]
+        sources = [[f"*{c.symbol}"] for c in inputs] + [
+            [""],
+            [f"*cos({omega}*t)", f"*sin({omega}*t)"],
+        ]
         return [
-            self._k(term, part) + f"*{part[:3]}({phase})" * bool(phase) + sources[term.site[1]]["lag" in part]
+            self._k(term, part)
+            + f"*{part[:3]}({phase})" * bool(phase)
+            + sources[term.site[1]]["lag" in part]
             for part in self.anatomy.parts(term)
         ]
 
@@ -163,9 +185,13 @@ class Statement:
         for group in sorted(set(anatomy.groups.values())):
             members = ", ".join(str(i) for i, own in sorted(anatomy.groups.items()) if own == group)
             heavy = Term("heavy", (group,)) in anatomy.by["heavy"]
-            lines.append(f"objects {members} couple {marked(f'group({group})/charge')} times as strongly")
+            lines.append(
+                f"objects {members} couple {marked(f'group({group})/charge')} times as strongly"
+            )
             lines[-1] += f", and are {marked(f'heavy({group})/mass')} times as heavy" * heavy
-        lines += [f"object {term.site[0]} takes no part in couplings" for term in anatomy.by["absent"]]
+        lines += [
+            f"object {term.site[0]} takes no part in couplings" for term in anatomy.by["absent"]
+        ]
         for term in anatomy.by["inertia"]:
             lines.append(f"each object's mass goes as {self.scene.context[term.site[0]].symbol}")
         return lines + ["process noise also moves the state"] * bool(anatomy.by["forgetting"])
@@ -183,8 +209,12 @@ class Statement:
             null = "a random walk" if anatomy.by["forgetting"] else "a constant plus noise"
             lines = [f"no law found: nothing predicts the data better than {null}"]
         noises = (
-            sized(f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Domain.NOISE)
+            sized(
+                f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Domain.NOISE
+            )
             for c in (*self.scene.fields, *self.scene.variables)
         )
         labels = {str(term): self.label(term) for term in anatomy.program.terms}
-        return Equations.stated(family, lines, [*self.constants(sizes), *noises], labels)
+        return Equations.stated(
+            family, lines, [*self.constants(sizes), *noises], labels, (*self.f, *self.v)
+        )

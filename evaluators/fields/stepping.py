@@ -72,7 +72,9 @@ class Stepper:
                 place = part * stages + stage
                 time = self._times[row] + span * self._shares[place]
                 inputs = [each[row, place] for each in self._inputs]
-                slopes.append(self.law.rates(*_moved(state, h, scheme.a[stage], slopes), time, inputs))
+                slopes.append(
+                    self.law.rates(*_moved(state, h, scheme.a[stage], slopes), time, inputs)
+                )
             state = _moved(state, h, scheme.b, slopes)
         return state
 
@@ -99,13 +101,17 @@ class Stepper:
                     break
             else:
                 return None
-            fields, objects = (z + mixed(self._b[None], k) for z, k in zip(state, slopes, strict=True))
+            fields, objects = (
+                z + mixed(self._b[None], k) for z, k in zip(state, slopes, strict=True)
+            )
             state, self._slopes = (fields, objects), (slopes[0], slopes[1])
         return state
 
 
 def _moved(state: State, h: Array, weights: Floats, slopes: Sequence[State]) -> State:
-    used = [(weight, slope) for weight, slope in zip(weights.tolist(), slopes, strict=False) if weight]
+    used = [
+        (weight, slope) for weight, slope in zip(weights.tolist(), slopes, strict=False) if weight
+    ]
     if not used:
         return state
     fields, objects = (

@@ -109,7 +109,9 @@ class Anatomy:
                 other.update(term.site[:-1])
             elif term.module in (*grammar.QUADRATIC, *grammar.DENSITIES):
                 other.update(term.site)
-        return min(squared - other, key=lambda f: float(np.abs(self.setting.offsets[f])), default=None)
+        return min(
+            squared - other, key=lambda f: float(np.abs(self.setting.offsets[f])), default=None
+        )
 
     def links(self) -> list[tuple[int, int, int, int | None]]:
         """Each entry of J among the fields: to, from, the sign, and the axis of its derivative."""

@@ -54,7 +54,10 @@ class WeakFields:
             bins = np.array_split(self.modes, min(_BINS, len(self.modes)))
             sizes += [2 * len(each) for each in bins]
             floors += [floor[each].mean() for each in bins]
-        sizes, floors = sizes + [self._count] * len(w.objects), floors + [*objects.floors.mean(axis=1)] if len(w.objects) else floors
+        sizes, floors = (
+            sizes + [self._count] * len(w.objects),
+            floors + [*objects.floors.mean(axis=1)] if len(w.objects) else floors,
+        )
         self.counts, self.floors = np.array(sizes) * self.tests_used, np.array(floors)
         self.edges = np.cumsum([0, *self.counts])
         self.split = 2 * len(self.modes) * len(w.fields) * self.tests_used
@@ -80,7 +83,10 @@ class WeakFields:
             if count:
                 gram = slopes[place, :count] @ slopes[place, :count].T
                 mix = np.linalg.inv(np.linalg.cholesky(gram + 1e-30 * np.eye(count)))
-                tests[place, :count], slopes[place, :count] = mix @ tests[place, :count], mix @ slopes[place, :count]
+                tests[place, :count], slopes[place, :count] = (
+                    mix @ tests[place, :count],
+                    mix @ slopes[place, :count],
+                )
         self._used = slopes.any(axis=2)
         self.tests_used = int(self._used.sum())
         return tests, slopes

@@ -81,7 +81,9 @@ class Windows:
             steps = np.diff(self.times, axis=0, append=self.times[-1:])
             when = self.times[:, None] + steps[:, None] * np.array(shares)[:, None]
             self._inputs[key] = [
-                np.stack([self._between(c, r, when[..., w]) for w, r in enumerate(self.runs)], axis=2)
+                np.stack(
+                    [self._between(c, r, when[..., w]) for w, r in enumerate(self.runs)], axis=2
+                )
                 for c in self.scene.inputs
             ]
         return self._inputs[key]

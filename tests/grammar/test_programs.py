@@ -52,7 +52,11 @@ def test_every_energy_is_conserved(term):
 
 @pytest.mark.parametrize("term", uses(Kind.PORT), ids=str)
 def test_every_port_only_takes_energy(term):
-    assert (power(BODIES.edited(add=[term, Term("hinge", (0, 1))])) < 0).all()
+    taken = power(BODIES.edited(add=[term, Term("hinge", (0, 1))]))
+    if LANGUAGE[term].lift:  # an impact acts only within its chart
+        assert taken.max() < 1e-9 < -taken.min()
+    else:
+        assert (taken < 0).all()
 
 
 @quick

@@ -1,0 +1,167 @@
+"""A declared protocol: the channels that a user cares about, each predicted by the one program.
+
+A coarse channel is predicted by pushing an ensemble of the program's runs forward over a window and
+applying the channel's map to each, so the channels' forecasts can never contradict one another.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.ensemble import forecasts
+from discover.evaluators.model import Model
+from discover.evaluators.protocol import Piece, pieces, scored_pieces
+from discover.evaluators.results import Scored
+from discover.evaluators.rows import Rows
+from discover.evaluators.score import Scorer
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, Expr, evaluate
+
+REDUCTIONS: Mapping[str, Callable[[Floats, Floats], Any]] = {
+    "mean": lambda y, t: np.nanmean(y, axis=-1),
+    "envelope": lambda y, t: math.sqrt(2) * np.nanstd(y, axis=-1),
+    "total": lambda y, t: np.nanmean(y, axis=-1) * np.ptp(t, axis=-1),
+    "max": lambda y, t: np.nanmax(y, axis=-1),
+    "min": lambda y, t: np.nanmin(y, axis=-1),
+}
+"""From a quantity and its times, with the rows last, to one number."""
+_DEGREES = 8
+_RUNAWAY_NATS = 50.0
+_MOST_WINDOWS = 200
+_FILLED = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """One channel. Formulas name the i-th observed column as `variable(2 i)`."""
+
+    name: str
+    kind: Literal["identity", "coarse", "claim", "observer"]
+    frequency: float
+    of: Expr | None = None
+    """For the identity, one column or None for all."""
+    reduce: Callable[[Floats, Floats], Any] = REDUCTIONS["mean"]
+    verifier: Callable[[Floats], Any] = lambda value: value > 0
+    window: float = 0.0
+    support: tuple[float, float] = (-math.inf, math.inf)
+    sees: Mapping[int, Expr] = field(default_factory=dict)
+    """What the other observer records in place of each column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """A channel's events, which are the same for every program."""
+
+    asked: Asked
+    windows: Sequence[tuple[Piece, int]]
+    """Each with the rows that lead up to it, and the number of those."""
+    values: Floats
+    """What the data gave."""
+
+    @property
+    def runs(self) -> Ints:
+        return np.array([piece.run for piece, _ in self.windows])
+
+    @property
+    def times(self) -> Floats:
+        return np.array([piece.times[lead:].mean() for piece, lead in self.windows])
+
+
+def _quantity(e: Expr, values: Floats, times: Floats) -> Floats:
+    """`values` are (..., row, channel)."""
+    leaves = {variable(2 * i): values[..., i] for i in range(values.shape[-1])}
+    return np.asarray(
+        evaluate(e, {**leaves, TIME: times}) + 0 * values[..., 0].clip(0, 0).astype(bool)
+    )
+
+
+def events(scorer: Scorer, asked: Asked) -> Events:
+    if asked.kind in ("identity", "observer"):
+        return Events(asked, (), np.empty(0))
+    assert asked.of is not None
+    found, values, lead_time = [], [], 3 * math.pi * scorer.protocol.scales.time
+    for piece in pieces(scorer.dataset, scorer.protocol.stretches):
+        first, last = (
+            max(piece.times[0] + min(lead_time, asked.window), asked.support[0]),
+            min(piece.times[-1], asked.support[1]),
+        )
+        usual = asked.window / np.median(np.diff(piece.times)) if len(piece) > 1 else math.inf
+        for start in first + asked.window * np.arange(
+            min(max((last - first) // asked.window, 0), 1e5)
+        ):
+            early, begin, end = np.searchsorted(
+                piece.times, [start - lead_time, start, start + asked.window]
+            )
+            own = _quantity(asked.of, piece.values[begin:end], piece.times[begin:end])
+            if (
+                np.isfinite(own).sum() >= max(_FILLED * usual, 1)
+                and piece.seen[early:begin].sum() > 2
+            ):
+                found.append((piece.take(slice(early, end)), int(begin - early)))
+                values.append(asked.reduce(own, piece.times[begin:end]))
+    return Events(asked, found[:_MOST_WINDOWS], np.array(values[:_MOST_WINDOWS], dtype=float))
+
+
+def _filtered(scorer: Scorer, scored: Scored, asked: Asked) -> Floats:
+    """The filter's loss on each value, of this observer or of the other."""
+    parts = scored_pieces(scorer.dataset, scorer.protocol)
+    for place, piece in enumerate(parts if asked.sees else ()):
+        seen = [
+            _quantity(asked.sees.get(i, variable(2 * i)), piece.values, piece.times)
+            for i in range(piece.values.shape[1])
+        ]
+        parts[place] = replace(piece, values=np.column_stack(seen))
+    rows = Rows(scorer.protocol, parts)
+    found, times = (
+        Model(scored.equations, rows).predict(scored.fit.values),
+        rows.times[rows.scored_rows],
+    )
+    variances = found.variances[:, 0]
+    losses = (found.innovations[:, 0] ** 2 / variances + np.log(2 * math.pi * variances)) / 2
+    chosen = (asked.support[0] <= times) & (times <= asked.support[1])
+    chosen &= rows.scored_channels == asked.of.label // 2 if asked.of else True
+    return np.asarray(losses if found.failed_at is None else np.full(rows.count, np.inf))[chosen]
+
+
+def _pushed(scorer: Scorer, scored: Scored, own: Events) -> Floats:
+    asked, losses = own.asked, []
+    assert asked.of is not None
+    for (piece, lead), members, value in zip(
+        own.windows, forecasts(scorer, scored, own.windows), own.values, strict=True
+    ):
+        draws = np.asarray(
+            asked.reduce(_quantity(asked.of, members, piece.times[lead:]), piece.times[lead:])
+        )
+        if asked.kind == "claim":
+            agree = np.sum(
+                np.asarray(asked.verifier(draws))
+                == bool(np.ravel(asked.verifier(np.array([value])))[0])
+            )
+            losses.append(-math.log((agree + 0.5) / (len(draws) + 1)))
+            continue
+        scale = draws.std() + 1e-9 * (np.abs(own.values).max() or 1)
+        loss = (_DEGREES + 1) / 2 * np.log1p(((value - draws.mean()) / scale) ** 2 / _DEGREES)
+        normaliser = (
+            math.lgamma(_DEGREES / 2)
+            - math.lgamma((_DEGREES + 1) / 2)
+            + math.log(_DEGREES * math.pi) / 2
+        )
+        losses.append(loss + np.log(scale) + normaliser)
+    return np.array(losses)
+
+
+def losses(scorer: Scorer, scored: Scored, own: Events) -> Floats:
+    """The log loss of each event. A program that runs away loses a fixed, large amount."""
+    with np.errstate(all="ignore"):
+        found = (
+            _pushed(scorer, scored, own) if own.windows else _filtered(scorer, scored, own.asked)
+        )
+    return np.where(
+        np.isfinite(found),
+        found,
+        _RUNAWAY_NATS + abs(math.log(max(scorer.protocol.scales.spreads))),
+    )
