@@ -4,6 +4,7 @@ A part's gain is the score of the best program that lacks it and has nothing new
 the selected program's. What is left is fitted again, and may take up process noise.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.rows import Rows
 from discover.evaluators.score import Scorer
 from discover.grammar import edits, instrument
+from discover.grammar.errors import DiscoverError
 from discover.grammar.language import LAW, Language
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
@@ -33,13 +35,12 @@ def refitted(case: Case[Any], programs: Sequence[Program]) -> Scored | None:
     scorer: Judge = case.scorer
     known, selected, found = {s.program: s for s in case.rivals}, case.selected, []
     for program in filter(scorer.language.admits, dict.fromkeys(programs)):
-        found.append(
-            known.get(program)
-            or scorer.score(
-                program, scorer.lower(program), [selected.fit.values], selected.total_nats,
-                case.wanted,
+        with contextlib.suppress(DiscoverError):  # the other terms may have needed the part
+            starts, bar = [selected.fit.values], selected.total_nats
+            found.append(
+                known.get(program)
+                or scorer.score(program, scorer.lower(program), starts, bar, case.wanted)
             )
-        )  # fmt: skip
     finite = (scored for scored in found if math.isfinite(scored.total_nats))
     return min(finite, key=lambda scored: scored.total_nats, default=None)
 

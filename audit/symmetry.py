@@ -202,6 +202,8 @@ def symmetries(case: Case) -> list[Symmetry]:
         or case.scorer.language.running
     ):
         return []
+    if equations.counted:  # the maps of the mean would not carry the events with them
+        return []
     analysis, found = _Analysis(case), []
     generators, leaves = (
         list(analysis.generators()),

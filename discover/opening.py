@@ -67,7 +67,9 @@ def freeze(study: "Study", rule: Rule) -> dict[str, Any]:
     lifts: dict[Program, str] = {}
     for gap in outcome.gaps:  # a gap is audited as the selected program against its opponent
         sides = {gap.lifted.program: gap.base, gap.base.program: gap.lifted}
-        if opponent := sides.get(law.scored.program):
+        opponent = sides.get(law.scored.program)
+        # Charts are tried on any record that is not fully explained. A failed one is no claim.
+        if opponent and (opponent is gap.base or opponent.equations.family != "atlas"):
             others.append(Law(Entry(opponent, 0.0), study))
             sign = "-" * (opponent is gap.lifted)
             lifts[opponent.program] = f"{lifts.get(opponent.program, '')}{sign}{gap.name}: "

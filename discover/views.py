@@ -133,6 +133,8 @@ def term_text(law: Law, term: Term) -> str:
     if term.module == "between":
         way = equations.between[term.site[0]]
         return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
+    if term.module in ("reads", "overlap"):
+        return f"{own[0].meaning}: {notation.variable(2 * term.site[0])}"
     if not own:
         return "your term" if term.formula else term.module.replace("_", " ")
     last = own[-1]

@@ -83,6 +83,7 @@ def _build(language: Language, system: System, term: Term) -> Expr | None:
     """A factor's constants are keyed by the factor alone, so terms that share it share them."""
     module = language[term]
     sited = module.kind is not Kind.FACTOR and (module.offered or module.kind is not Kind.FRAME)
+    sited |= module.sockets[:1] == (Socket.CHANNEL,)
     owner = term.site[0] if sited else min(language.slots_of(term), default=0)
     constants = Constants(system, str(term), owner, module.meaning)
     if module.free_form:

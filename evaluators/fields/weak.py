@@ -54,10 +54,8 @@ class WeakFields:
             bins = np.array_split(self.modes, min(_BINS, len(self.modes)))
             sizes += [2 * len(each) for each in bins]
             floors += [floor[each].mean() for each in bins]
-        sizes, floors = (
-            sizes + [self._count] * len(w.objects),
-            floors + [*objects.floors.mean(axis=1)] if len(w.objects) else floors,
-        )
+        sizes += [self._count] * len(w.objects)
+        floors += [floor.mean() for floor in objects.floors]
         self.counts, self.floors = np.array(sizes) * self.tests_used, np.array(floors)
         self.edges = np.cumsum([0, *self.counts])
         self.split = 2 * len(self.modes) * len(w.fields) * self.tests_used
