@@ -15,7 +15,7 @@ from discover.listing import kind_of
 from discover.plugin import NamedProposer
 from discover.recovery import check_recovery
 from discover.rig import Rig
-from discover.sampling import sample_world
+from discover.sampling import Experiment, sample_world
 from discover.search.records import Trial, View
 from discover.soundness import Flaw, check_code, check_passivity, check_types
 from discover.worlds.world import World
@@ -96,12 +96,19 @@ def _check_proposer(proposer: NamedProposer, added: Sequence[Module]) -> str:
     return f"programs proposed for a driven damped oscillator: {admitted} well typed"
 
 
+def _content(experiment: Experiment) -> object:
+    if experiment.arrays is None:
+        return experiment.csv()
+    return {name: (array.shape, array.tobytes()) for name, array in experiment.arrays.items()}
+
+
 def _check_world(world: World) -> str:
     experiment = sample_world(world)
-    if not experiment.table.equals(sample_world(world).table):
+    if _content(experiment) != _content(sample_world(world)):
         raise Flaw("one seed gives different samples; draw from np.random.default_rng(seed)")
     with TemporaryDirectory() as folder:
-        experiment.save(path := Path(folder) / f"{world.name}.csv")
+        suffix = "csv" if experiment.arrays is None else "npz"
+        experiment.save(path := Path(folder) / f"{world.name}.{suffix}")
         reading = peek(path, **experiment.options)
     if reading.question:
         raise Flaw(reading.question)

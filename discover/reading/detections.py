@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.columns import Columns
-from discover.evaluators.dataset import Channel, Dataset, Floats, Ints, Run
+from discover.evaluators.dataset import Channel, Dataset, Floats, Ints, Mask, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import with_date
 from discover.reading.discrete import is_count
@@ -13,12 +13,23 @@ from discover.reading.names import unit_of
 from discover.reading.options import Choice
 from discover.reading.records import Reading
 from discover.reading.runs import group_rows
-from discover.reading.special import account, channels, clock_of, groups_of, named, numeric
+from discover.reading.special import (
+    account,
+    channels,
+    clock_of,
+    groups_of,
+    named,
+    numeric,
+    placed,
+    run_of,
+)
 from discover.reading.table import Table, check_usable, listed
 
 _REPEATED = 0.2
 _APART = 0.2
 """Rows of one time must lie this many spreads apart. A coarse clock gives rows that lie close."""
+_ROUGH = 1.5
+"""Squared second differences over squared first ones: 3 for shuffled rows, 2 for sorted ones."""
 _MOST_COORDINATES = 3
 _MOST_EMPTY = 20
 
@@ -27,6 +38,15 @@ def _labels_objects(values: Floats, frames: Ints) -> bool:
     """Whether a column has few values, each at most once a time, as a run or object number does."""
     pairs = np.unique(np.column_stack([frames, values]), axis=0)
     return len(pairs) == len(values) and len(np.unique(values)) <= 2 * np.bincount(frames).max()
+
+
+def _scattered(values: Floats, same: Mask) -> bool:
+    """Whether the rows of one time are different things, and not one signal on a coarse clock."""
+    steps, bends = np.abs(np.diff(values)), np.abs(np.diff(values, 2))
+    if np.isnan(steps[same]).all() or np.isnan(bends).all():
+        return False
+    apart = np.nanmedian(steps[same]) > _APART * np.nanstd(values)
+    return bool(apart and np.nanmean(bends**2) > _ROUGH * np.nanmean(steps**2))
 
 
 def _frames(times: Floats, points: Floats) -> tuple[Floats, Floats, Floats]:
@@ -54,27 +74,29 @@ def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading |
     if columns.dt is not None or time is None or table.columns[time].kind == "text":
         return None
     table, _ = with_date(table, time)
-    table, groups, _ = group_rows(table.take(~np.isnan(table.columns[time].values)), choice.run)
+    if not (choice.run or (np.diff(table.columns[time].values) == 0).any()):
+        return None
+    run, (table, skipped) = run_of(table, choice.run), placed(table, time)
+    table, groups, _ = group_rows(table, run)
     times = table.columns[time].values
     steps = np.diff(times)[np.diff(groups) == 0]
     same = (np.diff(times) == 0) & (np.diff(groups) == 0)
     if not len(steps) or (steps < 0).any() or same.mean() < _REPEATED:
         return None
     frames = np.cumsum([0, *~same])
-    others = [n for n in table.columns if n not in (time, choice.run, *choice.observe)]
+    others = [n for n in table.columns if n not in (time, run, *choice.observe)]
     whole = (n for n in others if is_count(table.columns[n].values))
     if any(_labels_objects(table.columns[name].values, frames) for name in whole):
         return None
     observed = list(choice.observe) or [
-        name for name in numeric(table, (time, choice.run))
+        name for name in numeric(table, (time, run))
         if np.nansum(np.abs(np.diff(table.columns[name].values)[same]))
         and not (np.diff(table.columns[name].values) == 1).mean() > 0.9
     ]  # fmt: skip
     if not observed:
         return None
     points = np.column_stack([table.columns[name].values for name in observed])
-    apart = np.nanmedian(np.abs(np.diff(points, axis=0))[same], axis=0) / np.nanstd(points, axis=0)
-    if not apart.max() > _APART:
+    if not any(_scattered(values, same) for values in points.T):
         return None
     if len(observed) > _MOST_COORDINATES or choice.input or choice.context:
         raise DiscoverError(
@@ -93,6 +115,6 @@ def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading |
         tuple(runs), Channel(time, "t", unit_of(table, time)),
         (Channel(number, number, kind="count"), *coordinates), layout="detections",
     )  # fmt: skip
-    roles = {time: "time", choice.run: "run"} | dict.fromkeys(observed, "observed")
+    roles = {time: "time", run: "run"} | dict.fromkeys(observed, "observed")
     note = f"read as {len(table):,} detections of unlabelled objects at {dataset.rows:,} times"
-    return account(table, dataset, roles, note, columns)
+    return account(table, dataset, roles, note, columns, skipped)

@@ -16,10 +16,17 @@ SETTINGS = {"ra": None, "dec": None, "zoom": None, "roll": 0, "band": 0, "east":
 
 def image_reading(arrays: Arrays, label: str, columns: Columns) -> Reading | None:
     name, images = max(arrays.items(), key=lambda item: item[1].size)
-    if images.ndim != 3:
+    if images.ndim < 3:
         return None
+    if images.ndim > 3 or np.iscomplexobj(images):
+        raise DiscoverError(
+            f"{label}: {quoted(name)} must be real, with the axes (image, row, column); "
+            "give each colour as an image of its own, with its 'band'"
+        )
     time, times = times_of(arrays, columns) or (None, None)
-    if times is None or times.shape != images.shape[:1]:
+    if times is not None and images.shape[:1] != times.shape == images.shape[2:]:
+        images = np.moveaxis(images, -1, 0)  # as MATLAB stacks them
+    if times is None or times.shape != images.shape[:1] or not np.isfinite(times).all():
         raise DiscoverError(f"{label} needs a vector 't' with the time of each image, or --dt")
     headers = {folded(split_unit(header)[0]): header for header in arrays}
     inputs = {}
@@ -33,9 +40,13 @@ def image_reading(arrays: Arrays, label: str, columns: Columns) -> Reading | Non
         inputs[setting] = np.broadcast_to(values, times.shape).astype(np.float64)
     if (inputs["zoom"] <= 0).any() or not np.isin(inputs["band"], range(8)).all():
         raise DiscoverError(f"{label}: 'zoom' must be above zero, and 'band' a number from 0 to 7")
+    if (np.abs(inputs["dec"]) > 90).any():
+        raise DiscoverError(f"{label}: 'dec' must lie between -90 and 90 degrees")
     pixels = images.astype(np.float64)
     # A pixel that is exactly zero in every image lies behind the mask.
     pixels[:, ~np.nan_to_num(pixels).any(axis=0)] = np.nan
+    if np.isnan(pixels).all() and not columns.lenient:
+        raise DiscoverError(f"{label}: every pixel of {quoted(name)} is zero or missing")
     run = Run(times, {name: np.where(np.isinf(pixels), np.nan, pixels)}, inputs)
     dataset = Dataset(
         (run.take(np.argsort(times, kind="stable")),), Channel(time, "t") if time else None,

@@ -1,19 +1,44 @@
 """A table of couplings against a scale, in any order and with repeats."""
 
+import re
+
 import numpy as np
 
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.names import match_one, unit_of
+from discover.reading.clock import is_counter
+from discover.reading.names import bare, folded, match_one, unit_of
 from discover.reading.options import Choice
 from discover.reading.records import Reading
 from discover.reading.runs import group_rows
-from discover.reading.special import account, channels, clock_of, groups_of, named, numeric
+from discover.reading.special import (
+    account,
+    channels,
+    clock_of,
+    groups_of,
+    named,
+    numeric,
+    placed,
+    run_of,
+)
 from discover.reading.table import Table, check_usable, listed, quoted
 
-_SCALE = r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution|block(size)?"
-_ERROR = r".*(err(or)?s?|sigma|σ|unc(ertainty)?|std|sd)(up|down|plus|minus|hi|lo|high|low)?|err.*"
+_SCALE = (
+    r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution"
+    r"|block(size)?"
+)
+_SPELT_SCALES = ("√s", "Q^2", "Q²")
+_BEFORE, _AFTER = r"d|δ|delta|err(or)?|sigma|σ", r"err|unc|sigma|σ|std|sd|stat|sys|±"
+_SOURCE = r"stat(istical)?|sys(t|tematic)?"
+_ERROR = (
+    rf"err.*|.*(err(or)?s?|sigma|σ|unc(ertainty)?|std|sd|{_SOURCE})"
+    "(up|down|plus|minus|hi|lo|high|low)?"
+)
+
+
+def _scales(table: Table, among: list[str]) -> list[str]:
+    return named(table, _SCALE, among) or [n for n in among if bare(n) in _SPELT_SCALES]
 
 
 def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
@@ -23,12 +48,12 @@ def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
     if columns.dt is not None:
         return None
     if choice.time:
-        found = named(table, _SCALE, [choice.time])
+        found = _scales(table, [choice.time])
     elif clock_of(table, table.parts, choice.context):
         return None
     else:
         taken = (*choice.observe, *choice.input, *choice.error, choice.run)
-        found = named(table, _SCALE, numeric(table, taken))
+        found = _scales(table, numeric(table, taken))
         if not found and len(choice.context) == 1 and choice.run is None:  # a row for each setting
             values = table.columns[choice.context[0]].values
             found = list(choice.context) * (len(np.unique(values)) > len(values) / 4)
@@ -36,19 +61,55 @@ def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
     return found[0] if positive else None
 
 
-def _bars(table: Table, choice: Choice, observed: list[str], bars: list[str]) -> dict[str, Floats]:
-    """One column for each coupling in order, or for a single one its two sides, averaged."""
-    if len(bars) != len(observed) and not (len(observed) == 1 and len(bars) == 2):
-        if bars:
+def _belongs(bar: str, owner: str) -> bool:
+    """Whether a header is the other's with a word added, as in 'Q error' or 'dQ'."""
+    own, name = folded(bare(bar)), re.escape(folded(bare(owner)))
+    return re.fullmatch(rf"({_BEFORE})[_.-]?{name}|{name}[_.-]?({_AFTER}).*", own) is not None
+
+
+def _sorted(
+    table: Table, choice: Choice, scale: str, run: str | None
+) -> tuple[list[str], list[str]]:
+    """The couplings, and the error bars. A row counter and the scale's own bars are neither."""
+    taken = (scale, run, *choice.observe, *choice.error)
+    others = [
+        name for name, column in table.columns.items()
+        if name not in taken and column.kind == "number" and not _belongs(name, scale)
+        if column.problem or np.nan_to_num(column.values).any()
+        if not is_counter(column.values, table.parts)
+    ]  # fmt: skip
+    bars = [
+        name for name in others
+        if named(table, _ERROR, [name]) or re.search(r"±|\+/?-", name)
+        or any(_belongs(name, other) for other in (*others, *choice.observe))
+    ]  # fmt: skip
+    varied = [name for name in numeric(table, ()) if name in others]
+    observed = list(choice.observe) or [name for name in varied if name not in bars] or others[:1]
+    strangers = [name for name in others if name not in (*observed, *bars)]
+    own = [b for b in bars if b not in observed and not any(_belongs(b, n) for n in strangers)]
+    return observed, list(choice.error) or own
+
+
+def _bars(table: Table, observed: list[str], bars: list[str], ordered: bool) -> dict[str, Floats]:
+    """A bar's two sides are averaged, and statistical and systematic ones add in quadrature."""
+    owners = {bar: next((n for n in observed if _belongs(bar, n)), None) for bar in bars}
+    if len(bars) == len(observed) and (ordered or None in owners.values()):
+        owners = dict(zip(bars, observed, strict=True))
+    elif len(observed) == 1:
+        owners = dict.fromkeys(bars, observed[0])
+    errors = {}
+    for name in dict.fromkeys(owners.values()):
+        sources = dict[object, list[Floats]]()
+        for bar in (bar for bar in bars if owners[bar] == name):
+            source = re.search("stat|sys", bar.casefold())
+            sources.setdefault(source and source[0], []).append(np.abs(table.columns[bar].values))
+        if name is None or max(map(len, sources.values())) > 2:
             raise DiscoverError(
                 f"it is unclear which of {listed(observed)} the error bars {listed(bars)} belong "
                 "to; name them in the same order with --observe and --error"
             )
-        return {}
-    sizes = np.abs([table.columns[name].values for name in bars])
-    return dict(
-        zip(observed, sizes.reshape(len(observed), -1, len(table)).mean(axis=1), strict=True)
-    )
+        errors[name] = np.linalg.norm([np.mean(s, axis=0) for s in sources.values()], axis=0)
+    return errors
 
 
 def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
@@ -56,10 +117,8 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
         return None
     if choice.input or set(choice.context) - {scale}:
         raise DiscoverError(f"a table over the scale {quoted(scale)} takes no --input or --context")
-    run = choice.run or next(iter(named(table, "run")), None)
-    others = numeric(table, (scale, run, *choice.observe, *choice.error))
-    bars = list(choice.error) or named(table, _ERROR, others)
-    observed = list(choice.observe) or [name for name in others if name not in bars]
+    run = run_of(table, choice.run)
+    observed, bars = _sorted(table, choice, scale, run)
     if not observed:
         raise DiscoverError(
             f"{table.label} has no coupling beside the scale; name it with --observe"
@@ -68,9 +127,10 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
         check_usable(table, name, "scale" if name == scale else "observed", {})
     if (flawed := table.columns[scale].values <= 0).any():
         raise DiscoverError(f"{table.where(int(flawed.argmax()))}: a scale must be above zero")
-    table, groups, _ = group_rows(table.take(~np.isnan(table.columns[scale].values)), run)
+    table, skipped = placed(table, scale)
+    table, groups, _ = group_rows(table, run)
     values = {name: table.columns[name].values for name in observed}
-    errors = _bars(table, choice, observed, bars)
+    errors = _bars(table, observed, bars, bool(choice.error))
     whole = Run(np.log(table.columns[scale].values), values, errors=errors)
     order = (whole.times, *values.values())[::-1]
     runs = (
@@ -82,4 +142,5 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     )  # fmt: skip
     roles = {scale: "scale", run: "run"} | dict.fromkeys(bars, "error")
     note = f"read as couplings against the scale {quoted(scale)}, in its order"
-    return account(table, dataset, roles | dict.fromkeys(observed, "observed"), note, columns)
+    roles |= dict.fromkeys(observed, "observed")
+    return account(table, dataset, roles, note, columns, skipped)

@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Channel, Dataset, Floats, Ints
 from discover.reading.clock import named_time
 from discover.reading.names import bare, folded, symbols, unit_of
 from discover.reading.records import ColumnRole, Reading
-from discover.reading.table import Table, check_rows
+from discover.reading.table import Table, check_rows, numbered, quoted
 
 
 def named(table: Table, pattern: str, among: Iterable[str] | None = None) -> list[str]:
@@ -36,6 +36,22 @@ def clock_of(table: Table, groups: Ints, taken: Iterable[str | None] = ()) -> st
     return named_time(table, groups, [name for name in taken if name])
 
 
+def run_of(table: Table, given: str | None) -> str | None:
+    return given or next(iter(named(table, "run|trial")), None)
+
+
+def placed(table: Table, name: str) -> tuple[Table, list[str]]:
+    """The rows that have a value of `name`, and notes on the others."""
+    known = ~np.isnan(table.columns[name].values)
+    lost = ~known & table.filled()
+    notes = [
+        f"{origin.label}: skipped {numbered(origin.row_word, rows)}, with no {quoted(name)}"
+        for part, origin in enumerate(table.origins)
+        if len(rows := table.rows[lost & (table.parts == part)])
+    ]
+    return table.take(known), notes
+
+
 def channels(table: Table, names: Iterable[str]) -> dict[str, Channel]:
     return {n: Channel(n, symbol, unit_of(table, n)) for n, symbol in symbols([*names]).items()}
 
@@ -58,8 +74,9 @@ def labelled(table: Table, name: str) -> tuple[Floats, tuple[str, ...]]:
 
 
 def account(
-    table: Table, dataset: Dataset, roles: Mapping[str | None, str], note: str, columns: Columns
-) -> Reading:
+    table: Table, dataset: Dataset, roles: Mapping[str | None, str], note: str, columns: Columns,
+    more: Iterable[str] = (),
+) -> Reading:  # fmt: skip
     if not columns.lenient:
         check_rows(dataset.rows)
     found = tuple(
@@ -68,4 +85,4 @@ def account(
         else ColumnRole(name, "set aside", unit_of(table, name), "not needed in such a table")
         for name in table.columns
     )
-    return Reading(dataset, found, (note,), None)
+    return Reading(dataset, found, (note, *more), None)

@@ -26,6 +26,31 @@ def test_built_in_worlds_pass_their_check(name):
     ]
 
 
+def test_a_world_of_arrays_must_be_repeatable(tmp_path):
+    (tmp_path / "restless.py").write_text(
+        "import numpy as np\nfrom discover.plugin import world\n\n@world\ndef restless(seed):\n"
+        "    return {'t': np.arange(20), 'h': np.random.default_rng().random((20, 16))}\n"
+    )
+    (check,) = check_module(tmp_path / "restless.py")
+    assert not check.passed
+    assert "one seed gives different samples" in check.message
+
+
+def test_a_world_of_arrays_is_written_as_npz_only(tmp_path):
+    with pytest.raises(DiscoverError, match=r"--out FILE\.npz"):
+        command("telescope", "--set", "frames=12")
+    command("telescope", "--set", "frames=12", "--out", tmp_path / "sky.npz")
+    assert discover.peek(tmp_path / "sky.npz").dataset.layout == "images"
+
+
+def test_the_modules_of_every_layout_are_listed_once():
+    listed = discover.modules()
+    names = [(item.kind, item.name) for item in listed]
+    assert len(names) == len(set(names))
+    assert {("energy", "fields.gradient"), ("rate", "images.star")} <= set(names)
+    assert not [item.meaning for item in listed if "{" in item.meaning]
+
+
 def test_the_command_writes_what_run_reads_and_never_overwrites(tmp_path):
     path = tmp_path / "swing.csv"
     done = command("oscillator", "--set", "force=0.3,show_drive=true", "--seed", 4, "--out", path)
