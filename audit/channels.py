@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.dataset import Floats, Ints, spans
 from discover.evaluators.ensemble import forecasts
 from discover.evaluators.model import Model
 from discover.evaluators.protocol import Piece, pieces, scored_pieces
@@ -33,6 +33,8 @@ _DEGREES = 8
 _RUNAWAY_NATS = 50.0
 _MOST_WINDOWS = 200
 _FILLED = 0.6
+_BRIDGED = 2.0
+"""The longest gap that a polynomial can bridge, in the data's time scales: a third of a period."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,7 @@ class Events:
     """Each with the rows that lead up to it, and the number of those."""
     values: Floats
     """What the data gave."""
+    starts: Floats
 
     @property
     def runs(self) -> Ints:
@@ -68,22 +71,21 @@ class Events:
 
     @property
     def times(self) -> Floats:
-        return np.array([piece.times[lead:].mean() for piece, lead in self.windows])
+        return self.starts + self.asked.window / 2
 
 
 def _quantity(e: Expr, values: Floats, times: Floats) -> Floats:
     """`values` are (..., row, channel)."""
     leaves = {variable(2 * i): values[..., i] for i in range(values.shape[-1])}
-    return np.asarray(
-        evaluate(e, {**leaves, TIME: times}) + 0 * values[..., 0].clip(0, 0).astype(bool)
-    )
+    with np.errstate(all="ignore"):
+        return np.asarray(evaluate(e, {**leaves, TIME: times}) + np.zeros(values.shape[:-1]))
 
 
 def events(scorer: Scorer, asked: Asked) -> Events:
     if asked.kind in ("identity", "observer"):
-        return Events(asked, (), np.empty(0))
+        return Events(asked, (), np.empty(0), np.empty(0))
     assert asked.of is not None
-    found, values, lead_time = [], [], 3 * math.pi * scorer.protocol.scales.time
+    found, values, starts, lead_time = [], [], [], 3 * math.pi * scorer.protocol.scales.time
     for piece in pieces(scorer.dataset, scorer.protocol.stretches):
         first, last = (
             max(piece.times[0] + min(lead_time, asked.window), asked.support[0]),
@@ -103,7 +105,45 @@ def events(scorer: Scorer, asked: Asked) -> Events:
             ):
                 found.append((piece.take(slice(early, end)), int(begin - early)))
                 values.append(asked.reduce(own, piece.times[begin:end]))
-    return Events(asked, found[:_MOST_WINDOWS], np.array(values[:_MOST_WINDOWS], dtype=float))
+                starts.append(start)
+    kept = slice(_MOST_WINDOWS)
+    return Events(asked, found[kept], np.array(values[kept], dtype=float), np.array(starts[kept]))
+
+
+def _bridged(times: Floats, values: Floats, longest: float) -> Floats:
+    """Each short gap is filled by a polynomial through the values on both sides of it."""
+    filled = values.copy()
+    for first, end in spans(np.isnan(values)):
+        if first and end < len(times) and times[end] - times[first - 1] <= longest:
+            reach = max(end - first, 3)
+            near = np.arange(max(first - reach, 0), min(end + reach, len(times)))
+            near = near[np.isfinite(values[near])]
+            curve = np.polynomial.Polynomial.fit(times[near], values[near], min(len(near) // 2, 5))
+            filled[first:end] = curve(times[first:end])
+    return filled
+
+
+def unbroken(scorer: Scorer, own: Events) -> Floats:
+    """Each event's value with its gaps bridged, by no law. NaN if one is too long for that.
+
+    A program is pushed forward with the data's gaps, but a sketch sees only one number a window,
+    and the place of a sealed stretch within the window would look like noise to it.
+    """
+    asked, found = own.asked, np.full(len(own.values), np.nan)
+    assert asked.of is not None
+    for index in np.unique(own.runs):
+        run, longest = scorer.dataset.runs[index], _BRIDGED * scorer.protocol.scales.time
+        table = [
+            _bridged(run.times, run.observed[c.name], longest) for c in scorer.dataset.observed
+        ]
+        quantity = _quantity(asked.of, np.column_stack(table), run.times)
+        for place in np.flatnonzero(own.runs == index):
+            rows = slice(
+                *np.searchsorted(run.times, own.starts[place] + np.array([0, asked.window]))
+            )
+            if np.isfinite(quantity[rows]).all():
+                found[place] = asked.reduce(quantity[rows], run.times[rows])
+    return found
 
 
 def _filtered(scorer: Scorer, scored: Scored, asked: Asked) -> Floats:

@@ -59,7 +59,7 @@ class _Analysis:
         self.points = table(self.z, self.leaves).T + 0.2 * self.sizes * random.standard_normal(
             (_POINTS, len(self.z))
         )
-        usable = np.isfinite(self.at(self.equations.rates, self.points)).all(axis=1)
+        usable = np.asarray(np.isfinite(self.at(self.equations.rates, self.points)).all(axis=1))
         self.points = np.where(usable[:, None], self.points, table(self.z, self.leaves).T)
         self.rates = self.at(self.equations.rates, self.points)
         slopes = [derivative(rate, z) for rate in self.equations.rates for z in self.z]

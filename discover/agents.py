@@ -1,6 +1,7 @@
 """`discover mcp`: the commands as tools for agents, confined to one folder."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -89,10 +90,8 @@ async def _called(ctx: Context, work: Callable[[Progress], T]) -> T:
 
 def server(root: Path) -> MCPServer:
     """No tool loads a plug-in, so no tool runs code that a file holds."""
-    folder, app = (
-        _Folder(root),
-        MCPServer("discover", instructions=_INSTRUCTIONS, log_level="WARNING"),
-    )
+    folder = _Folder(root)
+    app = MCPServer("discover", instructions=_INSTRUCTIONS, log_level="WARNING")
 
     @app.tool()
     async def peek(
@@ -113,7 +112,7 @@ def server(root: Path) -> MCPServer:
         dt: float | None = None, observe: Names = None, input: Names = None, run: str | None = None,
         context: Names = None, error: Names = None, scale: str | None = None,
         symbols: str | None = None, factor: Names = None, budget: float = 60.0,
-        rounds: int | None = None, holdout: float = 0.2, seed: int = 0,
+        rounds: int | None = None, holdout: float = 0.2, seed: int = 0, workers: int | None = None,
     ) -> Json:  # fmt: skip
         """Search for the law of the data files, for up to `budget` seconds, in a new study file."""
 
@@ -123,7 +122,8 @@ def server(root: Path) -> MCPServer:
             return discover.run(
                 paths, out=home, time=time, dt=dt, observe=observe, input=input, run=run,
                 context=context, error=error, scale=scale, symbols=symbols, factor=factor or (),
-                budget=budget, rounds=rounds, holdout=holdout, seed=seed, progress=progress,
+                budget=budget, rounds=rounds, holdout=holdout, seed=seed, workers=workers,
+                progress=progress,
             ).to_json()  # fmt: skip
 
         return await _called(ctx, work)
@@ -154,25 +154,34 @@ def server(root: Path) -> MCPServer:
     @app.tool()
     async def suggest(
         ctx: Context, study: str, vary: dict[str, tuple[float, float]], observe: Names = None,
-        limit: dict[str, tuple[float, float]] | None = None,
+        limit: dict[str, tuple[float, float]] | None = None, cost: Numbers = None,
+        spend: float | None = None,
     ) -> Json:  # fmt: skip
         """The most telling next experiment. `vary` maps a state, context, input, "duration" or
         "step" to its low and high value; `observe` lists channels of which only one can be read;
-        `limit` holds bounds that no column may leave."""
-        varied = {**vary, **({"observe": observe} if observe else {})}
-        return await _called(
-            ctx, lambda _: folder.study(study).suggest(varied, limit=limit).to_json()
-        )
+        `limit` holds bounds that no column may leave. An experiment costs 1, plus `cost` for each
+        unit of a setting, and at most `spend`."""
+
+        def work(_: Progress) -> Json:
+            varied = {**vary, **({"observe": observe} if observe else {})}
+            most = math.inf if spend is None else spend
+            return folder.study(study).suggest(varied, limit=limit, cost=cost, spend=most).to_json()
+
+        return await _called(ctx, work)
 
     @app.tool()
-    async def add(ctx: Context, study: str, data: list[str], budget: float = 60.0) -> Json:
-        """Add new data files as a fresh block, which is scored before it is fitted, and search on."""
-        return await _called(
-            ctx,
-            lambda p: (
-                folder.study(study).add(folder.paths(data), budget=budget, progress=p).to_json()
-            ),
-        )
+    async def add(
+        ctx: Context, study: str, data: list[str], budget: float = 60.0, rounds: int | None = None,
+        workers: int | None = None,
+    ) -> Json:  # fmt: skip
+        """Score new data files as a fresh block, then add them to the study and search on."""
+
+        def work(progress: Progress) -> Json:
+            opened, paths = folder.study(study), folder.paths(data)
+            opened.add(paths, budget=budget, rounds=rounds, workers=workers, progress=progress)
+            return opened.to_json()
+
+        return await _called(ctx, work)
 
     @app.tool()
     async def preregister(

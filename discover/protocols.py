@@ -52,7 +52,7 @@ def _asked(entry: Mapping[str, Any], dataset: Dataset) -> Asked:
         return variable(2 * places[name]) if name in places else TIME
 
     def formula(text: Any) -> Expr:
-        return leaf(text) if text in places else parse(str(text), leaf)
+        return leaf(str(text)) if str(text) in places else parse(str(text), leaf)
 
     for key in entry.keys() - set(_KEYS):
         raise DiscoverError(f"a channel has no key {key!r}; it has {', '.join(_KEYS)}")
@@ -68,6 +68,8 @@ def _asked(entry: Mapping[str, Any], dataset: Dataset) -> Asked:
     )
     plain = Asked(name, "identity", _positive(entry, "frequency", 1), support=support)
     if kind == "identity":
+        if of not in places:
+            raise DiscoverError(f"an identity channel is of one column: {', '.join(places)}")
         return replace(plain, of=leaf(of) if "of" in entry else None)
     if kind == "observer":
         sees = entry.get("sees")
@@ -107,8 +109,10 @@ def read_protocol(declared: Declared, dataset: Dataset) -> list[Asked]:
     if isinstance(declared, str | os.PathLike):
         try:
             entries = tomllib.loads(Path(declared).read_text(encoding="utf-8-sig")).get("channel")
-        except (OSError, ValueError) as error:
-            raise DiscoverError(f"cannot read the protocol {declared}: {error}") from error
+        except OSError as error:
+            raise DiscoverError(f"cannot open {declared}: {error.strerror}") from error
+        except ValueError as error:
+            raise DiscoverError(f"the protocol {declared} is not TOML: {error}") from error
     if not (
         isinstance(entries, list | tuple)
         and entries

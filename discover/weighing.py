@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.api import run
 from discover.audit.alarms.alarm import Case
-from discover.audit.channels import Events, events, losses
+from discover.audit.channels import Events, events, losses, unbroken
 from discover.audit.parts import refitted, without
 from discover.audit.registration import Printable
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
@@ -99,7 +99,7 @@ class Weighing(Printable):
             gain = "" if sketch.gain_nats is None else f", which gains {sketch.gain_nats:+.1f} nats"
             lines += [
                 "",
-                f"Sketch of the {sketch.channel}{gain}",
+                f"Sketch of the {sketch.channel}, as y{gain}",
                 *(f"  {line}" for line in sketch.text.splitlines()),
             ]
         return "\n".join(lines)
@@ -115,31 +115,23 @@ def _protocols(frequencies: Floats) -> Iterator[Floats]:
             yield changed / changed.sum()
 
 
-def _sketch(own: Events, direct: Scored, direct_losses: Floats, budget: float) -> Sketch:
-    name = own.asked.name
-    if len(own.values) < MIN_ROWS or not np.ptp(own.values):
-        return Sketch(
-            name,
-            f"none: a search needs {MIN_ROWS} windows that differ, and has {len(own.values)}",
-            None,
-        )
-    groups = [own.runs == each for each in np.unique(own.runs)]
-    runs = tuple(Run(own.times[rows], {"y": own.values[rows]}) for rows in groups)
-    study = run(
-        Dataset(runs, Channel("t", "t"), (Channel("y", "y"),)),
-        holdout=0,
-        budget=budget,
-        alarms=False,
-    )
+def _sketch(
+    own: Events, values: Floats, direct: Scored, direct_losses: Floats, budget: float
+) -> Sketch:
+    name, whole = own.asked.name, np.isfinite(values)
+    if (count := len(np.unique(values[whole]))) < MIN_ROWS:
+        why = f"none: a search needs {MIN_ROWS} whole windows that differ, and has {count}"
+        return Sketch(name, why, None)
+    labels = np.unique(own.runs[whole])
+    groups = [whole & (own.runs == each) for each in labels]
+    runs = tuple(Run(own.times[rows], {"y": values[rows]}) for rows in groups)
+    data = Dataset(runs, Channel("t", "t"), (Channel("y", "y"),))
+    study = run(data, holdout=0, budget=budget, workers=1, alarms=False)
     scorer, sketch = scorer_of(study), study.selected.scored
     assert isinstance(scorer, Scorer)
     rows, trace = scorer.rows, scorer.trace(sketch)
     owners = np.repeat([piece.run for piece in rows.pieces], [len(piece) for piece in rows.pieces])
-    scored = set(
-        zip(
-            np.unique(own.runs)[owners][rows.scored_rows], rows.times[rows.scored_rows], strict=True
-        )
-    )
+    scored = set(zip(labels[owners][rows.scored_rows], rows.times[rows.scored_rows], strict=True))
     shared = [pair in scored for pair in zip(own.runs, own.times, strict=True)]
     nats = (
         np.sum(trace.innovations**2 / trace.variances + np.log(2 * math.pi * trace.variances)) / 2
@@ -221,5 +213,8 @@ def weigh(
         ),
         tuple(margin(gap.name, gap.lifted, gap.base) for gap in study.gaps),
         importance,
-        tuple(_sketch(own, best, mine, seconds(budget) / len(coarse)) for own, mine in coarse),
+        tuple(
+            _sketch(own, unbroken(scorer, own), best, mine, seconds(budget) / len(coarse))
+            for own, mine in coarse
+        ),
     )

@@ -41,6 +41,8 @@ def _ranges(flag: str, texts: Pairs) -> dict[str, Any]:
     for name, text in settings(flag, texts, "NAME=LO:HI").items():
         parts = text.split(":" if ":" in text else ",")
         try:
+            if (":" in text or flag == "--limit") and text.count(":") != 1:
+                raise ValueError(text)
             found[name] = (
                 parts if name == "observe" else (tuple if ":" in text else list)(map(float, parts))
             )

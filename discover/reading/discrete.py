@@ -1,6 +1,9 @@
 """Tables of labels: a sequence of symbols, counts of outcomes, and words of controls."""
 
+import math
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +17,14 @@ from discover.reading.options import Choice
 from discover.reading.records import Reading
 from discover.reading.runs import group_rows
 from discover.reading.special import account, clock_of, groups_of, labelled, named
-from discover.reading.table import Table, check_usable, listed, quoted
+from discover.reading.table import Column, Table, check_usable, listed, quoted
 
 MOST_SYMBOLS = 32
 MOST_CONTROLS = 16
+MOST_SETTINGS, MOST_CELLS = 64, 10_000
 _FEW_SYMBOLS, _TIMED_SYMBOLS = 6, 100
+_SEPARATORS = re.compile(r"->|[\s,;>+→|/]")
+_TOTALS = "totals?|shots|trials"
 _STAGE = re.compile(r"(?:(before|after)[ _.-]?(.+)|(.+?)[ _.-]?(before|after))", re.IGNORECASE)
 
 
@@ -29,6 +35,23 @@ def is_count(values: Floats) -> bool:
 
 def _label_channel(name: str, labels: tuple[str, ...], shape: tuple[int, ...] = ()) -> Channel:
     return Channel(name, symbols([name])[name], kind="symbol", shape=shape, labels=labels)
+
+
+def _spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Names that differ only in case get the commonest spelling. Single letters stay apart."""
+    common = [label for label, _ in Counter(labels).most_common()]
+    first = {label.casefold(): label for label in reversed(common)}
+    return {label: first[label.casefold()] if len(label) > 1 else label for label in common}
+
+
+def _labelled(table: Table, name: str) -> tuple[Floats, tuple[str, ...]]:
+    values, labels = labelled(table, name)
+    known = ~np.isnan(values)
+    spelt = _spellings(labels[code] for code in values[known].astype(int).tolist())
+    kept = tuple(label for label in labels if spelt[label] == label)
+    places = {label: place for place, label in enumerate(kept)}
+    values[known] = np.array([places[spelt[label]] for label in labels])[values[known].astype(int)]
+    return values, kept
 
 
 def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None:
@@ -62,15 +85,38 @@ def symbol_table(table: Table, choice: Choice, columns: Columns) -> Reading | No
     if (name := _symbol_column(table, choice, columns)) is None:
         return None
     table, groups, _ = group_rows(table.take(table.filled()), choice.run)
-    values, labels = labelled(table, name)
+    values, labels = _labelled(table, name)
     if not (1 - columns.lenient) < len(labels) <= MOST_SYMBOLS:
         raise DiscoverError(
-            f"{quoted(name)} has {len(labels)} different values; symbols must be 2 to {MOST_SYMBOLS}"
+            f"a sequence has 2 to {MOST_SYMBOLS} different symbols, and {quoted(name)} has "
+            f"{len(labels)}"
         )
     runs = (Run(np.arange(float(len(rows))), {name: values[rows]}) for rows in groups_of(groups))
     dataset = Dataset(tuple(runs), None, (_label_channel(name, labels),), layout="symbols")
     note = f"read as a sequence of the symbols {listed(labels)}, in the order of the rows"
     return account(table, dataset, {name: "observed", choice.run: "run"}, note, columns)
+
+
+def _tallies(table: Table, keys: Sequence[str], choice: Choice) -> list[str]:
+    """The columns of counts. Where a column names the outcome there is one, or a row is a shot."""
+    numbers = list(choice.observe) or [
+        name
+        for name, column in table.columns.items()
+        if name not in keys and (column.kind == "number" or column.problem)
+        if not is_counter(column.values, table.parts)
+    ]
+    totals = named(table, _TOTALS, numbers)
+    found = [name for name in numbers if name not in totals]
+    if len(keys) == 3:
+        found = named(table, "counts?|n|number", found)[:1] or found or totals
+    elif len(found) == 1:
+        found += named(table, _TOTALS)[:1]
+    if (len(found) > 1) == (len(keys) == 3):
+        raise DiscoverError(
+            "a table of outcomes needs a column of counts for each outcome, or the columns "
+            "'outcome' and 'count'; name the counts with --observe"
+        )
+    return found
 
 
 def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
@@ -80,17 +126,7 @@ def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | N
         return None
     table = table.take(table.filled())
     keys += named(table, "outcome|result")[:1]
-    tallies = list(choice.observe) or [
-        n for n, c in table.columns.items() if n not in keys and c.kind == "number"
-        if not named(table, "total|shots|trials", [n])
-    ]  # fmt: skip
-    if len(keys) == 3 and len(tallies) > 1:
-        tallies = named(table, "counts?|n|number", tallies)[:1] or tallies
-    if (len(tallies) > 1) == (len(keys) == 3):
-        raise DiscoverError(
-            "a table of outcomes needs a column of counts for each outcome, or the columns "
-            "'outcome' and 'count'; name the counts with --observe"
-        )
+    tallies = _tallies(table, keys, choice)
     for name in (*keys, *tallies):
         check_usable(table, name, "run" if name in keys else "observed", {})
         values = table.columns[name].values
@@ -98,10 +134,22 @@ def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | N
         if flawed.any():
             what = "a label" if name in keys else "a whole number from 0 up"
             raise DiscoverError(f"{table.where(int(flawed.argmax()))}: {quoted(name)} needs {what}")
-    codes, labels = zip(*(labelled(table, name) for name in keys), strict=True)
+    codes, labels = zip(*(_labelled(table, name) for name in keys), strict=True)
     outcomes = labels[2] if len(keys) == 3 else tuple(tallies)
-    counts = np.zeros((len(labels[0]), len(labels[1]), len(outcomes)))
     added = np.column_stack([table.columns[n].values for n in tallies] or [np.ones(len(table))])
+    if len(keys) == 2 and named(table, _TOTALS, tallies[1:]):  # one outcome, and the shots
+        added[:, 1], outcomes = added[:, 1] - added[:, 0], (tallies[0], f"not {tallies[0]}")
+        if added.min() < 0:
+            where = table.where(int(added[:, 1].argmin()))
+            raise DiscoverError(f"{where}: {quoted(tallies[0])} exceeds {quoted(tallies[1])}")
+    shape = (len(labels[0]), len(labels[1]), len(outcomes))
+    if max(shape) > MOST_SETTINGS or shape[2] < 2 or math.prod(shape) > MOST_CELLS:
+        raise DiscoverError(
+            f"this table has {' × '.join(map(str, shape))} preparations, measurements and "
+            f"outcomes; it needs 2 outcomes, at most {MOST_SETTINGS} of each, and at most "
+            f"{MOST_CELLS:,} counts in all"
+        )
+    counts = np.zeros(shape)
     np.add.at(counts, tuple(c.astype(int) for c in codes), added[:, 0] if codes[2:] else added)
     first, second = np.nonzero(counts.sum(axis=2))
     # Along diagonals, so that sealing a stretch of rows takes no preparation or measurement whole.
@@ -119,46 +167,65 @@ def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | N
     )
 
 
-def _stages(table: Table) -> dict[str, dict[str, str]]:
-    """For each quantity that has both, its column before and its column after."""
+def _stages(table: Table, lenient: bool) -> dict[str, dict[str, str]]:
+    """For each quantity that has both, its column before and its column after.
+
+    A request for a forecast need not hold the second.
+    """
     found: dict[str, dict[str, str]] = {}
-    for name in table.columns:
-        if match := _STAGE.fullmatch(bare(name)):
-            found.setdefault(match[2] or match[3], {})[(match[1] or match[4]).lower()] = name
+    matches = {n: match for n in table.columns if (match := _STAGE.fullmatch(bare(n)))}
+    stems = _spellings(match[2] or match[3] for match in matches.values())
+    for name, match in matches.items():
+        stem = stems[match[2] or match[3]]
+        found.setdefault(stem, {})[(match[1] or match[4]).lower()] = name
+    for pair in found.values() if lenient else ():
+        if "after" not in pair:
+            pair["after"] = pair["before"]
+            for case in (str.lower, str.title, str.upper):
+                pair["after"] = pair["after"].replace(case("before"), case("after"))
     return {stem: pair for stem, pair in found.items() if len(pair) == 2}
+
+
+def _words(labels: Sequence[str]) -> list[list[str]]:
+    """Each label's controls. Few letters in many orders, as in ABA, need no separator."""
+    words = [[part for part in _SEPARATORS.split(label) if part] for label in labels]
+    if all(len(word) == 1 and word[0].isalpha() for word in words):
+        text = "".join(word[0] for word in words)
+        if len(set(text)) <= max(len(words), len(text) / 2 * text.isupper()):
+            return [list(word[0]) for word in words]
+    spelt = _spellings(part for word in words for part in word)
+    return [[spelt[part] for part in word] for word in words]
 
 
 def word_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
     """A row for each trial: the state before, the controls in their order, and the state after."""
-    stages = _stages(table)
+    stages = _stages(table, columns.lenient)
     texts = [name for name, column in table.columns.items() if column.kind == "text"]
     word = next(iter(choice.input or named(table, "words?|controls?|actions?") or texts), None)
     if not stages or word is None or word not in texts:
         return None
     table = table.take(table.filled())
-    spelt = [re.findall(r"[^\s,;>+→]+", label) for label in table.columns[word].labels]
-    if all(len(parts) == 1 and parts[0].isupper() for parts in spelt):
-        spelt = [list(parts[0]) for parts in spelt]  # as in ABA
+    spelt = _words(table.columns[word].labels)
     controls = tuple(sorted({part for parts in spelt for part in parts}))
-    if len(controls) > MOST_CONTROLS:
+    if not 0 < len(controls) <= MOST_CONTROLS:
         raise DiscoverError(
-            f"{quoted(word)} names {len(controls)} controls, and at most {MOST_CONTROLS} are "
+            f"{quoted(word)} names {len(controls)} controls, and 1 to {MOST_CONTROLS} are "
             "allowed; part the controls of a word by spaces"
         )
     words = np.full((len(spelt) + 1, max(map(len, spelt))), np.nan)
     for row, parts in zip(words, spelt, strict=False):
         row[: len(parts)] = [controls.index(part) for part in parts]
-    for name in (name for pair in stages.values() for name in pair.values()):
-        if not columns.lenient:
-            check_usable(table, name, "observed", {})
     before, after = ([pair[stage] for pair in stages.values()] for stage in ("before", "after"))
-    values = {name: table.columns[name].values for name in (*before, *after)}
+    for name in before if columns.lenient else (*before, *after):
+        check_usable(table, name, "observed", {})
+    blank = Column(np.full(len(table), np.nan))
+    values = {name: table.columns.get(name, blank).values for name in (*before, *after)}
     chosen = words[np.nan_to_num(table.columns[word].values, nan=-1).astype(int)]
     inputs = {word: chosen} | {name: values[name] for name in before}
     run = Run(np.arange(float(len(table))), {name: values[name] for name in after}, inputs)
     short = symbols(list(stages))
     own = [
-        Channel(p["after"], short[stem], unit_of(table, p["after"])) for stem, p in stages.items()
+        Channel(p["after"], short[stem], unit_of(table, p["before"])) for stem, p in stages.items()
     ]
     earlier = (replace(c, name=n, symbol=f"{c.symbol}_0") for c, n in zip(own, before, strict=True))
     dataset = Dataset(

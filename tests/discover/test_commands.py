@@ -140,4 +140,7 @@ def test_the_demo_finds_its_world(call):
     assert code == 0
     assert out.count("H+port+drive") >= 1
     assert float(out.partition("free run has R² ")[2][:6]) > 0.99
-    assert "Audit: confirmed" in out
+    explored, _, audited = out.partition("It chooses the next.")[2].partition("The truth was")
+    first, *_, last = explored.strip().splitlines()
+    assert ("x**3" in first, "x**3" in last) == (False, True)
+    assert "Audit: confirmed" in audited

@@ -1,0 +1,135 @@
+"""`discover mcp`, through the official client over standard input and output."""
+
+import json
+import os
+import sys
+
+import anyio
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+from support import TIMES, noisy, swing
+
+import discover
+
+T = TIMES[:200]
+
+
+def save(path, start, seed=0):
+    rows = zip(T, noisy(swing(T, start=start)[0], seed=seed), strict=True)
+    path.write_text("t,x\n" + "".join(f"{t},{x}\n" for t, x in rows))
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """The server starts here, and is given only the folder lab."""
+    home = tmp_path_factory.mktemp("agents")
+    (home / "lab").mkdir()
+    for seed, name in enumerate(["lab/first", "lab/second", "lab/sealed", "private"]):
+        save(home / f"{name}.csv", (1 - 0.2 * seed, 0.3 * seed), seed)
+    (home / "lab/link.csv").symlink_to(home / "private.csv")
+    (home / "lab/door").symlink_to(home)
+    return home
+
+
+@pytest.fixture(scope="module")
+def session(home):
+    words = ["-m", "discover", "mcp", "lab"]
+    server = StdioServerParameters(command=sys.executable, args=words, cwd=home, env={**os.environ})
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as c:
+        yield portal, c
+
+
+@pytest.fixture(scope="module")
+def call(session):
+    portal, client = session
+
+    def call(tool, heard=None, **arguments):
+        """The result, or the text of the error."""
+
+        async def hear(progress, total, message):
+            heard.append((progress, message))
+
+        async def ask():
+            with anyio.fail_after(600):
+                listener = None if heard is None else hear
+                return await client.call_tool(tool, arguments, progress_callback=listener)
+
+        result = portal.call(ask)
+        return result.content[0].text if result.is_error else json.loads(result.content[0].text)
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def searched(call):
+    heard = []
+    return call("run", heard, data=["first.csv"], rounds=1, budget=3600, workers=1), heard
+
+
+def test_the_tools(session):
+    portal, client = session
+    tools = portal.call(client.list_tools).tools
+    names = "peek run show simulate suggest add preregister audit"
+    assert [tool.name for tool in tools] == names.split()
+    assert not any("plugin" in name for t in tools for name in t.input_schema["properties"])
+
+
+def test_a_search_reports_progress_and_leaves_a_study(searched, home):
+    found, heard = searched
+    assert found["selected"]["family"] == "H+port"
+    assert discover.load(home / "lab/first.study").selected.family == "H+port"
+    assert heard
+    assert [progress for progress, _ in heard] == sorted({progress for progress, _ in heard})
+
+
+def test_from_a_first_look_to_an_audit(call, searched, home):
+    study = {"study": "first.study"}
+    assert len(call("peek", data=["first.csv"])["data"]["columns"]) == 2
+    assert call("show", **study)["selected"] == searched[0]["selected"]
+    assert len(call("simulate", **study, like="second.csv")["columns"]["x"]) == 200
+    assert call("simulate", **study, out="free.csv")["rows"] == 200
+    assert "exists" in call("simulate", **study, out="second.csv")
+    chosen = call("suggest", **study, vary={"x": [0.1, 3]}, cost={"x": 1}, spend=2.5)
+    assert 0.1 <= chosen["context"]["x"] <= 1.5
+    added = call("add", **study, data=["second.csv"], rounds=1, budget=3600, workers=1)
+    assert added["selected"]["family"] == "H+port"
+    assert len(discover.load(home / "lab/first.study").blocks) == 1
+    assert call("preregister", **study, data=["sealed.csv"])["digest"]
+    verdict = call("audit", **study)
+    assert verdict["verdict"] != "refuted"
+    assert call("audit", **study) == verdict
+
+
+@pytest.mark.parametrize("name", ["../private.csv", "{}/private.csv", "link.csv", "door/new", "."])
+def test_no_tool_leaves_the_folder(call, searched, home, name):
+    name, study, before = name.format(home), {"study": "first.study"}, sorted(home.iterdir())
+    for tool, arguments in [
+        ("peek", {"data": [name]}),
+        ("run", {"data": [name]}),
+        ("run", {"data": ["first.csv"], "out": name}),
+        ("show", {"study": name}),
+        ("simulate", {**study, "like": name}),
+        ("simulate", {**study, "out": name}),
+        ("suggest", {"study": name, "vary": {"x": [0, 1]}}),
+        ("add", {**study, "data": [name]}),
+        ("preregister", {**study, "data": [name]}),
+        ("audit", {"study": name}),
+    ]:
+        assert "not a file under the folder" in call(tool, **arguments), tool
+    assert sorted(home.iterdir()) == before
+
+
+def test_an_audit_does_not_open_a_file_that_was_sealed_from_outside(call, searched, home):
+    copy = discover.load(home / "lab/first.study")
+    copy.save(home / "lab/copy.study")
+    copy.preregister(home / "private.csv")
+    assert "not a file under the folder" in call("audit", study="copy.study")
+
+
+def test_a_mistake_is_explained_and_the_server_goes_on(call, searched):
+    assert "missing.csv" in call("peek", data=["missing.csv"])
+    assert "not a usable path" in call("peek", data=["a\0b"])
+    assert "knows no 'y'" in call("suggest", study="first.study", vary={"y": [0, 1]})
+    assert "Traceback" not in call("run", data=[])
+    assert call("show", study="first.study")["selected"]
