@@ -114,7 +114,7 @@ def review(
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first, *_alarms(checks, case)]
     candidates = candidate_set(always, _attempt(_twins, always).result or ())
-    gains, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
+    removals, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
     return Review(
-        tuple(alarms), errors, candidates, table, tuple(gains or ()), tuple(invariances or ())
+        tuple(alarms), errors, candidates, table, tuple(removals or ()), tuple(invariances or ())
     )

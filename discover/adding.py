@@ -1,4 +1,4 @@
-"""`add`: a fresh block of data, which the finalists must predict before anything is fitted to it."""
+"""`add`: a fresh block of data, which the finalists must predict before it is fitted."""
 
 from collections.abc import Sequence
 from dataclasses import replace

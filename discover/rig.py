@@ -88,8 +88,8 @@ class Rig:
     def _dataset(self, values: Floats) -> Dataset:
         observed = {f"x{i}": column for i, column in enumerate(values.T)}
         inputs = {f"u{j}": column for j, column in enumerate(self.inputs.T)}
-        channels = (tuple(Channel(name, name) for name in names) for names in (observed, inputs))
-        return Dataset((Run(_TIMES, observed, inputs),), Channel("t", "t"), *channels)
+        read, given = (tuple(Channel(n, n) for n in names) for names in (observed, inputs))
+        return Dataset((Run(_TIMES, observed, inputs),), Channel("t", "t"), read, given)
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -174,7 +174,7 @@ class Store:
         )
         return Dataset(
             tuple(runs), tree["time"] and _channel(tree["time"]),
-            **{name: tuple(map(_channel, tree[name])) for name in ("observed", "inputs", "context")},
+            **{n: tuple(map(_channel, tree[n])) for n in ("observed", "inputs", "context")},
             layout=tree.get("layout", "series"),
             axes=tuple(Axis(**_with_tuples(axis)) for axis in tree.get("axes", ())),
         )  # fmt: skip

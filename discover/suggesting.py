@@ -17,7 +17,7 @@ from discover.law import Law
 from discover.planning import Ranges, bench_of, interval, ranges, scorer_of
 from discover.printing import columns
 from discover.search.benches import Context
-from discover.search.design import SEPARATED_NATS, Aim, Choice, Planner, Rival
+from discover.search.design import Aim, Choice, Planner, Rival
 from discover.search.records import Entry
 from discover.search.rivals import live_rivals
 from discover.views import difference
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from discover.study import Study
 
 _LOOKS, _DEAR_LOOKS = 24, 12
+_DECISIVE = 1000
 _SHOWN, _WIDTH, _BARS = 5, 32, " ▁▂▃▄▅▆▇█"
 
 
@@ -53,18 +54,14 @@ class Suggestion(Printable):
     labels: tuple[str, str]
     """Of the time and of the first value."""
 
-    def _departure(self, rival: Separated) -> Floats:
-        return np.sqrt(np.nanmean((rival.forecast - self.forecast) ** 2, axis=1))
+    def _departure(self, forecast: Floats) -> Floats:
+        return np.asarray(np.sqrt(np.nanmean((forecast - self.forecast) ** 2, axis=1)))
 
     def _bars(self, rival: Separated) -> str:
         if rival.forecast is None:
             return "runs away"
-        sizes = np.array(
-            [
-                part.max()
-                for part in np.array_split(self._departure(rival), min(_WIDTH, len(self.times)))
-            ]
-        )
+        parts = np.array_split(self._departure(rival.forecast), min(_WIDTH, len(self.times)))
+        sizes = np.array([part.max() for part in parts])
         levels = np.ceil(sizes / (sizes.max() or 1) * (len(_BARS) - 1)).astype(int)
         return "".join(_BARS[level] for level in levels) + f" {sizes.max():.2g}"
 
@@ -74,17 +71,22 @@ class Suggestion(Printable):
             f"{n} = {v if isinstance(v, str) else f'{v:g}'}" for n, v in self.context.items()
         )
         if self.aim == "nothing":
-            return f"No allowed experiment would tell anything: the best, {setting}, gives {self.nats:.1g} nats."
+            best = f"the best, {setting}, gives {self.nats:.1g} nats"
+            return f"No allowed experiment would tell anything: {best}."
         lines = [f"Next: {setting}"]
         if self.aim == "constants":
             lines.append(
-                "  no allowed experiment separates the live rivals, so this one aims at the constants"
+                "  no allowed experiment separates the rivals, so this aims at the constants"
             )
             return "\n".join([*lines, f"  {self.nats:.2f} nats are expected about them"])
         lines.append(
-            f"  {self.nats:.2f} nats are expected about which law it is, and {self.constants_nats:.2f} about constants"
+            f"  {self.nats:.2f} nats are expected about which law it is, "
+            f"and {self.constants_nats:.2f} about constants"
         )
-        rows = [(f"{r.nats:.3g}", r.change, self._bars(r)) for r in self.separates[:_SHOWN]]
+        rows = [
+            (f"{r.nats:.0f}" if r.nats < _DECISIVE else f">{_DECISIVE}", r.change, self._bars(r))
+            for r in self.separates[:_SHOWN]
+        ]
         header = ("nats", "rival", "its forecast's distance over time, and the largest")
         more = len(self.separates) - _SHOWN
         return "\n".join(
@@ -129,7 +131,9 @@ class Suggestion(Printable):
                         color=colour,
                         label=label(rival.change, 40),
                     )
-                    lower.plot(self.times, self._departure(rival), ".-", ms=2, color=colour)
+                    lower.plot(
+                        self.times, self._departure(rival.forecast), ".-", ms=2, color=colour
+                    )
             upper.set(title=label(self.text.splitlines()[0], 90), ylabel=label(self.labels[1]))
             lower.set(xlabel=label(self.labels[0]), ylabel="distance from the selected")
             figure.set_figwidth(WIDE)
@@ -151,9 +155,9 @@ def _table(run: Run) -> Floats:
 
 
 def _suggestion(study: "Study", planner: Planner, choice: Choice, cost: float) -> Suggestion:
-    option, separated, dataset = choice.option, [], study.dataset
+    option, separated, dataset = choice.option, list[Separated](), study.dataset
     for place in np.argsort(-option.separations, kind="stable").tolist():
-        if choice.aim == "structure" and option.separations[place] > SEPARATED_NATS:
+        if choice.aim == "structure" and option.separations[place] > planner.needed[place]:
             run = next(planner.courses(option, place, 1.0, 1)) if len(separated) < _SHOWN else None
             rival = Law(Entry(planner.rivals[place].scored, 0.0), study)
             change, nats = difference(study.selected, rival), float(option.separations[place])

@@ -29,8 +29,8 @@ from discover.grammar.module import Lift, Module
 from discover.grammar.program import Program
 
 _SLIPS = 1e-4
-"""The chance a frame of a birth, a death, a miss or a false detection where the law has none. Without
-it one slip of the filter would be final, and births would be bought only to repair that."""
+"""The chance a frame of a birth, a death, a miss or a false detection where the law has none.
+Without it one slip of the filter would be final, and births would be bought to repair that."""
 _NOISE_FLOOR = 1e-4
 _EVENTS = {
     "birth": "an object is born at the rate {}",
@@ -145,7 +145,8 @@ class DetectionScorer(DirectScorer):
             forces += [marked(f"{t}/{axis}") for t in program.terms if t.site == (axis,)]
             forces += ["random"] * ("wander" in names)
             lines.append(
-                f"each object: {x}{chr(39) * (1 + ('inertia' in names))} = {' + '.join(forces) or 0}"
+                f"each object: {x}{chr(39) * (1 + ('inertia' in names))} = "
+                + (" + ".join(forces) or "0")
             )
         varies = Lift.SECTOR in self.language.lifts(program)
         lines += ["the number of objects is fixed"] * (not varies)
@@ -180,7 +181,8 @@ class DetectionScorer(DirectScorer):
             flows.append([*moved[:2, :2].ravel(), *moved[:2, 2], *spread.ravel()[[0, 1, 3]]])
         forces = (each("weight({})") + k("spring") * (each("centre()") - centre)) / spreads
         return Swarm(
-            np.reshape(flows, (-1, 9)), forces, (each("objects()") / spreads) ** 2 + _NOISE_FLOOR**2,
+            np.reshape(flows, (-1, 9)), forces,
+            (each("objects()") / spreads) ** 2 + _NOISE_FLOOR**2,
             k("inertia") ** 2, k("objects"), k("birth") + _SLIPS / step * ("objects()" in own),
             k("death") + _SLIPS / step, k("annihilation"), 1 / (1 + k("misses") + _SLIPS),
             k("clutter") + _SLIPS, volume,
@@ -213,7 +215,7 @@ class DetectionScorer(DirectScorer):
 
     def _scatter(self, frames: _Frames, width: float, share: float) -> float:
         number, nats = self._sizes[3], 0.0
-        for frame in np.flatnonzero(np.isfinite(frames.counts)):
+        for frame in np.flatnonzero(np.isfinite(frames.counts)).tolist():
             here = frames.at(frame)
             last = frames.at(frame - 1) if frame else here[:0]
             rest = number * (1 - share if len(last) else 1)

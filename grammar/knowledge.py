@@ -33,7 +33,7 @@ class Knowledge:
     guesses: Mapping[str, float] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
     factors: Mapping[int, Scope] = field(default_factory=dict)
-    """Contexts with one value in the data, by their place, and what the user says each multiplies."""
+    """Contexts with one value in the data, by place, and what the user says each multiplies."""
 
     @property
     def programs(self) -> tuple[Program, ...]:

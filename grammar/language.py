@@ -209,7 +209,7 @@ class Language:
         )
 
     def _senses(self, program: Program) -> bool:
-        """Whether each channel has a noise or is a count, and each input one way between samples."""
+        """Whether each channel has a noise or is a count, and each input one interpolation."""
         noisy = {t.site[0] for t in program.terms if self[t].sockets == (Socket.CHANNEL,)}
         noisy.update(
             *(t.site for t in program.terms if self[t].lift is Lift.SECTOR and self.counts)

@@ -95,7 +95,8 @@ def choice(name: str, kind: Kind, meaning: str, *options: Sequence[Any], **more:
     """A module that its scorer interprets. Options that are one object are told apart by order."""
     sockets = {id(each): (*each,) for each in options}
     ports = tuple(sockets[id(each)] for each in options)
-    return Module(name, kind, ports, meaning, _interpreted, **{"offered": False} | more)
+    more.setdefault("offered", False)
+    return Module(name, kind, ports, meaning, _interpreted, **more)
 
 
 def _interpreted(*_: Any) -> None:

@@ -197,7 +197,9 @@ def overlaps(view: View) -> Iterator[Proposal]:
     seen = np.isfinite(values)
     if language.channels < 3 or seen.all(axis=1).any():
         return
-    graph = nx.Graph(np.argwhere(np.triu(seen.T.astype(int) @ seen, 1) >= _TOGETHER).tolist())
+    graph: nx.Graph[int] = nx.Graph()
+    pairs = np.argwhere(np.triu(seen.T.astype(int) @ seen, 1) >= _TOGETHER).tolist()
+    graph.add_edges_from((a, b) for a, b in pairs)
     if len(graph) < language.channels or not nx.is_connected(graph):
         return
     maps, hint, tree = {0: (1.0, 0.0)}, {}, list(nx.bfs_edges(graph, 0))

@@ -18,10 +18,10 @@ from discover.search.information import Disagreement, Expectation, mutual_inform
 Range = tuple[float, float] | list[float] | list[str]
 """A tuple is an interval, and a list is the values to choose among."""
 Aim = Literal["structure", "constants", "nothing"]
-SEPARATED_NATS = 3.0
+_SEPARATED_NATS = 3.0
 _NOTHING_NATS = 0.01
 _TIE = 0.05
-_ROUGH_DRAWS, _FINE_DRAWS = 64, 2000
+_ROUGH_DRAWS, FINE_DRAWS = 64, 2000
 _SAFE_DEVIATIONS = 3.0
 _RUNAWAY = 1e3
 
@@ -117,6 +117,13 @@ class Planner:
     """Bounds on columns, by name."""
     allowed: Callable[[Context], bool]
 
+    @property
+    def needed(self) -> Floats:
+        """For each rival, the evidence with which it would overtake the selected program. Less
+        separates nothing: any repeat refutes a term that was fitted to noise."""
+        nats = np.array([rival.scored.total_nats for rival in self.rivals])
+        return np.asarray(_SEPARATED_NATS + (nats - nats[0]).clip(0))
+
     def weigh(self, context: Context, shares: Floats) -> Option | None:
         if not self.allowed(context) or (run := self.bench.plan(context)) is None:
             return None
@@ -165,20 +172,14 @@ class Planner:
     def _best(self, options: list[Option], safe: set[Option]) -> Choice | None:
         """Unsafe options are taken out of the list as they come up."""
         while options:
-            telling = [option for option in options if option.separations.max() > SEPARATED_NATS]
+            telling = [option for option in options if (option.separations > self.needed).any()]
             most = max((option.structure_nats for option in telling), default=math.inf)
             tied = [option for option in telling if option.structure_nats >= (1 - _TIE) * most]
             best = max(tied or options, key=lambda option: option.constants_nats)
             if best in safe or self.safe(best):
                 safe.add(best)
-                return Choice(
-                    best,
-                    "structure"
-                    if tied
-                    else "constants"
-                    if best.constants_nats > _NOTHING_NATS
-                    else "nothing",
-                )
+                rest: Aim = "constants" if best.constants_nats > _NOTHING_NATS else "nothing"
+                return Choice(best, "structure" if tied else rest)
             options.remove(best)
         return None
 
@@ -195,4 +196,4 @@ class Planner:
                 return None
             near = 2 * space_filling(max(looks // 6, 2), len(vary), 0.15) - 1
             points = (best.option.shares + near * (looks / 2) ** (-1 / len(vary))).clip(0, 1)
-        return best and replace(best, option=self._measured(best.option, _FINE_DRAWS))
+        return best and replace(best, option=self._measured(best.option, FINE_DRAWS))

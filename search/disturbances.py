@@ -1,9 +1,11 @@
 """Stretches in which something other than the law moved the system: a hand, a bump, a catch.
 
 A flexible oscillator predicts short windows all along the record. Windows that it misses by far
-more than their neighbours hold a disturbance.
+more than their neighbours hold a disturbance, unless a stop that the widest swings hit
+explains them.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,12 +18,12 @@ from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
 from discover.evaluators.protocol import Piece, Protocol, Stretch
 from discover.evaluators.rows import Rows
-from discover.grammar import instrument, mechanics
+from discover.grammar import atlas, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import Equations
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
-from discover.grammar.program import Role
+from discover.grammar.program import Program, Role, Term
 
 DISTURBANCES = ("lead-in", "disturbed")
 _POINTS = 4
@@ -39,6 +41,7 @@ _TRIMS = (0.8, 0.75, 0.75, None, None, None)
 """The share of windows kept after each fit. None keeps all that are not outliers."""
 _LOST = 1e6
 _MOST_LOST = 0.4
+_LEFT_BY_STOP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,7 @@ def _swings(protocol: Protocol, cuts: Sequence[Piece]) -> Floats:
 
 def _pilot(
     language: Language, protocol: Protocol, cuts: Sequence[Piece]
-) -> tuple[Equations, Mapping[str, float]] | None:
+) -> tuple[Program, Mapping[str, float]] | None:
     """Fit by least trimmed squares: the worst windows are left out, again and again."""
     program = bare(language, Role.POSITION)
     program = everywhere(language, program, instrument.offset, instrument.process_noise)
@@ -104,9 +107,7 @@ def _pilot(
     values: Mapping[str, float] = {
         f"spring({i})/k": protocol.scales.time**-2 for i in range(language.channels)
     }
-    sample = [
-        cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, _FITTED_WINDOWS).astype(int))
-    ]
+    sample = [cuts[i] for i in _spread(np.arange(len(cuts)))]
     kept = sample
     for share in _TRIMS:
         equations = lower(language, program, protocol.scales)
@@ -122,7 +123,40 @@ def _pilot(
             program = everywhere(
                 language, program, mechanics.cubic_spring, mechanics.bilinear, mechanics.drag
             )
-    return equations, values
+    return program, values
+
+
+def _stopped(
+    language: Language, protocol: Protocol, pilot: tuple[Program, Mapping[str, float]],
+    cuts: Sequence[Piece], bad: Mask,
+) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
+    """The misses of the pilot with a stop, wherever only bad windows go so far."""
+    program, values = pilot
+    sample = [cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own))]
+    places = np.array([cut.values[np.isfinite(cut.values).all(axis=1)] for cut in cuts])
+    for slot, side in itertools.product(range(language.channels), range(2)):
+        sign, stop = atlas.SIDES[side], Term(atlas.stop.name, (slot, side))
+        reach = (sign * places[..., slot]).max(axis=1)
+        farthest = reach.max()
+        if reach[bad].max() < farthest - _VISIBLE * protocol.scales.spreads[slot]:
+            continue
+        equations = lower(language, program.edited(add=[stop]), protocol.scales)
+        starts = [
+            {
+                **values,
+                f"{stop}/boundary": sign * edge,
+                f"{stop}/k_stop": 4 / protocol.scales.time**2,
+            }
+            for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
+        ]
+        found = fit(Model(equations, Rows(protocol, sample)), starts).values
+        if found and found[f"{stop}/k_stop"] > 0:
+            yield _misses(equations, found, protocol, cuts)
+
+
+def _spread(indices: Ints) -> Ints:
+    places = np.linspace(0, len(indices) - 1, _FITTED_WINDOWS).astype(int)
+    return indices[np.unique(places)]
 
 
 def _locate(windows: _Windows, bad: Mask, period: float) -> Iterator[Stretch]:
@@ -153,16 +187,24 @@ def disturbances(language: Language, protocol: Protocol, pieces: Sequence[Piece]
         return []
     if (pilot := _pilot(language, protocol, cuts)) is None:
         return []
-    surprise, miss = _misses(*pilot, protocol, cuts)
+    surprise, miss = _misses(lower(language, pilot[0], protocol.scales), pilot[1], protocol, cuts)
     swing = _swings(protocol, cuts)
     if np.median(miss / swing) > _USEFUL_PILOT:
         return []
     reach = 2 * round(3 * period * len(cuts) / duration) + 1
     typical = np.median(surprise)
     local = np.maximum(median_filter(surprise, min(reach, len(cuts)), mode="mirror"), typical)
-    bad = (surprise > _OUTLYING * np.where(miss > _PLAIN * swing, typical, local)) & (
-        miss > _VISIBLE * swing
-    )
+
+    def missed(surprise: Floats, miss: Floats) -> Mask:
+        limit = _OUTLYING * np.where(miss > _PLAIN * swing, typical, local)
+        return (surprise > limit) & (miss > _VISIBLE * swing)
+
+    bad = missed(surprise, miss)
+    if bad.any() and not bad.all():
+        for own in itertools.starmap(missed, _stopped(language, protocol, pilot, cuts, bad)):
+            if own.sum() <= _LEFT_BY_STOP * bad.sum():
+                bad = own
+                break
     edges = np.cumsum([len(windows.rows) for windows in found])[:-1]
     stretches = [
         stretch

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import ndtri, rel_entr, softmax
 
 from discover.evaluators.dataset import Floats
 
@@ -47,8 +47,8 @@ class Disagreement:
     def densities(self, draws: int) -> Floats:
         """(truth, judge, draw): the log density of outcomes that each program might bring."""
         random, size = np.random.default_rng(0), len(self._means[0])
-        noise, free = random.standard_normal((2, draws // 2, size))
-        noise, free = np.vstack([noise, -noise]), np.vstack([free, -free])
+        strata = np.broadcast_to(ndtri((np.arange(draws) + 0.5) / draws)[:, None], (2, draws, size))
+        noise, free = random.permuted(strata, axis=1)
         points = np.array(
             [
                 mean + noise + (free[:, : len(gains)] * gains) @ axes.T
@@ -59,10 +59,12 @@ class Disagreement:
 
 
 def mutual_information(densities: Floats, weights: Floats) -> float:
-    """Between the outcome and the program: H(Σ w q) - Σ w H(q)."""
-    own = densities[np.arange(len(weights)), np.arange(len(weights))]
-    mixed = logsumexp(densities, axis=1, b=weights[None, :, None])
-    return max(float(weights @ (own - mixed).mean(axis=1)), 0.0)
+    """Between the outcome and the program: H(Σ w q) - Σ w H(q).
+
+    It is taken as the mean divergence of the posterior from the weights, which varies far less.
+    """
+    posterior = softmax(densities + np.log(weights)[:, None], axis=1)
+    return float(weights @ rel_entr(posterior, weights[:, None]).sum(axis=1).mean(axis=1))
 
 
 def separations(densities: Floats) -> Floats:

@@ -20,7 +20,8 @@ _FIRST = 4
 """So few things are placed before the width of a point has been fitted."""
 _PARALLAXES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0)
 _NAME_NATS, _CONSTANT_NATS = 12.0, 6.0
-_SWAPS = 4
+_SWAPS, _RELINKED = 4, 2
+_ALIKE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class _Residuals:
         self.optics = {f"psf{band}": PSF for band in scorer.bands} | {"parallax": 0.0}
         self.optics |= thing_of(Term("optics", ()), values)
         self._width = float(np.mean([self.optics[f"psf{band}"] for band in scorer.bands]))
-        seen = scorer.own.seen.reshape(self.left.shape) * 1.0
+        seen = scorer.own.seen.reshape(self.left.shape).astype(float)
         self._weight = self._blurred(seen, self._width / 2**0.5) / (4 * math.pi * self._width**2)
         self.look()
 
@@ -138,6 +139,27 @@ class _Residuals:
     def moving(self, star: Mapping[str, float]) -> _Found:
         return self.polished("body", {**star, "ra_rate": 0.0, "dec_rate": 0.0, "parallax": 0.0})
 
+    def relinked(self, kind: str, thing: Mapping[str, float], peak: Ints) -> _Found:
+        """A body that is where the thing was mostly seen, and later or sooner at this peak."""
+        camera, frame = self.camera, peak[0]
+        pixels, light, _ = camera.spots(kind, {**self.optics, **thing}, {})
+        shown = (light * self.left.ravel()[pixels]).clip(0) + 1e-300
+        then = float(np.average(camera.times[pixels // self.left[0].size], weights=shown))
+        if abs(apart := camera.times[frame] - then) <= 1e-6 * np.ptp(camera.times):
+            return _Found("body", dict(thing), -math.inf, -math.inf)
+        ra, dec = camera.direction(peak[:1], peak[2:] * 1.0, peak[1:2] * 1.0)
+        body = {"ra_rate": 0.0, "dec_rate": 0.0, "parallax": 0.0, **thing}
+        squeeze = math.cos(math.radians(body["dec"]))
+        offsets = ((ra[0] - body["ra"] + 180) % 360 - 180) * squeeze, dec[0] - body["dec"]
+        for name, site, offset, size in zip(
+            ("ra", "dec"), ("east", "north"), offsets, (squeeze, 1.0), strict=True
+        ):
+            miss = offset + body["parallax"] * camera.settings[site][frame]
+            change = float(miss - body[f"{name}_rate"] * camera.times[frame]) / apart
+            body[f"{name}_rate"] += change
+            body[name] -= change * then / size
+        return self.polished("body", body)
+
     def harvest(self, most: int) -> list[_Found]:
         found, tried, idle = list[_Found](), set[tuple[int, ...]](), 0
         while len(found) < most and len(tried) < _MOST_TRIES and idle < _GIVE_UP:
@@ -170,6 +192,7 @@ def _with(scorer: SkyScorer, parent: Scored, found: list[_Found], drop: list[Ter
 def _recast(scorer: SkyScorer, parent: Scored, left: _Residuals) -> Iterator[Proposal]:
     """Each thing is taken out, and tried as another kind and as nothing."""
     options: list[tuple[float, Term, list[_Found]]] = []
+    alike: dict[Term, _Found] = {}
     for term in things(parent.program):
         thing = thing_of(term, parent.fit.values)
         left.light(term.module, thing, 1)
@@ -179,6 +202,16 @@ def _recast(scorer: SkyScorer, parent: Scored, left: _Residuals) -> Iterator[Pro
             middle = float(left.camera.times.mean())
             shift = {name: thing[name] + middle * thing[f"{name}_rate"] for name in ("ra", "dec")}
             others.append(left.polished("star", {**thing, **shift}))
+        if term.module == "artifact":
+            spot = np.array([[0], [thing["x"]], [thing["y"]]])
+            ra, dec = left.camera.direction(spot[0].astype(int), spot[1], spot[2])
+            others.append(left.polished("star", {"ra": float(ra[0]), "dec": float(dec[0])}))
+            alike |= {term: others[0]} if others[0].gain > _ALIKE * own.gain else {}
+        if term.module == "star":
+            x, y = (float(np.median(z)) for z in left.camera.place("star", thing))
+            others.append(left.polished("artifact", {"x": x, "y": y, "width": PSF}))
+        if term.module in ("star", "body"):
+            others += (left.relinked(term.module, thing, peak) for peak in left.peaks[:_RELINKED])
         left.light(term.module, thing, -1)
         options.append((-own.worth, term, []))
         for other in others:
@@ -186,6 +219,7 @@ def _recast(scorer: SkyScorer, parent: Scored, left: _Residuals) -> Iterator[Pro
             options.append((other.gain - own.gain - _CONSTANT_NATS * longer, term, [other]))
     options.sort(key=lambda option: (-option[0], option[1]))
     yield from (_with(scorer, parent, new, [old]) for _, old, new in options[:_SWAPS])
+    yield _with(scorer, parent, list(alike.values()), list(alike))  # one width may serve them all
     sure = {old: new for gain, old, new in reversed(options) if gain > _NAME_NATS}
     yield _with(scorer, parent, [each for new in sure.values() for each in new], list(sure))
 

@@ -112,6 +112,8 @@ def is_long(dataset: Dataset, protocol: Protocol) -> bool:
 
 def in_full(scorer: Judge, selected: Scored) -> Protocol | None:
     """A protocol for the finalists' last pass, if the search saw only a part of the data."""
+    if not isinstance(scorer, Scorer):
+        return None
     protocol = scorer.protocol
     horizon = 0.0 if scorer.complete(selected) else protocol.horizon
     whole = replace(protocol, horizon=horizon, excerpts=False)

@@ -1,5 +1,7 @@
 """Worlds that need more than one chart, each with the setting that makes it need only one."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm, solve_continuous_lyapunov
@@ -10,12 +12,23 @@ from discover.worlds.world import Knob, noisy, world
 _TIME, _X = Channel("t", "t"), Channel("x", "x")
 
 
-def _swing(force: object, amplitude: float, samples: int, step: float) -> tuple[Floats, Floats]:
+def _swing(
+    force: Callable[[float, float, float], float], amplitude: float, samples: int, step: float
+) -> tuple[Floats, Floats]:
+    def rates(t: float, state: Floats) -> tuple[float, float]:
+        return state[1], force(t, *state)
+
     times = step * np.arange(float(samples))
     path = solve_ivp(
-        lambda t, s: (s[1], force(t, *s)),  # type: ignore[operator]
-        (0, times[-1]), [amplitude, 0], "DOP853", times, rtol=1e-10, atol=1e-12, max_step=step,
-    )  # fmt: skip
+        rates,
+        (0, times[-1]),
+        [amplitude, 0],
+        "DOP853",
+        times,
+        rtol=1e-10,
+        atol=1e-12,
+        max_step=step,
+    )
     return times, path.y[0]
 
 

@@ -122,7 +122,7 @@ def telescope(
     ra: float = RA, dec: float = DEC, zoom: float = ZOOM, band: int = 0, time: float = 0.0,
     dither: float = 0.5,
 ) -> Columns:  # fmt: skip
-    """images of stars, moving bodies and artifacts; a dither also varies roll, zoom, band and site"""
+    """images of stars, moving bodies and artifacts; a dither varies all of the settings"""
     if frames < 1 or zoom <= 0 or night <= 0:
         raise ValueError("it needs a frame, and a zoom and a night above 0")
     random, found = (
@@ -131,9 +131,11 @@ def telescope(
     )
     varied, shifts = dither > 0, random.uniform(-1, 1, (5, frames))
     settings = {
-        "ra": ra + dither * shifts[0], "dec": dec + dither * shifts[1], "roll": 180 * varied * shifts[2],
+        "ra": ra + dither * shifts[0], "dec": dec + dither * shifts[1],
+        "roll": 180 * varied * shifts[2],
         "zoom": zoom * 1.3 ** (varied * random.integers(2, size=frames)),
-        "band": (band + varied * np.arange(frames)) % 2, "east": varied * shifts[3], "north": varied * shifts[4],
+        "band": (band + varied * np.arange(frames)) % 2,
+        "east": varied * shifts[3], "north": varied * shifts[4],
     }  # fmt: skip
     times = time + night * np.arange(frames) / frames
     images = np.array(
