@@ -11,7 +11,7 @@ from discover.extensions import BUILT_IN, Extension, Spec, blaming, load_extensi
 from discover.grammar import mechanics
 from discover.grammar.errors import DiscoverError
 from discover.grammar.module import Kind, Module
-from discover.listing import kind_of
+from discover.listing import kind_of, of_other_layouts
 from discover.plugin import NamedProposer
 from discover.recovery import check_recovery
 from discover.rig import Rig
@@ -37,6 +37,8 @@ def check_module(plugin: Spec, plugins: Sequence[Spec] = ()) -> list[Check]:
 
     `plugins` are others whose module types it names.
     """
+    if any(listed.name == plugin for listed in of_other_layouts()):
+        raise DiscoverError(f"{plugin} is no module of a time series, so has no check")
     members: Sequence[Extension] = [member for member in BUILT_IN if member.name == plugin]
     loaded = load_extensions(plugins if members else [plugin, *plugins])
     members = members or loaded.plugins[0].members

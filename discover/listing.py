@@ -28,7 +28,7 @@ def kind_of(member: Extension) -> str:
     return member.kind if isinstance(member, NamedProposer) else "world"
 
 
-def _of_other_layouts() -> Iterator[Listed]:
+def of_other_layouts() -> Iterator[Listed]:
     """Their names recur, so each is listed as LAYOUT.NAME."""
     layouts = {
         "fields": fields.field_modules(fields.Contents(1, 1, 1, 1, 1, 1, 1)),
@@ -54,4 +54,4 @@ def modules(plugins: Sequence[Spec] = ()) -> list[Listed]:
     added = [(m, p.spec) for p in load_extensions(plugins).plugins for m in p.members]
     own = [(member, None) for member in (*BUILT_IN, *built_in_proposers())]
     listed = (Listed(kind_of(m), m.name, m.meaning, spec) for m, spec in (*own, *added))
-    return sorted((*listed, *_of_other_layouts()), key=lambda item: KINDS.index(item.kind))
+    return sorted((*listed, *of_other_layouts()), key=lambda item: KINDS.index(item.kind))

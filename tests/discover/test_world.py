@@ -49,6 +49,8 @@ def test_the_modules_of_every_layout_are_listed_once():
     assert len(names) == len(set(names))
     assert {("energy", "fields.gradient"), ("rate", "images.star")} <= set(names)
     assert not [item.meaning for item in listed if "{" in item.meaning]
+    with pytest.raises(DiscoverError, match="has no check"):
+        check_module("images.star")
 
 
 def test_the_command_writes_what_run_reads_and_never_overwrites(tmp_path):

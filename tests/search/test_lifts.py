@@ -1,0 +1,168 @@
+"""Each lift on a world that needs it, and on the matched world that does not."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+from support import close, find
+
+import discover
+from discover.worlds.scales import ising_beta
+
+WORLDS = {
+    "stop": {"samples": 300},
+    "changed_rig": {"samples": 400, "when": 9.0},
+    "triangle": {"samples": 100},
+    "population": {"samples": 200},
+    "swarm": {"frames": 60, "start": 4, "birth": 1.0, "death": 0.25, "clutter": 0.3},
+    "ising": {"spins": 100_000, "chains": 2},
+    "running_spring": {"samples": 80},
+}
+FIXED = {"birth": 0.0, "death": 0.0, "seen": 0.8}
+
+
+def sample(name, seed=0, **settings):
+    return discover.sample_world(name, WORLDS[name] | settings, seed=seed)
+
+
+@functools.cache
+def searched(name, rounds=4, **settings):
+    experiment = sample(name, **settings)
+    return find(experiment.data, **experiment.options, holdout=0, rounds=rounds)
+
+
+def constants(study):
+    return {parameter.name: parameter for parameter in study.selected.parameters}
+
+
+def bound(study, name):
+    """Of a gap. A lift that was never worth trying has none."""
+    return next((gap.lower_nats for gap in study.gaps if gap.name == name), -np.inf)
+
+
+def test_a_stop_is_a_chart_without_a_gluing_defect():
+    study = searched("stop")
+    assert study.selected.family == "atlas"
+    assert constants(study)["boundary"].value == close(-0.5)
+    assert bound(study, "chart gain") > 0 > bound(study, "Γ")
+
+
+def test_a_changed_rig_keeps_the_damping_that_did_not_change():
+    study = searched("changed_rig")
+    found = {name: parameter.value for name, parameter in constants(study).items()}
+    assert [found[name] for name in ("boundary", "k", "k_2")] == close([9.0, 2.25, 3.0])
+    assert "c_2" not in found
+    assert bound(study, "chart gain") > 0 > bound(study, "Γ")
+
+
+def test_an_unchanged_rig_has_one_chart():
+    study = searched("changed_rig", stiffness_after=2.25)
+    assert study.selected.family == "H+port"
+    assert bound(study, "chart gain") < 0
+
+
+@pytest.mark.parametrize("holonomy", [-1.0, 1.0])
+def test_the_gluing_defect_is_positive_only_if_the_loop_fails(holonomy):
+    study = searched("triangle", rounds=2, holonomy=holonomy)
+    (defect,) = (gap for gap in study.gaps if gap.name == "Γ")
+    twisted = holonomy != 1
+    assert (defect.nats > 0, defect.lower_nats > 0) == (twisted, twisted)
+    assert (study.selected.family == "atlas") == twisted
+
+
+@pytest.mark.parametrize("name", ["population", "swarm"])
+def test_births_and_deaths_are_found(name):
+    study, truth = searched(name), {"birth": 5.0, "death": 0.25} | WORLDS[name]
+    assert study.selected.family == "sector"
+    assert bound(study, "Δ_sec") > 0
+    for rate in (constants(study)[event] for event in ("birth", "death")):
+        assert abs(rate.value - truth[rate.name]) < 3 * rate.stderr
+
+
+@pytest.mark.parametrize("name", ["population", "swarm"])
+def test_a_fixed_number_seen_with_misses_is_no_sector(name):
+    study = searched(name, **FIXED)
+    assert study.selected.family != "sector"
+    assert bound(study, "Δ_sec") < 0
+
+
+def test_the_decimated_chain_has_its_known_flow():
+    study = searched("ising")
+    (flow,) = study.selected.flows
+    (coupling,) = flow.beta.free_symbols
+    sampled = [0.4, 0.8, 1.2, 1.9]
+    found = [float(flow.beta.subs(coupling, value)) for value in sampled]
+    assert found == close(list(map(ising_beta, sampled)), rel=0.05)
+    assert bound(study, "Δ_RG") > 0
+
+
+def test_a_table_predicts_a_scale_that_it_lacks():
+    last = searched("ising").selected.simulate(initial={"K": 2.0}, until=18).iloc[-1]
+    assert [last["scale"], last["K"]] == close([18, np.arctanh(np.tanh(2.0) ** 18)], rel=0.05)
+
+
+def test_runs_at_five_scales_predict_a_sixth():
+    study = searched("running_spring")
+    assert study.selected.family == "scale-flow"
+    (flow,) = study.selected.flows
+    assert float(flow.beta.subs("k", 1.5)) == close(-0.15 * 1.5**2, rel=0.05)
+    assert [point.value for point in flow.fixed_points] == [0]
+    far = sample("running_spring", seed=1, scale=300.0, noise=0.0).table
+    forecast = study.selected.simulate(like=far, given=10)
+    assert np.std(forecast["x"] - far["x"]) < 0.03 * far["x"].std()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("ising", {"flows": False}), ("running_spring", {"beta": 0.0})]
+)
+def test_a_constant_coupling_does_not_run(name, settings):
+    study = searched(name, rounds=3, **settings)
+    assert study.selected.family != "scale-flow"
+    assert not study.selected.flows
+    assert bound(study, "Δ_RG") < 0
+
+
+def test_a_gap_is_shown_and_stored(tmp_path):
+    study = searched("ising")
+    study.save(tmp_path / "ising.study")
+    opened = discover.load(tmp_path / "ising.study")
+    (gap,) = json.loads(json.dumps(opened.to_json(), allow_nan=False))["gaps"]
+    assert (gap["name"], gap["lifted"]) == ("Δ_RG", study.selected.text)
+    assert 0 < gap["lower_nats"] < gap["nats"]
+    assert f"{gap['lower_nats']:+.1f}" in repr(opened)
+
+
+@pytest.mark.parametrize(("settings", "name"), [({}, "Δ_sec: "), (FIXED, "-Δ_sec: ")])
+def test_a_preregistered_gap_is_audited_on_new_runs(settings, name):
+    study = searched("population", **settings)
+    fresh = [sample("population", seed, samples=80, **settings).table for seed in range(1, 11)]
+    assert "gap" in study.preregister(fresh).text
+    (row,) = (each for each in study.audit().comparisons if each.name.startswith(name))
+    assert -0.05 < row.lower < row.upper < 0.05 if settings else row.lower > 0.3
+
+
+def alpha_s(folder):
+    """Sixteen rows of Q, the coupling, and its errors down and up."""
+    blocks = {"JADE_OPAL_2000_S4300807": "d03-x01-y01", "ALEPH_2004_S5765862": "d52-x01-y01"}
+    rows = []
+    for name, block in blocks.items():
+        text = (folder / f"{name}.yoda").read_text().split(f"/{block}\n", 1)[1].split("END")[0]
+        rows += [line.split() for line in text.splitlines() if line[:1].isdigit()]
+    columns = np.array(rows, dtype=float).T[[0, 3, 4, 5]]
+    return dict(zip(("Q (GeV)", "alpha_s", "error down", "error up"), columns, strict=True))
+
+
+def test_the_strong_coupling_falls_with_the_energy(data_dir):
+    study = find(alpha_s(data_dir / "alpha-s"), holdout=0)
+    assert (study.dataset.rows, study.selected.family) == (16, "scale-flow")
+    assert study.selected.flows[0].beta.subs("alpha_s", 0.118) < 0
+    assert bound(study, "Δ_RG") > 0
+
+
+def test_a_real_ball_bounces(data_dir, tmp_path):
+    path = data_dir / "lab-exports" / "tracker_bouncing_ball.csv"
+    study = find(path, observe="y", out=tmp_path / "ball.study", rounds=2)
+    assert study.selected.family == "atlas"
+    assert 0.5 < constants(study)["restitution"].value < 1
+    assert bound(study, "chart gain") > 0 > bound(study, "Γ")
