@@ -8,6 +8,7 @@ import pandas as pd
 from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.direct import Request
+from discover.grammar.equations import Domain
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.languages import declared_factors, direct_scorer_of
 from discover.law import Law
@@ -32,14 +33,15 @@ def _set(
     law: Law, dataset: Dataset, changes: Mapping[str, float]
 ) -> tuple[Dataset, dict[str, float]]:
     """The data under other context values, and the constants by key. `q[1]` is one object's q."""
-    keys, values = (
-        {n: key for key, n in law.notation.constants.items()},
-        dict(law.scored.fit.values),
-    )
+    keys = {name: key for key, name in law.notation.constants.items()}
+    values = dict(law.scored.fit.values)
+    domains = {constant.key: constant.domain for constant in law.scored.equations.constants}
     contexts = {n: c for c in dataset.context for n in (c.name, c.symbol)}
     for text, value in sorted(changes.items()):
         name, _, index = text.removesuffix("]").partition("[")
         if text in keys:
+            if value < 0 and domains[keys[text]] in (Domain.NONNEGATIVE, Domain.POSITIVE):
+                raise DiscoverError(f"--set {text}: a port, mass or width cannot be negative")
             values[keys[text]] = value
             continue
         channel = contexts.get(text) or contexts.get(name)

@@ -67,7 +67,10 @@ def field_modules(contents: Contents) -> tuple[Module, ...]:
     def field() -> range:
         return range(c.fields)
 
-    axis, optional = range(c.dimensions), lambda: range(c.fields + 1)
+    def optional() -> range:
+        return range(c.fields + 1)
+
+    axis = range(c.dimensions)
     context, neighbours = range(c.contexts), ("all", "consecutive")
     source, mode = range(c.inputs + 2), range(min(c.modes, DRIVEN_MODES))
     frame, energy, port, drive, rate = Kind.FRAME, Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE

@@ -15,6 +15,9 @@ _FOLLOWS = 0.15
 _LINK_SHARE = 0.05
 _PROBES = ("square", "gradient", "cube")
 _ALIKE = 0.15
+_PAIR_POWERS, _SWEEPS = (-1.0, 0.0, 1.0, 2.0, 4.0), 20
+Grouping = tuple[Frame, Mapping[str, float]]
+"""The terms that put objects in groups, and starting values for the groups' constants."""
 
 
 def uses(weak: WeakFields, *names: str) -> list[Term]:
@@ -84,9 +87,7 @@ def placements(weak: WeakFields, moving: Frame) -> list[Frame]:
     return found or [frozenset()]
 
 
-def groups(
-    weak: WeakFields, left: Floats, forces: Sequence[Floats]
-) -> tuple[Frame, Mapping[str, float]]:
+def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> Grouping:
     """Objects that answer differently to the one of these forces that tells most about them."""
     shape = (len(weak.scorer.scene.variables), -1, weak.tests_used)
     left = left[weak.split :].reshape(shape)
@@ -94,18 +95,57 @@ def groups(
     table = np.array([force[weak.split :].reshape(shape) / size for force in forces])
     pulls, weights = (table * left / size).sum(axis=(1, 3)), (table**2).sum(axis=(1, 3)) + 1e-300
     best = np.argmax((pulls**2 / weights).sum(axis=1))
-    strengths, errors = pulls[best] / weights[best], weights[best] ** -0.5
+    strengths = pulls[best] / weights[best]
+    return _clustered(strengths, weights[best] ** -0.5, np.ones(len(strengths)))
+
+
+def pair_groups(weak: WeakFields, moving: Frame) -> Grouping:
+    """Objects that differ in a pair force. The pull of j on i is fitted as answer[i] * source[j],
+    where a source is a charge, and an answer a charge over a mass."""
+    objects = weak.scorer.survey.windows.objects
+    count, (places, speeds) = objects.shape[-1], np.array([term.site for term in moving]).T
+    apart = objects[places][..., None] - objects[places][..., None, :]
+    distance = np.sqrt((apart**2).sum(axis=0)) + np.eye(count) + 1e-300
+    left = weak.response[weak.split :].reshape(len(objects), count, -1)[speeds]
+    left, fits = np.hstack(left), []
+    for power in _PAIR_POWERS:
+        forces = weak.tested((apart * distance ** (power - 2)).reshape(*apart.shape[:3], -1))
+        forces = np.concatenate(forces.reshape(len(places), count, count, -1), axis=-1)
+        if not np.isfinite(forces).all():
+            continue
+        each = np.array([np.linalg.lstsq(f.T, y)[0] for f, y in zip(forces, left, strict=True)])
+        source = np.linalg.svd(each * np.linalg.norm(forces, axis=2))[2][0]
+        for _ in range(_SWEEPS):
+            felt = source @ forces
+            answer = (felt * left).sum(axis=1) / ((felt**2).sum(axis=1) + 1e-300)
+            table = np.hstack(answer[:, None, None] * forces)
+            source = np.linalg.lstsq(table.T, left.ravel())[0]
+        fits.append((float(np.mean((source @ table - left.ravel()) ** 2)), source, answer, table))
+    if not fits:
+        return frozenset(), {}
+    variance, source, answer, table = min(fits, key=lambda fit: fit[0])
+    errors = np.sqrt(variance / ((table**2).sum(axis=1) + 1e-300))
+    return _clustered(source, errors, np.abs(source) / (np.abs(answer) + 1e-300))
+
+
+def _clustered(strengths: Floats, errors: Floats, masses: Floats) -> Grouping:
+    """The first cluster is the ungrouped, against which the others are measured."""
     largest, clusters = np.abs(strengths).max(), list[list[int]]()
     absent = np.flatnonzero(np.abs(strengths) < np.minimum(_ALIKE * largest, 3 * errors))
     for i in (i for i in range(len(strengths)) if i not in absent):
         reach = _ALIKE * abs(strengths[i]) + 3 * errors[i]
-        own = next((c for c in clusters if abs(strengths[c].mean() - strengths[i]) < reach), None)
-        clusters += [own := []] if own is None else []
-        own.append(i)
+        if near := [c for c in clusters if abs(strengths[c].mean() - strengths[i]) < reach]:
+            near[0].append(i)
+        else:
+            clusters.append([i])
     terms, hints = [Term("absent", (int(i),)) for i in absent], {}
     for group, members in enumerate(clusters[1 : 1 + len(GROUPS)]):
-        terms += [Term("member", (i, group)) for i in members]
-        hints[f"group({group})/charge"] = float(
-            strengths[members].mean() / strengths[clusters[0]].mean()
+        charge, mass = (
+            float(z[members].mean() / z[clusters[0]].mean()) for z in (strengths, masses)
         )
+        terms += [Term("member", (i, group)) for i in members]
+        hints[f"group({group})/charge"] = charge
+        if abs(mass - 1) > _ALIKE:
+            terms.append(Term("heavy", (group,)))
+            hints[f"heavy({group})/mass"] = mass
     return frozenset(terms if clusters else ()), hints

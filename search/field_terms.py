@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from discover.evaluators.fields.terms import MASS, Anatomy
+from discover.evaluators.fields.terms import MASS, OF_GROUPS, Anatomy
 from discover.evaluators.fields.weak import Frame, Piece, Regression, Solution, WeakFields
 from discover.grammar import fields as grammar
 from discover.grammar.couplings import distinct_maps
@@ -21,6 +21,8 @@ _COLUMN_NATS, _SHARE = 12.0, 0.02
 _MOST_TERMS = 16
 _MOST_CONDITIONS = 6
 _FREQUENCIES = 400
+_ALL_AXES = ("trap", "friction")
+"""Forces that are also tried along every axis at once."""
 
 
 def _plain(weak: WeakFields, frame: Frame, sign_free: bool) -> Iterator[Term]:
@@ -85,7 +87,7 @@ class Guess:
         pieces = tuple((t, *(m for m in program.terms if m.factors == (t,))) for t in anatomy.law)
         frame = frozenset(program.terms).difference(*pieces)
         keys = {key for term in anatomy.law for key in anatomy.inner(term)}
-        inner = {k: v for k, v in values.items() if k in keys or k.startswith("group")}
+        inner = {k: v for k, v in values.items() if k in keys or k.startswith(OF_GROUPS)}
         return Guess(
             weak, frozenset(t for t in frame if language[t].kind is Kind.FRAME), pieces, inner
         )
@@ -161,26 +163,28 @@ class Guess:
                     replace(guess, inner={**guess.inner, key: value}).solved()[1].nats, 1e300
                 )
 
-            options = {"xatol": 1e-3 * (bounds[1] - bounds[0]), "maxiter": 14}
+            options = {"xatol": 1e-5 * (bounds[1] - bounds[0]), "maxiter": 20}
             best = minimize_scalar(nats, bounds=bounds, options=options)  # type: ignore[call-overload]
             guess = replace(guess, inner={**guess.inner, key: float(best.x)})
         return guess
 
-    def cost(self, regression: Regression, pieces: Sequence[Piece]) -> float:
+    def cost(self, regression: Regression, pieces: Sequence[Piece], price: float = 1.0) -> float:
         """The weak score with a price on each piece, high enough to keep out mere corrections."""
         language = self.weak.scorer.language
-        return regression.solve(pieces).nats + sum(
-            _COLUMN_NATS * (regression.width(piece) + len(piece) / 2) + _SHARE * regression.touched(piece)
-            + 20 * (language[piece[0]].kind is Kind.RATE or piece[0].module in grammar.WITH_EXPONENT)
-            for piece in pieces
-        )  # fmt: skip
+        return regression.solve(pieces).nats + price * sum(
+            _COLUMN_NATS * (regression.width(p) + len(p) / 2)
+            + _SHARE * regression.touched[p]
+            + 20 * (language[p[0]].kind is Kind.RATE or p[0].module in grammar.WITH_EXPONENT)
+            for p in pieces
+        )
 
-    def selected(self, sign_free: bool = False) -> tuple["Guess", float]:
-        """Add, drop and swap pieces while the priced weak score falls."""
+    def selected(self, sign_free: bool = False, price: float = 1.0) -> tuple["Guess", float]:
+        """Add, drop and swap pieces while the priced weak score falls. Below the full price
+        there are no antennas, which would soak up the motion of a short record."""
         guess, pool = self.pool(sign_free)
-        regression = guess.regression(pool)
+        regression = guess.regression([p for p in pool if price == 1 or p[0].module != "antenna"])
         held = [piece for piece in self.pieces if piece in regression.pieces]
-        nats = self.cost(regression, held)
+        nats = self.cost(regression, held, price)
         for _ in range(3 * _MOST_TERMS):
             fresh = [p for p in regression.pieces if p not in held]
             adds = [[*held, p] for p in fresh if all(p[0] != h[0] for h in held)]
@@ -190,8 +194,16 @@ class Guess:
                 for rest, new in itertools.product(drops, fresh)
                 if all(new[0] != h[0] for h in rest)
             )
-            for options in (drops + adds * (len(held) < _MOST_TERMS), swaps):
-                scored = ((self.cost(regression, each), each) for each in options)
+            bundles = (
+                [p for p in fresh if p[0].module == name and not p[1:]] for name in _ALL_AXES
+            )
+            together = (
+                [*rest, *bundle]
+                for bundle, rest in itertools.product(bundles, [held, *drops])
+                if all(new[0] != h[0] for new in bundle for h in rest)
+            )
+            for options in (drops + adds * (len(held) < _MOST_TERMS), swaps, together):
+                scored = ((self.cost(regression, each, price), each) for each in options)
                 best, pieces = min(scored, default=(math.inf, held))
                 if best < nats - 1:
                     break

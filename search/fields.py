@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import lru_cache
 
 from discover.evaluators.fields.scorer import MEMORY, FieldScorer
-from discover.evaluators.fields.weak import Piece, WeakFields
+from discover.evaluators.fields.weak import Frame, Piece, WeakFields
 from discover.evaluators.results import Scored
 from discover.grammar import edits
-from discover.grammar.fields import FORGETTING, GROUPS
+from discover.grammar.fields import FORGETTING, GROUPS, PAIRS, WITH_EXPONENT
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search import field_frames
@@ -24,9 +24,10 @@ _ADDED, _SWAPPED = 3, 2
 _DOUBTFUL_ERRORS = 10.0
 _CORRELATED = 0.15
 _MOST_CORRECTIONS = 3
-_FEW_OBJECTS = 4
+_BARGAIN, _FEW_TESTS = 0.1, 40
+_FEW_OBJECTS, _MOST_PAIRED = 4, 32
 _ONE_BODY = ("rotation", "electric", "magnetic")
-_LOCAL = ("square", "cube", "quartic")
+_LOCAL = ("square", "cube", "quartic", "cosine", "power")
 
 
 @lru_cache(1)
@@ -44,20 +45,26 @@ def _settled(guess: Guess, sign_free: bool = False) -> tuple[Guess, float]:
     return guess, nats
 
 
-def _grouped(guess: Guess) -> Guess | None:
+def _grouped(guess: Guess, moving: Frame) -> list[Guess]:
     """The guess with its objects in groups, if they answer differently to some force."""
-    weak, (wider, pool) = guess.weak, guess.pool()
+    weak, count, found = guess.weak, guess.weak.state[1].shape[-1], []
+    if count < 2:
+        return []
+    wider, pool = guess.pool()
     forces = [
         weak.columns(guess.frame, piece, wider.inner)[-1]
         for piece in pool
         if piece[0].module in _ONE_BODY and len(piece) == 1
     ]
-    if not forces or weak.state[1].shape[-1] < 2:
-        return None
-    frame, hints = field_frames.groups(weak, weak.response - weak.drift(guess.frame), forces)
-    return (
-        replace(guess, frame=guess.frame | frame, inner={**guess.inner, **hints}) if frame else None
-    )
+    if forces:
+        found.append(field_frames.groups(weak, weak.response - weak.drift(guess.frame), forces))
+    if moving and not weak.scorer.scene.fields and count <= _MOST_PAIRED:
+        found.append(field_frames.pair_groups(weak, moving))
+    return [
+        replace(guess, frame=guess.frame | frame, inner={**guess.inner, **hints})
+        for frame, hints in found
+        if frame
+    ]
 
 
 @lru_cache(1)
@@ -72,15 +79,20 @@ def first_guesses(scorer: FieldScorer) -> list[Guess]:
     places = itertools.product(frames, field_frames.placements(weak, moving))
     tried = [Guess(weak, each | place, (), {}).selected() for each, place in places]
     found = [_settled(min(tried, key=lambda each: each[1])[0])]
-    others = [_grouped(found[0][0])]
+    others = _grouped(found[0][0], moving)
+    if not (scorer.scene.fields and found[0][0].pieces):  # forces that cancel gain little singly
+        others.append(found[0][0].selected(price=_BARGAIN)[0])
     for j, channel in enumerate(scorer.scene.context):
         if channel.shape and len(values := scorer.setting.conditions[j]) > 1 and values[0] > 0:
             others.append(replace(found[0][0], frame=found[0][0].frame | {Term("inertia", (j,))}))
-    found += [_settled(other) for other in others if other]
+    found += [_settled(other) for other in others]
     best, nats = min(found, key=lambda each: each[1] + 10 * len(each[0].frame))
     if scorer.scene.fields and moving:
         return [best]
-    free, free_nats = _settled(Guess(weak, moving, (), {}), sign_free=True)
+    starts = [Guess(weak, moving, (), {})]
+    if weak.tests_used < _FEW_TESTS:
+        starts.append(starts[0].selected(sign_free=True, price=_BARGAIN)[0])
+    free, free_nats = min((_settled(s, sign_free=True) for s in starts), key=lambda each: each[1])
     mixed, mixed_nats = _settled(best, sign_free=True)
     return [best, *[free] * (free_nats < nats + 60), *[mixed] * (mixed_nats < min(nats, free_nats))]
 
@@ -124,12 +136,13 @@ def _term_edits(guess: Guess, grow: bool) -> Iterator[Guess]:
         if new != old
     ]
     yield from _best(guess, pool, swaps, _SWAPPED)
-    for power in (piece for piece in fresh if piece[0].module in ("power", "pair_power")):
-        kin = ("pair_",) if power[0].module == "pair_power" else _LOCAL
-        rest = [p for p in held if not (p[0].module.startswith(kin) and p[0].site == power[0].site)]
-        if len(rest) < len(held) and len(power) == max(len(p) for p in held if p not in rest):
+    for power in (piece for piece in pool if piece[0].module in WITH_EXPONENT):
+        kin = PAIRS if power[0].module in PAIRS else _LOCAL
+        rest = [p for p in held if not (p[0].module in kin and p[0].site == power[0].site)]
+        gone = [piece for piece in held if piece not in rest]
+        if gone and gone != [power] and len(power) == max(map(len, gone)):
             other = replace(guess, pieces=(*rest, power)).refined()
-            if other.solved()[1].nats < guess.solved()[1].nats + 10:
+            if len(gone) > 1 or other.solved()[1].nats < guess.solved()[1].nats + 10:
                 yield other
 
 

@@ -62,7 +62,8 @@ class Grid:
 
     def _quadratic(self, position: Floats) -> Floats:
         d = np.abs(self._distances(position, 0.0))
-        return np.where(d < 0.5, 0.75 - d * d, 0.5 * np.maximum(1.5 - d, 0) ** 2) @ self._smoothing
+        shares = np.where(d < 0.5, 0.75 - d * d, 0.5 * np.maximum(1.5 - d, 0) ** 2)
+        return np.asarray(shares @ self._smoothing)
 
     def _linear(self, position: Floats) -> Floats:
         return np.asarray(
@@ -118,7 +119,8 @@ class Grid:
         farthest = np.abs(self._distances(old, 0.5)).argmax(axis=-1)[..., None]
         crossed -= np.take_along_axis(crossed, farthest, -1)
         middle, q = (before + after) / 2, np.array(self.charges)
-        return np.array([(crossed[0].T * q) @ middle[1], (middle[0].T * q) @ crossed[1]]) / self.dx
+        faces = [(crossed[0].T * q) @ middle[1], (middle[0].T * q) @ crossed[1]]
+        return np.asarray(np.array(faces) / self.dx)
 
     def step(self, state: State, h: float, phase: float = 0.0) -> None:
         """Everything is at one time before and after it."""

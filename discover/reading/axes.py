@@ -18,6 +18,7 @@ from discover.reading.table import quoted
 Arrays = Mapping[str, NDArray[Any]]
 _MODES = ("k", "wavenumber", "wavenumbers")
 _OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
+_SITES = ("x", "y", "z")
 _FEWEST_SITES = 16
 _SEAM = 3.0
 """How many times rougher than anywhere else a field may be where its ends meet."""
@@ -75,6 +76,10 @@ def _even(values: NDArray[Any]) -> bool:
     return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps.mean(), rtol=1e-3, atol=0))
 
 
+def _one_way(values: NDArray[Any]) -> bool:
+    return len(values) > 3 and len(set(np.sign(np.diff(values.real * 1.0)))) == 1
+
+
 def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     """Wavenumbers, or the evenly spaced vectors that a larger array runs along beside the time."""
     for name, values in vectors.items():
@@ -89,14 +94,20 @@ def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
                     f"{label}: {quoted(name)} must be rising multiples of one wavenumber above zero"
                 )
             return [Axis(name, "modes", tuple(values.astype(float).tolist()))]
-    left = Counter(max(arrays.values(), key=np.size).shape)
+    shape = max(arrays.values(), key=np.size).shape
+    left = Counter(shape)
     left[rows] -= 1
     ring = []
     for name, values in sorted(vectors.items()):
         if len(values) >= _FEWEST_SITES and left[len(values)] > 0 and _even(values):
             left[len(values)] -= 1
             ring.append(Axis(name, "sites", tuple(values.astype(float).tolist())))
-    return ring
+        elif folded(bare(name)) in _SITES and left[len(values)] > 0 and _one_way(values):
+            raise DiscoverError(
+                f"{label}: as a field's axis, {quoted(name)} must rise in even steps through at "
+                f"least {_FEWEST_SITES} sites; resample the field"
+            )
+    return sorted(ring, key=lambda axis: -shape[::-1].index(len(axis.values)))
 
 
 def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
@@ -138,12 +149,15 @@ def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
 
 def check_periodic(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool:
     """Refuse a field whose ends do not meet. Returns whether the last site repeats the first."""
-    repeats = []
+    repeats, moving = [], False
     for name, values in fields.items():
         sites = np.moveaxis(values, place, 0).reshape(values.shape[place], -1)
         sites = sites[:, np.isfinite(sites).all(axis=0)][:, :20_000]
+        if not sites.size:
+            return False
         steps = np.sqrt(np.mean((np.roll(sites, -1, axis=0) - sites) ** 2, axis=1))
         repeats.append(bool(steps[-1] <= 1e-3 * np.median(steps)))
+        moving |= bool(steps.any())
         sites = sites[: len(sites) - repeats[-1]]
         bends = np.roll(sites, 1, axis=0) - 2 * sites + np.roll(sites, -1, axis=0)
         rough = np.sqrt(np.mean(bends**2, axis=1))
@@ -152,4 +166,4 @@ def check_periodic(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool
                 f"{quoted(name)} is not periodic in {quoted(axis.name)}: its two ends do not join. "
                 "Only periodic fields are supported; mirror it, or observe a few sites as columns"
             )
-    return all(repeats) and len(axis.values) > _FEWEST_SITES
+    return moving and all(repeats) and len(axis.values) > _FEWEST_SITES

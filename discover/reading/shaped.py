@@ -76,8 +76,9 @@ def _setting(frame: Frame, array: NDArray[Any]) -> Floats | None:
 
 def _sort(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) -> _Sorted:
     known, found = list(arrays), _Sorted()
-    observe, inputs = _names("--observe", columns.observe, known), columns.input
-    inputs, context = _names("--input", inputs, known), _names("--context", columns.context, known)
+    observe = _names("--observe", columns.observe, known)
+    inputs = _names("--input", columns.input, known)
+    context = _names("--context", columns.context, known)
     for name, array in arrays.items():
         if name in frame.used:
             continue
@@ -155,7 +156,7 @@ def _one(source: Source, columns: Columns) -> Reading | None:
     if {"ra", "dec"} <= {folded(split_unit(name)[0]) for name in arrays}:
         return image_reading(arrays, label, columns)
     frame = frame_of(arrays, label, columns)
-    return frame and _fields(frame, arrays, columns)
+    return _fields(frame, arrays, columns) if frame else None
 
 
 def read_shaped(sources: Sequence[Source], columns: Columns) -> Reading | None:

@@ -5,6 +5,7 @@ it has seen, as Kalman's would if the motion only turned the noise about. Modes 
 noise are shrunk from the start, or any diffusion would be paid for wiping that noise out.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -113,9 +114,11 @@ class Filter:
     def scheme(self, values: Mapping[str, float], variances: Sequence[Floats]) -> Scheme:
         """The cheapest whose error over the first row is far below the noise."""
         law, start, get = self.law(values), self.start(), self.device.get
-        ends = (Stepper(law, self.windows, scheme).explicit(start, 0) for scheme in EXPLICIT)
+        exact = all(a.max() <= b.max() for a, b in zip(variances, self.floors, strict=True))
+        schemes = EXPLICIT[exact:]  # with no noise to hide in, the solver's error is the constants'
+        ends = (Stepper(law, self.windows, scheme).explicit(start, 0) for scheme in schemes)
         last = next(ends)
-        for scheme, end in zip(EXPLICIT, ends, strict=False):
+        for scheme, end in zip(schemes, ends, strict=False):
             apart = [
                 np.mean(np.abs(each * scale) ** 2, axis=(0, 1))
                 for a, b, scale in zip(last, end, self._scales, strict=True)
@@ -156,6 +159,31 @@ class Filter:
         beyond = [((each * w.shown)[1:].sum(axis=0), outside) for each in w.beyond]
         beyond += [(np.zeros(len(w.runs)), 0.0)] * len(w.objects)
         return Innovations(misses, weights, beyond, w.lengths - 1.0, widening @ w.shown[1:]), state
+
+    def twin(
+        self, values: Mapping[str, float], scheme: Scheme, variances: Sequence[Floats]
+    ) -> list[Any]:
+        """What the filter misses in data that the program made, with white noise of these sizes.
+
+        Its gains ignore how noise passes between channels, which leaves even those correlated.
+        """
+        if self.anatomy.by["forgetting"]:
+            return []
+        w, random = copy.copy(self.windows), np.random.default_rng(0)
+        stepper, states = Stepper(self.law(values), w, scheme), [self.start()]
+        for row in range(len(w.times) - 1):
+            states.append(stepper.explicit(states[-1], row))
+        w.fields, w.objects = (
+            np.concatenate([self.device.get(z) for z in kind], axis=1)
+            for kind in zip(*states, strict=True)
+        )
+        space = self.survey.scene.space
+        for field, variance in zip(w.fields, variances, strict=False):
+            white = random.standard_normal((*field.shape[:2], *self.survey.scene.fields[0].shape))
+            field += np.sqrt(variance) * space.encode(white)
+        for track, variance in zip(w.objects, variances[len(w.fields) :], strict=True):
+            track += np.sqrt(variance) * random.standard_normal(track.shape)
+        return Filter(self.survey, self.anatomy, w, self.device).run(values, scheme)[0].misses
 
 
 class FieldSurface(Surface):

@@ -34,7 +34,8 @@ def _opening(survey: Survey, setting: Setting, scored: Scored, run: Run, given: 
     filter = Filter(survey, anatomy, windows, Device())
     if rows == 1:
         return windows.fields, windows.objects
-    scheme = filter.scheme(scored.fit.values, filter.floors)
+    floors = [floor.mean(keepdims=True) for floor in filter.floors]  # for any number of objects
+    scheme = filter.scheme(scored.fit.values, floors)
     fields, objects = filter.run(scored.fit.values, scheme)[1]
     first = Windows(survey.scene, [run.take(slice(1))]).objects
     return fields, objects + first - windows.objects[:, -1:]  # undo any unwrapping
@@ -60,12 +61,13 @@ def _until(run: Run, until: float | None, driven: bool) -> Run:
 
 def _parts(law: Dynamics, windows: Windows, state: State) -> int:
     """The steps a row at which halving them changes nothing that matters."""
-    last = None
-    for parts in (2**power for power in range(_MOST_PARTS.bit_length())):
+    last: State | None = None
+    for parts in (1 << power for power in range(_MOST_PARTS.bit_length())):
         end = Stepper(law, windows, gauss(parts)).implicit(state, 0)
-        pairs = zip(last or (), end or (), strict=False)
-        if last and end and all(abs(a - b).sum() <= _TOLERANCE * abs(b).sum() for a, b in pairs):
-            return parts // 2
+        if last and end:
+            pairs = zip(last, end, strict=True)
+            if all(abs(a - b).sum() <= _TOLERANCE * abs(b).sum() for a, b in pairs):
+                return parts // 2
         last = end
     return _MOST_PARTS
 

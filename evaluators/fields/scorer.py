@@ -209,8 +209,9 @@ class FieldScorer(DirectScorer):
         surface, variances = self._prepared(scored, windows)
         with np.errstate(all="ignore"):
             seen = surface.filter.run(scored.fit.values, surface.scheme)[0]
-            nats = np.bincount(windows.owners, seen.nats(variances), count)
-            worst = _worst(seen.misses, variances, self._signals)[1]
+            nats = np.bincount(windows.owners, seen.nats(variances), count).astype(np.float64)
+            twin = surface.filter.twin(scored.fit.values, surface.scheme, variances)
+            worst = _worst(seen.misses, variances, self._signals, twin)[1]
         values = np.bincount(windows.owners, seen.values, count).round().astype(np.int64)
         parts = [worst[: length - 1, w] for w, length in enumerate(windows.lengths)]
         return Assessment(nats, values, series(parts))
@@ -295,13 +296,29 @@ class FieldScorer(DirectScorer):
 
 
 def _worst(
-    misses: Sequence[Floats], variances: Sequence[Floats], signals: Sequence[Floats]
-) -> tuple[float, Floats]:
-    """The channel whose strongest entries' residuals are most correlated: how much, and those."""
+    misses: Sequence[Floats], variances: Sequence[Floats], signals: Sequence[Floats],
+    twin: Sequence[Floats] = (),
+) -> tuple[float, Floats]:  # fmt: skip
+    """The channel whose strongest entries' residuals are most correlated: how much, and those.
+
+    The correlation and the excess that the filter also leaves in a `twin` are taken out.
+    """
     found = [(0.0, np.zeros((*misses[0].shape[1:3], 1)))]
-    for miss, variance, signal in zip(misses, variances, signals, strict=True):
+    for place, (variance, signal) in enumerate(zip(variances, signals, strict=True)):
         strongest = np.argsort(-signal)[: min(_SERIES, max(len(signal) // 3, 8))]
-        z = np.ascontiguousarray((miss[0] / np.sqrt(variance))[..., strongest]).view(np.float64)
-        if (power := float(np.mean(z * z))) > 0.1:  # any less is the solver's error, at the floor
-            found.append((float(np.mean(z[1:] * z[:-1])) / power, z))
+        z, *own = (
+            np.ascontiguousarray((each[place][0] / np.sqrt(variance))[..., strongest]).view(float)
+            for each in (misses, twin)
+            if each
+        )
+        if np.mean(z * z) < 0.1:  # that is the solver's error, at the floor
+            continue
+        if own and (memory := _memory(own[0])) > 0:
+            z[1:] = (z[1:] - memory * z[:-1]) * (z[1:] != 0)
+            z /= math.sqrt(max(np.mean(own[0] ** 2), 1))
+        found.append((_memory(z), z))
     return max(found, key=lambda each: each[0])
+
+
+def _memory(z: Floats) -> float:
+    return float(np.sum(z[1:] * z[:-1]) / np.sum(z * z))

@@ -208,6 +208,7 @@ class Statement:
         if family == "none":
             null = "a random walk" if anatomy.by["forgetting"] else "a constant plus noise"
             lines = [f"no law found: nothing predicts the data better than {null}"]
+            lines.append("a law here needs the whole state: each field's partner, and velocities")
         noises = (
             sized(
                 f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Domain.NOISE

@@ -17,6 +17,8 @@ from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 
 WIDTH, MASS = "kernel/s", "objects/m"
+OF_GROUPS = ("group", "heavy")
+"""How the keys of a group's constants begin."""
 _SCOPES = {Scope.PORT: Kind.PORT, Scope.DRIVE: Kind.DRIVE}
 
 

@@ -3,6 +3,7 @@
 Integrating against bumps in time moves the derivative off the data. Nothing here is a score.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.scorer import FieldScorer
-from discover.evaluators.fields.terms import Anatomy
+from discover.evaluators.fields.terms import OF_GROUPS, Anatomy
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 
@@ -67,8 +68,8 @@ class WeakFields:
         w = self.scorer.survey.windows
         most = max(len(w.times) // _ROWS_PER_TEST, 1)
         tests, slopes = np.zeros((2, len(w.runs), most, len(w.times)))
-        shapes = [_BUMP * Legendre.basis(order) for order in range(most)]
-        shapes = [(shape, shape.deriv()) for shape in shapes]
+        bumps = [_BUMP * Legendre.basis(order) for order in range(most)]
+        shapes = [(bump, bump.deriv()) for bump in bumps]
         fewest = min(_FEWEST_ROWS, len(w.times))
         for place, run in enumerate(w.runs):
             count = max(len(run) // _ROWS_PER_TEST, 1) if len(run) >= fewest else 0
@@ -120,7 +121,8 @@ class WeakFields:
         energy = self.scorer.language[term].kind is Kind.ENERGY and term.module != "electric"
         links = {t for t in frame if t.module in ("flux", "conjugate", "self_flux")}
         frame = frame if energy else frame - links
-        own = {k: v for k, v in inner.items() if k in anatomy.inner(term) or k.startswith("group")}
+        inside = anatomy.inner(term)
+        own = {k: v for k, v in inner.items() if k in inside or k.startswith(OF_GROUPS)}
         if (key := (frame, piece, *own.items())) not in self._columns:
             keys = anatomy.linear(term)
             values = {**own, **dict(zip(keys, np.eye(len(keys)), strict=True))}
@@ -154,32 +156,30 @@ class Regression:
         self._grams = np.array([group @ group.T for group in groups])
         ports = (p for p in pool if weak.scorer.language[p[0]].kind is Kind.PORT)
         self._ports = set(ports)
+        self.touched = {p: int(np.count_nonzero(c.any(axis=0))) for p, c in pool.items()}
+        """The equations that each piece acts in."""
 
     def solve(self, pieces: Sequence[Piece]) -> Solution:
         """A port must come out positive, or the score is infinite."""
         places = np.array([0, *(i for piece in pieces for i in self._places[piece])])
         grams, counts = self._grams[:, places[:, None], places], self.weak.counts
-        vector = np.eye(len(places))[0]
+        vector, ridge = np.eye(len(places))[0], 1e-12 * np.eye(len(places) - 1)
         for _ in range(4 if pieces else 0):
             variances = np.maximum(grams @ vector @ vector / counts, self.weak.floors)
-            normal = np.tensordot(1 / variances, grams, 1)
+            normal = grams.T @ (1 / variances)
             scale = np.sqrt(normal.diagonal()[1:]) + 1e-300
-            matrix = normal[1:, 1:] / scale / scale[:, None] + 1e-12 * np.eye(len(scale))
+            matrix = normal[1:, 1:] / scale / scale[:, None] + ridge
             vector = np.append(1.0, -np.linalg.solve(matrix, normal[1:, 0] / scale) / scale)
         left = np.maximum(grams @ vector @ vector, 0) / counts
         variances = np.maximum(left, self.weak.floors)
-        ends = np.cumsum([len(self._places[piece]) for piece in pieces], dtype=int)
-        found = dict(zip(pieces, np.split(-vector[1:], ends[:-1]), strict=False))
+        ends = itertools.pairwise(itertools.accumulate(map(self.width, pieces), initial=1))
+        found = {piece: -vector[a:b] for piece, (a, b) in zip(pieces, ends, strict=True)}
         if any(found[piece].max() <= 0 for piece in self._ports.intersection(pieces)):
             return Solution(math.inf, found)
         return Solution(float(counts @ (np.log(variances) + left / variances)) / 2, found)
 
     def width(self, piece: Piece) -> int:
         return len(self._places[piece])
-
-    def touched(self, piece: Piece) -> int:
-        """The equations that a piece acts in."""
-        return int(np.count_nonzero(self.table[self._places[piece]].any(axis=0)))
 
     def residuals(self, solution: Solution) -> Floats:
         parts = (c @ self.table[self._places[piece]] for piece, c in solution.coefficients.items())

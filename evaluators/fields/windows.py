@@ -113,7 +113,7 @@ def cut(dataset: Dataset, rows: int) -> tuple[list[Run], list[int]]:
     found, owners = [], []
     for index, run in enumerate(dataset.runs):
         steps = np.diff(run.times)
-        pauses = np.flatnonzero(steps > _PAUSE * np.median(steps)) + 1 if len(steps) else []
+        pauses = np.flatnonzero(steps > _PAUSE * np.median(steps if len(steps) else [0])) + 1
         for first, end in spans(run.complete):
             inside = [pause - first for pause in pauses if first < pause < end]
             for part in np.split(np.arange(first, end), inside):
