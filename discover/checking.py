@@ -51,6 +51,10 @@ def _checks(member: Extension, added: Sequence[Module]) -> Iterator[Check]:
         steps = {"sample": partial(_check_world, member)}
     elif isinstance(member, NamedProposer):
         steps = {"proposals": partial(_check_proposer, member, added)}
+    elif member.lift or member.one_body:
+        raise DiscoverError(
+            f"{member.name} is a chart or a central force, which the rig cannot hold"
+        )
     elif member.kind in CHECKED_KINDS:
         checks = {"types": check_types, "code": check_code}
         checks |= {"passivity": check_passivity} if member.kind is Kind.PORT else {}

@@ -23,7 +23,7 @@ from discover.study import SCHEMA, Study
 if TYPE_CHECKING:
     from discover.reading import Reading
 
-_LISTED = 5
+_LISTED, _CONSTANTS = 5, 30
 _SENSOR_NOISES = {module.name for module in SENSOR_NOISES}
 ENDINGS = {
     "converged": "converged",
@@ -167,7 +167,8 @@ def difference(old: Law, new: Law) -> str:
 
 def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
     steps = [(difference(a, b), a.nats.total - b.nats.total) for a, b in itertools.pairwise(ladder)]
-    return [("no law" if ladder[0].family == "none" else ladder[0].text, 0.0), *steps]
+    first = "; ".join(ladder[0].text.splitlines())
+    return [("no law" if ladder[0].family == "none" else first, 0.0), *steps]
 
 
 def r2_text(law: Law) -> str:
@@ -216,7 +217,10 @@ def law_text(law: Law) -> list[str]:
     lines = [f"  {line}" for line in law.text.splitlines()]
     if law.family != "none" and law.parameters:
         lines += ["", "Constants", *(f"  {line}" for line in law.form.splitlines() if _spelt(law))]
-        lines += columns([(p.name, measured(p), p.unit, p.meaning) for p in law.parameters])
+        rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
+        shown = rows if law.differential else rows[:_CONSTANTS]
+        lines += columns(shown)
+        lines += [f"  and {len(rows) - len(shown)} more, listed by --json"] * (shown != rows)
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none" and r2_text(law) != "-":

@@ -12,7 +12,7 @@ from discover.evaluators.fit import linearise
 from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
-from discover.grammar import atlas, edits, instrument, mechanics
+from discover.grammar import atlas, edits, instrument, mechanics, rates
 from discover.grammar.equations import Constant
 from discover.grammar.module import Kind, Lift
 from discover.grammar.program import Program, Role, Slot, Term
@@ -135,6 +135,18 @@ def _contacts(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
             yield Proposal(program.edited(add=[stop]), parent, hints)
 
 
+def _as_stops(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+    """Rate terms that set in at a threshold of a position may all be one stop."""
+    program, rate = parent.program, scorer.protocol.scales.time**-2
+    sides = enumerate((rates.excess, rates.shortfall))
+    for slot, (side, module) in itertools.product(program.having(Role.POSITION), sides):
+        threshold, stop = Term(module.name, (2 * slot,)), Term(atlas.stop.name, (slot, side))
+        if old := [term for term in program.terms if threshold in term.factors]:
+            edge = {f"{stop}/boundary": parent.fit.values[f"{threshold}/K"]}
+            hints = tuple(edge | {f"{stop}/k_stop": k * rate} for k in (1, 5))
+            yield Proposal(program.edited(drop=old).edited(add=[stop]), parent, hints)
+
+
 def _bounces(scorer: Scorer) -> Iterator[Proposal]:
     """Programs that start with their impacts or stops, which no smooth law leads up to."""
     language, scales = scorer.language, scorer.protocol.scales
@@ -170,6 +182,7 @@ def charts(view: View) -> Iterator[Proposal]:
         return
     selected = view.leaders[0]
     for parent in view.members:
+        yield from _as_stops(scorer, parent)
         if Lift.CHART in language.lifts(parent.program):
             yield from _regrouped(scorer, parent)
     if scorer.complete(selected) and not selected.equations.stochastic:

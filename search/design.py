@@ -21,7 +21,7 @@ Aim = Literal["structure", "constants", "nothing"]
 _SEPARATED_NATS = 3.0
 _NOTHING_NATS = 0.01
 _TIE = 0.05
-_ROUGH_DRAWS, FINE_DRAWS = 64, 2000
+_ROUGH_DRAWS, FINE_DRAWS = 64, 2048
 _SAFE_DEVIATIONS = 3.0
 _RUNAWAY = 1e3
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri, rel_entr, softmax
+from scipy.stats import qmc
 
 from discover.evaluators.dataset import Floats
 
@@ -46,9 +47,9 @@ class Disagreement:
 
     def densities(self, draws: int) -> Floats:
         """(truth, judge, draw): the log density of outcomes that each program might bring."""
-        random, size = np.random.default_rng(0), len(self._means[0])
-        strata = np.broadcast_to(ndtri((np.arange(draws) + 0.5) / draws)[:, None], (2, draws, size))
-        noise, free = random.permuted(strata, axis=1)
+        size = len(self._means[0])
+        even = qmc.Sobol(2 * size, seed=0).random(draws)
+        noise, free = np.split(ndtri(even.clip(1e-9, 1 - 1e-9)), 2, axis=1)
         points = np.array(
             [
                 mean + noise + (free[:, : len(gains)] * gains) @ axes.T

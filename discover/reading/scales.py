@@ -48,7 +48,11 @@ def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
     if columns.dt is not None:
         return None
     if choice.time:
-        found = _scales(table, [choice.time])
+        steps = np.diff(table.columns[choice.time].values)
+        even = (
+            np.mean(np.isclose(steps, np.nanmedian(steps), rtol=0.05)) > 0.8 if len(steps) else True
+        )
+        found = [] if even else _scales(table, [choice.time])
     elif clock_of(table, table.parts, choice.context):
         return None
     else:

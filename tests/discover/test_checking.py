@@ -62,7 +62,7 @@ def plugin(folder, form, body):
 
 @pytest.mark.parametrize(
     "module",
-    [m for m in BUILT_IN if m.kind in CHECKED_KINDS and not m.free_form],
+    [m for m in BUILT_IN if m.kind in CHECKED_KINDS and not (m.free_form or m.lift or m.one_body)],
     ids=lambda m: m.name,
 )
 def test_built_in_modules_pass(module):

@@ -77,3 +77,10 @@ def test_any_column_can_be_named_as_the_scale_if_it_is_positive(refusal):
 def test_a_table_with_a_clock_stays_a_time_series(swing):
     table = {"t": swing["t"], "energy": 2 + swing["x"], "y": swing["y"]}
     assert discover.peek(table).dataset.layout == "series"
+
+
+def test_an_evenly_stepped_column_that_is_declared_the_time_stays_one():
+    even = np.arange(1.0, 41)
+    for scale, layout in ((even, "series"), (even**2, "scale")):
+        table = {"lambda": scale, "g": np.sin(even / 5)}
+        assert discover.peek(table, time="lambda").dataset.layout == layout
