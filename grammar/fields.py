@@ -70,7 +70,7 @@ def field_modules(contents: Contents) -> tuple[Module, ...]:
     def optional() -> range:
         return range(c.fields + 1)
 
-    axis = range(c.dimensions)
+    axis, slope = range(c.dimensions), range(c.dimensions + 1)
     context, neighbours = range(c.contexts), ("all", "consecutive")
     source, mode = range(c.inputs + 2), range(min(c.modes, DRIVEN_MODES))
     frame, energy, port, drive, rate = Kind.FRAME, Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE
@@ -93,7 +93,7 @@ def field_modules(contents: Contents) -> tuple[Module, ...]:
         choice("carried", energy, "energy of {f0} moving at {f1}", f, f, ordered=True),
         choice("cube", energy, "cubic energy of {f0}", f),
         choice("electric", energy, "exchange between {v0} and {f1}", v, f),
-        choice("magnetic", energy, "turning of {v0} and {v1} by {f2}", v, v, f, range(len(axis) + 1)),
+        choice("magnetic", energy, "turning of {v0} and {v1} by {f2}", v, v, f, slope),
         choice("rotation", energy, "uniform turning of {v0} and {v1}", v, v),
         choice("poisson", energy, "smoothed Coulomb energy of pairs"),
         choice("trap", energy, "trap in {v0}", v),
@@ -104,7 +104,7 @@ def field_modules(contents: Contents) -> tuple[Module, ...]:
         choice("cosine", energy, "periodic energy of {f0}", f),
         choice("potential", energy, "{f0} as the objects' potential", f),
         choice("slope", energy, "constant force along {v0}", v),
-        *(choice(n, energy, f"{n.removeprefix('pair_')} energy of pairs", neighbours) for n in PAIRS),
+        *(choice(n, energy, f"{n.partition('_')[2]} energy of pairs", neighbours) for n in PAIRS),
         choice("damping", port, "damping of {f0}", f),
         choice("diffusion", port, "diffusion of {f0}", f),
         choice("friction", port, "friction on {v0}", v),

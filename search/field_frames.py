@@ -96,7 +96,9 @@ def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> Grouping
     pulls, weights = (table * left / size).sum(axis=(1, 3)), (table**2).sum(axis=(1, 3)) + 1e-300
     best = np.argmax((pulls**2 / weights).sum(axis=1))
     strengths = pulls[best] / weights[best]
-    return _clustered(strengths, weights[best] ** -0.5, np.ones(len(strengths)))
+    misses = (left / size - strengths[:, None] * table[best])[table[best].any(axis=(1, 2))]
+    errors = np.sqrt(np.sum(misses**2) / max(misses.size, 1) / weights[best])
+    return _clustered(strengths, errors, np.ones(len(strengths)))
 
 
 def pair_groups(weak: WeakFields, moving: Frame) -> Grouping:

@@ -1,7 +1,7 @@
 """Charged particles on a ring of length 2π, in a field of 16 modes, and that field in a bath.
 
-H = Σ v²/2 + ½ Σ (E² + k²A²) + ½ Σ L², where L is the longitudinal field that Gauss's law ties to the
-charges. Each part of H has an exact flow, and a palindrome of those is a symplectic step.
+H = Σ v²/2 + ½ Σ (E² + k²A²) + ½ Σ L², where L is the longitudinal field that Gauss's law ties to
+the charges. Each part of H has an exact flow, and a palindrome of those is a symplectic step.
 """
 
 from dataclasses import dataclass, replace
@@ -181,6 +181,8 @@ def bath(
     samples: int = 200, step: float = 0.05,
 ) -> Columns:  # fmt: skip
     """the cavity's modes with no charges, warmed from cold by a bath"""
+    if runs < 1 or samples < 2 or step <= 0 or min(sigma, temperature) < 0:
+        raise ValueError("it needs a run, 2 samples, a step above 0, and no negative setting")
     random, frames = np.random.default_rng(seed), []
     state = Cavity().start(random, runs, amplitude=0.0)
     for _ in range(samples):

@@ -99,7 +99,7 @@ def fluid(
     amplitude: float = 0.1, noise: float = 0.01, sites: int = 64, runs: int = 8,
     samples: int = 60, step: float = 0.04,
 ) -> Columns:  # fmt: skip
-    """shallow water with viscosity and wind, in the cavity's regimes; gamma=3 is the polytropic one"""
+    """shallow water with viscosity and wind, in the cavity's regimes; gamma=3 is polytropic"""
     level, random = chosen("regime", regime, REGIMES), np.random.default_rng(seed)
     if runs < 1 or samples < 2 or step <= 0 or sites < 16 or not 0 <= amplitude < 1:
         raise ValueError("it needs a run, 2 samples, 16 sites, and an amplitude from 0 to below 1")

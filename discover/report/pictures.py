@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from discover.evaluators.dataset import Floats, Layout, Run, spans
+from discover.evaluators.fields.space import Space
 from discover.languages import direct_scorer_of
 from discover.law import Law
 from discover.report.canvas import BAD, DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
@@ -29,6 +30,21 @@ def _image(axes: Any, values: Floats, reach: float, title: str, extent: Any = No
     return axes.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach, **options)
 
 
+def _space_time(space: Space, name: str, data: Run, free: Run, figure: Figure, row: Any) -> None:
+    seen, model = (
+        space.to_sites(space.encode(run.observed[name])).reshape(len(run), space.grid[0], -1)[
+            ..., 0
+        ]
+        for run in (data, free)
+    )
+    extent = (space.origin[0], space.origin[0] + space.lengths[0], *data.times[[0, -1]])
+    reach, miss = np.abs(seen - seen.mean()).max() or 1, seen - model
+    _image(row[0], seen - seen.mean(), reach, label(name), extent)
+    figure.colorbar(_image(row[1], model - seen.mean(), reach, "free run", extent), ax=row[1])
+    figure.colorbar(_image(row[2], miss, np.abs(miss).max() or 1, "miss", extent), ax=row[2])
+    row[0].set_ylabel("t")
+
+
 def _fields(law: Law, scorer: Any) -> Shown:
     whole = max(scorer.dataset.runs, key=lambda run: run.complete.sum())
     run = whole.take(slice(*max(spans(whole.complete), key=np.ptp)))
@@ -37,38 +53,12 @@ def _fields(law: Law, scorer: Any) -> Shown:
     if fields := scene.fields[:_MOST_CHANNELS]:
         figure, panels = _panels(len(fields), 3)
         for channel, row in zip(fields, panels, strict=True):
-            sites = [
-                scene.space.to_sites(scene.space.encode(r.observed[channel.name]))
-                for r in (run, free)
-            ]
-            data, model = (
-                each.reshape(*each.shape[:2], -1)[..., 0] - sites[0].mean() for each in sites
-            )
-            extent = (
-                scene.space.origin[0],
-                scene.space.origin[0] + scene.space.lengths[0],
-                *run.times[[0, -1]],
-            )
-            for axes, values, title in zip(
-                row,
-                (data, model, data - model),
-                (label(channel.name), "free run", "miss"),
-                strict=True,
-            ):
-                shown = _image(
-                    axes,
-                    values,
-                    np.abs(values if title == "miss" else data).max() or 1,
-                    title,
-                    extent,
-                )
-                figure.colorbar(shown, ax=axes) if title != label(
-                    channel.name
-                ) else axes.set_ylabel("t")
+            _space_time(scene.space, channel.name, run, free, figure, row)
         cut = " along the first axis" * (len(scene.space.grid) > 1)
         yield (
             picture(figure, wide=True),
-            f"Space runs across{cut} and time upwards, about each field's mean. The free run starts from the first row of the longest unsealed stretch.",
+            f"Space runs across{cut} and time upwards, about each field's mean. "
+            "The free run starts from the first row of the longest unsealed stretch.",
         )
     if variables := scene.variables[:_MOST_CHANNELS]:
         figure, column = grid(*[1.3] * len(variables))
@@ -91,7 +81,7 @@ def _images(law: Law, scorer: Any) -> Shown:
     ra, dec = camera.direction(*(each.ravel() for each in np.indices(shape)[[0, 2, 1]]))
     ra0 = camera.settings["ra"][0]
     light = frames.images - np.nanmedian(frames.images, axis=(1, 2), keepdims=True)
-    points = [((ra - ra0 + 180) % 360 - 180 + ra0)[frames.seen], dec[frames.seen]]
+    points = ((ra - ra0 + 180) % 360 - 180 + ra0)[frames.seen], dec[frames.seen]
     counts, across, up = np.histogram2d(*points, bins=80)
     stack = np.histogram2d(*points, bins=80, weights=light.ravel()[frames.seen])[0] / counts
     figure = Figure(figsize=(4.2, 4.0))
@@ -128,7 +118,8 @@ def _images(law: Law, scorer: Any) -> Shown:
             )
     yield (
         picture(figure, wide=True),
-        "Circles are stars, diamonds end the paths of moving bodies, and squares are artifacts, which stay on the detector.",
+        "Circles are stars, diamonds end the paths of moving bodies, and squares are artifacts, "
+        "which stay on the detector.",
     )
 
 
@@ -147,7 +138,8 @@ def _detections(law: Law, scorer: Any) -> Shown:
     lower.set(xlabel="t", ylabel="number")
     yield (
         picture(figure, wide=True),
-        "The detections of the first run, and below their number beside the objects that the law counts.",
+        "The detections of the first run, and below their number "
+        "beside the objects that the law counts.",
     )
 
 

@@ -99,7 +99,7 @@ class FieldScorer(DirectScorer):
         return values | {f"{term}/mass": 1.0 for term in anatomy.by["heavy"]}
 
     def _sizes(self, anatomy: Anatomy) -> dict[str, float]:
-        """Each coefficient's size: where it would change a channel by its spread in a time scale."""
+        """The size at which each coefficient changes a channel by its spread in a time scale."""
         survey, w, values = self.survey, self.survey.windows, self.neutral(anatomy)
         keys = [key for term in anatomy.law for key in anatomy.linear(term)]
         lanes = np.eye(len(keys) + 1)[1:]
