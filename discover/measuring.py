@@ -1,4 +1,4 @@
-"""`measurable`: what a restricted set-up can still measure, by its accessible Fisher information."""
+"""`measurable`: what a restricted set-up can still measure, by its Fisher information."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -68,9 +68,8 @@ class Weighing(Printable):
 
     @property
     def text(self) -> str:
-        lines = [
-            f"Shortest under this protocol: {'the selected' if self.is_selected else 'another'} program"
-        ]
+        which = "the selected" if self.is_selected else "another"
+        lines = [f"Shortest under this protocol: {which} program"]
         lines += [f"  {line}" for line in self.winner.splitlines()]
         rows = [
             (n, f"{c['frequency']:.2f}", f"{c['events']:g}", f"{c['loss']:.3g}")

@@ -126,11 +126,13 @@ class OutcomeScorer(DirectScorer):
 
     def lower(self, program: Program) -> Equations:
         t = self.theory(program)
-        family, line = {
-            "simplex": ("simplex", f"a classical hidden state with {t.size} value{'s' * (t.size > 1)}: p = Σ μ(λ) ξ(o | λ)"),
-            "operational": ("operational", f"states in a convex set of dimension {t.size - 1}: p = e(ω)"),
-            "hilbert": ("coherent", f"{t.size} {'complex' if t.complex else 'real'} amplitudes: p = Tr ρ E"),
-        }[t.kind]  # fmt: skip
+        values, field = "value" + "s" * (t.size > 1), "complex" if t.complex else "real"
+        line = {
+            "simplex": f"a classical hidden state with {t.size} {values}: p = Σ μ(λ) ξ(o | λ)",
+            "operational": f"states in a convex set of dimension {t.size - 1}: p = e(ω)",
+            "hilbert": f"{t.size} {field} amplitudes: p = Tr ρ E",
+        }[t.kind]
+        family = "coherent" if t.kind == "hilbert" else t.kind
         labels = {str(term): self.language[term].meaning for term in program.terms}
         lines = [line, *(labels[f"{name}()"] for name in sorted(t.extras - {"visibility"}))]
         lines += [f"the visibility is {marked(_VISIBILITY)}"] * t.widths[2]

@@ -91,12 +91,12 @@ def add(
 
 @app.command()
 def explore(
-    world: Annotated[str, typer.Argument(help="A name that `discover world` lists.", metavar="WORLD")],
+    world: Annotated[str, typer.Argument(help="As `discover world` lists.", metavar="WORLD")],
     more: More = None, vary: Vary = None,
     set: Annotated[Pairs, option("Change one of the world's settings.", "NAME=V")] = None,
     experiments: Annotated[int, option("How many to choose after the first.", "N")] = 5,
     limit: Limits = None, spend: Spend = math.inf,
-    strategy: Annotated[str, option("disagreement, random or space-filling.", "HOW")] = "disagreement",
+    strategy: Annotated[str, option("Or random, or space-filling.", "HOW")] = "disagreement",
     out: Annotated[Path | None, option("The new study. By default, WORLD's name.", "STUDY")] = None,
     seed: Annotated[int, option("Decides the noise.", "N")] = 0,
     budget: Budget = "60s", workers: Workers = None, plugin: Plugins = None,
@@ -130,7 +130,7 @@ def measurable(
 @app.command()
 def weigh(
     study: StudyFile,
-    protocol: Annotated[Path, typer.Argument(help="The channels that matter.", metavar="FILE.toml")],
+    protocol: Annotated[Path, typer.Argument(help="What matters to you.", metavar="FILE.toml")],
     budget: Budget = "30s", plugin: Plugins = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Rank the finalists by what you care about: an envelope, a total, a claim."""
