@@ -80,11 +80,14 @@ def array_table(
     """A file may hold other arrays beside the measurements; in a mapping they are a mistake."""
     arrays: dict[str, NDArray[Any]] = {}
     scalars, unusable = [], []
+    one_row = not from_file and all(
+        _as_array(v).shape == () != np.shape(v) for v in variables.values()
+    )
     for name, value in variables.items():
-        array = _as_array(value)
+        array = _as_array(value).ravel() if one_row else _as_array(value)
         if array.dtype.names and array.ndim == 1:
             arrays |= {field: array[field] for field in array.dtype.names}
-        elif array.size == 1 and array.dtype.kind in "biuf":
+        elif array.size == 1 and array.dtype.kind in "biuf" and not one_row:
             scalars.append(f"{name} = {array.item():.10g}")
         elif array.ndim in (1, 2) and array.size and not (from_file and array.dtype.kind == "O"):
             arrays[str(name)] = array

@@ -74,11 +74,10 @@ def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None
         return None
     if column.kind == "text":
         return others[0] if kinds <= MOST_SYMBOLS else None
-    if kinds > _FEW_SYMBOLS or (values % 1).any():
+    if kinds > _FEW_SYMBOLS or (values % 1).any() or choice.time or columns.dt is not None:
         return None
     leaps = np.mean(np.diff(values) ** 2) > values.var() * (0.1 if kinds == 2 else 1)
-    unclocked = time is None and columns.dt is None
-    return others[0] if unclocked or (leaps and len(values) >= _TIMED_SYMBOLS) else None
+    return others[0] if time is None or (leaps and len(values) >= _TIMED_SYMBOLS) else None
 
 
 def symbol_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:

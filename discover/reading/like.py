@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
@@ -87,8 +88,21 @@ def _conformed(dataset: Dataset, like: Dataset) -> Dataset:
     return dataset
 
 
+def _spelt_out(dataset: Dataset, own: Channel, wanted: Channel) -> Dataset:
+    """A few words such as BA look like names, until the study's controls are known."""
+    parts = [[label] if label in wanted.labels else list(label) for label in own.labels]
+    codes, runs = [[*map(wanted.labels.index, each)] for each in parts], []
+    for run in dataset.runs:
+        rows = (row[~np.isnan(row)].astype(int) for row in run.inputs[own.name])
+        words = pd.DataFrame([[code for part in row for code in codes[part]] for row in rows])
+        runs.append(replace(run, inputs={**run.inputs, own.name: words.to_numpy(float)}))
+    return replace(dataset, runs=tuple(runs))
+
+
 def _relabel(dataset: Dataset, role: str, own: Channel, wanted: Channel) -> Dataset:
     if unknown := [label for label in own.labels if label not in wanted.labels]:
+        if dataset.layout == "words" and set("".join(unknown)) <= set(wanted.labels):
+            return _spelt_out(dataset, own, wanted)
         raise DiscoverError(
             f"{quoted(own.name)} holds {quoted(unknown[0])}, which the study never saw; "
             "start a new study on all of the data"

@@ -151,3 +151,9 @@ def test_letters_need_no_separator(read, words, controls):
 def test_too_many_controls(read):
     with pytest.raises(DiscoverError, match="names 17 controls"):
         read("word,x_before,x_after", trials(*(f"k{i}" for i in range(17))))
+
+
+def test_declaring_the_time_keeps_whole_numbers_a_series():
+    table = {"t": 0.5 * np.arange(200), "level": COIN}
+    layouts = [discover.peek(table, **how).dataset.layout for how in ({}, {"time": "t"})]
+    assert layouts == ["symbols", "series"]

@@ -69,6 +69,7 @@ def test_unseen_words_are_predicted_in_their_order():
     law, words = find(bench(["A", "B", "AB"])).selected, ["BA", "AB", "BBAB", "ABABA"]
     predicted = law.simulate({"word": words, "x_before": [0.5] * 4})["x_after"]
     assert predicted.tolist() == pytest.approx([after(word, 0.5) for word in words], rel=0.02)
+    assert law.simulate({"word": ["BA"], "x_before": [0.5]})["x_after"].tolist() == [predicted[0]]
     with pytest.raises(discover.DiscoverError, match="'C', which the study never saw"):
         law.simulate({"word": ["A C", "B"], "x_before": [0.5, 1]})
 
