@@ -44,6 +44,7 @@ def _plain(weak: WeakFields, frame: Frame, sign_free: bool) -> Iterator[Term]:
             usable = bool(anatomy.velocity) and (name in grammar.PAIRS or s[0] in anatomy.velocity)
         elif name in ("forcing", "push"):
             usable = scene.is_field(scene.inputs[s[1]]) == (name == "forcing")
+            usable &= name == "forcing" or s[0] in speeds  # a position's rate is its velocity
         elif name == "reaction":
             usable = sign_free and s[1] <= s[2] <= s[3] and (s[2] > 0 or not s[3])
         elif name in ("linear", "transport", "gain"):

@@ -248,3 +248,8 @@ def test_the_report_shows_space_time_and_the_objects(cavity, string, tmp_path):
 def test_an_audit_on_new_runs(speed, confirmed):
     study = find(wave(1.5), holdout=0, audit=wave(speed, runs=24, rows=24, seed=1))
     assert (study.audit().verdict == "confirmed") == confirmed, study.audit().reason
+
+
+def test_an_idle_input_is_not_taken_for_a_drive_on_the_positions():
+    study = find(discover.sample_world("cavity", {"regime": "dissipative"}, seed=2).data, seed=2)
+    assert study.selected.family == "H+port"
