@@ -160,6 +160,9 @@ def main(
             f"|x| above {LIMIT}",
             f"{(reach > LIMIT).sum()}/{seeds}, {reach.min():.3f} to {reach.max():.3f}",
         )
+        cases = [("quartic", STRATEGIES[0], seed, False) for seed in range(seeds)]
+        counts = np.array(list(in_parallel(explored, cases, jobs)))
+        row("the quartic within 3", f"{(counts <= 3).sum()}/{seeds}, at most {counts.max()}")
         row("one suggest", f"{seconds.max():.1f} CPU s at most")
     race([name for name in names if name != "checks"], seeds, jobs, verbose, out)
 
