@@ -83,9 +83,8 @@ def _one_way(values: NDArray[Any]) -> bool:
 def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     """Wavenumbers, or the evenly spaced vectors that a larger array runs along beside the time."""
     for name, values in vectors.items():
-        if folded(bare(name)) in _MODES and any(
-            len(values) in a.shape[1:] for a in arrays.values()
-        ):
+        amplitudes = (a for a in arrays.values() if a.ndim > 2 or np.iscomplexobj(a))
+        if folded(bare(name)) in _MODES and any(len(values) in a.shape for a in amplitudes):
             order = values / np.diff(values, prepend=0).min()
             if not (
                 values[0] > 0 and np.allclose(order, order.round(), atol=1e-3) and order[0] > 0

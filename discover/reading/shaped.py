@@ -153,7 +153,11 @@ def _one(source: Source, columns: Columns) -> Reading | None:
         if (array := np.asarray(value)).dtype.kind in "biufc" and array.size
     }
     label = Path(source).name if isinstance(source, str | os.PathLike) else "the data"
-    if {"ra", "dec"} <= {folded(split_unit(name)[0]) for name in arrays}:
+    shaped = [name for name, array in arrays.items() if np.squeeze(array).ndim > 1]
+    typed = (n for text in columns.observe for n in split_list(text, lambda n: matches(n, shaped)))
+    if columns.observe and not any(matches(name, shaped) for name in typed):
+        return None
+    if len({"ra", "dec", "zoom"} & {folded(split_unit(name)[0]) for name in arrays}) > 1:
         return image_reading(arrays, label, columns)
     frame = frame_of(arrays, label, columns)
     return _fields(frame, arrays, columns) if frame else None

@@ -97,3 +97,24 @@ def test_files_must_share_their_sites():
     assert len(read([FIELD, FIELD]).runs) == 2
     with pytest.raises(DiscoverError, match="source 2 differs"):
         read([FIELD, FIELD | {"x": 2 * X}])
+
+
+def test_arrays_that_are_only_columns_stay_a_series(tmp_path):
+    t, x = 0.1 * np.arange(60), np.linspace(0, 1, 20)
+    pair = np.column_stack([np.sin(t), np.cos(2 * t)])
+    cases = [
+        ({"t": t, "q": pair, "k": np.array([2.25, 0.7])}, None, ["q 1", "q 2"]),
+        ({"t": t, "x": x, "h": np.outer(np.sin(t), x + 1)}, "h 1", ["h 1"]),
+        ({"t": t, "y": np.sin(t), "q": np.cos(t)[:, None, None] * np.ones((3, 2))}, "y", ["y"]),
+    ]
+    for arrays, observe, names in cases:
+        np.savez(file := tmp_path / f"{len(names)}{observe}.npz", **arrays)
+        dataset = discover.peek(file, observe=observe).dataset
+        assert (dataset.layout, [c.name for c in dataset.observed]) == ("series", names)
+
+
+def test_images_that_lack_one_angle_are_no_series():
+    arrays = dict(discover.sample_world("telescope", {"frames": 20}).data)
+    del arrays["dec"]
+    with pytest.raises(discover.DiscoverError, match="dec"):
+        discover.peek(arrays)
