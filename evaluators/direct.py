@@ -165,6 +165,10 @@ class DirectScorer(ABC):
     def complete(self, scored: Scored) -> bool:
         return False
 
+    def suspects(self, scored: Scored) -> int:
+        """How many parts may only be mopping up something that the grammar lacks."""
+        return 0
+
     def free_run_r2(self, scored: Scored) -> float:
         return math.nan
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from discover.evaluators.direct import DirectScorer
 from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
 from discover.grammar.module import Kind, Lift
@@ -39,8 +40,8 @@ def _outsiders(scorer: Judge, scored: Scored) -> int:
     """Parts that bring in something unseen: inferred drives, active forces, hidden variables,
     and the boundaries between charts."""
     program, language = scored.program, scorer.language
-    if not scorer.dataset.filtered:
-        return 0
+    if isinstance(scorer, DirectScorer):
+        return scorer.suspects(scored)
     charts = sum(language[t].lift is Lift.CHART and not language[t].targeted for t in program.terms)
     bodies = program.having(Role.POSITION)
     active = [t for t in program.terms if language[t].kind is Kind.RATE and t.site[0] in bodies]

@@ -40,6 +40,7 @@ from discover.grammar.program import Program
 
 _FREE_ROWS, _FREE_RUNS = 100, 6
 _SERIES = 24
+_SYSTEMATIC = 0.5
 MEMORY = "residuals/memory"
 """Among a fit's values: the largest correlation of any channel's residuals from row to row."""
 
@@ -246,6 +247,12 @@ class FieldScorer(DirectScorer):
             return np.zeros(len(test.runs))
         nats = autoregression_nats(self.survey, known, asked)
         return np.bincount(asked.owners, nats, len(test.runs)).astype(np.float64)
+
+    def suspects(self, scored: Scored) -> int:
+        """Ports, drives and sign-free terms, while the residuals are plainly systematic."""
+        kinds = [self.language[term].kind for term in scored.program.terms]
+        systematic = scored.fit.values.get(MEMORY, 0.0) > _SYSTEMATIC
+        return sum(kind in (Kind.PORT, Kind.DRIVE, Kind.RATE) for kind in kinds) * systematic
 
     def free_run_r2(self, scored: Scored) -> float:
         return self._r2(scored)

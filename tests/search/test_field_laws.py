@@ -253,3 +253,13 @@ def test_an_audit_on_new_runs(speed, confirmed):
 def test_an_idle_input_is_not_taken_for_a_drive_on_the_positions():
     study = find(discover.sample_world("cavity", {"regime": "dissipative"}, seed=2).data, seed=2)
     assert study.selected.family == "H+port"
+
+
+def test_a_port_may_not_mop_up_what_the_grammar_lacks():
+    def family(extra):
+        return find(
+            ring(lambda t, h, u: (-d(u), extra(u) - d(h)), "hu", noise=1e-3)
+        ).selected.family
+
+    assert family(lambda u: -0.02 * u) == "H+port"
+    assert family(lambda u: -0.02 * u * (1 + 4 * np.sin(X))) == "H"
