@@ -312,7 +312,7 @@ class _Pixels(Surface):
     def at(self, theta: Floats) -> Point | None:
         self.check_wanted()
         misses, slopes = self.slopes(theta, self._scorer.own)
-        squares, count = float(misses @ misses), float(self._scorer.own.seen.sum())
-        variance = max(squares / count, self.floor**2)
+        squares, count = np.asarray(misses @ misses), float(self._scorer.own.seen.sum())
+        variance = max(float(squares) / count, self.floor**2)
         loss, fisher = float(gaussian_nats(squares, count, variance)), (slopes.T @ slopes).toarray()
         return self.point(theta, loss, -(slopes.T @ misses) / variance, fisher / variance)

@@ -156,7 +156,7 @@ def _stopped(
 
 def _spread(indices: Ints) -> Ints:
     places = np.linspace(0, len(indices) - 1, _FITTED_WINDOWS).astype(int)
-    return indices[np.unique(places)]
+    return np.asarray(indices[np.unique(places)])
 
 
 def _locate(windows: _Windows, bad: Mask, period: float) -> Iterator[Stretch]:

@@ -147,7 +147,7 @@ class _Residuals:
         then = float(np.average(camera.times[pixels // self.left[0].size], weights=shown))
         if abs(apart := camera.times[frame] - then) <= 1e-6 * np.ptp(camera.times):
             return _Found("body", dict(thing), -math.inf, -math.inf)
-        ra, dec = camera.direction(peak[:1], peak[2:] * 1.0, peak[1:2] * 1.0)
+        ra, dec = camera.direction(peak[:1], peak[2:].astype(float), peak[1:2].astype(float))
         body = {"ra_rate": 0.0, "dec_rate": 0.0, "parallax": 0.0, **thing}
         squeeze = math.cos(math.radians(body["dec"]))
         offsets = ((ra[0] - body["ra"] + 180) % 360 - 180) * squeeze, dec[0] - body["dec"]
