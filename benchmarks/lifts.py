@@ -27,6 +27,7 @@ CASES = {
     "counts": ("population", {}, "sector"),
     "counts-control": ("population", {"birth": 0, "death": 0, "seen": 0.8}, None),
     "ising": ("ising", {}, "scale-flow"),
+    "ising-long": ("ising", {"spins": 4_000_000}, "scale-flow"),
     "ising-control": ("ising", {"flows": False}, None),
     "running": ("running_spring", {}, "scale-flow"),
     "running-control": ("running_spring", {"beta": 0}, "H+port"),
@@ -58,7 +59,7 @@ def beta_error(name: str, study: discover.Study) -> float:
     """The worst relative error over the couplings that were sampled."""
     if not (flows := study.selected.flows):
         return np.inf
-    if name == "ising":
+    if name.startswith("ising"):
         couplings = np.concatenate([run.observed["K"] for run in study.dataset.runs])
         couplings = np.linspace(couplings.min(), couplings.max(), 50)
         truth = np.array([scales.ising_beta(coupling) for coupling in couplings])
@@ -82,7 +83,7 @@ def lifted(name: str, seed: int) -> Result:
             abs(found[rate].value - truth) / found[rate].stderr if rate in found else np.inf
             for rate, truth in RATES[name].items()
         )
-    elif name in ("ising", "running"):
+    elif CASES[name][2] == "scale-flow":
         error = beta_error(name, study)
     glued = any(gap.name == "Γ" and gap.lower_nats > 0 for gap in study.gaps)
     return Result(law.family, seconds, glued, error, law.text.replace("\n", "; "))
@@ -139,7 +140,7 @@ def main(
     header("case", "families", "Γ > 0", "error: median, worst", "CPU s: median, most")
     for name in (name for name in names if name != "telescope"):
         results = list(in_parallel(lifted, [(name, seed) for seed in range(seeds)], jobs))
-        confusion.update((CASES[name][2], r.family) for r in results)
+        confusion.update((CASES[name][2], r.family) for r in results if name != "ising-long")
         errors = [r.error for r in results if r.error is not None]
         seconds = [r.seconds for r in results]
         row(

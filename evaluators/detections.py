@@ -193,13 +193,20 @@ class DetectionScorer(DirectScorer):
         law = self._law(program, values, steps)
         return track(law, np.diff(frames.times), kinds, frames.counts, frames.points)
 
-    def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
-    ) -> Fit:
+    def _losses(self, program: Program, equations: Equations, wanted: Wanted) -> Losses:
         def losses(values: Mapping[str, float]) -> Floats:
             return np.concatenate([self.tracked(program, values, f)[:, 0] for f in self._own])
 
-        return Losses(equations.constants, losses, wanted).fit(starts, bar)
+        return Losses(equations.constants, losses, wanted)
+
+    def fit(
+        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+    ) -> Fit:
+        return self._losses(program, equations, wanted).fit(starts, bar)
+
+    def errors(self, scored: Scored) -> Mapping[str, float]:
+        losses = self._losses(scored.program, scored.equations, lambda: True)
+        return losses.errors(scored.fit.values)
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
         runs = self.frames(dataset)

@@ -1,5 +1,6 @@
 """Scoring for data that no Kalman filter reads: each layout brings a likelihood of its own."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.ascent import Point, Surface
+from discover.evaluators.ascent import Point, Surface, square_root
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
 from discover.evaluators.prior import Prior
 from discover.evaluators.protocol import Protocol
@@ -179,6 +180,7 @@ class Losses(Surface):
     trusted_nats = 0.5
     patience = 1
     _NUDGE = 1e-4
+    _FLATTEST = 0.05
 
     def __init__(
         self, constants: Sequence[Constant], losses: Callable[[Mapping[str, float]], Floats],
@@ -197,6 +199,30 @@ class Losses(Surface):
         slopes = (np.reshape(moved, (len(theta), len(own))) - own) / self._NUDGE
         centred = slopes - slopes.mean(axis=1, keepdims=True)
         return self.point(theta, float(own.sum()), slopes.sum(axis=1), centred @ centred.T)
+
+    def errors(self, values: Mapping[str, float]) -> dict[str, float]:
+        """Widened to the curvature over two errors each way. Slopes overstate the information where
+        the losses are rough, or where one part's gain is the next one's loss."""
+        prior, theta = self.prior, self.prior.theta(values)
+        if (point := self.at(theta)) is None:
+            return {}
+        axes = square_root(point.curvature)
+
+        def rise(step: Floats) -> float:
+            ends = theta + 2 * step, theta - 2 * step
+            return sum(self._nats(end) - point.nats for end in ends) / 4
+
+        curvature = np.diag([rise(axis) for axis in axes.T])
+        for i, j in itertools.combinations(range(len(theta)), 2):
+            both = rise(axes[:, i] + axes[:, j]) - curvature[i, i] - curvature[j, j]
+            curvature[i, j] = curvature[j, i] = both / 2
+        spectrum, turn = np.linalg.eigh(curvature)
+        wide = np.linalg.norm(axes @ turn / np.sqrt(spectrum.clip(self._FLATTEST, 1)), axis=1)
+        return dict(zip(prior.keys, (wide * prior.slopes(theta)).tolist(), strict=True))
+
+    def _nats(self, theta: Floats) -> float:
+        values = dict(zip(self.prior.keys, self.prior.values(theta).tolist(), strict=True))
+        return float(self._losses(values).sum()) + self.prior.cost(theta)[0]
 
 
 def stretches(dataset: Dataset) -> list[Run]:

@@ -1,6 +1,8 @@
 """The compiled Poisson multi-Bernoulli filter, for detections that carry no labels.
 
-Each track has a chance of existing and a Gaussian state. Belief propagation weighs which detection
+Each track has a chance of existing and two Gaussian states: for having been seen in the last frame,
+and for having been missed. Merged into one, the wide state of a miss would blur a young track, and
+the fit would understate misses and births to avoid that. Belief propagation weighs which detection
 belongs to which track, and its Bethe energy gives the probability of each frame.
 """
 
@@ -16,6 +18,7 @@ _MOST_TRACKS = 600
 _FORGOTTEN = 1e-5
 _SWEEPS = 6
 X, V, XX, XV, VV = range(5)
+SEEN, MISSED = range(2)
 
 
 class Swarm(NamedTuple):
@@ -39,9 +42,9 @@ class Swarm(NamedTuple):
 @kernel
 def _predict(tracks: Floats, count: int, flow: Floats, forces: Floats) -> None:
     a, b, c, d = flow[0], flow[1], flow[2], flow[3]
-    for i in range(count):
-        for axis in range(tracks.shape[1]):
-            s = tracks[i, axis]
+    for i, case in np.ndindex(count, 2):
+        for axis in range(tracks.shape[2]):
+            s = tracks[i, case, axis]
             x, v, xx, xv, vv = s[X], s[V], s[XX], s[XV], s[VV]
             s[X] = a * x + b * v + flow[4] * forces[axis]
             s[V] = c * x + d * v + flow[5] * forces[axis]
@@ -81,26 +84,55 @@ def _associate(odds: Floats) -> tuple[Floats, Floats, float]:
 
 
 @kernel
-def _update(track: Floats, chances: Floats, points: Floats, noises: Floats) -> None:
-    """Merge the track's updates by each detection, and its miss, into one Gaussian."""
-    for axis in range(len(track)):
-        s, mean, square, taken = track[axis], 0.0, 0.0, 0.0
-        for j in range(len(chances)):
-            miss = points[j, axis] - s[X]
-            mean, square = mean + chances[j] * miss, square + chances[j] * miss * miss
-            taken += chances[j]
-        variance = s[XX] + noises[axis]
-        kx, kv, change = s[XX] / variance, s[XV] / variance, square - mean * mean - taken * variance
-        s[X], s[V] = s[X] + kx * mean, s[V] + kv * mean
-        s[XX] = max(s[XX] + kx * kx * change, 0.0)
-        s[XV], s[VV] = s[XV] + kx * kv * change, max(s[VV] + kv * kv * change, 0.0)
+def _add(sums: Floats, weight: float, x: float, v: float, xx: float, xv: float, vv: float) -> None:
+    sums[X] += weight * x
+    sums[V] += weight * v
+    sums[XX] += weight * (xx + x * x)
+    sums[XV] += weight * (xv + x * v)
+    sums[VV] += weight * (vv + v * v)
+
+
+@kernel
+def _update(
+    track: Floats, shares: Floats, chances: Floats, points: Floats, noises: Floats, sums: Floats
+) -> None:
+    """`shares` weighs the track's cases, and `chances` each case's taking each detection."""
+    taken = chances.sum()
+    for axis in range(track.shape[1]):
+        x0, v0 = track[SEEN, axis, X], track[SEEN, axis, V]
+        sums.fill(0.0)
+        for case in range(2):
+            s = track[case, axis]
+            x, v, variance = s[X] - x0, s[V] - v0, s[XX] + noises[axis]
+            _add(sums[MISSED], shares[case], x, v, s[XX], s[XV], s[VV])
+            kx, kv = s[XX] / variance, s[XV] / variance
+            xx, xv, vv = s[XX] - kx * s[XX], s[XV] - kx * s[XV], s[VV] - kv * s[XV]
+            for j in range(len(points)):
+                if chances[case, j] > 0:
+                    miss, weight = points[j, axis] - s[X], chances[case, j] / taken
+                    _add(sums[SEEN], weight, x + kx * miss, v + kv * miss, xx, xv, vv)
+        for case in range(2):
+            s, m = track[case, axis], sums[case if taken > 0 else MISSED]
+            s[X], s[V], s[XV] = x0 + m[X], v0 + m[V], m[XV] - m[X] * m[V]
+            s[XX], s[VV] = max(m[XX] - m[X] ** 2, 0.0), max(m[VV] - m[V] ** 2, 0.0)
+
+
+@kernel
+def _density(state: Floats, point: Floats, noises: Floats) -> float:
+    square, volume = 0.0, 1.0
+    for axis in range(len(point)):
+        spread = state[axis, XX] + noises[axis]
+        square += (point[axis] - state[axis, X]) ** 2 / spread
+        volume *= 2 * math.pi * spread
+    return math.exp(-0.5 * square) / math.sqrt(volume) if square < 80 else 0.0
 
 
 @kernel
 def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats) -> Floats:
     """(frame, 3): the loss, the number of objects, and the count's standardised surprise."""
     axes = points.shape[2]
-    tracks, exists = np.zeros((_MOST_TRACKS, axes, 5)), np.zeros(_MOST_TRACKS)
+    tracks, exists = np.zeros((_MOST_TRACKS, 2, axes, 5)), np.zeros(_MOST_TRACKS)
+    shares, sums = np.zeros((_MOST_TRACKS, 2)), np.zeros((2, 5))
     found, count, unseen = np.zeros((len(counts), 3)), 0, law.number
     for frame in range(len(counts)):
         if frame:
@@ -115,6 +147,7 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
             continue
         here = points[frame, : int(counts[frame])]
         odds, fresh = np.zeros((count, len(here))), np.zeros(len(here))
+        chances = np.zeros((count, 2, len(here)))
         nats = variance = law.clutter + law.seen * unseen
         for j in range(len(here)):
             fresh[j] = law.seen * unseen
@@ -125,14 +158,11 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
             hit = exists[i] * law.seen
             nats, variance = nats - math.log1p(-hit), variance + hit * (1 - hit)
             for j in range(len(here)):
-                square, volume = 0.0, 1.0
-                for axis in range(axes):
-                    spread = tracks[i, axis, XX] + law.noises[axis]
-                    square += (here[j, axis] - tracks[i, axis, X]) ** 2 / spread
-                    volume *= 2 * math.pi * spread
-                if square < 80:
-                    density = math.exp(-0.5 * square) / math.sqrt(volume)
-                    odds[i, j] = hit * density / (1 - hit) / (fresh[j] + law.clutter / law.volume)
+                against = (1 - hit) * (fresh[j] + law.clutter / law.volume)
+                for case in range(2):
+                    density = shares[i, case] * _density(tracks[i, case], here[j], law.noises)
+                    chances[i, case, j] = hit * density / against
+                    odds[i, j] += chances[i, case, j]
         outward, inward, assignments = _associate(odds)
         found[frame, 0] = nats - assignments
         found[frame, 2] = (len(here) - law.clutter - law.seen * found[frame, 1]) / math.sqrt(
@@ -140,27 +170,26 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
         )
         kept = 0
         for i in range(count):
-            chances = odds[i] * inward[i]
-            alive = chances.sum() + exists[i] * (1 - law.seen) / (1 - exists[i] * law.seen)
-            chance = alive / (1 + chances.sum())
+            for case, j in np.ndindex(2, len(here)):
+                chances[i, case, j] *= inward[i, j]
+            taken = chances[i].sum()
+            missed = exists[i] * (1 - law.seen) / (1 - exists[i] * law.seen)
+            chance = (taken + missed) / (1 + taken)
             if chance > _FORGOTTEN:
-                _update(tracks[i], chances / alive, here, law.noises)
-                for axis in range(axes):
-                    for part in range(5):
-                        tracks[kept, axis, part] = tracks[i, axis, part]
+                _update(tracks[i], shares[i], chances[i], here, law.noises, sums)
+                for case, axis, part in np.ndindex(2, axes, 5):
+                    tracks[kept, case, axis, part] = tracks[i, case, axis, part]
+                shares[kept, SEEN] = taken / (taken + missed)
+                shares[kept, MISSED] = missed / (taken + missed)
                 exists[kept], kept = chance, kept + 1
         for j in range(len(here)):
             chance = fresh[j] / (fresh[j] + law.clutter / law.volume) / (1 + outward[:, j].sum())
             if chance > _FORGOTTEN and kept < _MOST_TRACKS:
-                for axis in range(axes):
-                    s = tracks[kept, axis]
-                    s[X], s[V], s[XX], s[XV], s[VV] = (
-                        here[j, axis],
-                        0,
-                        law.noises[axis],
-                        0,
-                        law.speed,
-                    )
+                for case, axis in np.ndindex(2, axes):
+                    s = tracks[kept, case, axis]
+                    s[X], s[V], s[XV] = here[j, axis], 0, 0
+                    s[XX], s[VV] = law.noises[axis], law.speed
+                shares[kept, SEEN], shares[kept, MISSED] = 1, 0
                 exists[kept], kept = chance, kept + 1
         count, unseen = kept, unseen * (1 - law.seen)
     return found

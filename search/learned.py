@@ -164,10 +164,13 @@ def _learn(well: _Well, wanted: Callable[[], bool]) -> Iterator[Proposal]:
     yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
 
 
-def learned_energy(view: View) -> Iterator[Proposal]:
-    """When edits have stalled, learn the potential of the body whose force is worst explained."""
+def pruned_formulas(view: View) -> Iterator[Proposal]:
     for member in view.members:
         yield from prunings(member)
+
+
+def learned_energy(view: View) -> Iterator[Proposal]:
+    """When edits have stalled, learn the potential of the body whose force is worst explained."""
     if not (view.last_chance and view.leaders and view.wants_more and view.wanted()):
         return
     channels = view.scorer.language.channels

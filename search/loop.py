@@ -10,6 +10,7 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import Judge, judge
 from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Scored
+from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
 from discover.search.executors import Executor
@@ -185,7 +186,8 @@ class Search:
     def _outcome(self, beam: Beam, status: Status | None, candidates: int) -> Outcome:
         """Without a status the search goes on, and spends no time on the free runs of rivals."""
         scorer, selected = beam.scorer, beam.rungs[-1]
-        place = beam.ranked.index(selected)
+        listed = _distinct(beam.ranked, selected)
+        place = listed.index(selected)
 
         def entries(programs: Sequence[Scored]) -> tuple[Entry, ...]:
             return tuple(
@@ -199,11 +201,20 @@ class Search:
             rows_scored=scorer.rows_scored,
             candidates_scored=candidates,
             ladder=entries(self._milestones(beam.rungs)),
-            rivals=entries(beam.ranked[place + 1 :][:_RIVALS]),
-            unproven=entries(beam.ranked[:place][:_UNPROVEN]),
+            rivals=entries(listed[place + 1 :][:_RIVALS]),
+            unproven=entries(listed[:place][:_UNPROVEN]),
             compared=tuple(entries([s])[0] if s else None for s in self._compared(beam)),
             gaps=tuple(gaps(scorer, selected, beam.ranked)) if status else (),
         )
+
+
+def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
+    """The selected program, and the shortest of any others that differ only in sensor noise."""
+    sensors, first = {module.name for module in SENSOR_NOISES}, dict[object, Scored]()
+    for scored in ranked:
+        terms = tuple(term for term in scored.program.terms if term.module not in sensors)
+        first.setdefault((scored == selected, scored.program.slots, terms), scored)
+    return list(first.values())
 
 
 def _handed_on(stages: Sequence[Stage]) -> list[Scored]:

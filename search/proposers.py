@@ -13,7 +13,7 @@ from discover.grammar.program import Program, Role, Term
 from discover.search.charts import charts, overlaps
 from discover.search.hidden import hidden_variables, unseen_drives
 from discover.search.known import own_equations
-from discover.search.learned import learned_energy
+from discover.search.learned import learned_energy, pruned_formulas
 from discover.search.lifts import central_forces, context_edits, events
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
@@ -138,5 +138,5 @@ def local_edits(view: View) -> Iterator[Proposal]:
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
     unseen_drives, hidden_variables, central_forces, context_edits, events, charts, overlaps,
-    learned_energy,
+    pruned_formulas, learned_energy,
 )  # fmt: skip

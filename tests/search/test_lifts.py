@@ -8,6 +8,9 @@ import pytest
 from support import close, find
 
 import discover
+from discover.languages import direct_scorer_of
+from discover.reading import read_like
+from discover.views import difference
 from discover.worlds.scales import ising_beta
 
 WORLDS = {
@@ -80,6 +83,19 @@ def test_births_and_deaths_are_found(name):
         assert abs(rate.value - truth[rate.name]) < 3 * rate.stderr
 
 
+def test_a_long_swarm_gives_unbiased_rates_and_honest_errors():
+    study = searched("swarm")
+    data = sample("swarm", frames=1500, death=0.15).data
+    long, own = read_like(data, study.dataset, study.settings.columns), direct_scorer_of(study)
+    scorer, program = type(own)(own.language, long, own.protocol), study.selected.scored.program
+    scored = scorer.score(program, scorer.lower(program), [study.selected.scored.fit.values])
+    values, errors = scored.fit.values, scorer.errors(scored)
+    for key, true in {"birth()/k": 1.0, "death()/k": 0.15, "misses()/k": 1 / 9}.items():
+        assert abs(values[key] - true) < 3 * errors[key] < 0.3 * true
+    # 300 births show 600 components of a velocity, and no more.
+    assert errors["inertia()/k"] / values["inertia()/k"] == close((2 * 600) ** -0.5, rel=0.4)
+
+
 @pytest.mark.parametrize("name", ["population", "swarm"])
 def test_a_fixed_number_seen_with_misses_is_no_sector(name):
     study = searched(name, **FIXED)
@@ -95,6 +111,26 @@ def test_the_decimated_chain_has_its_known_flow():
     found = [float(flow.beta.subs(coupling, value)) for value in sampled]
     assert found == close(list(map(ising_beta, sampled)), rel=0.05)
     assert bound(study, "Δ_RG") > 0
+
+
+def test_a_fixed_point_is_extrapolated_unless_couplings_lie_on_both_sides_of_it():
+    scale, random = np.geomspace(1, 30, 15), np.random.default_rng(0)
+
+    def marks(*starts):
+        g = np.concatenate([1 + (start - 1) / scale for start in starts])
+        table = {"run": np.repeat(starts, 15), "scale": np.tile(scale, 2), "g_error": 0 * g + 1e-3}
+        table["g"] = g + 1e-3 * random.standard_normal(len(g))
+        (flow,) = find(table, holdout=0, rounds=2).selected.flows
+        return [(round(point.value, 1), point.extrapolated) for point in flow.fixed_points]
+
+    assert marks(0.3, 2.0) == [(1.0, False)]
+    assert marks(1.6, 2.0) == [(1.0, True)]
+
+
+def test_no_two_rivals_read_alike():
+    study = searched("ising")
+    changes = [difference(study.selected, law) for law in (*study.unproven, *study.rivals)]
+    assert len(set(changes)) == len(changes) > 5
 
 
 def test_a_table_predicts_a_scale_that_it_lacks():
