@@ -40,6 +40,7 @@ def check_module(plugin: Spec, plugins: Sequence[Spec] = ()) -> list[Check]:
     if any(listed.name == plugin for listed in of_other_layouts()):
         raise DiscoverError(f"{plugin} is no module of a time series, so has no check")
     members: Sequence[Extension] = [member for member in BUILT_IN if member.name == plugin]
+    members = [member for member in members if isinstance(member, World)] or members
     loaded = load_extensions(plugins if members else [plugin, *plugins])
     members = members or loaded.plugins[0].members
     return [check for member in members for check in _checks(member, loaded.modules)]

@@ -20,7 +20,7 @@ from discover.evaluators.protocol import Piece, Protocol, Stretch
 from discover.evaluators.rows import Rows
 from discover.grammar import atlas, instrument, mechanics
 from discover.grammar.edits import bare, everywhere
-from discover.grammar.equations import Equations
+from discover.grammar.equations import Domain, Equations
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.program import Program, Role, Term
@@ -150,8 +150,14 @@ def _stopped(
             for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
         ]
         found = fit(Model(equations, Rows(protocol, sample)), starts).values
-        if found and found[f"{stop}/k_stop"] > 0:
-            yield _misses(equations, found, protocol, cuts)
+        if not found or found[f"{stop}/k_stop"] <= 0:
+            continue
+        # A body that only ever leaves the stop may as well have left a hand.
+        edge = sign * found[f"{stop}/boundary"]
+        if (bad & (sign * places[:, 0, slot] < edge) & (reach > edge)).any():
+            # Under the pilot's noise: a fit that has raised it would excuse any disturbance.
+            noise = {c.key: values[c.key] for c in equations.constants if c.domain is Domain.NOISE}
+            yield _misses(equations, {**found, **noise}, protocol, cuts)
 
 
 def _spread(indices: Ints) -> Ints:

@@ -173,6 +173,9 @@ def _doubtful(parent: Scored, term: Term) -> bool:
 
 def _edits(scorer: FieldScorer, parent: Scored, most_terms: int) -> Iterator[Proposal]:
     language, program = scorer.language, parent.program
+    if scorer.suspects(parent) > 1:  # each alone would leave the others to mop up
+        opened = [term for term in language.law(program) if language[term].kind is not Kind.ENERGY]
+        yield Proposal(edits.tidy(language, program.edited(drop=opened)), parent)
     for term in language.law(program):
         if language[term].kind is not Kind.ENERGY or _doubtful(parent, term):
             yield Proposal(edits.tidy(language, program.edited(drop=[term])), parent)

@@ -25,7 +25,8 @@ def somewhere(equations):
     """Twenty random states, and positive constants."""
     random, prior = np.random.default_rng(1), Prior(equations.constants)
     values = prior.values(random.uniform(0.2, 0.6, len(prior.keys)))
-    leaves = {c.leaf: value for c, value in zip(equations.constants, values, strict=True)}
+    pairs = zip(equations.constants, values, strict=True)
+    leaves = {c.leaf: 0.8 if c.name == "restitution" else value for c, value in pairs}
     for index in (*equations.states, -1):
         leaves[variable(index)] = random.uniform(-1 if index % 2 else 0.5, 1.5, 20)
     return leaves | {TIME: 0.3}
