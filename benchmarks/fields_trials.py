@@ -60,6 +60,7 @@ def search(
         print(f"{name} {settings}, seed {seed}: {scored.program}", file=sys.stderr)
     return study, {
         "right": right,
+        "closed": study.selected.family == "H",
         "errors": {k: abs(scored.fit.values.get(k, np.inf) / v - 1) for k, v in true.items()},
         "alarmed": any(alarm.fired for alarm in study.alarms),
         "seconds": time.process_time() - began,

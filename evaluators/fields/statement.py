@@ -39,6 +39,8 @@ class Statement:
             name = self.scene.context[term.site[0]].symbol
             how = _MAPS[term.site[1]].format(name) if term.site[1:] else f"for each {name}"
             return f"{self.label(term.factors[0])} {how}"
+        if term.module == "forgetting":
+            return f"{words} of {grammar.FORGETTING[term.site[0]]:g} times the sensor's"
         return f"{words}: object {term.site[0]}" if term.module in ("member", "absent") else words
 
     def constants(self, sizes: Mapping[str, float]) -> list[Constant]:

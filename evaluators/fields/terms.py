@@ -52,6 +52,8 @@ class Anatomy:
             raise DiscoverError("its objects have no place among the fields")
         if any(t.site[0] not in self.velocity for t in (*self.by["trap"], *self.by["slope"])):
             raise DiscoverError("it has a force on something that is no position")
+        if any(t.site[0] in self.velocity for t in (*self.by["friction"], *self.by["push"])):
+            raise DiscoverError("it has a port or a drive on a position, whose rate is a velocity")
 
     def parts(self, term: Term) -> tuple[str, ...]:
         """The names of a term's coefficients."""

@@ -7,6 +7,8 @@ from support import find
 
 import discover
 from discover import DiscoverError
+from discover.grammar.program import Term
+from discover.languages import direct_scorer_of
 from discover.report.pictures import pictures
 
 RING = {"runs": 3, "samples": 60}
@@ -263,3 +265,11 @@ def test_a_port_may_not_mop_up_what_the_grammar_lacks():
 
     assert family(lambda u: -0.02 * u) == "H+port"
     assert family(lambda u: -0.02 * u * (1 + 4 * np.sin(X))) == "H"
+
+
+def test_friction_acts_on_a_velocity_and_never_on_its_position(cavity):
+    scorer, program = direct_scorer_of(cavity), cavity.selected.scored.program
+    position, velocity = next(term.site for term in program.terms if term.module == "velocity")
+    assert scorer.lower(program.edited(add=[Term("friction", (velocity,))])).family == "H+port"
+    with pytest.raises(DiscoverError, match="on a position"):
+        scorer.lower(program.edited(add=[Term("friction", (position,))]))
