@@ -36,14 +36,16 @@ def _contrast(scorer: Judge, lift: Lift) -> Contrast:
 
 
 def gaps(scorer: Judge, selected: Scored, ranked: Sequence[Scored]) -> Iterator[Gap]:
-    """Of the lifts that were tried. The selected program stands for its own class."""
+    """Of the lifts that were tried. The selected program stands for its own class, unless the lift
+    would then be credited with unproven terms that its opponent could also have."""
     contrasts = [_contrast(scorer, lift) for lift in Lift]
     if isinstance(scorer, DirectScorer):
         contrasts += scorer.contrasts(selected)
     for contrast in contrasts:
-        lifted = next(filter(contrast.lifted, (selected, *ranked)), None)
-        base = lifted and next(filter(contrast.base, (selected, *ranked)), None)
-        if lifted and base:
+        if not (lifted := next(filter(contrast.lifted, (selected, *ranked)), None)):
+            continue
+        others = ranked if lifted.total_nats < selected.total_nats else (selected, *ranked)
+        if base := next(filter(contrast.base, others), None):
             yield Gap(
                 contrast.name, contrast.meaning, lifted, base, scorer.gain_bound(base, lifted)
             )

@@ -2,14 +2,17 @@
 
 import functools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import close, find
 
 import discover
-from discover.languages import direct_scorer_of
+from discover.evaluators.score import Scorer
+from discover.languages import direct_scorer_of, language_of
 from discover.reading import read_like
+from discover.search.gaps import gaps
 from discover.views import difference
 from discover.worlds.scales import ising_beta
 
@@ -49,6 +52,15 @@ def test_a_stop_is_a_chart_without_a_gluing_defect():
     assert study.selected.family == "atlas"
     assert constants(study)["boundary"].value == close(-0.5)
     assert bound(study, "chart gain") > 0 > bound(study, "Γ")
+
+
+def test_a_chart_is_not_credited_with_an_unproven_term_that_it_carries():
+    study = searched("stop")
+    (gap,) = (gap for gap in study.gaps if gap.name == "chart gain")
+    plain = replace(gap.base, structure_nats=gap.base.structure_nats - gap.nats - 10)
+    ranked = [plain, gap.lifted, gap.base]
+    scorer = Scorer(language_of(study), study.dataset, study.outcome.protocol)
+    assert [each.nats for each in gaps(scorer, gap.base, ranked)] == close([-10])
 
 
 def test_a_changed_rig_keeps_the_damping_that_did_not_change():
