@@ -12,6 +12,7 @@ from discover.reading.names import distinct_names
 from discover.reading.table import Origin, Table, numbered
 
 _FOOTER_ROWS = 20
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def build_table(
@@ -47,11 +48,9 @@ def _word_rows(body: pd.DataFrame) -> list[int]:
             plain.append(place)
         elif kinds["value"] > kinds["text"]:
             mixed.append(place)
-    if not mixed:
-        return []
     found = set()
     # In a lone column a word stands where a measurement should, so it is reported instead.
-    if body.shape[1] > 1:
+    if mixed and body.shape[1] > 1:
         wordy = body.loc[body[plain].isna().all(axis=1), mixed].dropna(how="all")
         for number, cells in zip(wordy.index, wordy.to_numpy(), strict=True):
             if any(isinstance(cell, float) and not np.isnan(cell) for cell in cells):
@@ -63,7 +62,9 @@ def _word_rows(body: pd.DataFrame) -> list[int]:
     for number, cells in zip(tail.index[::-1], tail.to_numpy()[::-1], strict=True):
         texts = [as_text(cell) for cell in cells]
         place = next((i for i, text in enumerate(texts) if text not in MISSING), 0)
-        labelled = place == mixed[0] and not re.search(r"\d", texts[place])
+        labelled = [place] == mixed[:1] and not re.search(r"\d", texts[place])
+        if _TOTAL.fullmatch(texts[place]):  # under a column of labels, where it is no other's
+            labelled |= body.shape[1] > 1 and (body[place] == cells[place]).sum() == 1
         if number not in found and not (labelled and cell_kind(texts[place]) == "text"):
             break
         found.add(int(number))

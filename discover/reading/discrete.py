@@ -24,7 +24,7 @@ MOST_CONTROLS = 16
 MOST_SETTINGS, MOST_CELLS = 64, 10_000
 _FEW_SYMBOLS, _TIMED_SYMBOLS = 6, 100
 _SEPARATORS = re.compile(r"->|[\s,;>+→|/]")
-_TOTALS = "totals?|shots|trials"
+_TOTALS, _REMARKS = "totals?|shots|trials", "(remark|note|comment)s?"
 _STAGE = re.compile(r"(?:(before|after)[ _.-]?(.+)|(.+?)[ _.-]?(before|after))", re.IGNORECASE)
 
 
@@ -61,10 +61,12 @@ def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None
     if choice.input or choice.context:
         return None
     time = choice.time or clock_of(table, table.parts)
+    taken = (time, choice.run, *named(table, _REMARKS))
     others = list(choice.observe) or [
         name
         for name, column in table.columns.items()
-        if name not in (time, choice.run) and not is_counter(column.values, table.parts)
+        if name not in taken and not is_counter(column.values, table.parts)
+        if column.problem or len(np.unique(column.values[~np.isnan(column.values)])) > 1
     ]
     if len(others) != 1 or (column := table.columns[others[0]]).problem or column.is_stamp:
         return None
@@ -203,8 +205,11 @@ def word_table(table: Table, choice: Choice, columns: Columns) -> Reading | None
     word = next(iter(choice.input or named(table, "words?|controls?|actions?") or texts), None)
     if not stages or word is None or word not in texts:
         return None
-    table = table.take(table.filled())
-    spelt = _words(table.columns[word].labels)
+    starts = np.array([table.columns[pair["before"]].values for pair in stages.values()])
+    table = table.take(~np.isnan(starts).all(axis=0) | np.isnan(starts).all())
+    column = table.columns[word]
+    used = np.unique(column.values[~np.isnan(column.values)])
+    spelt = _words([column.labels[int(code)] for code in used])
     controls = tuple(sorted({part for parts in spelt for part in parts}))
     if not 0 < len(controls) <= MOST_CONTROLS:
         raise DiscoverError(
@@ -219,7 +224,7 @@ def word_table(table: Table, choice: Choice, columns: Columns) -> Reading | None
         check_usable(table, name, "observed", {})
     blank = Column(np.full(len(table), np.nan))
     values = {name: table.columns.get(name, blank).values for name in (*before, *after)}
-    chosen = words[np.nan_to_num(table.columns[word].values, nan=-1).astype(int)]
+    chosen = words[np.searchsorted(used, column.values)]  # NaN sorts last, to the empty word
     inputs = {word: chosen} | {name: values[name] for name in before}
     run = Run(np.arange(float(len(table))), {name: values[name] for name in after}, inputs)
     short = symbols(list(stages))

@@ -148,6 +148,28 @@ def test_letters_need_no_separator(read, words, controls):
     assert read("word,x_before,x_after", trials(*words)).inputs[0].labels == tuple(controls.split())
 
 
+@pytest.mark.parametrize("footer", [("Total", 276, 564), ("Mean:", 11.5, 23.5), ("the end",)])
+def test_a_footer_is_no_trial(read, footer):
+    data = read("word,x_before,x_after", [*trials("pan", "pan roll"), footer])
+    assert spelt(data) == [["pan"], ["pan", "roll"]] * 12
+    assert data.inputs[0].labels == ("pan", "roll")
+
+
+def test_a_control_may_be_called_sum(read):
+    assert spelt(read("word,x_before,x_after", trials("pan", "sum"))) == [["pan"], ["sum"]] * 12
+
+
+def test_totals_under_counts_are_no_preparation(read):
+    data = read("preparation,measurement,up,down", [*CELLS, ("Total", "", 472, 840)])
+    assert tally(data) == sorted(CELLS)
+
+
+@pytest.mark.parametrize(("name", "cells"), [("Notes", ["ok", "redo"]), ("rig", ["left", "left"])])
+def test_remarks_beside_a_sequence_are_set_aside(read, name, cells):
+    data = read(f"side,{name}", zip(COIN, itertools.cycle(cells)))
+    assert only(data.runs[0].observed).tolist() == COIN.tolist()
+
+
 def test_too_many_controls(read):
     with pytest.raises(DiscoverError, match="names 17 controls"):
         read("word,x_before,x_after", trials(*(f"k{i}" for i in range(17))))
