@@ -63,6 +63,13 @@ def exports() -> None:
         _search(name, data_folder() / "lab-exports" / name, observe=column)
 
 
+def alpha() -> None:
+    study = discover.run(rigs_data.strong_coupling(data_folder()), holdout=0)
+    gaps = (f"{gap.name} {gap.nats:.1f}, at least {gap.lower_nats:.1f}" for gap in study.gaps)
+    constants = (f"{c.name} {c.value:.3g} ± {c.stderr:.2g}" for c in study.selected.parameters)
+    row("α_s", "; ".join([*gaps, *constants]), study.status, study.selected.text.splitlines()[0])
+
+
 def single(plot: Path | None) -> None:
     records = rigs_data.pendulum(data_folder(), "Single", ["angle"])
     law, test = _search("single pendulum", records["train"]), records["test"]
@@ -146,12 +153,16 @@ def main(
     sindy: Annotated[bool, typer.Option(help="Run PySINDy on the driven rigs instead.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the single pendulum here.")] = None,
 ) -> None:
-    """RIG is exports, single, double, lynx, silverbox, tanks or emps."""
+    """RIG is exports, single, double, lynx, ball, alpha, silverbox, tanks or emps."""
     others = {
         "exports": exports,
         "single": lambda: single(plot),
         "double": double,
         "lynx": lambda: _search("lynx", data_folder() / "lynx-hare/hudson-bay-lynx-hare.csv"),
+        "ball": lambda: _search(
+            "ball", data_folder() / "lab-exports/tracker_bouncing_ball.csv", observe="y"
+        ),
+        "alpha": alpha,
     }
     header("record", "result", "search", "law")
     for rig in rigs or [*([] if sindy else others), *DRIVEN]:

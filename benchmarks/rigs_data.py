@@ -16,6 +16,17 @@ def silverbox(folder: Path) -> dict[str, Record]:
     return {name: {k: v[a:b] for k, v in whole.items()} for name, (a, b) in parts.items()}
 
 
+def strong_coupling(folder: Path) -> Record:
+    """Both experiments' values of α_s against the energy in GeV, pooled."""
+    blocks = {"JADE_OPAL_2000_S4300807": "d03-x01-y01", "ALEPH_2004_S5765862": "d52-x01-y01"}
+    lines = []
+    for paper, block in blocks.items():
+        text = (folder / "alpha-s" / f"{paper}.yoda").read_text().partition(f"/{block}\n")[2]
+        lines += text.partition("---")[2].partition("END")[0].splitlines()
+    q, _, _, alpha, down, up = np.loadtxt(lines).T
+    return {"Q": q, "alpha_s": alpha, "error": (down + up) / 2}
+
+
 def tanks(folder: Path) -> dict[str, Record]:
     raw = pd.read_csv(folder / "cascaded-tanks" / "dataBenchmark.csv")
     return {

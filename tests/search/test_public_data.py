@@ -1,5 +1,6 @@
 """Real recordings, with no option but the column."""
 
+import numpy as np
 import pytest
 from support import close, coefficients, find, modules
 
@@ -35,6 +36,25 @@ def test_ring_downs_are_an_energy_and_a_port(search, name, column):
 def test_the_rlc_circuit_has_its_authors_frequency_and_damping(search):
     found = coefficients(search("lab-exports/scope_rlc_ringdown.csv", observe="V_C"), "V_C_dot")
     assert [(-found["V_C"]) ** 0.5, -found["V_C_dot"]] == close([56.98e3, 13.5e3])
+
+
+def test_a_bouncing_ball_falls_freely_between_impacts(search):
+    law = search("lab-exports/tracker_bouncing_ball.csv", observe="y", rounds=4).selected
+    found = {parameter.name: parameter.value for parameter in law.parameters}
+    assert law.family == "atlas"
+    assert [abs(found["g"]), found["restitution"]] == close([9.8, 0.93], 0.1)
+
+
+def test_the_strong_coupling_falls_with_the_energy(data_dir):
+    rows = []
+    for paper, block in (("JADE*.yoda", "d03-x01-y01"), ("ALEPH*.yoda", "d52-x01-y01")):
+        text = next((data_dir / "alpha-s").glob(paper)).read_text().partition(f"/{block}\n")[2]
+        rows += text.partition("---")[2].partition("END")[0].splitlines()
+    table = dict(zip(("Q", "alpha", "error"), np.loadtxt(rows, usecols=(0, 3, 4)).T, strict=True))
+    study = find(table, holdout=0)
+    (flow,), (gap,) = study.selected.flows, study.gaps
+    assert (gap.name, gap.lower_nats > 0) == ("Δ_RG", True)
+    assert float(flow.beta.subs("alpha", 0.118)) == close(-1.22 * 0.118**2, 0.2)  # at one loop
 
 
 def test_lynx_and_hare_follow_lotka_and_volterra(search):
