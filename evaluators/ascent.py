@@ -94,6 +94,10 @@ class Surface(ABC):
     def enter(self, theta: Floats) -> Point | None:
         return self.at(theta)
 
+    def may_beat(self, theta: Floats, nats: float) -> bool:
+        """A first look at a step, where the value is far cheaper than its slopes."""
+        return True
+
     def descend(self, point: Point, iterations: int, bar: float) -> Point:
         damping = 0.0
         for iteration in range(iterations):
@@ -105,7 +109,8 @@ class Surface(ABC):
                     return replace(point, theta=point.theta + step, nats=point.nats - gain)
             if promise < max(_SETTLED_NATS, 0.03 * behind):
                 break
-            moved = self.at(point.theta + step)
+            theta = point.theta + step
+            moved = self.at(theta) if self.may_beat(theta, point.nats) else None
             if moved is None or moved.nats >= point.nats:
                 damping = max(12 * damping, 3e-3)
             else:

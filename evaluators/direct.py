@@ -200,6 +200,9 @@ class Losses(Surface):
         centred = slopes - slopes.mean(axis=1, keepdims=True)
         return self.point(theta, float(own.sum()), slopes.sum(axis=1), centred @ centred.T)
 
+    def may_beat(self, theta: Floats, nats: float) -> bool:
+        return self._nats(theta) < nats
+
     def errors(self, values: Mapping[str, float]) -> dict[str, float]:
         """Widened to the curvature over two errors each way. Slopes overstate the information where
         the losses are rough, or where one part's gain is the next one's loss."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.lanes import kernel
+from discover.evaluators.lanes import inner, kernel
 
 _MOST_TRACKS = 600
 _FORGOTTEN = 1e-5
@@ -39,7 +39,7 @@ class Swarm(NamedTuple):
     volume: float
 
 
-@kernel
+@inner
 def _predict(tracks: Floats, count: int, flow: Floats, forces: Floats) -> None:
     a, b, c, d = flow[0], flow[1], flow[2], flow[3]
     for i, case in np.ndindex(count, 2):
@@ -83,7 +83,7 @@ def _associate(odds: Floats) -> tuple[Floats, Floats, float]:
     return outward, inward, total
 
 
-@kernel
+@inner
 def _add(sums: Floats, weight: float, x: float, v: float, xx: float, xv: float, vv: float) -> None:
     sums[X] += weight * x
     sums[V] += weight * v
@@ -92,10 +92,11 @@ def _add(sums: Floats, weight: float, x: float, v: float, xx: float, xv: float, 
     sums[VV] += weight * (vv + v * v)
 
 
-@kernel
+@inner
 def _update(
-    track: Floats, shares: Floats, chances: Floats, points: Floats, noises: Floats, sums: Floats
-) -> None:
+    track: Floats, shares: Floats, chances: Floats, points: Floats, noises: Floats, sums: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
     """`shares` weighs the track's cases, and `chances` each case's taking each detection."""
     taken = chances.sum()
     for axis in range(track.shape[1]):
@@ -112,19 +113,23 @@ def _update(
                     miss, weight = points[j, axis] - s[X], chances[case, j] / taken
                     _add(sums[SEEN], weight, x + kx * miss, v + kv * miss, xx, xv, vv)
         for case in range(2):
-            s, m = track[case, axis], sums[case if taken > 0 else MISSED]
+            s, m = out[case, axis], sums[case if taken > 0 else MISSED]
             s[X], s[V], s[XV] = x0 + m[X], v0 + m[V], m[XV] - m[X] * m[V]
             s[XX], s[VV] = max(m[XX] - m[X] ** 2, 0.0), max(m[VV] - m[V] ** 2, 0.0)
 
 
-@kernel
-def _density(state: Floats, point: Floats, noises: Floats) -> float:
-    square, volume = 0.0, 1.0
-    for axis in range(len(point)):
-        spread = state[axis, XX] + noises[axis]
-        square += (point[axis] - state[axis, X]) ** 2 / spread
-        volume *= 2 * math.pi * spread
-    return math.exp(-0.5 * square) / math.sqrt(volume) if square < 80 else 0.0
+@inner
+def _weigh(track: Floats, shares: Floats, points: Floats, noises: Floats, chances: Floats) -> None:
+    """Each case's share of the track's density at each detection."""
+    for case in range(2):
+        for j in range(len(points)):
+            square, volume = 0.0, 1.0
+            for axis in range(points.shape[1]):
+                spread = track[case, axis, XX] + noises[axis]
+                square += (points[j, axis] - track[case, axis, X]) ** 2 / spread
+                volume *= 2 * math.pi * spread
+            if square < 80:
+                chances[case, j] = shares[case] * math.exp(-0.5 * square) / math.sqrt(volume)
 
 
 @kernel
@@ -157,11 +162,11 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
         for i in range(count):
             hit = exists[i] * law.seen
             nats, variance = nats - math.log1p(-hit), variance + hit * (1 - hit)
+            _weigh(tracks[i], shares[i], here, law.noises, chances[i])
             for j in range(len(here)):
                 against = (1 - hit) * (fresh[j] + law.clutter / law.volume)
                 for case in range(2):
-                    density = shares[i, case] * _density(tracks[i, case], here[j], law.noises)
-                    chances[i, case, j] = hit * density / against
+                    chances[i, case, j] *= hit / against
                     odds[i, j] += chances[i, case, j]
         outward, inward, assignments = _associate(odds)
         found[frame, 0] = nats - assignments
@@ -170,15 +175,15 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
         )
         kept = 0
         for i in range(count):
-            for case, j in np.ndindex(2, len(here)):
-                chances[i, case, j] *= inward[i, j]
-            taken = chances[i].sum()
+            taken = 0.0
+            for case in range(2):
+                for j in range(len(here)):
+                    chances[i, case, j] *= inward[i, j]
+                    taken += chances[i, case, j]
             missed = exists[i] * (1 - law.seen) / (1 - exists[i] * law.seen)
             chance = (taken + missed) / (1 + taken)
             if chance > _FORGOTTEN:
-                _update(tracks[i], shares[i], chances[i], here, law.noises, sums)
-                for case, axis, part in np.ndindex(2, axes, 5):
-                    tracks[kept, case, axis, part] = tracks[i, case, axis, part]
+                _update(tracks[i], shares[i], chances[i], here, law.noises, sums, tracks[kept])
                 shares[kept, SEEN] = taken / (taken + missed)
                 shares[kept, MISSED] = missed / (taken + missed)
                 exists[kept], kept = chance, kept + 1
