@@ -161,6 +161,11 @@ class DetectionScorer(DirectScorer):
         labels = {str(term): self.language[term].meaning for term in program.terms}
         return Equations.stated(family, lines, self._constants(program), labels)
 
+    def freedom(self, program: Program, equations: Equations) -> int:
+        """Annihilation costs a constant more than death. At a steady number the two look alike, and
+        with equal codes chance would choose between them."""
+        return len(equations.constants) + sum(t.module == "annihilation" for t in program.terms)
+
     def _law(self, program: Program, values: Mapping[str, float], steps: Floats) -> Swarm:
         centre, spreads, volume, _, step = self._sizes
         own = {str(term) for term in program.terms}

@@ -10,9 +10,11 @@ from support import close, find
 
 import discover
 from discover.evaluators.score import Scorer
+from discover.grammar.program import Term
 from discover.languages import direct_scorer_of, language_of
 from discover.reading import read_like
 from discover.search.gaps import gaps
+from discover.search.selection import ladder
 from discover.views import difference
 from discover.worlds.scales import ising_beta
 
@@ -93,6 +95,15 @@ def test_births_and_deaths_are_found(name):
     assert bound(study, "Δ_sec") > 0
     for rate in (constants(study)[event] for event in ("birth", "death")):
         assert abs(rate.value - truth[rate.name]) < 3 * rate.stderr
+
+
+def test_annihilation_is_a_longer_account_of_a_swarm_than_death():
+    study = searched("swarm")
+    scorer, own = direct_scorer_of(study), study.selected.scored
+    pairs = own.program.edited(drop=[Term("death", ())], add=[Term("annihilation", ())])
+    rival = scorer.score(pairs, scorer.lower(pairs), [own.fit.values])
+    luckier = replace(rival, fit=replace(rival.fit, data_nats=own.fit.data_nats - 2))
+    assert ladder(scorer, [luckier, own]) == [own]
 
 
 def test_a_long_swarm_gives_unbiased_rates_and_honest_errors():
