@@ -173,12 +173,14 @@ def _doubtful(parent: Scored, term: Term) -> bool:
 
 def _edits(scorer: FieldScorer, parent: Scored, most_terms: int) -> Iterator[Proposal]:
     language, program = scorer.language, parent.program
-    if scorer.suspects(parent) > 1:  # each alone would leave the others to mop up
-        opened = [term for term in language.law(program) if language[term].kind is not Kind.ENERGY]
-        yield Proposal(edits.tidy(language, program.edited(drop=opened)), parent)
-    for term in language.law(program):
-        if language[term].kind is not Kind.ENERGY or _doubtful(parent, term):
-            yield Proposal(edits.tidy(language, program.edited(drop=[term])), parent)
+    law = language.law(program)
+    opened = [term for term in law if language[term].kind is not Kind.ENERGY]
+    doubtful = [term for term in law if _doubtful(parent, term)]
+    # False terms also go together: singly they take a round each, and the rest mop up for them.
+    drops = [doubtful, opened * bool(scorer.suspects(parent))]
+    drops += [[term] for term in law if term in opened or term in doubtful]
+    for drop in filter(None, drops):
+        yield Proposal(edits.tidy(language, program.edited(drop=drop)), parent)
     noises = [term for term in program.terms if language[term].kind is Kind.NOISE]
     if noises or parent.fit.values[MEMORY] > _CORRELATED:
         for level in ([], *([Term("forgetting", (i,))] for i in range(len(FORGETTING)))):
