@@ -20,7 +20,8 @@ from discover.grammar.program import Program
 
 _VISIBILITY = "visibility()/V"
 _NUDGE, _LEAST = 1e-6, 1e-7
-_STARTS, _HEAT, _ITERATIONS = 6, 15, 120
+_STARTS, _HEAT, _ITERATIONS = 6, 12, 120
+_SEATS, _RESEATINGS = 256, 5
 
 
 def modules(dataset: Dataset) -> tuple[Module, ...]:
@@ -205,14 +206,36 @@ class OutcomeScorer(DirectScorer):
                 break
         return loss, free
 
+    def _reseated(self, theory: Theory, free: Floats, random: np.random.Generator) -> Floats:
+        """Each preparation, then each measurement, in the best of many places, its own included.
+
+        Small steps cannot move one that has settled at a mirror image of its true place.
+        """
+        parts = self._parts(theory, free)
+        for side, sums in enumerate(("pmo,smo->ps", "pmo,pso->ms")):
+            own = parts[side]
+            others = own.std() * random.standard_normal((_SEATS, own.shape[1]))
+            parts[side] = np.vstack([own, others])
+            fits = np.einsum(sums, self._counts, np.log(theory.chances(*parts)), optimize=True)
+            parts[side] = parts[side][np.nan_to_num(fits, nan=-math.inf).argmax(axis=1)]
+        return np.concatenate([part.ravel() for part in parts])
+
+    def _heat(self, theory: Theory, seed: int, wanted: Wanted) -> tuple[float, Floats]:
+        random = np.random.default_rng([seed, 1])
+        loss, free = self._climb(theory, self._random(theory, seed), _HEAT, wanted)
+        for _ in range(_RESEATINGS):
+            before, moved = loss, self._reseated(theory, free, random)
+            loss, free = self._climb(theory, moved, _HEAT, wanted)
+            if loss > before - 1:
+                break
+        return loss, free
+
     def fit(
         self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         """The gauge leaves no one point to expand around, so each dimension is charged ½ ln n."""
         theory = self.theory(program)
-        heats = (
-            self._climb(theory, self._random(theory, s), _HEAT, wanted) for s in range(_STARTS)
-        )
+        heats = (self._heat(theory, seed, wanted) for seed in range(_STARTS))
         loss, free = self._climb(
             theory, min(heats, key=lambda each: each[0])[1], _ITERATIONS, wanted
         )

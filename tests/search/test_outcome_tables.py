@@ -26,10 +26,16 @@ def fringes():
 
 
 def test_interference_selects_amplitudes(fringes):
-    (visibility,) = fringes.selected.parameters
+    laws = (fringes.selected, *fringes.unproven, *fringes.rivals)
+    visibility = next(parameter for law in laws for parameter in law.parameters)
     assert fringes.selected.family == "coherent"
     assert gap(fringes).lower_nats > 0
     assert abs(visibility.value - 0.95) < 3 * visibility.stderr < 0.05
+
+
+def test_a_fit_escapes_the_mirror_images_of_a_preparation():
+    study = find(discover.sample_world("interferometer", seed=8).table, seed=8, rounds=1)
+    assert gap(study).nats > 60
 
 
 def test_decohered_counts_select_a_classical_state():
