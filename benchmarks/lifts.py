@@ -149,7 +149,7 @@ def main(
             f"{np.median(seconds):.1f}, {max(seconds):.1f}",
         )  # fmt: skip
         for seed, r in enumerate(results):
-            if CASES[name][2] not in (None, r.family):
+            if CASES[name][2] not in (None, r.family) or r.error == np.inf:
                 row(f"seed {seed}", r.text)
     header("true", *FAMILIES, "other")
     for true in FAMILIES:

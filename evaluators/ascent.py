@@ -94,9 +94,9 @@ class Surface(ABC):
     def enter(self, theta: Floats) -> Point | None:
         return self.at(theta)
 
-    def may_beat(self, theta: Floats, nats: float) -> bool:
-        """A first look at a step, where the value is far cheaper than its slopes."""
-        return True
+    def stepped(self, point: Point, step: Floats) -> Point | None:
+        """Where a step leads. None if it is known to gain nothing."""
+        return self.at(point.theta + step)
 
     def descend(self, point: Point, iterations: int, bar: float) -> Point:
         damping = 0.0
@@ -109,8 +109,7 @@ class Surface(ABC):
                     return replace(point, theta=point.theta + step, nats=point.nats - gain)
             if promise < max(_SETTLED_NATS, 0.03 * behind):
                 break
-            theta = point.theta + step
-            moved = self.at(theta) if self.may_beat(theta, point.nats) else None
+            moved = self.stepped(point, step)
             if moved is None or moved.nats >= point.nats:
                 damping = max(12 * damping, 3e-3)
             else:

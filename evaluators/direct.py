@@ -181,6 +181,7 @@ class Losses(Surface):
     patience = 1
     _NUDGE = 1e-4
     _FLATTEST = 0.05
+    _REACHES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 
     def __init__(
         self, constants: Sequence[Constant], losses: Callable[[Mapping[str, float]], Floats],
@@ -200,8 +201,15 @@ class Losses(Surface):
         centred = slopes - slopes.mean(axis=1, keepdims=True)
         return self.point(theta, float(own.sum()), slopes.sum(axis=1), centred @ centred.T)
 
-    def may_beat(self, theta: Floats, nats: float) -> bool:
-        return self._nats(theta) < nats
+    def stepped(self, point: Point, step: Floats) -> Point | None:
+        """The step is doubled while that gains. Far from the best fit, slopes overstate the
+        curvature, and a value costs much less than they do."""
+        reach, least = 0.0, point.nats
+        for share in self._REACHES:
+            if not (nats := self._nats(point.theta + share * step)) < least:
+                break
+            reach, least = share, nats
+        return self.at(point.theta + reach * step) if reach else None
 
     def errors(self, values: Mapping[str, float]) -> dict[str, float]:
         """Widened to the curvature over two errors each way. Slopes overstate the information where
