@@ -6,7 +6,7 @@ from discover.evaluators.direct import DirectScorer
 from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
 from discover.grammar.module import Kind, Lift
-from discover.grammar.program import Role
+from discover.grammar.program import Program, Role
 
 _TRUSTED_MISS = 0.1
 """A free run that leaves more of the variance unexplained than this says little about a law."""
@@ -19,9 +19,14 @@ def ladder(scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = 
     """Programs of growing code length, each a proven gain on the last. The top one is selected.
 
     Something unseen must also matter beside the `plain` programs, even if those are longer.
+    Amplitudes come last, however short: they are a claim, and must beat every classical account.
     """
+
+    def order(s: Scored) -> tuple[bool, float, float, Program]:
+        return s.equations.family == "coherent", s.code_nats, s.total_nats, s.program
+
     rungs: list[Scored] = []
-    for candidate in sorted(programs, key=lambda s: (s.code_nats, s.total_nats, s.program)):
+    for candidate in sorted(programs, key=order):
         if not rungs or (
             candidate.total_nats < rungs[-1].total_nats
             and not any(incidental(scorer, held, candidate) for held in (rungs[-1], *plain))

@@ -67,3 +67,10 @@ def test_any_numbers_give_chances(kind, size, outcomes, is_complex, seed):
     assert chances.shape == (3, 2, outcomes)
     assert chances.min() > 0
     assert chances.sum(axis=2) == pytest.approx(1)
+
+
+def test_amplitudes_are_not_selected_for_their_shorter_code_alone():
+    table = discover.sample_world("interferometer", {"coherence": 0}, seed=8).table
+    study = find(table, seed=8)
+    assert gap(study).lifted.code_nats < gap(study).base.code_nats
+    assert study.selected.family == "simplex"
