@@ -32,10 +32,13 @@ def _texts(texts: Texts | None) -> tuple[str, ...]:
 
 def _columns(
     time: str | None, dt: float | None, run: str | None, scale: str | None, symbols: str | None,
-    *lists: Names | None,
+    layout: str | None, time_format: str | None, *lists: Names | None,
 ) -> Columns:  # fmt: skip
     observe, inputs, context, error = map(_texts, lists)
-    return Columns(time, dt, observe, inputs, run, context, error, scale, symbols)
+    return Columns(
+        time, dt, observe, inputs, run, context, error, scale, symbols,
+        layout=layout, time_format=time_format,
+    )  # fmt: skip
 
 
 def peek(
@@ -50,13 +53,15 @@ def peek(
     error: Names | None = None,
     scale: str | None = None,
     symbols: str | None = None,
+    layout: str | None = None,
+    time_format: str | None = None,
 ) -> "Reading":
     """How the data would be read, and each column's role."""
     from discover.reading import read
 
-    return read(
-        sources_of(data), _columns(time, dt, run, scale, symbols, observe, input, context, error)
-    )
+    lists = observe, input, context, error
+    columns = _columns(time, dt, run, scale, symbols, layout, time_format, *lists)
+    return read(sources_of(data), columns)
 
 
 def run(
@@ -72,6 +77,8 @@ def run(
     error: Names | None = None,
     scale: str | None = None,
     symbols: str | None = None,
+    layout: str | None = None,
+    time_format: str | None = None,
     budget: float | str = DEFAULT_BUDGET,
     seed: int = 0,
     holdout: float = 0.2,
@@ -100,10 +107,11 @@ def run(
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
     if out is not None:
         check_free(Path(out))
-    columns = _columns(time, dt, run, scale, symbols, observe, input, context, error)
+    lists = observe, input, context, error
+    columns = _columns(time, dt, run, scale, symbols, layout, time_format, *lists)
     home = Path(out) if out is not None else None
     if isinstance(data, Dataset):
-        dataset, set_aside = data, []
+        dataset, set_aside, notes = data, [], list[str]()
     else:
         from discover.reading import read
 
@@ -111,7 +119,7 @@ def run(
         reading = read(sources, columns)
         if reading.question:
             raise DiscoverError(reading.question)
-        dataset = reading.dataset
+        dataset, notes = reading.dataset, list(reading.notes)
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if home is None and isinstance(sources[0], str | os.PathLike):
             home = unused_name(Path(sources[0]).stem)
@@ -121,7 +129,7 @@ def run(
         tuple((fix or {}).items()), tuple((guess or {}).items()), _texts(factor),
     )  # fmt: skip
     settings = Settings(
-        columns, seed, holdout, seal, tuple(set_aside), physics, sitting.module_names
+        columns, seed, holdout, seal, tuple(set_aside), physics, sitting.module_names, tuple(notes)
     )
     study = Study(Store.create(dataset, settings))
     register_holdout(study, [] if audit is None else sources_of(audit))

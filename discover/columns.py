@@ -19,3 +19,5 @@ class Columns:
     symbols: str | None = None
     lenient: bool = False
     """Whether a few rows are enough, as they are beside a study that exists."""
+    layout: str | None = None
+    time_format: str | None = None

@@ -36,6 +36,8 @@ class Settings:
     physics: Physics = field(default_factory=Physics)
     plugin_modules: tuple[str, ...] = ()
     """The names of the module types that plug-ins added. Nothing is ever loaded by them."""
+    notes: tuple[str, ...] = ()
+    """Each guess that the reader made, and everything that it skipped."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -22,8 +22,8 @@ from discover.grammar.program import Program
 from discover.search.records import Entry, Outcome, Stage, Trial
 from discover.settings import Settings
 
-FORMAT_VERSION = 2
-"""Format 1 is format 2 without the keys that have defaults, so it opens unchanged."""
+FORMAT_VERSION = 3
+"""Each earlier format is this one without some keys that have defaults, so it opens unchanged."""
 _APPLICATION_ID = 0x4D444C44  # "MDLD"
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};

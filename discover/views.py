@@ -57,7 +57,8 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
         "status": outcome.status,
         "candidates_scored": outcome.candidates_scored,
         "study": study.path and str(study.path),
-        "data": data_json(study.dataset) | {"set_aside": set_aside},
+        "data": data_json(study.dataset)
+        | {"set_aside": set_aside, "notes": list(study.settings.notes)},
         "protocol": {
             "rows_sealed": _sealed(study),
             "rows_scored": outcome.rows_scored,
@@ -197,6 +198,7 @@ def _protocol(study: Study) -> list[str]:
         f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored"
         + f", {ahead} ahead" * dataset.filtered,
     ]
+    lines += [f"  {note}" for note in study.settings.notes]
     lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
     stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
     lines += [

@@ -39,6 +39,8 @@ Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
 PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
 Scale = Annotated[str | None, option("The column of scales, in a table of couplings.", "COL")]
 Symbols = Annotated[str | None, option("A column whose values are symbols.", "COL")]
+Layout = Annotated[str | None, option("What kind of data it is, such as series or fields.", "NAME")]
+TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
 
 
 @app.command()
@@ -55,14 +57,15 @@ def demo(as_json: Json = False) -> None:
 def peek(
     data: Data, time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None, scale: Scale = None,
-    symbols: Symbols = None, as_json: Json = False,
+    symbols: Symbols = None, layout: Layout = None, time_format: TimeFormat = None,
+    as_json: Json = False,
 ) -> None:  # fmt: skip
     """Show how the files are read, and each column's role."""
     from discover.views import reading_json, reading_text
 
     reading = discover.peek(
         data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error,
-        scale=scale, symbols=symbols,
+        scale=scale, symbols=symbols, layout=layout, time_format=time_format,
     )  # fmt: skip
     emit(reading_json(reading) if as_json else reading_text(reading))
 
@@ -73,7 +76,8 @@ def run(
     out: Annotated[Path | None, option("The new study. By default, DATA's name.", "STUDY")] = None,
     time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None,
-    scale: Scale = None, symbols: Symbols = None, budget: Budget = "60s", rounds: Rounds = None,
+    scale: Scale = None, symbols: Symbols = None, layout: Layout = None,
+    time_format: TimeFormat = None, budget: Budget = "60s", rounds: Rounds = None,
     seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
     holdout: Annotated[float, option("The share of rows sealed for the audit.", "FRACTION")] = 0.2,
     audit: Annotated[list[Path] | None, option("A file to seal for the audit.", "DATA")] = None,
@@ -97,7 +101,7 @@ def run(
             fix=numbers("--fix", fix), guess=numbers("--guess", guess), rounds=rounds,
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
             alarms=not no_alarms, progress=progress, scale=scale, symbols=symbols,
-            factor=factor or (), device=device,
+            factor=factor or (), device=device, layout=layout, time_format=time_format,
         )  # fmt: skip
     emit(study.to_json() if as_json else repr(study))
 
