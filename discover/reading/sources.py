@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from discover.grammar.errors import DiscoverError
-from discover.reading.arrays import array_table, frame_table, load_variables
+from discover.reading.formats.arrays import array_table, frame_table, load_variables
+from discover.reading.formats.text import read_text
+from discover.reading.formats.workbook import load_sheets, sheet_tables
 from discover.reading.names import bare, folded, split_unit, units_differ
 from discover.reading.records import Source
 from discover.reading.side_by_side import split_side_by_side
 from discover.reading.table import MAX_BYTES, Column, Table, check_size, quoted
-from discover.reading.text import read_text
-from discover.reading.workbook import load_sheets, sheet_tables
 
 Loaded = TypeVar("Loaded")
 _ARRAY_FILES = {

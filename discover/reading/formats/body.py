@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
-from discover.reading.layout import Layout
+from discover.reading.formats.layout import Layout
 from discover.reading.names import distinct_names
 from discover.reading.table import Origin, Table, numbered
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from discover.reading.body import build_table
 from discover.reading.cells import as_text, decimal_mark
-from discover.reading.layout import HEAD_ROWS, Row, find_layout, no_table
+from discover.reading.formats.body import build_table
+from discover.reading.formats.layout import HEAD_ROWS, Row, find_layout, no_table
 from discover.reading.names import folded
 from discover.reading.side_by_side import split_header
 from discover.reading.table import Origin, Table, check_size, listed, quoted

@@ -15,10 +15,10 @@ import pandas as pd
 
 from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
-from discover.reading.body import build_table
 from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark
 from discover.reading.clock import time_naming
-from discover.reading.layout import (
+from discover.reading.formats.body import build_table
+from discover.reading.formats.layout import (
     COMMENT_MARKS,
     HEAD_ROWS,
     Layout,
