@@ -12,7 +12,7 @@ from pandas.api import types
 from discover.evaluators.dataset import Mask
 from discover.reading.names import UNIT
 from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
-from discover.reading.table import Column, Origin, quoted
+from discover.reading.table import Column, Origin, printable, quoted
 
 _NO_VALUE = (
     *("", "nan", "NaN", "-nan", "na", "n/a", "null", "None", "NaT", "<NA>", "-", "--", "---"),
@@ -37,7 +37,7 @@ def cell_kind(cell: str) -> Literal["empty", "value", "text"]:
 
 
 def as_text(cell: object) -> str:
-    return "" if cell is None or cell is pd.NA else " ".join(str(cell).split())
+    return "" if cell is None or cell is pd.NA else printable(" ".join(str(cell).split()))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -1,5 +1,6 @@
 """The one shape that every source is brought to, and the limits on its size."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -14,6 +15,9 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 50_000_000
 MAX_BYTES = 1_000_000_000
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile(r"[\u200b\u200e\u200f\u2060\ufeff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +99,21 @@ def check_size(label: str, rows: int, columns: int) -> None:
         raise DiscoverError(f"{label} has over {MAX_CELLS:,} cells; keep fewer rows or columns")
 
 
+def check_bytes(label: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise DiscoverError(f"{label} holds over 1 GB of data; thin it or take a stretch of it")
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal: an escape code is spelt out, as '\\x1b'."""
+    if text.isprintable():
+        return text
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], _INVISIBLE.sub("", text))
+
+
 def quoted(text: object) -> str:
     """A name or a cell for a one-line message."""
-    line = " ".join(str(text).split())
+    line = printable(" ".join(str(text).split()))
     return f"'{line if len(line) <= 60 else line[:57] + '...'}'"
 
 
