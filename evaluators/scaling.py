@@ -45,8 +45,11 @@ def series(piece: Piece, channel: int) -> tuple[Floats, Floats]:
 
 def quantum(values: Floats) -> float:
     """The step to which values were rounded: the least gap between any two."""
-    gaps = np.diff(np.unique(values[np.isfinite(values)]))
-    gaps = gaps[gaps > 1e-12 * np.nanmax(np.abs(values), initial=0)]
+    values = values[np.isfinite(values)]
+    gaps = np.diff(np.unique(values))
+    if len(gaps) == len(values) - 1:  # a ramp steps over its grid, which the gaps still lie on
+        gaps = np.concatenate([gaps, np.diff(np.unique(gaps))])
+    gaps = gaps[gaps > 1e-12 * np.abs(values).max(initial=0)]
     return float(gaps.min()) if len(gaps) > 1 else 0.0
 
 
