@@ -1,7 +1,7 @@
 """What a cell holds, and a column of cells as numbers, times or labels."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -51,6 +51,46 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
+def needs_text(cells: "pd.Series[Any]") -> bool:
+    """Whether parsing may have lost what a column says: a label such as 'None', or thousands."""
+    if cells.dtype.kind == "O":
+        words = cells.dropna().head(_SAMPLE)
+        labels = sum(cell_kind(as_text(word)) == "text" for word in words)
+        return labels > len(words) / 10 and bool(cells.isna().any())
+    if cells.dtype.kind != "f" or not 100 <= cells.abs().max() < 1000:
+        return False
+    sizes = cells.abs().dropna().to_numpy()
+    leaps = np.minimum(sizes[1:], sizes[:-1]) < 10
+    leaps &= (np.maximum(sizes[1:], sizes[:-1]) >= 100) & (np.minimum(sizes[1:], sizes[:-1]) >= 1)
+    return bool(leaps.any() and (sizes % 1).any() and not (sizes[sizes < 1] % 1).any())
+
+
+def _grouping(written: "pd.Series[Any]") -> str | None:
+    """The mark that parts thousands, where '1.037' follows '986' and no cell has decimals."""
+    for mark, grouped in _GROUPED.items():
+        if not any(mark in text for text in written):
+            continue
+        marked = np.array([bool(grouped.fullmatch(text.lstrip("+-"))) for text in written])
+        other = "," if mark == "." else "."
+        sizes = np.abs([_number(text, other)[0] for text in written])
+        leaps = np.diff(np.log10(sizes + 0.5) * np.where(sizes > 0, 1, np.nan))
+        rises = (leaps * np.diff(marked.astype(int)))[marked[1:] != marked[:-1]]
+        rises = rises[~np.isnan(rises)]
+        # Read as decimals, each of these leaps would be three powers of ten lower.
+        if any(text.count(mark) > 1 for text in written[marked]) or (
+            len(rises) and np.median(rises) < 1.5
+        ):
+            return mark
+    return None
+
+
+def _gap_words(words: Collection[str]) -> set[str]:
+    """Among labels, 'None' is one too, and so is '-' beside other signs."""
+    signs = any(re.fullmatch(r"[+.*]+|[-+][-+a-z]{1,2}", word) for word in set(words) - MISSING)
+    kept = {"none", *(["-", "--", "---", "–"] * signs)}
+    return {word for word in words if word in MISSING and word.casefold() not in kept}
+
+
 def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str | None) -> Column:
     """`cells` is indexed by row number. `decimal` is the mark that the rest of the table uses."""
     cells = cells.infer_objects()
@@ -91,7 +131,8 @@ def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
     values = np.full(len(cells), np.nan)
     values[numeric] = cells[numeric]
     texts = pd.Series(None, index=range(len(cells)), dtype=object)
-    texts[~numeric] = [None if t in MISSING else t for t in map(as_text, cells[~numeric])]
+    words = list(map(as_text, cells[~numeric]))
+    texts[~numeric] = [None if word in MISSING else word for word in words]
     written = texts.dropna()
     unread = np.zeros(len(cells), dtype=bool)
     if written.empty:
@@ -103,12 +144,18 @@ def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
     if weight * sum(bool(STAMP.fullmatch(text)) for text in sample) > half:
         column, unread = parse_stamps(texts)
         return column, unread | ~np.isnan(values)
-    if plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample) <= half:
+    numbers = plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample)
+    if numbers <= half or "+" in sample:  # as in the preparations 0, 1, + and -
+        gaps = _gap_words(set(words))
+        texts[~numeric] = [None if word in gaps else word for word in words]
         codes, seen = pd.factorize(texts.where(np.isnan(values), pd.Series(values)))
         labels = tuple(each if isinstance(each, str) else f"{each:g}" for each in seen)
         return Column(np.where(codes < 0, np.nan, codes), "text", labels=labels), unread
 
-    mark = decimal_mark(written) or decimal
+    mark, note = decimal_mark(written), ""
+    if mark is None and (group := _grouping(written)):
+        mark, note = ",."[group == ","], f"has {quoted(group)} between thousands, by its values"
+    mark = mark or decimal
     if mark is None and (doubtful := next((text for text in written if "," in text), None)):
         problem = (
             f"the comma in {quoted(doubtful)} may mark decimals or thousands; "
@@ -122,7 +169,7 @@ def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
             units[unit] = None
         # '5 mm' among metres must not pass as 5.
         unread[row] = np.isnan(values[row]) or (bool(unit) and unit != next(iter(units)))
-    return Column(values, unit=next(iter(units), "")), unread
+    return Column(values, unit=next(iter(units), ""), note=note), unread
 
 
 def _number(text: str, mark: str) -> tuple[float, str]:

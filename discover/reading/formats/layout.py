@@ -83,17 +83,17 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
 
 
 def _of_labels(rows: Sequence[Row], origin: Origin) -> Layout | None:
-    """One column of a few labels that recur, under any that do not."""
-    counts = Counter(row.cells for row in rows)
-    start = next((i for i, row in enumerate(rows) if counts[row.cells] > 1), len(rows))
-    if len(rows) - start < 4 * len(counts) or any(len(row.cells) > 1 for row in rows[start:]):
+    """Columns of a few labels that recur, under any that do not."""
+    counts = Counter(cell for row in rows for cell in enumerate(row.cells) if cell[1])
+    recurs = (any(counts[cell] > 1 for cell in enumerate(row.cells)) for row in rows)
+    start = next((i for i, found in enumerate(recurs) if found), len(rows))
+    if len(rows) - start < 4 * max(Counter(place for place, _ in counts).values(), default=1):
         return None
     if not start:
         return Layout((), rows[0].number, "no header")
     header = rows[start - 1]
-    return Layout(
-        header.cells[:1], rows[start].number, f"header on {origin.row_word} {header.number}"
-    )
+    names = header.cells[: len(rows[start].cells)]
+    return Layout(names, rows[start].number, f"header on {origin.row_word} {header.number}")
 
 
 def _first_data_row(rows: Sequence[Row]) -> int | None:
@@ -118,6 +118,11 @@ def _first_data_row(rows: Sequence[Row]) -> int | None:
     start = next((i for i in valued if i > first_header and clean[i]), late[0])
     if start == 0 and len(rows) > 2 and _is_default_header(*rows[:3]):
         return start + 1
+    # Among labels that are mostly digits, the first may be a sign or a letter.
+    firsts = Counter(row.cells[0] for row in rows if len(row.cells) == len(rows[start].cells))
+    signs = {first for first, count in firsts.items() if count > 2 and 0 < len(first) < 3}
+    while start and rows[start - 1].cells[0] in signs and numeric - {0} <= values[start - 1]:
+        start -= 1
     # A mistyped number in the first rows is an error to report, not a title to skip.
     while start and values[start - 1] and _mistyped(rows[start - 1], numeric):
         start -= 1

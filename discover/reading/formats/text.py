@@ -15,7 +15,7 @@ import pandas as pd
 
 from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
-from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark
+from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark, needs_text
 from discover.reading.clock import time_naming
 from discover.reading.formats.body import build_table
 from discover.reading.formats.layout import (
@@ -91,6 +91,11 @@ def _separator(head: Sequence[str]) -> str:
     """Judge by the last rows, because titles and settings are punctuated freely."""
     lines = [line for line in head if line.strip() and not line.startswith(COMMENT_MARKS)]
     numeric = [line for line in lines if re.search(r"\d", line)]
+    if len(numeric) < len(lines) / 2:  # a table of labels
+        for separator in "\t;,":
+            widths = {len(_split(line, separator)) for line in lines[len(lines) // 2 :]}
+            if len(widths) == 1 and widths != {1}:
+                return separator
     sample = [line[:10_000] for line in numeric[len(numeric) // 2 :][-50:]]
     shares = {}
     for separator in _SEPARATORS:
@@ -173,20 +178,27 @@ def _body(lines: Iterable[str], first: int, separator: str, origin: Origin) -> _
 
 
 def _parse(body: _Body, separator: str, decimal: str) -> pd.DataFrame:
-    # A column that mixes numbers and words is sorted out cell by cell afterwards.
-    with body.content, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        frame = pd.read_csv(
+    def read(gaps: Iterable[str], dtype: type | None) -> pd.DataFrame:
+        body.content.seek(0)
+        return pd.read_csv(
             body.content,
             sep=r"\s+" if separator == " " else separator,
             decimal=decimal,
             header=None,
             names=list(range(body.widths.max())),
             index_col=False,
-            na_values=list(MISSING),
+            dtype=dtype,
+            na_values=list(gaps),
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
         )
+
+    # A column that mixes numbers and words is sorted out cell by cell afterwards.
+    with body.content, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = read(MISSING, None)
+        if doubtful := [place for place in frame if needs_text(frame[place])]:
+            frame[doubtful] = read([""], object)[doubtful]
     return frame.set_axis(body.numbers[: len(frame)])
 
 
