@@ -18,6 +18,8 @@ from discover.reading.table import quoted
 Arrays = Mapping[str, NDArray[Any]]
 _MODES = ("k", "wavenumber", "wavenumbers")
 _OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
+_TIMES = ("tt", "tout", "tspan", "tvec")
+"""What MATLAB scripts call their vector of times."""
 _SITES = ("x", "y", "z")
 _FEWEST_SITES = 16
 _SEAM = 3.0
@@ -59,7 +61,7 @@ def times_of(arrays: Arrays, columns: Columns) -> tuple[str | None, Floats] | No
         return None, columns.dt * np.arange(float(len(max(arrays.values(), key=np.size))))
     if columns.time:
         name = match_one("--time", columns.time, arrays)
-    elif (name := next((n for n in arrays if time_naming(n) == 3), "")) == "":
+    elif (name := next((n for n in arrays if time_naming(n) == 3 or n in _TIMES), "")) == "":
         return None
     times = np.atleast_1d(np.squeeze(arrays[name])).real.astype(np.float64)
     return (name, times) if times.ndim <= 2 else None

@@ -3,7 +3,8 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import permutations
 
 from discover.grammar.errors import DiscoverError
 from discover.reading.table import Table, listed, quoted
@@ -102,6 +103,10 @@ def matches(name: str, headers: Collection[str]) -> list[str]:
     if name in headers:
         return [name]
     symbol = symbols(list(headers))
+
+    def paths(header: str) -> Iterator[tuple[str, ...]]:
+        return permutations([bare(header), name.replace("/", ".").lstrip(".")])
+
     # Case is tried before it is ignored: beside a temperature 'T', 't' means 't (s)'.
     rules: list[Callable[[str], bool]] = [
         lambda header: bare(header) == name,
@@ -109,6 +114,8 @@ def matches(name: str, headers: Collection[str]) -> list[str]:
         lambda header: folded(bare(header)) == folded(name),
         lambda header: symbol[header] == name,
         lambda header: folded(symbol[header]) == folded(name),
+        # A struct's field or a group's array goes by its whole path, or by the end of it.
+        lambda header: any(f".{long}".endswith(f".{short}") for long, short in paths(header)),
     ]
     for rule in rules:
         if found := [header for header in headers if rule(header)]:

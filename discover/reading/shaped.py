@@ -1,9 +1,7 @@
 """Arrays whose samples have a shape: fields on sites or modes, many objects, and images."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.axes import Frame, check_periodic, frame_of
+from discover.reading.formats.arrays import is_real
 from discover.reading.images import image_reading
 from discover.reading.names import folded, match_one, matches, split_list, split_unit, symbols
 from discover.reading.records import ColumnRole, Reading, Source
@@ -98,10 +97,13 @@ def _sort(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) ->
 
 
 def _fields(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) -> Reading | None:
-    found = _sort(frame, arrays, columns)
+    modes = bool(frame.ring) and frame.ring[0].kind == "modes"
+    real = {n: a.real for n, a in arrays.items() if a.dtype.kind == "c" and not modes if is_real(a)}
+    found = _sort(frame, {**arrays, **real}, columns)
     if not found.observed:
         return None
-    notes, ring = [], tuple(axis.name for axis in frame.ring)
+    notes = [f"{quoted(name)} is stored as complex, but is real" for name in real]
+    ring = tuple(axis.name for axis in frame.ring)
     if frame.ring and frame.ring[0].kind == "sites":
         on_ring = [name for name, axes in found.axes.items() if axes == ring]
         for place, axis in enumerate(frame.ring):
@@ -142,8 +144,7 @@ def _fields(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) 
     return Reading(dataset, tuple(roles), tuple(notes), None)
 
 
-def _one(source: Source, columns: Columns) -> Reading | None:
-    variables = variables_of(source) or {}
+def _one(label: str, variables: Mapping[str, Any], columns: Columns) -> Reading | None:
     if not any(len(getattr(v, "shape", ())) > 1 for v in variables.values()):
         return None
     arrays = {
@@ -152,7 +153,6 @@ def _one(source: Source, columns: Columns) -> Reading | None:
         if not isinstance(value, np.ma.MaskedArray | str) and value is not None
         if (array := np.asarray(value)).dtype.kind in "biufc" and array.size
     }
-    label = Path(source).name if isinstance(source, str | os.PathLike) else "the data"
     shaped = [name for name, array in arrays.items() if np.squeeze(array).ndim > 1]
     typed = (n for text in columns.observe for n in split_list(text, lambda n: matches(n, shaped)))
     if columns.observe and not any(matches(name, shaped) for name in typed):
@@ -165,11 +165,12 @@ def _one(source: Source, columns: Columns) -> Reading | None:
 
 def read_shaped(sources: Sequence[Source], columns: Columns) -> Reading | None:
     """None if the sources are plain tables."""
-    if not sources or (first := _one(sources[0], columns)) is None:
+    parts = (part for source in sources for part in variables_of(source).items() or [("", {})])
+    if not sources or (first := _one(*next(parts), columns)) is None:
         return None
     runs, dataset = list(first.dataset.runs), first.dataset
-    for number, source in enumerate(sources[1:], 2):
-        other = _one(source, columns)
+    for number, part in enumerate(parts, 2):
+        other = _one(*part, columns)
         if other is None or vars(other.dataset) | {"runs": ()} != vars(dataset) | {"runs": ()}:
             raise DiscoverError(
                 f"source {number} differs from the first in its arrays, sites or objects; "

@@ -1,30 +1,22 @@
 """Any source as tables, and several tables as one."""
 
-import csv
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from discover.grammar.errors import DiscoverError
-from discover.reading.formats.arrays import array_table, frame_table, load_variables
-from discover.reading.formats.text import read_text
-from discover.reading.formats.workbook import load_sheets, sheet_tables
+from discover.reading.formats.arrays import array_table, frame_table
+from discover.reading.formats.loader import tables_at, variables_at
+from discover.reading.formats.nested import without_parents
 from discover.reading.names import bare, folded, split_unit, units_differ
 from discover.reading.records import Source
 from discover.reading.side_by_side import split_side_by_side
-from discover.reading.table import MAX_BYTES, Column, Table, check_size, quoted
-
-Loaded = TypeVar("Loaded")
-_ARRAY_FILES = {
-    ".mat": "save it from MATLAB with -v7",
-    ".npz": "save plain arrays with numpy.savez",
-    ".npy": "save a plain array with numpy.save",
-}
+from discover.reading.table import Column, Table, check_size, printable, quoted
 
 
 def load(sources: Sequence[Source]) -> tuple[list[Table], list[str]]:
@@ -44,67 +36,27 @@ def load(sources: Sequence[Source]) -> tuple[list[Table], list[str]]:
     return tables, notes
 
 
-def variables_of(source: Source) -> Mapping[str, Any] | None:
-    """The named arrays of a mapping or an array file."""
+def variables_of(source: Source) -> dict[str, Mapping[str, Any]]:
+    """The named arrays of a mapping, or of each run of an array file, by label."""
     if isinstance(source, Mapping):
-        return source
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    if path and path.suffix.lower() in _ARRAY_FILES and os.access(path, os.R_OK):
-        readable = path.is_file() and 0 < path.stat().st_size <= MAX_BYTES
-        return (
-            _unpack(load_variables, path, _ARRAY_FILES[path.suffix.lower()]) if readable else None
-        )
-    return None
+        return {"the data": {printable(str(name)): value for name, value in source.items()}}
+    found = variables_at(Path(source)) if isinstance(source, str | os.PathLike) else {}
+    return {label: without_parents(variables) for label, variables in found.items()}
 
 
 def _load_one(source: Source, label: str) -> tuple[list[Table], list[str]]:
     if isinstance(source, str | os.PathLike):
-        return _load_file(Path(source))
+        return tables_at(Path(source))
     if isinstance(source, pd.DataFrame | pd.Series):
-        return [frame_table(pd.DataFrame(source), label)], []
-    if not isinstance(source, Mapping | np.ndarray):
+        table, notes = frame_table(pd.DataFrame(source), label)
+    elif isinstance(source, Mapping | np.ndarray):
+        variables = source if isinstance(source, Mapping) else {"": source}
+        table, notes = array_table(variables, label, from_file=False)
+    else:
         raise DiscoverError(
             f"{label} is a {type(source).__name__}; give a path, a DataFrame, a dict or an array"
         )
-    variables = source if isinstance(source, Mapping) else {"": source}
-    table, notes = array_table(variables, label, from_file=False)
     return [table], notes
-
-
-def _load_file(path: Path) -> tuple[list[Table], list[str]]:
-    suffix = path.suffix.lower()
-    try:
-        if path.is_dir():
-            raise DiscoverError(f"{path} is a folder; name the files in it")
-        if path.stat().st_size > MAX_BYTES:
-            raise DiscoverError(f"{path.name} is over 1 GB; thin it or take a stretch of it")
-        if path.is_file() and not path.stat().st_size:
-            raise DiscoverError(f"{path.name} is empty; export the measurements again")
-        if suffix in (".xlsx", ".xlsm", ".xls"):
-            return sheet_tables(path.name, _unpack(load_sheets, path, "save it as .xlsx or CSV"))
-        if suffix in _ARRAY_FILES:
-            variables = _unpack(load_variables, path, _ARRAY_FILES[suffix])
-            table, notes = array_table(variables, path.name, from_file=True)
-        else:
-            table, notes = read_text(path)
-    except OSError as error:
-        raise DiscoverError(f"cannot open {path}: {error.strerror}; check the path") from error
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise DiscoverError(
-            f"{path.name} is not a table of text cells; look for a quote that is never closed"
-        ) from error
-    return [table], notes
-
-
-def _unpack(loader: Callable[[Path], Loaded], path: Path, fix: str) -> Loaded:
-    try:
-        return loader(path)
-    except (DiscoverError, PermissionError):
-        raise
-    except Exception as error:  # the libraries raise a dozen kinds for a damaged file
-        raise DiscoverError(
-            f"{path.name} is damaged, or not a {path.suffix} file that can be read; {fix}"
-        ) from error
 
 
 def stack(tables: Sequence[Table]) -> tuple[Table, dict[str, str]]:

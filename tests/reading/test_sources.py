@@ -36,9 +36,12 @@ def test_a_sheet_may_hold_clock_times_and_numbers_as_text(tmp_path, swing):
     assert run.observed["x"] == pytest.approx(swing["x"])
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "xls", "mat", "npz", "npy"])
+@pytest.mark.parametrize(
+    "suffix",
+    ["xlsx", "xls", "mat", "npz", "npy", "h5", "parquet", "wav", "zip", "tar", "csv.gz", "csv.xz"],
+)
 def test_a_damaged_file_is_refused(write, refusal, suffix):
-    assert "is damaged" in refusal(write("t,x\n0,1\n", f"data.{suffix}"))
+    assert "is damaged" in refusal(write("PK\3\4t,x\n0,1\n", f"data.{suffix}"))
 
 
 @pytest.mark.parametrize("suffix", ["mat", "npz"])
@@ -123,7 +126,6 @@ def test_masked_and_nullable_cells_are_gaps(swing):
 
 def test_bad_python_sources_are_refused(swing, refusal):
     assert "'x' has 5 rows" in refusal(swing | {"x": swing["x"][:5]})
-    assert "complex" in refusal(swing | {"x": swing["x"] * 1j})
     assert "no plain vector" in refusal(np.zeros((20, 3, 3)))
     assert "is a float" in refusal(3.0)
     assert "no data" in refusal()

@@ -46,6 +46,12 @@ SAME_TABLE = {
     "comment separated otherwise": ["# Time (s) x (mm)", *rows()],
     "comment with commas over spaces": ["# Time (s), x (mm)", *rows("{} {}")],
     "header aligned with tabs": ["Time (s)\t\tx (mm)", *rows("{}\t{}")],
+    "header parted by spaces over tabs": ["Time (s) x (mm)", *rows("{}\t{}")],
+    "header and units parted by spaces": ["Time x", "s mm", *rows("{}\t{}")],
+    "a word before the names": ["A study", "Data:   Time (s)     x (mm)", *rows("  {}   {}")],
+    "names in a list": ['VARIABLES = "Time (s)" "x (mm)"', *rows("{} {}")],
+    "units and a row of sampling": ["Time,x", "s,mm", ",Avg", *rows()],
+    "padding after a power cut": "\n".join([HEADER, *rows(), "\0" * 512]),
     "Markdown": ["| Time (s) | x (mm) |", "|---|--:|", *rows("| {} | {} |")],
     "units row": ["Time,x", "s,mm", *rows()],
     "bracketed units row": ["Time,x", "[s],[mm]", *rows()],
@@ -107,6 +113,44 @@ def test_a_group_row_tells_repeated_names_apart(write):
     assert [c.name for c in read([write(lines)]).dataset.observed] == ["mass_A x", "mass_B x"]
 
 
+@pytest.mark.parametrize(
+    ("units", "name"),
+    [
+        (",-", "level"),
+        ("-,-", "level"),
+        (",mAOD", "level (mAOD)"),
+        ("yyyy-mm-dd,cfs", "level (cfs)"),
+    ],
+)
+def test_a_row_of_blank_or_unusual_units_does_not_replace_the_header(write, units, name):
+    lines = ["date,level", units, *(f"2024-03-{day + 1:02},{x}" for day, x in enumerate(X))]
+    dataset = read([write(lines)]).dataset
+    assert (dataset.time.name, dataset.observed[0].name) == ("date", name)
+
+
+@pytest.mark.parametrize("header", ["y x", "Voltage Current", "Data: y x", "age height"])
+def test_names_parted_by_spaces_need_not_name_a_time(write, header):
+    dataset = read([write([header, *rows("{}\t{}")])]).dataset
+    assert [dataset.time.name, dataset.observed[0].name] == header.split()[-2:]
+
+
+def test_a_title_of_as_many_words_as_columns_is_no_header(write):
+    assert read([write(["Pendulum data", *rows("{}\t{}")])]).dataset.time.name == "column 1"
+
+
+def test_labels_with_spaces_do_not_hide_the_commas(write):
+    dataset = read([write(["rig,site,t,x,by", *rows("a,b,{},{},Lab 2021")])]).dataset
+    assert dataset.runs[0].observed["x"] == pytest.approx(X)
+
+
+def test_control_characters_are_shown_as_text(write, refusal):
+    lines = ["t,\x1b[31mx\x07\u202e,\u200by", *(f"{r},{i**2 % 17}" for i, r in enumerate(rows()))]
+    reading = read([write(lines, "a\x1b[2J.csv")])
+    assert [c.name for c in reading.dataset.observed] == [r"\x1b[31mx\x07\u202e", "y"]
+    assert reading.notes[0].startswith(r"a\x1b[2J.csv")
+    assert refusal(write(["\x1b]0;title\x07", "no numbers"])).isprintable()
+
+
 def test_names_that_are_also_units_stay_names(write):
     lines = ["# a census, by hand", "day,N", *rows()]
     assert read([write(lines)]).dataset.observed[0].name == "N"
@@ -137,7 +181,8 @@ def test_a_mistyped_number_in_a_column_not_used_does_no_harm(write):
     [
         ("", "is empty"),
         ("t,x\n", "no rows of numbers"),
-        ("t,x\n0,1\n".encode("utf-16"), "not UTF-8"),
+        (T.tobytes(), "is not text"),
+        ("<html><table><tr><td>1</td></tr></table></html>", "is HTML"),
         (["t,x", *rows(spell=comma)], "line 2 has more numbers than the header"),
         (["t\tx", *(f"{i}\t{i % 7 + 1},250" for i in range(20))], "decimals or thousands"),
         (["t x y", *rows("{} {} 1")[:9], "2.25 7", *rows("{} {} 1")[10:]], "line 11 has 2 of 3"),
@@ -147,6 +192,12 @@ def test_a_mistyped_number_in_a_column_not_used_does_no_harm(write):
 )
 def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(write, refusal, content, cause):
     assert cause in refusal(write(content))
+
+
+def test_tiny_numbers_written_in_full_keep_their_digits(write):
+    lines = [f"{t},{x * 1e-18:.25f}" for t, x in zip(T, X, strict=True)]
+    (run,) = read([write(["t,x", *lines])]).dataset.runs
+    assert run.observed["x"] == pytest.approx(X * 1e-18, rel=1e-12, abs=0)
 
 
 def test_a_wrong_path_is_refused(tmp_path, refusal):

@@ -1,8 +1,7 @@
-"""DataFrames, and arrays from Python, .mat, .npz and .npy."""
+"""DataFrames and named arrays as tables."""
 
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,21 @@ from numpy.typing import NDArray
 
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import as_text, to_column
+from discover.reading.formats.files import NotATable
+from discover.reading.formats.nested import vector
 from discover.reading.names import distinct_names, split_unit
-from discover.reading.table import MAX_BYTES, Origin, Table, check_size, listed, quoted
+from discover.reading.table import Origin, Table, check_size, listed, quoted
+
+_ROUNDING = 1e-6
+"""An imaginary part that is this much smaller than the real one is what an FFT left behind."""
 
 
-def frame_table(frame: pd.DataFrame, label: str) -> Table:
+def is_real(values: NDArray[Any]) -> bool:
+    known = values[np.isfinite(values)]
+    return bool(np.abs(known.imag).max(initial=0) <= _ROUNDING * np.abs(known.real).max(initial=0))
+
+
+def frame_table(frame: pd.DataFrame, label: str) -> tuple[Table, list[str]]:
     """Rows are numbered from 0, as `iloc` counts them."""
     check_size(label, *frame.shape)
     names = [_header(name, place) for place, name in enumerate(frame.columns)]
@@ -30,12 +39,43 @@ def frame_table(frame: pd.DataFrame, label: str) -> Table:
             if name not in names:
                 names.insert(0, name)
                 series.insert(0, index.to_series())
-    origin = Origin(label)
+    origin, notes = Origin(label), []
+    plain: list[tuple[str, pd.Series[Any]]] = []
+    for name, cells in zip(names, series, strict=True):
+        parts, note = _parts(name, cells.reset_index(drop=True))
+        plain += parts.items()
+        notes += [f"{label}: {quoted(name)} {note}"] * bool(note)
+    check_size(label, len(frame), len(plain))
     columns = {
-        name: to_column(cells.reset_index(drop=True), name, origin, None)
-        for name, cells in zip(distinct_names(names), series, strict=True)
+        name: to_column(cells, name, origin, None)
+        for name, (_, cells) in zip(distinct_names([n for n, _ in plain]), plain, strict=True)
     }
-    return Table.of(origin, columns, np.arange(len(frame)))
+    return Table.of(origin, columns, np.arange(len(frame))), notes
+
+
+def _parts(name: str, cells: "pd.Series[Any]") -> tuple[dict[str, "pd.Series[Any]"], str]:
+    """Complex numbers and lists need several columns. Also says what was done."""
+    if cells.dtype == object and (first := cells.first_valid_index()) is not None:
+        if isinstance(cells[first], list | np.ndarray):
+            block = vector(cells.where(cells.notna(), None).tolist())
+            if block is not None and block.ndim == 2:
+                return {_tagged(name, f" {n}"): pd.Series(v) for n, v in enumerate(block.T, 1)}, ""
+        elif pd.api.types.infer_dtype(cells.dropna()) == "complex":
+            cells = cells.astype(complex)
+    if cells.dtype.kind != "c":
+        return {name: cells}, ""
+    values = cells.to_numpy()
+    if is_real(values):
+        return {name: pd.Series(values.real)}, "is stored as complex, but is real"
+    values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
+    parts = {_tagged(name, "_re"): values.real, _tagged(name, "_im"): values.imag}
+    note = f"is complex, and was read as its two parts {listed(parts)}"
+    return {header: pd.Series(part) for header, part in parts.items()}, note
+
+
+def _tagged(name: str, tag: str) -> str:
+    stem, unit = split_unit(name)
+    return stem + tag + (f" ({unit})" if unit else "")
 
 
 def _header(name: object, place: int) -> str:
@@ -43,35 +83,6 @@ def _header(name: object, place: int) -> str:
         return f"column {place + 1}"
     text = " ".join(map(as_text, name)).strip() if isinstance(name, tuple) else as_text(name)
     return text or f"column {place + 1}"
-
-
-def load_variables(path: Path) -> dict[str, Any]:
-    """The variables of an array file. None stands for one that only unpickling could read."""
-    if path.suffix.lower() == ".mat":
-        from scipy.io import loadmat  # slow to import, and seldom needed
-
-        found = loadmat(str(path), simplify_cells=True)
-        variables: dict[str, Any] = {}
-        for name, value in found.items():
-            if isinstance(value, dict):
-                variables |= {f"{name}.{field}": inner for field, inner in value.items()}
-            elif not name.startswith("__"):
-                variables[name] = None if isinstance(value, list) else value
-        return variables
-    with path.open("rb") as file:
-        loaded = np.load(file, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        if sum(member.file_size for member in loaded.zip.infolist()) > MAX_BYTES:
-            raise DiscoverError(f"{path.name} unpacks to over 1 GB; keep fewer rows or arrays")
-        return {name: _member(loaded, name) for name in loaded.files}
-
-
-def _member(archive: Mapping[str, Any], name: str) -> Any:
-    try:
-        return archive[name]
-    except ValueError:
-        return None
 
 
 def array_table(
@@ -86,7 +97,8 @@ def array_table(
     for name, value in variables.items():
         array = _as_array(value).ravel() if one_row else _as_array(value)
         if array.dtype.names and array.ndim == 1:
-            arrays |= {field: array[field] for field in array.dtype.names}
+            for field in array.dtype.names:
+                arrays[f"{name}.{field}" if field in arrays else field] = array[field]
         elif array.size == 1 and array.dtype.kind in "biuf" and not one_row:
             scalars.append(f"{name} = {array.item():.10g}")
         elif array.ndim in (1, 2) and array.size and not (from_file and array.dtype.kind == "O"):
@@ -95,9 +107,9 @@ def array_table(
             unusable.append(name or "the array")
     if not arrays:
         held = f" (only {listed([*unusable, *scalars])})" if variables else ""
-        raise DiscoverError(
+        raise NotATable(
             f"{label} holds no plain vector or matrix of numbers{held}; "
-            "save each quantity as a vector, not in a cell array or object"
+            "save each quantity as a vector, not in a MATLAB table, timeseries or other object"
         )
     rows = _row_count(list(arrays.values()))
     misfits = [name for name, array in arrays.items() if rows not in array.shape]
@@ -114,10 +126,11 @@ def array_table(
         if len(array) != rows:
             array = array.T
             notes.append(f"{label}: each row of {quoted(name or 'the array')} is a column here")
-        stem, unit = split_unit(name or "column")
+        if array.dtype.kind == "S":
+            array = np.char.decode(array, errors="replace")
         block = array.reshape(rows, -1).astype(array.dtype.newbyteorder("="), copy=False)
         for place, values in enumerate(block.T, 1):
-            header = f"{stem} {place}" + (f" ({unit})" if unit else "")
+            header = _tagged(name or "column", f" {place}")
             columns.append(pd.Series(values, name=name if name and array.ndim == 1 else header))
     for what, names in [
         ("single numbers, not used", scalars),
@@ -126,7 +139,8 @@ def array_table(
     ]:
         if names:
             notes.append(f"{label}: {what}: {listed(names)}")
-    return frame_table(pd.concat(columns, axis=1), label), notes
+    table, more = frame_table(pd.concat(columns, axis=1), label)
+    return table, notes + more
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,16 +11,23 @@ import pandas as pd
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
 from discover.reading.formats.layout import Layout
 from discover.reading.names import distinct_names
-from discover.reading.table import Origin, Table, numbered
+from discover.reading.table import Origin, Table, numbered, quoted
 
 _FOOTER_ROWS = 20
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def build_table(
-    body: pd.DataFrame, layout: Layout, origin: Origin, decimal: str | None
+    body: pd.DataFrame,
+    layout: Layout,
+    origin: Origin,
+    decimal: str | None,
+    faults: Mapping[int, str] | None = None,
 ) -> tuple[Table, list[str]]:
-    """The table whose cells are `body`, which is indexed by row number."""
+    """The table whose cells are `body`, which is indexed by row number.
+
+    `faults` says, by their place, what is wrong with columns that are not to be trusted.
+    """
     notes = []
     if words := _word_rows(body):
         notes.append(
@@ -35,6 +44,10 @@ def build_table(
         name: to_column(body[place], name, origin, decimal)
         for name, place in zip(names, kept, strict=True)
     }
+    for name, place in zip(names, kept, strict=True):
+        if faults and place in faults:
+            problem = f"{origin.label}: {quoted(name)} {faults[place]}"
+            columns[name] = replace(columns[name], problem=problem)
     return Table.of(origin, columns, body.index.to_numpy(dtype=np.int64)), notes
 
 

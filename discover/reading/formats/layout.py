@@ -8,15 +8,17 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from discover.grammar.errors import DiscoverError
 from discover.reading.cells import cell_kind
-from discover.reading.names import UNIT, split_unit
+from discover.reading.clock import time_naming
+from discover.reading.formats.files import NotATable
+from discover.reading.names import UNIT, bare, split_unit
 from discover.reading.table import Origin, numbered, quoted
 
 HEAD_ROWS = 1_000
 """The header is looked for in this many rows."""
 COMMENT_MARKS = ("#", "%", "//")
 _RULE = re.compile(r"[-=_:+*]{3,}")
+_DATE_FORM = re.compile(r"yy|hh:mm|mm:ss|^(?:TS|UTC|GMT)$", re.IGNORECASE)
 _UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{UNIT}")
 
 
@@ -66,15 +68,15 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
         header, units = above[at], None
         upper = above[at - 1]
         paired = upper.number == header.number - 1 and upper.comment == header.comment
-        if paired and _is_units(header) and _names_all(upper, filled):
+        if paired and is_units(header) and _names_all(upper, filled):
             header, units, at = upper, header, at - 1
-        elif at + 1 < len(above) and _is_units(above[at + 1]):
+        elif at + 1 < len(above) and (is_units(above[at + 1]) or _qualifies(*above[at : at + 2])):
             units = above[at + 1]
         names, used, said = header.cells, [header], [f"header on {word} {header.number}"]
         if at and len(set(filter(None, names))) < len(header.used):
             names = _with_groups(names, above[at - 1].cells)
         if units:
-            names = _with_units(names, units.cells)
+            names = with_units(names, units.cells)
             used.append(units)
             said.append(f"units on {word} {units.number}")
     if skipped := [row.number for row in above if row not in used]:
@@ -159,7 +161,11 @@ def _names_all(row: Row, filled: set[int]) -> bool:
 
 def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     fitting = [i for i, row in enumerate(above) if _names_all(row, filled)]
-    worded = [i for i in fitting if not above[i].holding("value")]
+    worded = [i for i in fitting if above[i].holding("text") and not above[i].holding("value")]
+    # Under its header a logger may write the units, and then how each column was sampled.
+    for i in worded[-3:]:
+        if above[i + 1 :] and all(_qualifies(above[i], row) for row in above[i + 1 :]):
+            return i
     plain = [i for i in worded if not above[i].comment]
     if plain or worded:
         return (plain or worded)[-1]
@@ -168,17 +174,33 @@ def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     return last if last in fitting and len(above[last].used) > 1 + (last > 0) else None
 
 
-def _is_units(row: Row) -> bool:
+def _qualifies(header: Row, row: Row) -> bool:
+    """Whether a row only says more of the columns of a header that names a time."""
+
+    def timed(cells: Sequence[str]) -> bool:
+        return any(time_naming(cell) == 3 or bare(cell).casefold() == "date" for cell in cells)
+
+    if row.comment != header.comment or row.holding("value") or not row.used <= header.used:
+        return False
+    unnamed = row.holding("text") < header.used
+    known = any(_UNIT_CELL.fullmatch(cell) or _DATE_FORM.search(cell) for cell in row.cells)
+    with_own = any(split_unit(cell)[1] for cell in row.cells if not _UNIT_CELL.fullmatch(cell))
+    return timed(header.cells) and not timed(row.cells) and not with_own and (unnamed or known)
+
+
+def is_units(row: Row) -> bool:
     cells = [cell for cell in row.cells if cell_kind(cell) != "empty"]
     known = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
     timed = any(cell.casefold() in ("t", "time") or split_unit(cell)[1] for cell in cells)
     return known > 0 and 2 * known >= len(cells) and not timed
 
 
-def _with_units(names: Sequence[str], units: Sequence[str]) -> tuple[str, ...]:
+def with_units(names: Sequence[str], units: Sequence[str]) -> tuple[str, ...]:
     return tuple(
         f"{name} ({unit.strip('()[]')})"
-        if name and cell_kind(unit) == "text" and not split_unit(name)[1]
+        if name
+        and cell_kind(unit) == "text"
+        and not (split_unit(name)[1] or _DATE_FORM.search(unit))
         else name
         for name, unit in zip_longest(names, units, fillvalue="")
     )
@@ -195,11 +217,11 @@ def _with_groups(names: Sequence[str], groups: Sequence[str]) -> tuple[str, ...]
     )
 
 
-def no_table(label: str, grid: Sequence[Row]) -> DiscoverError:
+def no_table(label: str, grid: Sequence[Row]) -> NotATable:
     first = next((row for row in grid if row.used), None)
     if first is None:
-        return DiscoverError(f"{label} is empty; export the measurements again")
-    return DiscoverError(
+        return NotATable(f"{label} is empty; export the measurements again")
+    return NotATable(
         f"{label} has no rows of numbers under {quoted(' '.join(first.cells))}; "
         "give a table with one row for each time"
     )

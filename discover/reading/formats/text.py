@@ -5,10 +5,9 @@ import io
 import re
 import warnings
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,9 @@ from discover.reading.formats.layout import (
     Layout,
     Row,
     find_layout,
+    is_units,
     no_table,
+    with_units,
 )
 from discover.reading.table import Origin, Table, check_size, numbered
 
@@ -32,6 +33,8 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 _ONE_COLUMN = "\x1f"
 # Among names separated by spaces, a unit in brackets belongs to the name before it.
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [(\[][^\d()\[\]][^()\[\]]*[)\]])?)')
+_LEAD_IN = re.compile(r"^[^\W\d][\w ]*(?::|\s?=)\s+")
+"""What stands before the names in 'Data: y x' or 'VARIABLES = "t" "x"'."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +45,18 @@ class _Body:
     skipped: list[int]
 
 
-def read_text(path: Path) -> tuple[Table, list[str]]:
-    origin = Origin(path.name, "line")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(file, HEAD_ROWS))
-        if any("\0" in line for line in head):
-            raise DiscoverError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8 or as .xlsx")
-        separator = _separator(head)
-        check_size(path.name, 0, max((_width(line, separator) for line in head[-5:]), default=0))
-        grid = _grid(head, separator)
-        layout = find_layout(grid, origin)
-        if layout is None:
-            raise no_table(path.name, grid)
-        body = _body(chain(head, file), layout.first_row, separator, origin)
+def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
+    origin = Origin(label, "line")
+    # A logger that lost its power leaves zero bytes.
+    lines = (line.replace("\0", "") or "\n" if "\0" in line else line for line in lines)
+    head = list(islice(lines, HEAD_ROWS))
+    separator = _separator(head)
+    check_size(label, 0, max((_width(line, separator) for line in head[-5:]), default=0))
+    grid = _grid(head, separator)
+    layout = find_layout(grid, origin)
+    if layout is None:
+        raise no_table(label, grid)
+    body = _body(chain(head, lines), layout.first_row, separator, origin)
     data = [row for row in grid if row.number >= layout.first_row and not row.comment]
     width = max(len(row.cells) for row in data)
     miscut = len(layout.names) > width or any(name.endswith((",", ";")) for name in layout.names)
@@ -66,11 +68,11 @@ def read_text(path: Path) -> tuple[Table, list[str]]:
     frame = _parse(body, separator, decimal or ".")
     parts = "one column" if separator == _ONE_COLUMN else f"separated by {_SEPARATORS[separator]}"
     mark = "decimal comma" if decimal == "," else "decimal point"
-    notes = [f"{path.name}: {parts}, {mark}, {layout.description}"]
+    notes = [f"{label}: {parts}, {mark}, {layout.description}"]
     if body.skipped:
-        notes.append(f"{path.name}: skipped {numbered('line', body.skipped)}, blank or comment")
+        notes.append(f"{label}: skipped {numbered('line', body.skipped)}, blank or comment")
     if len(frame) < len(body.numbers):
-        notes.append(f"{path.name}: quoted cells span lines, so later line numbers are too low")
+        notes.append(f"{label}: quoted cells span lines, so later line numbers are too low")
     table, more = build_table(frame, layout, origin, decimal)
     _check_widths(frame, body, layout, separator, table)
     return table, notes + more
@@ -78,7 +80,7 @@ def read_text(path: Path) -> tuple[Table, list[str]]:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        return [inside or word for inside, word in _WORD.findall(line)]
+        return [as_text(inside or word) for inside, word in _WORD.findall(line)]
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
@@ -107,6 +109,9 @@ def _separator(head: Sequence[str]) -> str:
     # Commas and spaces also occur inside cells, so they separate only if nothing else does.
     if strong := [separator for separator in shares if separator not in ", "]:
         return strong[0]
+    words = [word for line in sample for word in _split(line, " ") if "," in word]
+    if "," in shares and 2 * sum(cell_kind(word) == "text" for word in words) > len(sample):
+        return ","  # the spaces are inside labels, as in 'a,0.5,run 2'
     best = max(shares, key=shares.__getitem__, default=_ONE_COLUMN)
     if best == "," and all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in sample):
         titles = [line for line in lines if cell_kind(line.strip()) == "text"]
@@ -142,19 +147,45 @@ def _is_comment(line: str, separator: str) -> bool:
 
 def _loose_header(head: Sequence[str], layout: Layout, width: int) -> Layout:
     """A header typed by hand is often not separated the way the numbers under it are."""
-    above = [(n, line.strip()) for n, line in enumerate(head[: layout.first_row - 1], 1)]
-    for number, line in [(n, line) for n, line in above if line][-1:]:
-        text = line.lstrip("#%/ ")
-        for names in (re.split(r"\s*[,;\t]\s*|\s{2,}", text), _split(text, " ")):
-            # A title can have as many words as there are columns, but it names no time.
-            meant = text != line or layout.names or any(map(time_naming, names))
-            if meant and len(names) == width and {*map(cell_kind, names)} == {"text"}:
-                skipped = ", skipped the lines above it" * (number > 1)
-                return Layout(tuple(names), layout.first_row, f"header on line {number}{skipped}")
+    above = [
+        (number, names)
+        for number, line in enumerate(head[: layout.first_row - 1], 1)
+        if line.strip(" \t\n-=_#%")
+        for names in [_loose_names(line.strip(), width, bool(layout.names))]
+    ]
+    if above and above[-1][1]:
+        number, names = above[-1]
+        said = f"header on line {number}"
+        if len(above) > 1 and above[-2][1] and is_units(Row(number, names)):
+            said = f"header on line {above[-2][0]}, units on line {number}"
+            number, names = above[-2][0], with_units(above[-2][1], names)
+        return Layout(names, layout.first_row, said + ", skipped the lines above it" * (number > 1))
     if not layout.names:
         return layout
     said = "no header: the line above the data does not have one name for each column"
     return Layout((), layout.first_row, said)
+
+
+def _loose_names(line: str, width: int, meant: bool) -> tuple[str, ...]:
+    """One name for each column, if the line can be cut into them."""
+    text = line.lstrip("#%/ ")
+    for part in (text, _LEAD_IN.sub("", text)):
+        marked = re.split(r"\s*[,;\t]\s*|\s{2,}", part)
+        for cut in (marked, _split(part, " "), re.split(r"(?<=[)\]])\s+", part)):
+            names = tuple(as_text(name).strip('"') for name in cut)
+            if len(names) != width or {*map(cell_kind, names)} != {"text"}:
+                continue
+            # A title can have as many words as there are columns, but it reads as prose.
+            prose = all(name.isalpha() and len(name) > 1 for name in names) and (
+                names[0][0].isupper() and any(name.islower() for name in names)
+            )
+            titled = names[0].endswith(":") or (prose and cut is not marked) or width == 1
+            if not titled or (
+                not names[0].endswith(":")
+                and (meant or part != line or any(map(time_naming, names)))
+            ):
+                return names
+    return ()
 
 
 def _body(lines: Iterable[str], first: int, separator: str, origin: Origin) -> _Body:
@@ -197,7 +228,7 @@ def _parse(body: _Body, separator: str, decimal: str) -> pd.DataFrame:
     # A column that mixes numbers and words is sorted out cell by cell afterwards.
     with body.content, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = read(MISSING, None)
-        if doubtful := [place for place in frame if needs_text(frame[place])]:
+        if doubtful := [place for place in range(frame.shape[1]) if needs_text(frame[place])]:
             frame[doubtful] = read([""], object)[doubtful]
     return frame.set_axis(body.numbers[: len(frame)])
 
