@@ -30,6 +30,8 @@ _POINTS = 4
 """Rows in a window, a seventh of a period apart. Two fix the state; the rest are predicted."""
 _LAG = 0.9
 _FITTED_WINDOWS = 250
+_MOST_CHANNELS = 5
+"""The pilot's cost grows with the fourth power of this: ten channels take about a minute."""
 _WORK_ROWS = 400_000
 _MOST_WINDOWS = 20_000
 _OUTLYING = 6.0
@@ -189,7 +191,7 @@ def disturbances(language: Language, protocol: Protocol, pieces: Sequence[Piece]
     spacing = max(lag / 4, duration / _MOST_WINDOWS, carried)
     found = [w for piece in pieces if len((w := _windows(piece, lag, spacing)).rows)]
     cuts = [windows.cut(i) for windows in found for i in range(len(windows.rows))]
-    if len(cuts) < 16:
+    if len(cuts) < 16 or language.channels > _MOST_CHANNELS:
         return []
     if (pilot := _pilot(language, protocol, cuts)) is None:
         return []

@@ -113,11 +113,14 @@ class Library:
         powers = {module.name for module in rates.POWERS}
         others = [shape for shape in self.singles if shape.factors[0].module not in powers]
         degree = 2 if len(others) * len(self.monomials(2)) < _MOST_PRODUCTS else 1
-        products = [m * shape for m in self.monomials(degree) for shape in others]
+        pairs = list(itertools.product(self.monomials(degree), others))
         plain = [shape for shape in others if not shape.constants]
         if count <= 3:
-            products += [a * b for a, b in itertools.combinations(plain, 2)]
-        products = sorted(filter(self.well_formed, products), key=lambda s: s.nats)[:_MOST_PRODUCTS]
+            pairs += itertools.combinations(plain, 2)
+        # Only the products that are kept get their values, which is where the memory goes.
+        pairs.sort(key=lambda pair: pair[0].nats + pair[1].nats)
+        formed = filter(self.well_formed, (a * b for a, b in pairs))
+        products = list(itertools.islice(formed, _MOST_PRODUCTS))
         return [
             polynomial,
             *([s for s in products if bool(s.constants) == has] for has in (False, True)),

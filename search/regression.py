@@ -25,6 +25,9 @@ _POOL = (4, 3, 5)
 _EACH_SIZE = 2
 _ADDED, _SWAPPED = 5, 3
 _DERIVATIVE_FIT = 0.7
+_BATCH = 128
+_MOST_MUTATIONS = 10_000
+"""Of one equation. It bounds the memory, and is reached only with dozens of variables."""
 
 
 def _sensed(program: Program, channels: int) -> dict[int, int]:
@@ -62,15 +65,21 @@ class Bench:
     def _tabulate(self, slot: int) -> tuple[Floats, Floats, Floats]:
         state = self.leaves[variable(self.pushed[slot])]
         weights = self.weak.weights(state)
-        columns = self.weak.columns(np.array([shape.values for shape in self.shapes]), weights)
-        return weights, self.weak.response(state, weights), columns
+        return weights, self.weak.response(state, weights), self._columns(self.shapes, weights)
+
+    def _columns(self, shapes: Sequence[Shape], weights: Floats) -> Floats:
+        """In batches, since each step of the weak form copies its whole table."""
+        columns = np.empty((len(shapes), len(self.weak)))
+        for first in range(0, len(shapes), _BATCH):
+            values = np.array([shape.values for shape in shapes[first : first + _BATCH]])
+            columns[first : first + _BATCH] = self.weak.columns(values, weights)
+        return columns
 
     def regression(self, slot: int, extra: Sequence[Shape] = ()) -> Regression:
         """Over the library's shapes, then the `extra` ones."""
         weights, response, columns = self._table(slot)
         if extra:
-            more = self.weak.columns(np.array([shape.values for shape in extra]), weights)
-            columns = np.vstack([columns, more])
+            columns = np.vstack([columns, self._columns(extra, weights)])
         shapes = [*self.shapes, *extra]
         costs = np.array([shape.nats for shape in shapes]) + _TERM_NATS + math.log(len(self.weak))
         knowledge = self.scorer.language.knowledge
@@ -177,7 +186,9 @@ def _edits(bench: Bench, parent: Scored, slot: int) -> Iterator[Proposal]:
     terms = [t for t in scorer.language.law(program) if slot in scorer.language.targets_of(t)]
     extra = [_contribution(bench, parent, slot, term) for term in terms]
     held = tuple(range(len(bench.shapes), len(bench.shapes) + len(terms)))
-    extra += [shape for term in terms for shape in _mutations(bench.library, parent, term)]
+    for term in terms:
+        mutations = _mutations(bench.library, parent, term)
+        extra += itertools.islice(mutations, _MOST_MUTATIONS // len(terms))
     regression, shapes = bench.regression(slot, extra), [*bench.shapes, *extra]
 
     def proposals(subsets: Sequence[tuple[float, Subset]]) -> Iterator[Proposal]:

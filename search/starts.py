@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -38,9 +38,8 @@ def warm_starts(scorer: Scorer, proposal: Proposal, equations: Equations) -> lis
         known = {**inherited, **hint}
         new = [c for c in equations.constants if c.key not in known]
         options = [_options(scorer, parent, constant, neutral) for constant in new]
-        combinations = sorted(itertools.product(*map(enumerate, options)), key=_rank)
-        for values in combinations[:_MOST_STARTS]:
-            start = known | {c.key: value for c, (_, value) in zip(new, values, strict=True)}
+        for values in itertools.islice(_combinations(options), _MOST_STARTS):
+            start = known | {c.key: value for c, value in zip(new, values, strict=True)}
             if proposal.regress:
                 start |= _regress(scorer, parent, equations, start)
             elif parent and not linear & hint.keys() and parent.program.slots == program.slots:
@@ -49,8 +48,14 @@ def warm_starts(scorer: Scorer, proposal: Proposal, equations: Equations) -> lis
     return starts
 
 
-def _rank(combination: Sequence[tuple[int, float]]) -> int:
-    return sum(place for place, _ in combination)
+def _combinations(options: Sequence[Sequence[float]]) -> Iterator[list[float]]:
+    """One of each, by the sum of their places. Lazily, since there are exponentially many."""
+    free = [i for i, own in enumerate(options) if len(own) > 1]
+    for total in range(sum(len(own) - 1 for own in options) + 1):
+        for moved in [*itertools.combinations_with_replacement(free, total)][::-1]:
+            places = [moved.count(i) for i in range(len(options))]
+            if all(place < len(own) for place, own in zip(places, options, strict=True)):
+                yield [own[place] for place, own in zip(places, options, strict=True)]
 
 
 def _options(
