@@ -85,6 +85,28 @@ def _shares(roots: Floats) -> Floats:
     return np.asarray(roots**2 / (roots**2).sum(axis=-1, keepdims=True))
 
 
+@dataclass(frozen=True, eq=False)
+class _Slopes:
+    """A cell's chances depend only on the numbers of its own preparation and measurement."""
+
+    chances: Floats
+    values: Floats
+    """(preparation, measurement, outcome, number of the cell)."""
+    places: Ints
+    """(preparation, measurement, number of the cell): its place among all free numbers."""
+    count: int
+
+    def gradient(self, weights: Floats) -> Floats:
+        each = np.einsum("pmo,pmon->pmn", weights, self.values)
+        return np.asarray(np.bincount(self.places.ravel(), each.ravel(), self.count), float)
+
+    def gram(self, weights: Floats) -> Floats:
+        each = (self.values * weights[..., None]).swapaxes(2, 3) @ self.values
+        cells = self.places[..., None] * self.count + self.places[..., None, :]
+        total = np.bincount(cells.ravel(), each.ravel(), self.count**2)
+        return np.asarray(total, float).reshape(self.count, self.count)
+
+
 def _cells(dataset: Dataset) -> list[tuple[Ints, Ints, Floats]]:
     """For each run: the preparation, measurement and counts of each row that has them."""
     runs = (run.take(run.complete) for run in dataset.runs)
@@ -146,22 +168,19 @@ class OutcomeScorer(DirectScorer):
         parts = np.split(free, np.cumsum([a * b for a, b in shapes])[:2])
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
-    def _slopes(self, theory: Theory, free: Floats) -> tuple[Floats, Floats]:
-        """The chances and their slopes. One pass nudges a number of every preparation at once."""
+    def _slopes(self, theory: Theory, free: Floats) -> _Slopes:
+        """One pass nudges a number of every preparation at once."""
         parts = self._parts(theory, free)
-        chances, blocks = theory.chances(*parts), []
+        chances, slopes = theory.chances(*parts), []
         for which, part in enumerate(parts):
-            own = np.eye(len(part)).reshape(
-                [len(part) if which == axis else 1 for axis in (0, 1)] + [1, -1]
-            )
-            block = np.zeros((*chances.shape, *part.shape))
-            for column, nudge in enumerate(_NUDGE * np.eye(part.shape[1])):
-                moved = theory.chances(
-                    *(p + nudge if i == which else p for i, p in enumerate(parts))
-                )
-                block[..., column] = own * ((moved - chances) / _NUDGE)[..., None]
-            blocks.append(block.reshape(chances.size, part.size))
-        return chances, np.hstack(blocks)
+            for nudge in _NUDGE * np.eye(part.shape[1]):
+                moved = (p + nudge if i == which else p for i, p in enumerate(parts))
+                slopes.append((theory.chances(*moved) - chances) / _NUDGE)
+        states, effects, shared = self._parts(theory, np.arange(len(free), dtype=float))
+        sides = (states[:, None], effects[None], shared[None])
+        owners = [np.broadcast_to(s, (*chances.shape[:2], s.shape[2])) for s in sides]
+        places = np.concatenate(owners, axis=2).astype(np.int64)
+        return _Slopes(chances, np.stack(slopes, axis=3), places, len(free))
 
     def _random(self, theory: Theory, seed: int) -> Floats:
         count = int(np.dot((*self._counts.shape[:2], 1), theory.widths))
@@ -172,9 +191,9 @@ class OutcomeScorer(DirectScorer):
     def freedom(self, program: Program, equations: Equations) -> int:
         """The dimension of the tables that the program can make, which no gauge adds to."""
         theory = self.theory(program)
-        slopes = self._slopes(theory, self._random(theory, 0) * 0.5)[1]
-        gains = np.linalg.svd(slopes, compute_uv=False)
-        return int(np.sum(gains > 1e-4 * gains[0]))
+        slopes = self._slopes(theory, self._random(theory, 0) * 0.5)
+        squared_gains = np.linalg.eigvalsh(slopes.gram(np.ones_like(slopes.chances)))
+        return int(np.sum(squared_gains > 1e-8 * squared_gains[-1]))
 
     def _loss(self, theory: Theory, free: Floats) -> float:
         return -float((self._counts * np.log(theory.chances(*self._parts(theory, free)))).sum())
@@ -190,10 +209,10 @@ class OutcomeScorer(DirectScorer):
         for _ in range(iterations):
             if not wanted():
                 raise Abandoned
-            chances, slopes = self._slopes(theory, free)
-            gradient = slopes.T @ (self._counts / chances).ravel()
-            weights = np.maximum(shots, self._counts / chances) / chances
-            fisher, before = (slopes.T * weights.ravel()) @ slopes, loss
+            slopes = self._slopes(theory, free)
+            implied = self._counts / slopes.chances
+            gradient, before = slopes.gradient(implied), loss
+            fisher = slopes.gram(np.maximum(shots, implied) / slopes.chances)
             for _ in range(8):
                 moved = free + np.linalg.solve(
                     fisher + damping * shots.mean() * np.eye(len(free)), gradient
@@ -241,10 +260,8 @@ class OutcomeScorer(DirectScorer):
         )
         values, errors = {f"free/{i}": value for i, value in enumerate(free.tolist())}, {}
         if theory.widths[2]:
-            chances, slopes = self._slopes(theory, free)
-            fisher = (
-                slopes.T * (self._counts.sum(axis=2, keepdims=True) / chances).ravel()
-            ) @ slopes
+            slopes = self._slopes(theory, free)
+            fisher = slopes.gram(self._counts.sum(axis=2, keepdims=True) / slopes.chances)
             angle = math.sqrt(np.linalg.inv(fisher + 0.01 * np.eye(len(free)))[-1, -1])
             values[_VISIBILITY] = math.cos(free[-1]) ** 2
             errors[_VISIBILITY] = abs(math.sin(2 * free[-1])) * angle + min(angle, 1.0) ** 2
