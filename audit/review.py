@@ -26,12 +26,13 @@ from discover.audit.symmetry import symmetries
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.judges import Judge
 from discover.evaluators.model import Model
+from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
 
 T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]
 _TORCH_SECONDS = 2.0
-"""Loading torch and training cannot be cut short, so they begin only with this much time left."""
+"""Loading torch cannot be cut short, so it begins only with this much time left."""
 
 
 def _fit_gap(case: Case) -> Alarm:
@@ -62,10 +63,7 @@ class _Attempt(Generic[T]):
 
 def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
     try:
-        if not case.wanted():
-            raise Abandoned
-        with np.errstate(all="ignore"):
-            return _Attempt(work(case))
+        return _Attempt(while_wanted(case.wanted, lambda: np.errstate(all="ignore")(work)(case)))
     except Abandoned:
         return _Attempt(None, "Not run: the search was stopped first. `discover resume` runs it.")
     except Exception as error:  # whatever a check meets, the finished search must survive it
@@ -100,20 +98,22 @@ def review(
     """`others` are all other valid programs, shortest first.
 
     Once `wanted` turns false, each unfinished alarm says that it was not run. The error bars and
-    the candidate set take a few passes of the filter, and are given regardless.
+    the candidate set take a few passes of the filter. They come first, and get a little longer.
     """
-    always = Case[Any](scorer, selected, others, describe=describe)
+    first_things = Case[Any](scorer, selected, others, with_grace(wanted), describe)
     case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
     if not scorer.dataset.filtered:
+        wide = _attempt(lambda c: c.scorer.errors(selected), first_things).result
+        candidates = candidate_set(first_things)
         alarms, gains = _alarms(direct.CHECKS, case), _attempt(parts, case).result or ()
-        wide = _attempt(lambda c: c.scorer.errors(selected), always).result or selected.fit.errors
         change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
-        return Review(tuple(alarms), wide, candidate_set(always), (), tuple(gains), (), change)
-    errors = _attempt(_errors, always).result or dict(selected.fit.errors)
+        wide = wide or selected.fit.errors
+        return Review(tuple(alarms), wide, candidates, (), tuple(gains), (), change)
+    errors = _attempt(_errors, first_things).result or dict(selected.fit.errors)
+    candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first, *_alarms(checks, case)]
-    candidates = candidate_set(always, _attempt(_twins, always).result or ())
     removals, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
     return Review(
         tuple(alarms), errors, candidates, table, tuple(removals or ()), tuple(invariances or ())

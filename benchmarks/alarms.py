@@ -127,14 +127,20 @@ class Journal:
 
     index: int = 0
     trials: list = field(default_factory=list)
-    outcome: object = None
+    last: object = None
 
     def stages(self):
         return []
 
+    def outcome(self):
+        return self.last
+
+    def conclude(self, outcome):
+        self.last = outcome
+
     def record(self, index, stage, outcome):
         self.trials = [*(self.trials if index == self.index else ()), *stage.trials]
-        self.index, self.outcome = index, outcome
+        self.index, self.last = index, outcome or self.last
 
 
 def language(data: Dataset) -> Language:
@@ -150,9 +156,9 @@ def searched(data: Dataset, seed: int, seconds: float = 60):
     for scored in sorted((trial.scored for trial in journal.trials), key=lambda s: s.total_nats):
         if not scored.fit.failure:
             best.setdefault(scored.program, scored)
-    selected = journal.outcome.ladder[-1].scored
+    selected = journal.last.ladder[-1].scored
     others = [scored for program, scored in best.items() if program != selected.program]
-    return Scorer(language(data), data, journal.outcome.protocol), selected, others
+    return Scorer(language(data), data, journal.last.protocol), selected, others
 
 
 def fixed(data: Dataset, program: Program, start: dict[str, float], thinned: bool = False):

@@ -56,7 +56,7 @@ SHOWN = {"learned": ("morse", "bump", "plummer", "duffing", "van-der-pol"), "pys
 def report(label: str, data: Dataset, proposers: Sequence[Proposer], budget: float) -> None:
     journal, began = Journal(), time.process_time()
     Search(Language(1, 0), data, journal, Threads(1), proposers=proposers).run(budget)
-    outcome = journal.outcome
+    outcome = journal.last
     scored = outcome.ladder[-1].scored
     notation = Notation(scored.equations, data)
     rate = notation.formula(scored.equations.rates[min(1, len(scored.equations.rates) - 1)])

@@ -70,5 +70,6 @@ def add(study: "Study", sources: "Sequence[Source | Dataset]") -> None:
             study.store.extend(replace(old, runs=(*old.runs, *block.runs)), len(old.runs))
             study.store.put("added", [*study.blocks, record])
             study.store.put("review", None)
+            study.store.put_outcome(replace(study.outcome, status="interrupted"))
         vars(study).pop("dataset", None)
         study.refresh()

@@ -130,8 +130,9 @@ class Sitting:
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
-            beam = search.run(left - reserve, self.rounds)
-            if self.alarms and not (study.review and all(alarm.ran for alarm in study.alarms)):
+            beam = search.run(left, self.rounds, reserve)
+            reviewed = study.review and all(alarm.ran for alarm in study.alarms)
+            if beam and self.alarms and not reviewed:
                 _review(study, beam, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:

@@ -202,21 +202,25 @@ class Store:
             db.execute("REPLACE INTO stages VALUES (?, ?, ?)", (index, protocol, stage.rounds))
             db.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
             if outcome:
-                lists: dict[str, Any] = {
-                    name: [
-                        e and [scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)
-                    ]
-                    for name in _LISTS
-                }
-                lists["gaps"] = [
-                    vars(gap) | {side: scored_json(getattr(gap, side)) for side in _SIDES}
-                    for gap in outcome.gaps
-                ]
-                self.put(
-                    "outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()}
-                )
+                self.put_outcome(outcome)
             if outcome and stage.trials:  # the review was of an earlier answer
                 self.put("review", None)
+
+    def conclude(self, outcome: Outcome) -> None:
+        with self.transaction():
+            self.put_outcome(outcome)
+
+    def put_outcome(self, outcome: Outcome) -> None:
+        """Call it inside a `transaction`."""
+        lists: dict[str, Any] = {
+            name: [e and [scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)]
+            for name in _LISTS
+        }
+        lists["gaps"] = [
+            vars(gap) | {side: scored_json(getattr(gap, side)) for side in _SIDES}
+            for gap in outcome.gaps
+        ]
+        self.put("outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()})
 
     def outcome(self) -> Outcome | None:
         if (tree := self.get("outcome")) is None:

@@ -88,7 +88,8 @@ class Study:
 
     @property
     def status(self) -> Status:
-        return self.outcome.status
+        """A limit on rounds counts as a budget."""
+        return "budget" if self.outcome.status == "rounds" else self.outcome.status
 
     @property
     def selected(self) -> Law:

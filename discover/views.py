@@ -25,11 +25,18 @@ if TYPE_CHECKING:
 
 _LISTED, _CONSTANTS = 5, 30
 _SENSOR_NOISES = {module.name for module in SENSOR_NOISES}
-ENDINGS = {
+_ENDINGS = {
     "converged": "converged",
     "budget": "stopped at its budget; `discover resume` goes on",
+    "rounds": "ran out of rounds; `discover resume` goes on",
     "interrupted": "is still running, or was interrupted; `discover resume` goes on",
 }
+
+
+def ending(study: Study) -> str:
+    """What follows "The search"."""
+    unfitted = study.outcome.protocol.added != study.added_runs
+    return _ENDINGS[study.outcome.status] + ", and fits the runs that were added" * unfitted
 
 
 def data_json(dataset: Dataset) -> dict[str, Any]:
@@ -54,7 +61,8 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
     set_aside = [{"name": name, "reason": reason} for name, reason in study.settings.set_aside]
     return {
         "schema": SCHEMA,
-        "status": outcome.status,
+        "status": study.status,
+        "ending": outcome.status,
         "candidates_scored": outcome.candidates_scored,
         "study": study.path and str(study.path),
         "data": data_json(study.dataset)
@@ -315,5 +323,5 @@ def study_text(study: Study, rank: int = 1) -> str:
                 *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
             ]
     lines += [*history(study), "", *_protocol(study), ""]
-    lines.append(f"The search scored {count} programs and {ENDINGS[study.status]}.")
+    lines.append(f"The search scored {count} programs and {ending(study)}.")
     return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])

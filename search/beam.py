@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from discover.evaluators.judges import Judge
@@ -32,7 +32,7 @@ _CROWDED = 250
 
 @dataclass
 class Beam:
-    """`propose`, score, `absorb`, and repeat. Absorbing stored rounds resumes a search."""
+    """`propose`, score, go on from the beam `after` that. Stored rounds resume a search."""
 
     scorer: Judge
     inherited: Sequence[Scored] = ()
@@ -55,20 +55,30 @@ class Beam:
     def converged(self) -> bool:
         return self.idle_rounds >= PATIENCE
 
-    def propose(self, proposers: Sequence[Proposer], wanted: Callable[[], bool]) -> Round:
-        """Edit the beam's programs, and keep the edits that are worth scoring."""
+    def propose(
+        self, proposers: Sequence[Proposer], wanted: Callable[[], bool]
+    ) -> Iterator[Proposal]:
+        """Edit the beam's programs, and yield the edits that are worth scoring."""
         last_chance = self.idle_rounds == PATIENCE - 1
         view = View(self.scorer, self.members(), self.leaders(), self._latest, last_chance, wanted)
         carried = [
             Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in self.inherited
         ]
         offered = (proposal for proposer in proposers for proposal in proposer(view))
-        proposals = self._admit(itertools.chain(() if self.rounds else carried, offered))
+        yield from self._admit(itertools.chain(() if self.rounds else carried, offered))
+
+    def round(self, proposals: Sequence[Proposal]) -> Round:
         bar_nats = self.rungs[-1].total_nats + _RIVAL_NATS if self.rungs else math.inf
         return Round(self.scorer, proposals, self.rounds, bar_nats)
 
-    def absorb(self, trials: Sequence[Trial]) -> None:
-        """Rank a round's trials with the rest, and select by the paired-gain rule."""
+    def after(self, trials: Sequence[Trial]) -> "Beam":
+        """The beam with a round's trials ranked among the rest. This one stays as it is."""
+        beam = replace(self, best={**self.best}, _edited={*self._edited}, _offers={**self._offers})
+        beam._absorb(trials)
+        return beam
+
+    def _absorb(self, trials: Sequence[Trial]) -> None:
+        """Select by the paired-gain rule."""
         held = {scored.program for scored in self._champions}
         self._edited.update(self.members())
         self._latest = sorted(trials, key=lambda trial: trial.scored.program)
@@ -146,9 +156,9 @@ class Beam:
         width = WIDTH if len(self._latest) < _CROWDED or self.idle_rounds else 2
         return [scored for scored in members if scored not in self._edited][:width]
 
-    def _admit(self, proposals: Iterable[Proposal]) -> list[Proposal]:
+    def _admit(self, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
         """Each program once, and an old one only if a better parent now offers it."""
-        admitted: dict[Program, Proposal] = {}
+        admitted = set[Program]()
         settled = {scored.program for scored in self._edited}
         language = self.scorer.language
         for proposal in proposals:
@@ -160,6 +170,7 @@ class Beam:
             old = self._offers.get(proposal.program)
             offer = proposal.parent.total_nats if proposal.parent else math.inf
             lead = _SAME_NATS if proposal.parent in self.rungs[-1:] else _REFIT_NATS
-            if old is None or (offer < old - lead and proposal.program not in settled):
-                admitted.setdefault(proposal.program, proposal)
-        return list(admitted.values())
+            worthy = old is None or (offer < old - lead and proposal.program not in settled)
+            if worthy and proposal.program not in admitted:
+                admitted.add(proposal.program)
+                yield proposal

@@ -9,8 +9,9 @@ from functools import cache
 from typing import Self
 
 from discover.evaluators.judges import Judge
+from discover.evaluators.preemption import POLL_SECONDS
 from discover.search.attempt import failed
-from discover.search.executors import HANGS, PATIENCE_SECONDS, POLL_SECONDS, Culprits, Round
+from discover.search.executors import HANGS, PATIENCE_SECONDS, Culprits, Round
 from discover.search.link import Link, linked
 from discover.search.records import Proposal, Trial
 from discover.search.relay import Cancel, Done, Pulse, Share, Task, Trouble

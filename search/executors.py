@@ -1,7 +1,6 @@
 """Where proposals are fitted."""
 
 import contextlib
-import ctypes
 import queue
 import threading
 import time
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.judges import Judge
+from discover.evaluators.preemption import POLL_SECONDS, Job
 from discover.grammar.language import BUILT_IN
 from discover.grammar.program import Program, Term
 from discover.search.attempt import attempt, failed
@@ -20,7 +20,6 @@ from discover.search.records import Proposal, Trial
 PATIENCE_SECONDS = 10.0
 """How long a program may take to become equations, which is normally under a millisecond."""
 HANGS = "it hangs"
-POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.3
 _OWN_MODULES = frozenset(module.name for module in BUILT_IN)
 
@@ -65,13 +64,13 @@ class _Watch:
     """A fit in progress. It shows that it is alive by asking whether it is still wanted."""
 
     proposal: Proposal
-    thread: int
+    job: Job[None]
     lowered: bool = False
     silent_seconds: float = 0.0
 
 
 class _Crew:
-    """The threads of one round. They are daemons: a pool would wait for a hung one at exit."""
+    """The threads of one round."""
 
     def __init__(self, work: Round, wanted: Callable[[], bool], culprits: Culprits) -> None:
         self.work, self.wanted, self.culprits = work, wanted, culprits
@@ -82,7 +81,8 @@ class _Crew:
         self._lock, self._disbanded = threading.Lock(), False
 
     def hire(self) -> None:
-        threading.Thread(target=self._serve, daemon=True).start()
+        job: Job[None] = Job(lambda: self._serve(job))
+        job.thread.start()
 
     def dismiss(self, watch: _Watch) -> bool:
         """Give up on a fit, unless it has just ended.
@@ -93,9 +93,7 @@ class _Crew:
             if watch not in self.watches:
                 return False
             self.watches.remove(watch)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(watch.thread), ctypes.py_object(Abandoned)
-            )
+        watch.job.stop()
         return True
 
     def disband(self) -> None:
@@ -107,21 +105,20 @@ class _Crew:
         for watch in self.watches.copy():
             self.dismiss(watch)
 
-    def _serve(self) -> None:
-        with contextlib.suppress(Abandoned):
-            while watch := self._begin():
-                trial = self._fit(watch)
-                with self._lock:
-                    if watch not in self.watches:
-                        return
-                    self.watches.remove(watch)
-                self.finished.put(trial)
+    def _serve(self, job: Job[None]) -> None:
+        while watch := self._begin(job):
+            trial = self._fit(watch)
+            with self._lock:
+                if watch not in self.watches:
+                    return
+                self.watches.remove(watch)
+            self.finished.put(trial)
 
-    def _begin(self) -> _Watch | None:
+    def _begin(self, job: Job[None]) -> _Watch | None:
         with self._lock:
             if self._disbanded or not self.waiting:
                 return None
-            watch = _Watch(self.waiting.popleft(), threading.get_ident())
+            watch = _Watch(self.waiting.popleft(), job)
             self.watches.add(watch)
             return watch
 

@@ -1,15 +1,20 @@
 """A whole search: survey the data, run the beam round by round, and keep the journal."""
 
+import contextlib
 import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
+from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import Judge, judge
+from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.protocol import Protocol
-from discover.evaluators.results import Scored
+from discover.evaluators.results import Gap, Scored
 from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
@@ -17,9 +22,19 @@ from discover.search.executors import Executor
 from discover.search.gaps import gaps
 from discover.search.known import best_of
 from discover.search.proposers import BUILT_IN
-from discover.search.records import Entry, Journal, Outcome, Proposer, Stage, Status, Trial
-from discover.search.survey import in_full, is_long, refined, survey
+from discover.search.records import (
+    Ending,
+    Entry,
+    Journal,
+    Outcome,
+    Proposal,
+    Proposer,
+    Stage,
+    Trial,
+)
+from discover.search.survey import in_full, is_long, refined, survey, unsurveyed
 
+T = TypeVar("T")
 _RIVALS = 8
 _UNPROVEN = 3
 _FINAL_RUNGS = 4
@@ -50,88 +65,131 @@ class Search:
     """Whether the beam has taken in a round that was cut short."""
     _before: Beam | None = None
     _cut_short: list[Trial] = field(default_factory=list)
+    _deadline: float = math.inf
 
-    def run(self, seconds: float, rounds: int | None = None) -> Beam:
+    def run(self, seconds: float, rounds: int | None = None, spare: float = 0.0) -> Beam | None:
         """Search on until converged, `seconds` are spent, or `rounds` more rounds are done.
 
-        Returns the beam that the outcome comes from.
+        The last `spare` seconds are not for fits, only for choosing among them. Returns the beam
+        that the outcome comes from, or None if there was no time to improve on the stored one.
         """
         began = time.monotonic()
-        beam = self._resume()
+        self._deadline = began + seconds
 
         def until(share: float) -> Callable[[], bool]:
-            return lambda: not self.interrupted() and time.monotonic() < began + share * seconds
+            end = began + share * (seconds - spare)
+            return lambda: not self.interrupted() and time.monotonic() < end
 
+        if self.journal.outcome() is None:
+            self._conclude(self._null_outcome())
+        try:
+            beam = while_wanted(until(1), partial(self._resume, self.journal.stages()))
+        except Abandoned:
+            self._stand(self._why_stopped())
+            return None
         limit = self._past_rounds + beam.rounds + rounds if rounds else math.inf
         long = is_long(self.dataset, beam.scorer.protocol)
         beam, status = self._climb(beam, until(1 - _FULL_PASS_SHARE * long), limit)
+        if not beam.rounds:
+            self._stand(status)
+            return None
         self._record(beam, [], status)
-        whole = in_full(beam.scorer, beam.rungs[-1]) if long and not self.interrupted() else None
-        return self._full_pass(beam, whole, until(1), status) if whole else beam
+        with contextlib.suppress(Abandoned):
+            return self._full_pass(beam, until(1), status) if long else beam
+        return beam
 
-    def _climb(self, beam: Beam, wanted: Callable[[], bool], limit: float) -> tuple[Beam, Status]:
+    def _in_time(self, work: Callable[[], T]) -> T:
+        """Work that turns fits into an answer, and so may go on a little after a stop."""
+        wanted = with_grace(lambda: not self.interrupted() and time.monotonic() < self._deadline)
+        return while_wanted(wanted, work)
+
+    def _climb(self, beam: Beam, wanted: Callable[[], bool], limit: float) -> tuple[Beam, Ending]:
         while True:
-            # Process noise can make a wrong law look complete, so edits get their chance first.
-            ripe = beam.rounds and (beam.idle_rounds or not beam.rungs[-1].equations.stochastic)
-            finer = refined(beam.scorer, beam.rungs[-1]) if ripe else None
+            try:
+                finer = self._in_time(partial(_finer, beam))
+            except Abandoned:
+                return beam, self._why_stopped()
             if beam.converged and not finer:
                 return beam, "converged"
-            if beam.rounds and not (wanted() and self._past_rounds + beam.rounds < limit):
+            if beam.rounds and not wanted():
                 return beam, self._why_stopped()
-            beam = self._advance(beam, finer) if finer else beam
-            if not self._round(beam, wanted):
+            if self._past_rounds + beam.rounds >= limit:
+                return beam, "rounds"
+            beam, finished = self._round(self._advance(beam, finer) if finer else beam, wanted)
+            if not finished:
                 return self._fall_back(beam), self._why_stopped()
 
-    def _full_pass(
-        self, beam: Beam, whole: Protocol, wanted: Callable[[], bool], status: Status
-    ) -> Beam:
+    def _full_pass(self, beam: Beam, wanted: Callable[[], bool], status: Ending) -> Beam:
         """Compare the finalists on all rows. Resuming goes on from `beam`, not from this."""
+        final = while_wanted(wanted, lambda: self._finalists(beam))
+        if final is None:
+            return beam
+        trials = list(self.executor.run(final.round(list(final.propose((), wanted))), wanted))
+        selected = beam.rungs[-1].program
+        if not any(t.scored.program == selected and not t.scored.fit.failure for t in trials):
+            return beam
+        final = self._in_time(partial(final.after, trials))
+        self._conclude(self._outcome(final, status, self._past_candidates + len(beam.best)))
+        return final
+
+    def _finalists(self, beam: Beam) -> Beam | None:
+        if not (whole := in_full(beam.scorer, beam.rungs[-1])):
+            return None
         lower = self._milestones(beam.rungs)[::-1][:_FINAL_RUNGS]
         finalists = dict.fromkeys([*lower, *filter(None, self._compared(beam)), *beam.ranked[:2]])
         for gap in gaps(beam.scorer, beam.rungs[-1], beam.ranked):
             finalists |= {gap.base: None} if gap.lifted is beam.rungs[-1] else {}
-        final = Beam(self._judge(whole), list(finalists))
-        trials = list(self.executor.run(final.propose((), wanted), wanted))
-        if not any(
-            t.scored.program == lower[0].program and not t.scored.fit.failure for t in trials
-        ):
-            return beam
-        final.absorb(trials)
-        stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, [])
-        outcome = self._outcome(final, status, self._past_candidates + len(beam.best))
-        self.journal.record(self._stage, stage, outcome)
-        self.on_record()
-        return final
+        return Beam(self._judge(whole), list(finalists))
 
-    def _why_stopped(self) -> Status:
+    def _why_stopped(self) -> Ending:
         return "interrupted" if self.interrupted() else "budget"
 
-    def _round(self, beam: Beam, wanted: Callable[[], bool]) -> bool:
-        """Whether the round was finished. If not, its trials still count towards the answer."""
-        work = beam.propose(self.proposers, wanted)
-        all_proposed = wanted()
-        stored = {trial.scored.program: trial for trial in self._cut_short}
-        trials = [stored[p.program] for p in work.proposals if p.program in stored]
-        todo = [p for p in work.proposals if p.program not in stored]
-        self._cut_short, reused = [], len(trials)
-        later = self._stage > self._first
-        if not (later or beam.rounds or stored):  # never leave a study without an answer
-            trials, todo = (
-                list(self.executor.run(replace(work, proposals=todo[:2]), lambda: True)),
-                todo[2:],
-            )
-        for trial in self.executor.run(replace(work, proposals=todo), wanted):
-            trials.append(trial)
-            count = self._past_candidates + len(beam.best) + len(trials)
+    def _round(self, beam: Beam, wanted: Callable[[], bool]) -> tuple[Beam, bool]:
+        """The next beam, and whether the round was finished. If not, its trials still count."""
+        stored, self._cut_short = {trial.scored.program: trial for trial in self._cut_short}, []
+        proposals, offered = list[Proposal](), beam.propose(self.proposers, wanted)
+        with contextlib.suppress(Abandoned):
+            proposals = while_wanted(wanted, lambda: list(offered))
+        all_proposed, fresh = wanted(), list[Trial]()
+        todo = [p for p in proposals if p.program not in stored]
+        for trial in self.executor.run(beam.round(todo), wanted):
+            fresh.append(trial)
+            done = len(proposals) - len(todo) + len(fresh)
+            count = self._past_candidates + len(beam.best) + done
             self.on_progress(count, next(iter(beam.rungs[-1:] or beam.inherited), None))
-        finished = all_proposed and len(trials) == len(work.proposals)
-        if later and not (beam.rounds or finished):
-            self.journal.record(self._stage, Stage(beam.scorer.protocol, 0, trials[reused:]), None)
-            return False
-        beam.absorb(trials)
-        self._unfinished = not finished
-        self._record(beam, trials[reused:], None)
-        return finished
+        finished = all_proposed and len(fresh) == len(todo)
+        reused = [p.program for p in proposals if p.program in stored] if finished else stored
+        trials = [*(stored[program] for program in reused), *fresh]
+        # A part of a first round must hold an answer, and must not outvote a whole earlier stage.
+        usable = self._stage == self._first and not all(t.scored.fit.failure for t in trials)
+        with contextlib.suppress(Abandoned):
+            if finished or beam.rounds or usable:
+                beam, self._unfinished = self._in_time(partial(beam.after, trials)), not finished
+                self._record(beam, fresh, None)
+                return beam, finished
+        self.journal.record(self._stage, Stage(beam.scorer.protocol, beam.rounds, fresh), None)
+        return beam, False
+
+    def _null_outcome(self) -> Outcome:
+        """An answer before the search begins: the first program that can be fitted at all.
+
+        This alone cannot be cut short, so every layout first proposes its cheapest program.
+        """
+        beam, trials = Beam(self._judge(unsurveyed(self.dataset))), list[Trial]()
+        for proposal in beam.propose(self.proposers, lambda: True):
+            trials += self.executor.run(beam.round([proposal]), lambda: True)
+            if not trials[-1].scored.fit.failure:
+                break
+        return self._bare_outcome(beam.after(trials), None)
+
+    def _stand(self, status: Ending) -> None:
+        """Let the stored answer stand."""
+        if (outcome := self.journal.outcome()) and outcome.status != "converged":
+            self._conclude(replace(outcome, status=status))
+
+    def _conclude(self, outcome: Outcome) -> None:
+        self.journal.conclude(outcome)
+        self.on_record()
 
     def _fall_back(self, beam: Beam) -> Beam:
         """A stage that never finished its first round leaves the answer to the stage before."""
@@ -144,9 +202,8 @@ class Search:
     def _judge(self, protocol: Protocol) -> Judge:
         return judge(self.language, self.dataset, protocol, self.device)
 
-    def _resume(self) -> Beam:
+    def _resume(self, stages: Sequence[Stage]) -> Beam:
         """Replay the stages that saw all of the data. Earlier ones only hand on their best."""
-        stages = self.journal.stages()
         self._stage = self._first = sum(stage.protocol.added != self.added for stage in stages)
         older, current = stages[: self._first], stages[self._first :]
         self._past_rounds = sum(stage.rounds for stage in older)
@@ -156,7 +213,7 @@ class Search:
         for index, stage in enumerate(current):
             beam = self._advance(beam, stage.protocol) if index else beam
             for number in range(stage.rounds):
-                beam.absorb([trial for trial in stage.trials if trial.round == number])
+                beam = beam.after([trial for trial in stage.trials if trial.round == number])
             self._cut_short = [trial for trial in stage.trials if trial.round == stage.rounds]
         return beam
 
@@ -177,35 +234,67 @@ class Search:
         runs = itertools.groupby(rungs, key=lambda scored: self.language.law(scored.program))
         return [list(same)[-1] for _, same in runs]
 
-    def _record(self, beam: Beam, trials: Sequence[Trial], status: Status | None) -> None:
+    def _record(self, beam: Beam, trials: Sequence[Trial], status: Ending | None) -> None:
         stage = Stage(beam.scorer.protocol, beam.rounds - self._unfinished, trials)
         outcome = self._outcome(beam, status, self._past_candidates + len(beam.best))
         self.journal.record(self._stage, stage, outcome)
         self.on_record()
 
-    def _outcome(self, beam: Beam, status: Status | None, candidates: int) -> Outcome:
-        """Without a status the search goes on, and spends no time on the free runs of rivals."""
+    def _bare_outcome(self, beam: Beam, status: Ending | None) -> Outcome:
+        """The part of an outcome that takes no pass over the data."""
         scorer, selected = beam.scorer, beam.rungs[-1]
         listed = _distinct(beam.ranked, selected)
         place = listed.index(selected)
 
         def entries(programs: Sequence[Scored]) -> tuple[Entry, ...]:
-            return tuple(
-                Entry(s, scorer.free_run_r2(s) if status or s is selected else math.nan)
-                for s in programs
-            )
+            return tuple(Entry(scored, math.nan) for scored in programs)
 
         return Outcome(
             status or "interrupted",
             scorer.protocol,
             rows_scored=scorer.rows_scored,
-            candidates_scored=candidates,
+            candidates_scored=len(beam.best),
             ladder=entries(self._milestones(beam.rungs)),
             rivals=entries(listed[place + 1 :][:_RIVALS]),
             unproven=entries(listed[:place][:_UNPROVEN]),
             compared=tuple(entries([s])[0] if s else None for s in self._compared(beam)),
-            gaps=tuple(gaps(scorer, selected, beam.ranked)) if status else (),
         )
+
+    def _outcome(self, beam: Beam, status: Ending | None, candidates: int) -> Outcome:
+        """With the free runs and gaps that there is time for, the selected program's first.
+
+        Without a status the search goes on, and spends no time on rivals.
+        """
+        scorer, selected, bare = beam.scorer, beam.rungs[-1], self._bare_outcome(beam, status)
+        r2, found = dict[Scored, float](), list[Gap]()
+
+        def measure() -> None:
+            r2[selected] = scorer.free_run_r2(selected)
+            if status:
+                found.extend(gaps(scorer, selected, beam.ranked))
+                for e in filter(None, (*bare.compared, *bare.ladder, *bare.rivals, *bare.unproven)):
+                    r2[e.scored] = scorer.free_run_r2(e.scored)
+
+        def measured(entry: Entry) -> Entry:
+            return Entry(entry.scored, r2.get(entry.scored, math.nan))
+
+        with contextlib.suppress(Abandoned):
+            self._in_time(measure)
+        return replace(
+            bare,
+            candidates_scored=candidates,
+            ladder=tuple(map(measured, bare.ladder)),
+            rivals=tuple(map(measured, bare.rivals)),
+            unproven=tuple(map(measured, bare.unproven)),
+            compared=tuple(entry and measured(entry) for entry in bare.compared),
+            gaps=tuple(found),
+        )
+
+
+def _finer(beam: Beam) -> Protocol | None:
+    """Process noise can make a wrong law look complete, so edits get their chance first."""
+    ripe = beam.rounds and (beam.idle_rounds or not beam.rungs[-1].equations.stochastic)
+    return refined(beam.scorer, beam.rungs[-1]) if ripe else None
 
 
 def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:

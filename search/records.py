@@ -16,6 +16,7 @@ if typing.TYPE_CHECKING:
 
 S = TypeVar("S", default="Scorer")
 Status = Literal["converged", "budget", "interrupted"]
+Ending = Status | Literal["rounds"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ class Entry:
 class Outcome:
     """The best answer so far."""
 
-    status: Status
+    status: Ending
     protocol: Protocol
     rows_scored: int
     candidates_scored: int
@@ -105,6 +106,11 @@ class Outcome:
 
 class Journal(typing.Protocol):
     def stages(self) -> Sequence[Stage]: ...
+
+    def outcome(self) -> Outcome | None: ...
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Store an outcome, and nothing that a later search would go on from."""
 
     def record(self, index: int, stage: Stage, outcome: Outcome | None) -> None:
         """Atomically add `stage.trials` to the stage at `index`, and store any outcome."""

@@ -28,12 +28,15 @@ _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
 
 
+def unsurveyed(dataset: Dataset) -> Protocol:
+    """A protocol that leaves nothing out, and so needs no fit."""
+    return measure(pieces(dataset))[0] if dataset.filtered else EVERY_ROW
+
+
 def survey(language: Language, dataset: Dataset) -> Protocol:
     """The protocol that a search starts with."""
-    if not dataset.filtered:
-        return EVERY_ROW
-    if dataset.layout == "scale":  # a table of measured couplings has no sensor to distrust
-        return measure(pieces(dataset))[0]
+    if dataset.layout != "series":  # a table of measured couplings has no sensor to distrust
+        return unsurveyed(dataset)
     stretches = sorted({spike for piece in pieces(dataset) for spike in spikes(piece)})
     left = pieces(dataset, tuple(stretches))
     protocol, swings = measure(left, stretches)

@@ -42,7 +42,7 @@ def page(study: Study, template: str) -> str:
         law=law,
         title=study.path.stem if study.path else ", ".join(c.name for c in dataset.observed),
         summary=views.data_summary(dataset),
-        ending=views.ENDINGS[study.status],
+        ending=views.ending(study),
         opened=opened,
         standing=standing(study),
         review=review,
