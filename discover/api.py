@@ -138,6 +138,7 @@ def run(
 
 
 def unused_name(stem: str) -> Path:
+    stem = "".join(letter if letter.isprintable() else "_" for letter in stem)
     names = (Path(f"{stem}-{n}.study" if n > 1 else f"{stem}.study") for n in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
 

@@ -129,7 +129,7 @@ PACKERS = {
 TEXT = st.tuples(
     st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
     st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|."]),
-    st.sampled_from(["data.csv", "data.txt", "data.xls"]),
+    st.sampled_from(["data.csv", "data.txt", "data.xls", "data.dat"]),
 )
 
 
@@ -193,6 +193,7 @@ def test_the_tables_of_a_zip_are_runs_and_the_rest_is_named(write, swing):
         "runs/a.csv": csv_of(swing),
         "runs/b.csv.gz": gzip.compress(csv_of({n: v[:15] for n, v in swing.items()}).encode()),
         "meta/device.csv": "gain,rate\n2,4\n",
+        "meta/settings.npy": "not an array",
         "README.txt": "Made on Monday",
         "rig.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08",
         "__MACOSX/runs/._a.csv": b"\0\5\x16\7",
@@ -300,6 +301,7 @@ def test_struct_arrays_cell_arrays_and_numbered_groups_are_runs(tmp_path, swing,
     for variables in [
         {"log": [first, second], "gain": 2.0},
         {"run1": first, "run2": second},
+        {"a": {"trial_1": first, "trial_2": second}},
         {"t": [t, t[:15]], "x": [x, y[:15]]},
     ]:
         save(tmp_path / "data.mat", variables)
@@ -316,6 +318,12 @@ def test_named_signals_and_records_are_not_runs(tmp_path, swing, save):
         save(tmp_path / "data.mat", variables)
         (run,) = read([tmp_path / "data.mat"]).dataset.runs
         np.testing.assert_allclose(list(run.observed.values()), [swing["x"], swing["y"]])
+
+
+def test_a_table_of_text_may_be_called_mat(tmp_path, swing):
+    np.savetxt(tmp_path / "data.mat", np.column_stack(list(swing.values())))
+    (run,) = read([tmp_path / "data.mat"]).dataset.runs
+    assert run.observed["column 3"] == pytest.approx(swing["y"])
 
 
 def test_hdf5_gives_units_and_reads_no_other_file(tmp_path, swing):

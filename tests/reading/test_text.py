@@ -52,6 +52,11 @@ SAME_TABLE = {
     "names in a list": ['VARIABLES = "Time (s)" "x (mm)"', *rows("{} {}")],
     "units and a row of sampling": ["Time,x", "s,mm", ",Avg", *rows()],
     "padding after a power cut": "\n".join([HEADER, *rows(), "\0" * 512]),
+    "units and a row of remarks": ["Time\tx", "s\tmm", "first try\tcoil A", *rows("{}\t{}")],
+    "R's numbered rows": [
+        '"Time (s)" "x (mm)"',
+        *(f'"{n}" {r}' for n, r in enumerate(rows("{} {}"), 1)),
+    ],
     "Markdown": ["| Time (s) | x (mm) |", "|---|--:|", *rows("| {} | {} |")],
     "units row": ["Time,x", "s,mm", *rows()],
     "bracketed units row": ["Time,x", "[s],[mm]", *rows()],

@@ -109,7 +109,7 @@ def array_table(
         held = f" (only {listed([*unusable, *scalars])})" if variables else ""
         raise NotATable(
             f"{label} holds no plain vector or matrix of numbers{held}; "
-            "save each quantity as a vector, not in a MATLAB table, timeseries or other object"
+            "save each quantity as a vector, not in an object such as a MATLAB table"
         )
     rows = _row_count(list(arrays.values()))
     misfits = [name for name, array in arrays.items() if rows not in array.shape]

@@ -65,7 +65,7 @@ class _Walk:
             return found
         if "MATLAB_fields" in group.attrs:
             order = [b"".join(letters).decode() for letters in group.attrs["MATLAB_fields"]]
-            found = {name: found[name] for name in order}
+            found = {name: found[name] for name in order if name in found} | found
         # An array of structs is stored as a struct of lists that have no class of their own.
         if found and all(
             isinstance(value, list) and "MATLAB_class" not in group[name].attrs
@@ -84,6 +84,8 @@ class _Walk:
             values = values["real"] + 1j * values["imag"]
         kind = _attribute(dataset, "MATLAB_class")
         if kind == "char":
+            if values.ndim > 2:
+                return None
             return np.squeeze(["".join(map(chr, row)) for row in np.atleast_2d(values.T)])
         return np.squeeze(values.T) if kind else values
 
@@ -91,8 +93,8 @@ class _Walk:
         """What pandas' `to_hdf` writes. Its own reader would unpickle the file's attributes."""
         if "axis0" not in parts or "axis1" not in parts:
             raise DiscoverError(
-                f"{self.label} is a pandas store whose column names are pickled; "
-                "save it with to_parquet, or to_hdf(format='fixed')"
+                f"{self.label} is a pandas store that only unpickling could read; "
+                "save a DataFrame with to_parquet, or to_hdf(format='fixed')"
             )
 
         def typed(name: str, attribute: str) -> Any:

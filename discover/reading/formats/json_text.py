@@ -21,7 +21,8 @@ def json_tree(text: str, label: str) -> tuple[Any, list[str]]:
         except json.JSONDecodeError as error:
             line = text.count("\n", 0, start) + 1
             # The last line is short when a logger was stopped as it wrote.
-            if not documents or "\n" in text[start:].strip():
+            rest = text[start:].strip()
+            if not documents or "\n" in rest or rest.count("{") <= rest.count("}"):
                 at = line if documents else error.lineno
                 raise DiscoverError(f"{label}, line {at} is not JSON; correct it") from error
             notes.append(f"{label}: skipped line {line}, which is cut short")

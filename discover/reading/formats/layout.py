@@ -162,9 +162,11 @@ def _names_all(row: Row, filled: set[int]) -> bool:
 def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     fitting = [i for i, row in enumerate(above) if _names_all(row, filled)]
     worded = [i for i in fitting if above[i].holding("text") and not above[i].holding("value")]
-    # Under its header a logger may write the units, and then how each column was sampled.
+    # Under its header a logger may write the units, and then a remark on each column.
     for i in worded[-3:]:
-        if above[i + 1 :] and all(_qualifies(above[i], row) for row in above[i + 1 :]):
+        under = above[i + 1 :]
+        remarks = len(under) == 2 and is_units(under[0]) and not _timed(under[1].cells)
+        if under and all(_qualifies(above[i], row) for row in under[: 1 if remarks else None]):
             return i
     plain = [i for i in worded if not above[i].comment]
     if plain or worded:
@@ -174,18 +176,21 @@ def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     return last if last in fitting and len(above[last].used) > 1 + (last > 0) else None
 
 
+def _timed(cells: Sequence[str]) -> bool:
+    return any(time_naming(cell) == 3 or bare(cell).casefold() == "date" for cell in cells)
+
+
 def _qualifies(header: Row, row: Row) -> bool:
     """Whether a row only says more of the columns of a header that names a time."""
-
-    def timed(cells: Sequence[str]) -> bool:
-        return any(time_naming(cell) == 3 or bare(cell).casefold() == "date" for cell in cells)
-
     if row.comment != header.comment or row.holding("value") or not row.used <= header.used:
         return False
-    unnamed = row.holding("text") < header.used
+    if _timed(row.cells) or any(split_unit(c)[1] for c in row.cells if not _UNIT_CELL.fullmatch(c)):
+        return False
+    unnamed = header.used - row.holding("text")
     known = any(_UNIT_CELL.fullmatch(cell) or _DATE_FORM.search(cell) for cell in row.cells)
-    with_own = any(split_unit(cell)[1] for cell in row.cells if not _UNIT_CELL.fullmatch(cell))
-    return timed(header.cells) and not timed(row.cells) and not with_own and (unnamed or known)
+    if _timed(header.cells):
+        return bool(unnamed) or known
+    return any(time_naming(header.cells[place]) for place in unnamed)
 
 
 def is_units(row: Row) -> bool:

@@ -28,6 +28,8 @@ _ARRAYS: dict[str, tuple[Callable[[File, IO[bytes]], Any], str]] = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), (binary.hdf5_tree, "write it again, and close it")),
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_PARQUET = (".parquet", ".pq")
+_TABLES = (".csv", ".tsv", ".dat", *_WORKBOOKS, *_PARQUET)
 _JSON = (".json", ".jsonl", ".ndjson")
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table|meta)", re.IGNORECASE)
 
@@ -61,12 +63,21 @@ def tables_at(path: Path) -> Loaded:
 def variables_at(path: Path) -> dict[str, Variables]:
     """The named arrays of each run, by label. Empty if the path holds no array file."""
     found: dict[str, Variables] = {}
-    for file in files_at(path) if path.is_file() else []:
-        if file.suffix in _ARRAYS:
-            with file.open() as stream:
-                runs = _array_runs(file, stream)
-            found |= {_run_label(file, name): variables for name, variables in runs.items()}
+    files = files_at(path) if path.is_file() else []
+    arrays = [file for file in files if file.suffix in _ARRAYS]
+    # In an archive of tables, an array file holds their settings.
+    for file in arrays if len(arrays) > sum(file.suffix in _TABLES for file in files) else []:
+        with file.open() as stream:
+            runs = _array_runs(file, stream) if _holds_arrays(file, stream) else {}
+        found |= {_run_label(file, name): variables for name, variables in runs.items()}
     return found
+
+
+def _holds_arrays(file: File, stream: IO[bytes]) -> bool:
+    """MATLAB's `save -ascii` writes a table of text under the name .mat."""
+    numbers = re.fullmatch(rb"[\s\d.eE+-]+", stream.read(16))
+    stream.seek(0)
+    return file.suffix in _ARRAYS and not numbers
 
 
 def _tables(file: File) -> Loaded:
@@ -75,14 +86,14 @@ def _tables(file: File) -> Loaded:
         stream.seek(0)
         if not start:
             raise NotATable(f"{file.label} is empty; export the measurements again")
-        if file.suffix in _ARRAYS:
+        if _holds_arrays(file, stream):
             return _run_tables(file, _array_runs(file, stream))
         # Many instruments write text and call it .xls, so that a spreadsheet opens it.
         if file.suffix in _WORKBOOKS and start.startswith(SIGNATURES):
             with refusing_damage(file, "save it as .xlsx or CSV, without a password"):
                 sheets = load_sheets(file, stream)
             return sheet_tables(file.label, sheets)
-        if file.suffix in (".parquet", ".pq"):
+        if file.suffix in _PARQUET:
             with refusing_damage(file, "write it again"):
                 frame = binary.parquet_frame(file, stream)
             return _frame_tables(file, frame, [])

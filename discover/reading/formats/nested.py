@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from string import digits
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ Variables = dict[str, Any]
 """Arrays by name. None stands for something that is no plain array."""
 
 _RUN = re.compile(
-    r"((?:run|trial|shot|test|take|rep|repeat|exp|experiment|episode|traj|trajectory)s?)[\W_]*\d*",
+    r"((?:run|trial|shot|test|take|rep|repeat|exp|experiment|episode|traj|trajectory)s?)[\W_]*\d*|\d+",
     re.IGNORECASE,
 )
 _PARENTS = re.compile(r"^(?:[^.\[\]]+\.)+(?=[^\W\d])(?![^(]*\)$)")
@@ -137,9 +138,9 @@ def _structs(structs: Sequence[Mapping[str, Any]], name: str, run: str) -> Itera
         return
     titles = [_title(struct) for struct in structs]
     titled = all(titles) and len(set(titles)) == len(titles)
-    are_runs = any(_RUN.fullmatch(word) for word in (_PARENTS.sub("", name), titles[0])) or (
-        bool(timed & long) and not (titled and len(long - timed) == 1)
-    )
+    are_runs = any(
+        _RUN.fullmatch(word) for word in (_PARENTS.sub("", name), titles[0].strip(digits))
+    ) or (bool(timed & long) and not (titled and len(long - timed) == 1))
     titled = titled and not are_runs
     for number, (struct, title) in enumerate(zip(structs, titles, strict=True), 1):
         path = title if titled else f"{name}({number})"

@@ -147,11 +147,12 @@ def _is_comment(line: str, separator: str) -> bool:
 
 def _loose_header(head: Sequence[str], layout: Layout, width: int) -> Layout:
     """A header typed by hand is often not separated the way the numbers under it are."""
+    # R numbers the rows, in quotes, and gives that column no name.
+    numbered_rows = bool(re.match(r'"1"\s', head[layout.first_row - 1]))
     above = [
-        (number, names)
+        (number, _loose_names('"row" ' * numbered_rows + line.strip(), width, bool(layout.names)))
         for number, line in enumerate(head[: layout.first_row - 1], 1)
         if line.strip(" \t\n-=_#%")
-        for names in [_loose_names(line.strip(), width, bool(layout.names))]
     ]
     if above and above[-1][1]:
         number, names = above[-1]
@@ -170,20 +171,17 @@ def _loose_names(line: str, width: int, meant: bool) -> tuple[str, ...]:
     """One name for each column, if the line can be cut into them."""
     text = line.lstrip("#%/ ")
     for part in (text, _LEAD_IN.sub("", text)):
-        marked = re.split(r"\s*[,;\t]\s*|\s{2,}", part)
-        for cut in (marked, _split(part, " "), re.split(r"(?<=[)\]])\s+", part)):
+        marked = [re.split(gap, part) for gap in (r"\s*[,;\t]\s*|\s{2,}", r"\s{2,}")]
+        for cut in (*marked, _split(part, " "), re.split(r"(?<=[)\]])\s+", part)):
             names = tuple(as_text(name).strip('"') for name in cut)
-            if len(names) != width or {*map(cell_kind, names)} != {"text"}:
+            if len(names) != width or {*map(cell_kind, names)} != {"text"} or names[0][-1] == ":":
                 continue
             # A title can have as many words as there are columns, but it reads as prose.
             prose = all(name.isalpha() and len(name) > 1 for name in names) and (
                 names[0][0].isupper() and any(name.islower() for name in names)
             )
-            titled = names[0].endswith(":") or (prose and cut is not marked) or width == 1
-            if not titled or (
-                not names[0].endswith(":")
-                and (meant or part != line or any(map(time_naming, names)))
-            ):
+            doubtful = (prose and cut not in marked) or width == 1
+            if not doubtful or meant or part != line or any(map(time_naming, names)):
                 return names
     return ()
 
