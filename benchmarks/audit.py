@@ -14,10 +14,13 @@ import typer
 from scipy.signal import lfilter
 
 import discover
+from benchmarks import repeats as cases
+from benchmarks.common import data_folder
 from discover import auditing
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
 from discover.audit.evidence import Finalist, role_of, weigh
+from discover.audit.overlap import repeated_runs, shared_runs
 from discover.audit.registration import Rule
 from discover.audit.seal import choose_seal, unsealed
 from discover.audit.units import cut_units
@@ -191,6 +194,39 @@ def cost(rows: int = 800) -> None:
     print(
         f"{time.process_time() - began:.1f} s, {before / 1024:.0f} to {peak / 1024:.0f} MB: {alarm}"
     )
+
+
+@app.command()
+def repeats(trials: int = 5, only: str = "") -> None:
+    """Independent runs that are refused, copies that are not, and the time that it takes."""
+    random, folder = np.random.default_rng(0), data_folder()
+    honest = {
+        "noise-free": (case for _ in range(trials) for case in cases.noise_free(random)),
+        "noisy": (case for _ in range(trials) for case in cases.noisy(random)),
+        "worlds": cases.worlds(0),
+        "recorded": cases.recorded(folder),
+    }
+    for kind in (kind for kind in honest if only in kind):
+        found = [(name, repeated_runs(runs)) for name, runs in honest[kind]]
+        refused = Counter(name for name, pair in found if pair)
+        print(f"{kind}: {refused.total()} of {len(found)} sets refused", dict(refused) or "")
+    originals = {
+        "copies of swings": cases.swings(random, 12, 800),
+        "copies of heater runs": cases.heaters(folder, "T1"),
+    }
+    for kind in (kind for kind in originals if only in kind):
+        runs, missed = originals[kind], Counter[str]()
+        for (name, alter), place in itertools.product(cases.ALTERED.items(), range(len(runs))):
+            missed[name] += shared_runs([alter(runs[place])], runs) != (0, place)
+        count = len(cases.ALTERED) * len(runs)
+        print(f"{kind}: {missed.total()} of {count} missed", dict(+missed) or "")
+    for count, rows in ((2, 800), (100, 800), (1000, 800), (1000, 12), (2, 500_000)):
+        if only in "time":
+            runs, began = cases.swings(random, count, rows), time.process_time()
+            pair, spent = repeated_runs(runs), time.process_time() - began
+            copy = cases.ALTERED["rescaled" if rows > 12 else "unchanged"](runs[1])
+            seen = repeated_runs([*runs, copy]) == (count, 1)
+            print(f"{count} runs of {rows}: {spent:.2f} s, refused {bool(pair)}; copy found {seen}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Taking in data for an audit: reading it, hashing it, and refusing what was seen before."""
+"""Taking in data as evidence: reading it, hashing it, and refusing what was seen before."""
 
 import hashlib
 import os
@@ -71,20 +71,40 @@ def _read(study: "Study", source: "Source | Dataset", label: str, whole: bool) -
     return dataset
 
 
+def _label(source: "Source | Dataset", otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _refuse_repeats(runs: Sequence[Run], labels: Sequence[str]) -> None:
+    from discover.audit.overlap import repeated_runs
+
+    if pair := repeated_runs(runs):
+        later, earlier = (labels[run] for run in pair)
+        raise DiscoverError(
+            f"{later} overlaps {earlier}: it has the same measurements, perhaps rescaled, smoothed "
+            "or rounded; give each measurement once"
+        )
+
+
+def check_independent(dataset: Dataset, sources: "Sequence[Source]") -> None:
+    """Refuse a run that repeats another. It would count twice, and leak what is sealed."""
+    labels = [_label(source, f"table {number}") for number, source in enumerate(sources, 1)]
+    if len(labels) != len(dataset.runs):
+        home = f" of {labels[0]}" if len(labels) == 1 else " of the data" * bool(labels)
+        labels = [f"run {number}{home}" for number in range(1, len(dataset.runs) + 1)]
+    _refuse_repeats(dataset.runs, labels)
+
+
 def fresh_runs(
     study: "Study", sources: "Sequence[Source | Dataset]", seen: Sequence[tuple[str, Dataset]],
     *, whole: bool,
 ) -> list[Run]:  # fmt: skip
     """The sources' runs, if none repeats another, the study's data, or the named data in `seen`."""
-    from discover.audit.overlap import repeated_runs, shared_runs
+    from discover.audit.overlap import shared_runs
 
     runs, labels = list[Run](), list[str]()
     for number, source in enumerate(sources, 1):
-        label = (
-            str(source)
-            if isinstance(source, str | os.PathLike)
-            else f"{'audit' if whole else 'new'} table {number}"
-        )
+        label = _label(source, f"{'audit' if whole else 'new'} table {number}")
         own = _read(study, source, label, whole).runs
         runs += own
         labels += [f"run {i + 1} of {label}" if len(own) > 1 else label for i in range(len(own))]
@@ -94,9 +114,7 @@ def fresh_runs(
         if shared := shared_runs(runs, dataset.runs):
             needs = "an audit needs" if whole else "add only"
             raise DiscoverError(f"{labels[shared[0]]} overlaps {name}; {needs} new measurements")
-    if shared := repeated_runs(runs):
-        first, second = (labels[run] for run in sorted(shared))
-        raise DiscoverError(f"{second} overlaps {first}; give each measurement once")
+    _refuse_repeats(runs, labels)
     return runs
 
 
