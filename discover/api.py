@@ -98,6 +98,7 @@ def run(
     folder, and any other stays in memory. No file is ever overwritten.
     """
     from discover.auditing import register_holdout
+    from discover.sealing import check_independent
     from discover.sitting import Sitting
 
     sitting = Sitting.of(budget, **options)
@@ -123,6 +124,7 @@ def run(
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if home is None and isinstance(sources[0], str | os.PathLike):
             home = unused_name(Path(sources[0]).stem)
+    check_independent(dataset, [] if isinstance(data, Dataset) else sources)
     seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
     physics = Physics(
         _texts(start), _texts(require), _texts(forbid), _texts(compare),

@@ -182,3 +182,14 @@ def test_real_heater_runs_are_independent_and_their_copies_are_not(data_dir):
     for alter in (np.negative, np.round, FILTERS["Gaussian"]):
         copy = replace(runs[7], observed={"T1": alter(runs[7].observed["T1"])})
         assert shared_runs([copy], runs[6:9]) == (0, 1)
+
+
+def test_run_names_the_file_that_repeats_another_and_leaves_no_study(tmp_path):
+    table = pd.DataFrame({"t": swing(0).times, "x": swing(0).observed["x"]})
+    table.to_csv(tmp_path / "first.csv", index=False)
+    table.assign(x=2.54 * table["x"]).to_csv(tmp_path / "second.csv", index=False)
+    with pytest.raises(discover.DiscoverError, match=r"second\.csv overlaps \S*first\.csv"):
+        discover.run([tmp_path / "first.csv", tmp_path / "second.csv"], out=tmp_path / "a.study")
+    assert not list(tmp_path.glob("*.study*"))
+    with pytest.raises(discover.DiscoverError, match="run 2 of table 1 overlaps run 1 of table 1"):
+        discover.run(pd.concat([table, table]))
