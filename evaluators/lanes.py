@@ -4,15 +4,20 @@ Numba does not vectorise an interpreter's loop by itself, and LLVM turns a vecto
 library call a lane, so the type and its elementary functions are defined here.
 """
 
+import contextlib
+import hashlib
+import inspect
 import math
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic, is_jitted, models, overload, register_model
 
 WIDTH = 16
 
@@ -38,9 +43,29 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _DOUBLES)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba watches only a kernel's own file. This also watches those that it takes code from."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        compiled = filter(is_jitted, function.__globals__.values())
+        files = sorted({__file__, *(inspect.getfile(each.py_func) for each in compiled)})
+        self._digest = hashlib.sha256(b"".join(Path(f).read_bytes() for f in files)).hexdigest()
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), self._digest
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next start
+            super().save_overload(sig, data)
+
+
 def kernel(function: _F) -> _F:
-    """Compile an entry point: cached on disk, and free of the GIL."""
-    return cast(_F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    """Compile an entry point: cached on disk if there is a place for it, and free of the GIL."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # numba found no folder that it can write to
+        compiled._cache = _Cache(function)
+    return cast(_F, compiled)
 
 
 def inner(function: _F) -> _F:
