@@ -1,6 +1,6 @@
 """The entry points: read data, start a study, open one."""
 
-import itertools
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 from discover.settings import Physics, Settings
-from discover.store import Store, check_free
+from discover.store import Store, check_free, claimed
 from discover.study import DEFAULT_BUDGET, Options, Study
 
 if TYPE_CHECKING:
@@ -110,7 +110,8 @@ def run(
         check_free(Path(out))
     lists = observe, input, context, error
     columns = _columns(time, dt, run, scale, symbols, layout, time_format, *lists)
-    home = Path(out) if out is not None else None
+    home: contextlib.AbstractContextManager[Path | None]
+    home = contextlib.nullcontext(None if out is None else Path(out))
     if isinstance(data, Dataset):
         dataset, set_aside, notes = data, [], list[str]()
     else:
@@ -122,8 +123,8 @@ def run(
             raise DiscoverError(reading.question)
         dataset, notes = reading.dataset, list(reading.notes)
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
-        if home is None and isinstance(sources[0], str | os.PathLike):
-            home = unused_name(Path(sources[0]).stem)
+        if out is None and isinstance(sources[0], str | os.PathLike):
+            home = claimed(Path(Path(sources[0]).stem))
     check_independent(dataset, [] if isinstance(data, Dataset) else sources)
     seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
     physics = Physics(
@@ -135,14 +136,9 @@ def run(
     )
     study = Study(Store.create(dataset, settings))
     register_holdout(study, [] if audit is None else sources_of(audit))
-    sitting.search(study, home)
+    with home as path:
+        sitting.search(study, path)
     return study
-
-
-def unused_name(stem: str) -> Path:
-    stem = "".join(letter if letter.isprintable() else "_" for letter in stem)
-    names = (Path(f"{stem}-{n}.study" if n > 1 else f"{stem}.study") for n in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
 
 
 def load(path: str | os.PathLike[str]) -> Study:

@@ -1,6 +1,7 @@
 """The study file: one SQLite database, written a transaction at a time. Nothing in it is run."""
 
 import contextlib
+import itertools
 import json
 import os
 import sqlite3
@@ -33,6 +34,8 @@ CREATE TABLE arrays (run INTEGER, role TEXT, name TEXT, shape TEXT, doubles BLOB
 CREATE TABLE stages (stage INTEGER PRIMARY KEY, protocol TEXT NOT NULL, rounds INTEGER NOT NULL);
 CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL, scored TEXT);
 """
+_CHUNK = 2**23
+"""The doubles in one row of `arrays`. SQLite holds at most 1 GB in a value."""
 _LISTS = ("ladder", "rivals", "unproven", "compared")
 _SIDES = ("lifted", "base")
 
@@ -86,17 +89,18 @@ class Store:
             tables = {"times": {"": run.times}, "observed": run.observed}
             for role, arrays in (tables | {"inputs": run.inputs, "errors": run.errors}).items():
                 for name, array in arrays.items():
-                    shape, doubles = json.dumps(array.shape), array.astype("<f8").tobytes()
-                    row = (index, role, name, shape, doubles)
-                    self._db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", row)
+                    shape, flat = json.dumps(array.shape), array.ravel()
+                    for first in range(0, max(flat.size, 1), _CHUNK):
+                        doubles = flat[first : first + _CHUNK].astype("<f8").tobytes()
+                        row = (index, role, name, shape, doubles)
+                        self._db.execute("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", row)
 
     @staticmethod
     def open(path: Path) -> "Store":
         if not path.is_file():
             raise DiscoverError(f"there is no study at {path}")
         try:
-            uri = f"{path.resolve().as_uri()}?mode=rw"
-            db = sqlite3.connect(uri, uri=True, timeout=60, check_same_thread=False)
+            db = sqlite3.connect(path.resolve(), timeout=60, check_same_thread=False)
             db.execute("PRAGMA trusted_schema = OFF")
             kind, version = (
                 db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version")
@@ -160,7 +164,9 @@ class Store:
         """Every row that was read, sealed ones included."""
         tree = self.get("dataset")
         arrays: dict[tuple[int, str], dict[str, Floats]] = defaultdict(dict)
-        for run, role, name, shape, doubles in self._rows("SELECT * FROM arrays ORDER BY rowid"):
+        rows = self._rows("SELECT * FROM arrays ORDER BY rowid")
+        for (run, role, name, shape), chunks in itertools.groupby(rows, lambda row: row[:4]):
+            doubles = b"".join(chunk[4] for chunk in chunks)
             arrays[run, role][name] = np.frombuffer(doubles, "<f8").reshape(json.loads(shape))
         runs = (
             Run(
@@ -242,14 +248,36 @@ def check_free(path: Path) -> None:
         raise DiscoverError(f"there is no folder {path.parent} to hold the study")
 
 
+class _Busy(DiscoverError):
+    pass
+
+
 @contextlib.contextmanager
-def _lock(path: Path) -> Iterator[None]:
-    marker = path.resolve().with_name(f".{path.resolve().name}.lock")
+def claimed(stem: Path) -> Iterator[Path]:
+    """An unused name for a study, which no search that starts meanwhile will choose."""
+    name = "".join(letter if letter.isprintable() else "_" for letter in stem.name)
+    for number in itertools.count(1):
+        path = stem.parent / (f"{name}-{number}.study" if number > 1 else f"{name}.study")
+        with contextlib.ExitStack() as stack:
+            if os.path.lexists(path):  # the lock would follow a link
+                continue
+            try:
+                stack.enter_context(_lock(path, "claim"))
+            except _Busy:
+                continue
+            if not os.path.lexists(path):
+                yield path
+                return
+
+
+@contextlib.contextmanager
+def _lock(path: Path, kind: str = "lock") -> Iterator[None]:
+    marker = path.resolve().with_name(f".{path.resolve().name}.{kind}")
     lock = filelock.FileLock(marker, timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout as error:
-        raise DiscoverError(
+        raise _Busy(
             f"another search is writing {path}; `discover show` reads it meanwhile"
         ) from error
     except OSError as error:

@@ -1,5 +1,6 @@
 """The commands that plan experiments, take in their results, and serve agents."""
 
+import contextlib
 import math
 import sys
 from pathlib import Path
@@ -103,16 +104,17 @@ def explore(
     no_alarms: NoAlarms = False, device: Device = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search and experiment by turns in a world."""
-    from discover.api import unused_name
+    from discover.store import claimed
 
-    study = discover.explore(
-        world, _ranges("--vary", [*(vary or ()), *(more or ())]), set=settings("--set", set),
-        experiments=experiments, limit=_ranges("--limit", limit), spend=spend,
-        strategy=strategy,  # type: ignore[arg-type]
-        out=out or unused_name(Path(world).stem), seed=seed, budget=budget, workers=workers,
-        plugins=plugin or (), alarms=not no_alarms, device=device,
-        on_step=lambda step, _: print(step.text, file=sys.stderr),
-    )  # fmt: skip
+    with contextlib.nullcontext(out) if out else claimed(Path(Path(world).stem)) as home:
+        study = discover.explore(
+            world, _ranges("--vary", [*(vary or ()), *(more or ())]), set=settings("--set", set),
+            experiments=experiments, limit=_ranges("--limit", limit), spend=spend,
+            strategy=strategy,  # type: ignore[arg-type]
+            out=home, seed=seed, budget=budget, workers=workers,
+            plugins=plugin or (), alarms=not no_alarms, device=device,
+            on_step=lambda step, _: print(step.text, file=sys.stderr),
+        )  # fmt: skip
     emit(study.to_json() if as_json else repr(study))
 
 

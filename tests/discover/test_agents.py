@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import anyio
 import pytest
@@ -70,7 +71,7 @@ def searched(call):
 def test_the_tools(session):
     portal, client = session
     tools = portal.call(client.list_tools).tools
-    names = "peek run show simulate suggest add preregister audit"
+    names = "peek run resume show simulate suggest add preregister audit"
     assert [tool.name for tool in tools] == names.split()
     assert not any("plugin" in name for t in tools for name in t.input_schema["properties"])
 
@@ -108,6 +109,7 @@ def test_no_tool_leaves_the_folder(call, searched, home, name):
         ("peek", {"data": [name]}),
         ("run", {"data": [name]}),
         ("run", {"data": ["first.csv"], "out": name}),
+        ("resume", {"study": name}),
         ("show", {"study": name}),
         ("simulate", {**study, "like": name}),
         ("simulate", {**study, "out": name}),
@@ -133,3 +135,24 @@ def test_a_mistake_is_explained_and_the_server_goes_on(call, searched):
     assert "knows no 'y'" in call("suggest", study="first.study", vary={"y": [0, 1]})
     assert "Traceback" not in call("run", data=[])
     assert call("show", study="first.study")["selected"]
+
+
+def test_a_misspelt_argument_is_an_error(call, home):
+    assert "run has no argument 'inputs'" in call("run", data=["sealed.csv"], inputs=["x"])
+    assert not (home / "lab/sealed.study").exists()
+
+
+def test_the_layout_reaches_the_reader(call, home):
+    assert call("peek", data=["first.csv"], layout="series")["data"]["layout"] == "series"
+    call("run", data=["first.csv"], layout="series", out="told.study", budget=0.001)
+    assert discover.load(home / "lab/told.study").settings.columns.layout == "series"
+
+
+def test_two_runs_at_once_get_a_study_each_and_resume(session, call):
+    portal, client = session
+    asked = {"data": ["second.csv"], "budget": 0.001}
+    calls = [portal.start_task_soon(client.call_tool, "run", asked) for _ in range(2)]
+    found = [each.result(600).structured_content for each in calls]
+    assert {Path(each["study"]).name for each in found} == {"second.study", "second-2.study"}
+    resumed = call("resume", study="second-2.study", rounds=1, budget=3600, workers=1)
+    assert resumed["selected"]["family"] == "H+port"
