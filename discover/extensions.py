@@ -32,6 +32,8 @@ class Plugin:
     spec: str
     """An absolute path, or a module's name."""
     members: tuple[Extension, ...]
+    named: bool = True
+    """False if it was loaded only because it is installed."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,12 @@ class Extensions:
 
 def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
     """Run the named plug-ins, then the installed ones. Earlier modules get shorter codes."""
-    named = [specs] if isinstance(specs, str | os.PathLike) else specs
+    named = [*map(_resolve, [specs] if isinstance(specs, str | os.PathLike) else specs)]
     points = sorted(entry_points(group=GROUP), key=lambda point: (point.name, point.value))
     installed = [f"{p.module}:{p.attr}" if p.attr else p.module for p in points]
     owners = {(_sort(member), member.name): _OURS for member in BUILT_IN}
     seen, sources, plugins = list(BUILT_IN), dict[tuple[str, str], str](), []
-    for spec in dict.fromkeys([*map(_resolve, named), *installed]):
+    for spec in dict.fromkeys([*named, *installed]):
         source, found = _run(spec)
         members = []
         for member in found:
@@ -90,7 +92,7 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
                 f"plug-in {spec} defines nothing; decorate a function with @energy(), @port(), "
                 "@drive(), @factor(), @edit, @proposer or @world from discover.plugin"
             )
-        plugins.append(Plugin(spec, tuple(members)))
+        plugins.append(Plugin(spec, tuple(members), spec in named))
     return Extensions(tuple(plugins))
 
 

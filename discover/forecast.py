@@ -15,7 +15,7 @@ from discover.evaluators.simulate import Simulator
 from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.law import Law
-from discover.predicting import check_context, predict
+from discover.predicting import check_context, check_used, predict
 from discover.reading import Source, read_like
 
 _MOST_ROWS = 5_000_000
@@ -41,6 +41,7 @@ def forecast(
     values, held = _changes(law, changes)
     for j, value in held.items():
         check_context(law, law.notation.inputs[j], [value])
+        check_used(law.notation.inputs[j], _uses(law, j))
     if study.dataset.layout == "scale" and until is not None:
         until = _log_scale(law, until)
     chosen = states_by_name(law, initial)
@@ -73,6 +74,13 @@ def forecast(
                 pd.concat(frames, ignore_index=True).dropna(),
             )
     return pd.concat(frames, ignore_index=True)
+
+
+def _uses(law: Law, j: int) -> bool:
+    """Whether input or context j enters a free run."""
+    equations = law.scored.equations
+    maps = (e for readout in equations.readouts for e in (readout.gain, readout.offset))
+    return any(variable(-1 - j) in e.leaves() for e in (*equations.rates, *maps))
 
 
 def _log_scale(law: Law, scale: float) -> float:
@@ -139,11 +147,10 @@ def _retimed(
     law: Law, piece: Piece, until: float, held: Mapping[int, float], from_zero: bool
 ) -> Piece:
     """The piece cut at `until`, or continued to it at its usual step."""
-    leaves = {leaf for rate in law.scored.equations.rates for leaf in rate.leaves()}
     needed = [
         channel.name
         for j, channel in enumerate(law.study.dataset.inputs)
-        if variable(-1 - j) in leaves and j not in held
+        if _uses(law, j) and j not in held
     ]
     step = typical_step([replace(piece, values=np.zeros_like(piece.values))])
     if from_zero and not needed and 0 < until < _MOST_ROWS * step:

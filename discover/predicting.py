@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from discover.audit.seal import unsealed
@@ -27,6 +28,12 @@ def check_context(law: Law, channel: Channel, values: Sequence[float]) -> None:
             f"{name} is {seen[0]:g} throughout the data, so the factors {name}, {name}² and 1 "
             f"cannot be told apart; declare it with `run --factor {name}`, or add another value"
         )
+
+
+def check_used(channel: Channel, used: bool) -> None:
+    if not used:
+        name = channel.symbol
+        raise DiscoverError(f"this law ignores {name}, so --set {name} would change nothing")
 
 
 def _set(
@@ -78,9 +85,14 @@ def predict(
     changed, values = _set(law, data, changes)
     for channel in changed.context:
         check_context(law, channel, changed.settings(channel.name).tolist())
+    scorer = direct_scorer_of(study)
+    for j, channel in enumerate(changed.context):
+        old, new = ([run.context[channel.name] for run in each.runs] for each in (data, changed))
+        if not all(map(np.array_equal, old, new)):
+            check_used(channel, j in scorer.contexts(law.scored.program))
     scored = replace(law.scored, fit=replace(law.scored.fit, values=values))
     opening = (data, law.scored) if like is None else (changed, scored)
-    forecast = direct_scorer_of(study).predict(scored, Request(changed, *opening, given, until))
+    forecast = scorer.predict(scored, Request(changed, *opening, given, until))
     frames = [pd.DataFrame(columns) for columns in forecast.runs]
     for number, frame in enumerate(frames if len(frames) > 1 else (), 1):
         frame.insert(0, "run_" if "run" in frame else "run", number)

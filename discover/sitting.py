@@ -11,13 +11,15 @@ from pathlib import Path
 
 from discover.audit.review import review
 from discover.audit.seal import unsealed
+from discover.evaluators.dataset import Dataset
 from discover.evaluators.devices import check_device
+from discover.evaluators.judges import warm_up_for
 from discover.evaluators.results import Scored
-from discover.evaluators.score import warm_up
 from discover.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
 from discover.grammar.language import BUILT_IN
+from discover.grammar.module import Module
 from discover.grammar.program import Term
 from discover.languages import language_of
 from discover.law import Law
@@ -31,6 +33,7 @@ from discover.search.records import Entry, Proposer
 from discover.settings import seconds
 from discover.study import Progress, Study
 from discover.views import difference, term_text
+from discover.worlds.world import World
 
 _REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 """The part of a budget that a search which uses all of it leaves for the alarms."""
@@ -64,7 +67,7 @@ class _Words:
 class Sitting:
     seconds: float
     rounds: int | None
-    workers: int
+    workers: int | None
     ray: str | None
     extensions: Extensions
     pysr: bool | str
@@ -88,7 +91,6 @@ class Sitting:
         for option, value in (("--rounds", rounds), ("--workers", workers)):
             if value is not None and value < 1:
                 raise DiscoverError(f"{option} takes a whole number from 1 up, not {value}")
-        workers = workers or min(os.cpu_count() or 1, 8)
         extensions = load_extensions(
             [plugins] if isinstance(plugins, str | os.PathLike) else plugins
         )
@@ -101,8 +103,23 @@ class Sitting:
     def module_names(self) -> tuple[str, ...]:
         return tuple(module.name for module in self.extensions.modules)
 
+    def check(self, dataset: Dataset) -> None:
+        """Refuse what was asked for and would be ignored."""
+        asked = ["--pysr"] * bool(self.pysr) + [
+            f"the {'module' if isinstance(member, Module) else 'proposer'} {member.name}"
+            for plugin in self.extensions.plugins
+            for member in plugin.members
+            if plugin.named and not isinstance(member, World)
+        ]
+        if asked and not dataset.filtered:
+            raise DiscoverError(
+                f"{asked[0]} is for time series and tables of couplings, and these data are "
+                f"{dataset.layout}; leave it out"
+            )
+
     def search(self, study: Study, home: Path | None = None) -> None:
         """With `home`, the study moves there as soon as it holds an answer."""
+        self.check(study.dataset)
         store, language = study.store, language_of(study, self.extensions.modules)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
@@ -120,8 +137,7 @@ class Sitting:
 
             # Reading counts against the budget. Compiling and starting other processes do not.
             left = self.seconds - (time.monotonic() - self.began)
-            if study.dataset.filtered:
-                warm_up()
+            warm_up_for(study.dataset)
             stop = stack.enter_context(_deferred_interrupt())
             data, executor = unsealed(study.dataset, study.settings.seal), self._executor(stack)
             search = Search(
@@ -136,12 +152,12 @@ class Sitting:
                 _review(study, beam, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
+        here = self.workers or min(os.cpu_count() or 1, 8)
         if self.ray is None:
-            return Threads(self.workers)
+            return Threads(here)
         from discover.search.cluster import RayExecutor
 
-        # `workers` defaults to this machine's cores, which says nothing about a cluster's.
-        workers = self.workers if self.ray == "local" else None
+        workers = here if self.ray == "local" else self.workers
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
     def _proposers(self, study: Study, stack: contextlib.ExitStack) -> list[Proposer]:

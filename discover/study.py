@@ -180,6 +180,7 @@ class Study:
         from discover.sitting import Sitting
 
         sitting = Sitting.of(budget, **options)
+        sitting.check(self.dataset)
         language_of(self, sitting.extensions.modules)  # a missing plug-in must stop it in time
         sources: Any = data if isinstance(data, list | tuple) else [data]
         add(self, sources)

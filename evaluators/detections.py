@@ -66,6 +66,11 @@ class DetectionScorer(DirectScorer):
     block_rows = 10
     control_name = "a scatter around the last frame's detections"
 
+    @staticmethod
+    def warm_up() -> None:
+        law, none = Swarm(np.zeros((0, 9)), np.zeros(1), np.ones(1), *[1.0] * 8), np.zeros(0)
+        track(law, none, none.astype(np.int64), none, np.zeros((0, 1, 1)))
+
     @cached_property
     def _sizes(self) -> tuple[Floats, Floats, float, float, float]:
         """The centre, spreads and box volume of the detections, their number and the time step."""

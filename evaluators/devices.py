@@ -35,8 +35,9 @@ class Device:
 
 
 def check_device(name: str | None) -> None:
+    """It must compute: a GPU that torch was not built for can still hold arrays."""
     try:
-        Device(name).get(Device(name).put(np.zeros(1)))
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0][:90]
+        Device(name).get(Device(name).put(np.zeros(1)) + 1)
+    except Exception as error:  # each of torch's backends has errors of its own
+        reason = str(error).strip().partition("\n")[0][:90]
         raise DiscoverError(f"--device {name} cannot be used ({reason}); leave it out") from error

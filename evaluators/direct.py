@@ -95,6 +95,10 @@ class DirectScorer(ABC):
         self.language, self.dataset, self.protocol = language, dataset, protocol
         self.device = device
 
+    @staticmethod  # noqa: B027
+    def warm_up() -> None:
+        """Compile any kernels, or load them from disk, so that no budget is charged for it."""
+
     @abstractmethod
     def lower(self, program: Program) -> Equations:
         """The program's family, constants and statement."""
@@ -118,6 +122,10 @@ class DirectScorer(ABC):
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
         """Comparisons beyond those of the lifts."""
         return iter(())
+
+    def contexts(self, program: Program) -> set[int]:
+        """The contexts that the law depends on."""
+        return set()
 
     def energy_drift(self, scored: Scored) -> float | None:
         """The largest relative change of the energy in a free run without ports and drives."""

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from discover.evaluators.dataset import Dataset, Layout
 from discover.evaluators.direct import DirectScorer
 from discover.evaluators.protocol import Protocol
-from discover.evaluators.score import Scorer
+from discover.evaluators.score import Scorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.module import Module
 
@@ -27,12 +27,20 @@ def modules_for(dataset: Dataset) -> tuple[Module, ...]:
     return tuple(home.modules(dataset))
 
 
+def _kind(dataset: Dataset) -> type[DirectScorer]:
+    home, name = _HOMES[dataset.layout]
+    kind: type[DirectScorer] = getattr(importlib.import_module(f"discover.evaluators.{home}"), name)
+    return kind
+
+
+def warm_up_for(dataset: Dataset) -> None:
+    (warm_up if dataset.filtered else _kind(dataset).warm_up)()
+
+
 def direct_scorer(
     language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
 ) -> DirectScorer:
-    home, name = _HOMES[dataset.layout]
-    kind: type[DirectScorer] = getattr(importlib.import_module(f"discover.evaluators.{home}"), name)
-    return kind(language, dataset, protocol, device)
+    return _kind(dataset)(language, dataset, protocol, device)
 
 
 def judge(

@@ -65,6 +65,10 @@ class MachineScorer(DirectScorer):
     block_rows = 75
     control_name = "a Markov chain of the best order"
 
+    @staticmethod
+    def warm_up() -> None:
+        _walk(np.zeros((1, 1), np.int64), np.zeros(1, np.int64), 0)
+
     @cached_property
     def _own(self) -> list[Ints]:
         return [part for parts in _sequences(self.dataset) for part in parts]

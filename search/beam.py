@@ -56,11 +56,13 @@ class Beam:
         return self.idle_rounds >= PATIENCE
 
     def propose(
-        self, proposers: Sequence[Proposer], wanted: Callable[[], bool]
+        self, proposers: Sequence[Proposer], wanted: Callable[[], bool], device: str | None = None
     ) -> Iterator[Proposal]:
         """Edit the beam's programs, and yield the edits that are worth scoring."""
         last_chance = self.idle_rounds == PATIENCE - 1
-        view = View(self.scorer, self.members(), self.leaders(), self._latest, last_chance, wanted)
+        view = View(
+            self.scorer, self.members(), self.leaders(), self._latest, last_chance, wanted, device
+        )
         carried = [
             Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in self.inherited
         ]

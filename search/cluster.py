@@ -14,7 +14,7 @@ from discover.search.attempt import failed
 from discover.search.executors import HANGS, PATIENCE_SECONDS, Culprits, Round
 from discover.search.link import Link, linked
 from discover.search.records import Proposal, Trial
-from discover.search.relay import Cancel, Done, Pulse, Share, Task, Trouble
+from discover.search.relay import LOCAL, Cancel, Done, Pulse, Share, Task, Trouble
 from discover.search.worker import Batch, pack, pack_scorer, unpack
 
 CRASHES = "it crashes or freezes its worker"
@@ -105,7 +105,7 @@ class RayExecutor:
 
     def _has_room(self, backlog: _Backlog) -> bool:
         """A second task for each CPU hides the round trip, unless that would exceed `workers`."""
-        capped = self.workers is not None and self.workers < self._cpus
+        capped = self.workers is not None and self.where != LOCAL
         return len(backlog.flying) < self._slots * (1 if capped else 2)
 
     def _submit(

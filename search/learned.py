@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -150,16 +150,16 @@ def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> I
         yield from motion.offer(program, values)
 
 
-def _learn(well: _Well, wanted: Callable[[], bool]) -> Iterator[Proposal]:
+def _learn(well: _Well, view: View) -> Iterator[Proposal]:
     from discover.search import training
 
-    evidence = training.Evidence(well.z, well.matrix, well.target)
+    evidence = training.Evidence(well.z, well.matrix, well.target, view.device or "cpu")
     with training.one_thread():
         networks = list(training.train(evidence, _WIDEST))
         if not networks:
             return
         teacher = min(networks, key=lambda pair: pair[1])[0]
-        chains = training.distil(evidence, teacher, 2 * _FORMULAS, wanted)
+        chains = training.distil(evidence, teacher, 2 * _FORMULAS, view.wanted)
     yield from _best(well, [_as_formula(well, chain) for chain in chains], _FORMULAS)
     yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
 
@@ -179,4 +179,4 @@ def learned_energy(view: View) -> Iterator[Proposal]:
     bodies = [slot for slot in parent.program.having(Role.POSITION) if slot < channels]
     wells = [well for slot in bodies if (well := _survey(Motion(view.scorer, parent, slot)))]
     if wells:
-        yield from _learn(max(wells, key=lambda well: well.gain), view.wanted)
+        yield from _learn(max(wells, key=lambda well: well.gain), view)

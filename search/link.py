@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import multiprocessing
 import os
 import secrets
@@ -22,10 +23,14 @@ from discover.grammar.errors import DiscoverError
 from discover.search.relay import LOCAL, Order, Report, Trouble
 
 _KNOCK_SECONDS = 3.0
+_HEAD_SECONDS = 60.0
+"""A batch job starts its head and its search together, and a cold node imports Ray slowly."""
 _JOIN_SECONDS = 30.0
 _WARM_SECONDS = 300.0
 """A node's first worker may have to compile the filter, and a cluster may have to grow."""
 _EXIT_SECONDS = 3.0
+_NO_UV = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+"""Under `uv run`, Ray would upload the relay's folder and start each worker there through uv."""
 _LONGEST_FOLDER = 24
 """Ray keeps Unix sockets deep inside its folder, and their paths may have only 103 bytes."""
 
@@ -82,6 +87,21 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory("", "ray", None if short else "/tmp", True)
 
 
+def _knock(host: str, port: int) -> None:
+    """A host that refuses the connection may be about to start its head."""
+    deadline = time.monotonic() + _HEAD_SECONDS
+    for tries in itertools.count():
+        try:
+            socket.create_connection((host, port), _KNOCK_SECONDS).close()
+            return
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+        if not tries and sys.stderr.isatty():
+            print(f"Waiting up to {_HEAD_SECONDS:.0f} s for Ray at {host}:{port}", file=sys.stderr)
+        time.sleep(0.5)
+
+
 def _check(where: str) -> None:
     """Ray itself would retry an address that does not answer for minutes."""
     if importlib.util.find_spec("ray") is None:
@@ -98,7 +118,7 @@ def _check(where: str) -> None:
     if not (host and port) or address.path:
         raise DiscoverError(f"--ray takes local, auto or the head's HOST:PORT, not {where!r}")
     try:
-        socket.create_connection((host, port), _KNOCK_SECONDS).close()
+        _knock(host, port)
     except (OSError, UnicodeError) as error:
         raise DiscoverError(
             f"no Ray cluster answers at {where} ({getattr(error, 'strerror', None) or error}); "
@@ -119,7 +139,7 @@ def linked(where: str, workers: int | None) -> Iterator[Link]:
                 relay = subprocess.Popen(
                     [sys.executable, "-c", "from discover.search.relay import main; main()",
                      str(far.fileno()), where, str(workers or 0), scratch],
-                    cwd=scratch, env={**own, "PYTHONPATH": _python_path()},
+                    cwd=scratch, env={**own, **_NO_UV, "PYTHONPATH": _python_path()},
                     stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
                     pass_fds=[far.fileno()],
                     start_new_session=True,  # so that Ctrl-C reaches the search alone

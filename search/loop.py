@@ -147,7 +147,7 @@ class Search:
     def _round(self, beam: Beam, wanted: Callable[[], bool]) -> tuple[Beam, bool]:
         """The next beam, and whether the round was finished. If not, its trials still count."""
         stored, self._cut_short = {trial.scored.program: trial for trial in self._cut_short}, []
-        proposals, offered = list[Proposal](), beam.propose(self.proposers, wanted)
+        proposals, offered = list[Proposal](), beam.propose(self.proposers, wanted, self.device)
         with contextlib.suppress(Abandoned):
             proposals = while_wanted(wanted, lambda: list(offered))
         all_proposed, fresh = wanted(), list[Trial]()

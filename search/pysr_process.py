@@ -74,11 +74,19 @@ class Child:
 def _command(interpreter: str | None) -> list[str]:
     if interpreter is None:
         return [sys.executable]
-    whole = shutil.which(Path(interpreter).expanduser())  # a path may hold spaces
-    words = [str(whole)] if whole else shlex.split(interpreter, posix=os.name == "posix")
-    if not words:
+    if whole := _program(interpreter):  # a path may hold spaces
+        return [whole]
+    lexer = shlex.shlex(interpreter, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape, lexer.quotes = "", '"'
+    if not (words := list(lexer)):
         raise ValueError("the command is empty")
-    return words
+    return [_program(words[0]) or words[0], *words[1:]]
+
+
+def _program(name: str) -> str | None:
+    return shutil.which(os.path.expanduser(name))  # noqa: PTH111  (a Path would drop "./")
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

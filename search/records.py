@@ -56,6 +56,8 @@ class View(Generic[S]):
     """Whether the search ends if this round brings no gain: the moment for costly proposals."""
     wanted: Callable[[], bool]
     """Turns false when the budget is spent or the user interrupts."""
+    device: str | None = None
+    """The torch device that the user named."""
 
     @property
     def wants_more(self: "View[Scorer]") -> bool:

@@ -42,6 +42,7 @@ class Evidence:
     z: Floats
     matrix: Floats
     target: Floats
+    device: str = "cpu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +119,9 @@ def _descend(residuals: Residuals, draws: Tensor, steps: int) -> tuple[Tensor, f
     return theta[best], float(loss)
 
 
-def _tensor(values: Floats) -> Tensor:
-    return torch.as_tensor(values, device="cuda" if torch.cuda.is_available() else "cpu")
-
-
 def _tensors(evidence: Evidence) -> Iterator[Tensor]:
-    return map(_tensor, (evidence.z, evidence.matrix, evidence.target))
+    parts = evidence.z, evidence.matrix, evidence.target
+    return (torch.as_tensor(part, device=evidence.device) for part in parts)
 
 
 def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
@@ -142,7 +140,7 @@ def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
 
     for _ in range(widest):
         new = rng.uniform((-3.5, evidence.z[0] - 0.5), (0, evidence.z[-1] + 0.5), (_DRAWS, 2))
-        draws = torch.cat([theta.expand(_DRAWS, -1), _tensor(new)], 1)
+        draws = torch.cat([theta.expand(_DRAWS, -1), z.new_tensor(new)], 1)
         theta, squares = _descend(residuals, draws, 3 * _STEPS)
         weights, k = residuals(theta)[1].numpy(force=True), float(theta[0].exp())
         slopes, places = (tensor.numpy(force=True) for tensor in units(theta))
@@ -163,7 +161,7 @@ def _chain(evidence: Evidence, functions: Sequence[str], powers: int) -> Chain:
         column = (slope @ matrix.T)[..., None, :]
         return _project(torch.cat([column, plain.expand(*theta.shape[:-1], -1, -1)], -2), target)
 
-    draws = _tensor(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
+    draws = z.new_tensor(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
     theta, squares = _descend(residuals, draws, _STEPS)
     affine = tuple((a, b) for a, b in theta.reshape(-1, 2).tolist())
     return Chain(tuple(functions), affine, tuple(residuals(theta)[1][1:].tolist()), squares)

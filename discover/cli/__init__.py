@@ -1,7 +1,9 @@
 """The `discover` command. It parses and prints; the Python API does the work."""
 
+import io
 import os
 import sys
+from typing import NoReturn, cast
 
 import typer
 
@@ -11,11 +13,23 @@ from discover.grammar.errors import DiscoverError
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # Windows gives a file or a pipe a legacy code page
+        cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="discover", standalone_mode=False))
-    except (DiscoverError, typer.TyperException) as error:
-        message = str(error) if isinstance(error, DiscoverError) else error.format_message()
-        print("discover:", " ".join(message.splitlines()), file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        try:
+            sys.exit(app(sys.argv[1:] or ["--help"], prog_name="discover", standalone_mode=False))
+        finally:
+            sys.stdout.flush()
+    except DiscoverError as error:
+        _refuse(str(error))
+    except typer.TyperException as error:
+        _refuse(error.format_message())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
+            _refuse(f"{error.filename or 'cannot write the output'}: {error.strerror or error}")
+
+
+def _refuse(message: str) -> NoReturn:
+    print("discover:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(2)

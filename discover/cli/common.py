@@ -24,6 +24,26 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("discover", version("mdl-discover"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
 def option(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=metavar != "COLS")
 
@@ -45,7 +65,9 @@ Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Plugins = Annotated[
     list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
 ]
-Device = Annotated[str | None, option("A torch device for fields, such as cuda.", "NAME")]
+Device = Annotated[
+    str | None, option("A torch device for fields and the learned energy, such as cuda.", "NAME")
+]
 NoAlarms = Annotated[bool, option("Skip the checks after the search.", None, "--no-alarms")]
 Pairs = list[str] | None
 

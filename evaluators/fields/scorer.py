@@ -275,6 +275,11 @@ class FieldScorer(DirectScorer):
             ]
         return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
 
+    def contexts(self, program: Program) -> set[int]:
+        anatomy = Anatomy(self.setting, program)
+        factors = {context for term in anatomy.law for context, _ in anatomy.factors(term)}
+        return factors | {term.site[0] for term in (*anatomy.by["each"], *anatomy.by["inertia"])}
+
     def energy_drift(self, scored: Scored) -> float | None:
         language, program = self.language, scored.program
         if not scored.equations.family.startswith("H"):

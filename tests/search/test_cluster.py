@@ -3,6 +3,7 @@
 Starting Ray takes seconds, so each of those tests takes one Ray through several trials.
 """
 
+import contextlib
 import functools
 import importlib.util
 import inspect
@@ -24,13 +25,16 @@ from discover.evaluators.score import Scorer
 from discover.extensions import load_extensions
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.search import link
 from discover.search.attempt import attempt
 from discover.search.cluster import CRASHES, RayExecutor
 from discover.search.executors import HANGS, Round, Threads
 from discover.search.link import private_environment
 from discover.search.records import Proposal
+from discover.search.relay import Pulse, Task
 from discover.search.survey import survey
 from discover.search.worker import pack_scorer
+from discover.sitting import Sitting
 from discover.worlds.oscillator import Oscillator
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
@@ -271,7 +275,8 @@ def test_a_killed_search_leaves_nothing_running(searching):
 
 
 @isolated
-def test_a_dead_address_and_a_plug_in_that_cannot_travel_are_one_line_each(tmp_path):
+def test_a_dead_address_and_a_plug_in_that_cannot_travel_are_one_line_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "_HEAD_SECONDS", 1.0)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
@@ -298,3 +303,52 @@ def test_a_missing_ray_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(discover.DiscoverError, match="pip install ray"):
         discover.run(DATA, ray="local")
+
+
+def test_a_head_that_starts_late_is_waited_for(monkeypatch):
+    with socket.socket() as head:
+        head.bind(("127.0.0.1", 0))
+        refusals = []
+
+        def wait(seconds):
+            refusals.append(seconds)
+            if len(refusals) == 3:
+                head.listen()
+
+        monkeypatch.setattr(link.time, "sleep", wait)
+        link._knock(*head.getsockname())
+    assert len(refusals) == 3
+
+
+@needs_ray
+@pytest.mark.parametrize("where", ["local", "auto"])
+def test_the_uv_hook_is_off(monkeypatch, where):
+    def refuse(*_, env, **options):
+        raise OSError(f"hook {env['RAY_ENABLE_UV_RUN_RUNTIME_ENV']}")
+
+    monkeypatch.setattr(link.subprocess, "Popen", refuse)
+    with pytest.raises(discover.DiscoverError, match="hook 0"), link.linked(where, 1):
+        pass
+
+
+@needs_ray
+def test_workers_bounds_the_fits_on_a_cluster(monkeypatch):
+    orders = []
+
+    class Silent(contextlib.nullcontext):
+        def __init__(self, where, workers):
+            super().__init__(self)
+            self.connection = self
+
+        send = staticmethod(orders.append)
+
+        def receive(self, seconds):
+            orders.append(None)
+            return Pulse(64)
+
+    monkeypatch.setattr("discover.search.cluster.linked", Silent)
+    work = edits(scorer_with(), *["viscous"] * 100)
+    with contextlib.ExitStack() as stack:
+        executor = Sitting.of(1, workers=3, ray="auto")._executor(stack)
+        assert not list(executor.run(work, lambda: orders.count(None) < 3))
+    assert sum(isinstance(order, Task) for order in orders) == 3

@@ -1,0 +1,132 @@
+"""Other people's machines: Windows, odd GPUs, full and read-only disks. Mocks stand in."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba.core import caching
+from support import find
+
+import discover
+from discover import store
+from discover.evaluators.lanes import kernel
+from discover.search import pysr_process, training
+from discover.worlds.oscillator import Oscillator
+
+DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)
+
+
+def command(*words, stdout=subprocess.PIPE, **environment):
+    line = [sys.executable, "-m", "discover", *words]
+    return subprocess.run(line, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | environment)
+
+
+def test_the_version():
+    assert command("--version").stdout.decode().split() == ["discover", version("mdl-discover")]
+
+
+def test_output_is_utf8_under_a_legacy_code_page():
+    assert "r² = x²" in command("world", PYTHONIOENCODING="cp1252").stdout.decode()
+    assert "∂" in command("world", "∂", PYTHONIOENCODING="cp1252").stderr.decode()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.parametrize("words", [["--version"], ["world", "oscillator"]])
+def test_output_to_a_full_disk_is_one_line(words):
+    with Path("/dev/full").open("w") as full:
+        done = command(*words, stdout=full)
+    assert done.returncode == 2
+    assert done.stderr == b"discover: cannot write the output: No space left on device\n"
+
+
+def test_a_study_on_a_network_drive_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://server/share/{path.name}")
+    study = find(DATA, out=tmp_path / "a #1%41.study", budget="1ms")
+    assert discover.load(study.path).dataset.rows == 200
+
+
+def test_an_array_may_exceed_the_largest_value_of_sqlite(monkeypatch):
+    saved = find(DATA, budget="1ms").store
+    monkeypatch.setattr(store, "_CHUNK", 75)
+    saved._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 1000)
+    with saved.transaction() as db:
+        db.execute("DELETE FROM arrays")
+        saved.extend(DATA, 0)
+    assert np.array_equal(saved.dataset().runs[0].observed["x"], DATA.runs[0].observed["x"])
+
+
+def test_searches_that_start_together_choose_different_names(tmp_path):
+    (tmp_path / "a.study").touch()
+    with store.claimed(tmp_path / "a") as first, store.claimed(tmp_path / "a") as second:
+        assert (first.name, second.name) == ("a-2.study", "a-3.study")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.study"]
+
+
+def test_a_kernel_is_compiled_again_when_a_file_that_it_draws_on_changes(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    lanes = "from discover.evaluators.lanes import inner, kernel\n"
+    (tmp_path / "whole.py").write_text(
+        f"{lanes}from part import part\n@kernel\ndef whole():\n    return part()\n"
+    )
+    seen = []
+    for number in (1, 1, 2):
+        (tmp_path / "part.py").write_text(f"{lanes}@inner\ndef part():\n    return {number}\n")
+        whole = __import__("whole").whole
+        seen.append((whole(), len(whole.stats.cache_hits)))
+        del sys.modules["whole"], sys.modules["part"]
+    assert seen == [(1, 0), (1, 1), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    "place", [(caching._CacheLocator, "ensure_cache_path"), (caching.IndexDataCacheFile, "save")]
+)
+def test_a_kernel_runs_when_its_cache_cannot_be_written(monkeypatch, place):
+    def refuse(*_):
+        raise OSError("read-only or full")
+
+    monkeypatch.setattr(*place, refuse)
+    assert kernel(lambda x: x + 1)(1) == 2
+
+
+def test_the_learned_energy_leaves_a_gpu_alone(monkeypatch):
+    monkeypatch.setattr(training.torch.cuda, "is_available", lambda: True)
+    z = np.linspace(-1, 1, 9)
+    evidence = training.Evidence(z, np.eye(9), -z)
+    assert {tensor.device.type for tensor in training._tensors(evidence)} == {"cpu"}
+    ((network, _),) = training.train(evidence, 1)
+    assert network.force(z) == pytest.approx(-z, abs=1e-2)
+
+
+def test_a_gpu_that_holds_arrays_but_cannot_compute_is_refused(monkeypatch):
+    def unbuilt(*_):
+        raise RuntimeError("no kernel image is available\nmore")
+
+    monkeypatch.setattr(training.torch.Tensor, "__add__", unbuilt)
+    with pytest.raises(discover.DiscoverError, match=r"\(no kernel image is available\)"):
+        find(DATA, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "words"),
+    [
+        ("win32", "mamba run -n a python", ["mamba", "run", "-n", "a", "python"]),
+        ("win32", r'"C:\My Files\python.exe"', [r"C:\My Files\python.exe"]),
+        ("win32", r"C:\O'Neil\py.exe -3", [r"C:\O'Neil\py.exe", "-3"]),
+        ("linux", "'/my files/python' -s", ["/my files/python", "-s"]),
+    ],
+)
+def test_the_command_for_pysr_is_split_as_the_platform_would(monkeypatch, platform, text, words):
+    def which(name):
+        name.lower()  # Windows does this, and a Path has no such method
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pysr_process.shutil, "which", which)
+        patch.setattr(sys, "platform", platform)
+        found = pysr_process._command(text)
+    assert found == words
