@@ -121,7 +121,7 @@ def run(
         reading = read(sources, columns)
         if reading.question:
             raise DiscoverError(reading.question)
-        dataset, notes = reading.dataset, list(reading.notes)
+        dataset, notes, columns = reading.dataset, list(reading.notes), reading.columns
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if out is None and isinstance(sources[0], str | os.PathLike):
             home = claimed(Path(Path(sources[0]).stem))

@@ -10,9 +10,10 @@ import pandas as pd
 from pandas.api import types
 
 from discover.evaluators.dataset import Mask
-from discover.reading.names import UNIT
-from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
+from discover.reading.names import UNIT, named
+from discover.reading.switches import LEVELS
 from discover.reading.table import Column, Origin, printable, quoted
+from discover.reading.times.stamps import STAMP, from_datetimes, parse_stamps, seconds
 
 _NO_VALUE = (
     *("", "nan", "NaN", "-nan", "na", "n/a", "null", "None", "NaT", "<NA>", "-", "--", "---"),
@@ -28,6 +29,8 @@ _NUMBER = re.compile(
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _SAMPLE = 500
+VALUE_HEADER = r"val(ue)?s?|readings?|result|data|measurement|payload|state|(mess)?wert|valeur"
+"""What a long table calls the column that holds every quantity."""
 
 
 def cell_kind(cell: str) -> Literal["empty", "value", "text"]:
@@ -91,8 +94,13 @@ def _gap_words(words: Collection[str]) -> set[str]:
     return {word for word in words if word in MISSING and word.casefold() not in kept}
 
 
-def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str | None) -> Column:
-    """`cells` is indexed by row number. `decimal` is the mark that the rest of the table uses."""
+def to_column(
+    cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str | None, hint: str = ""
+) -> Column:
+    """`cells` is indexed by row number. `decimal` is the mark that the rest of the table uses.
+
+    `hint` is a time format, for dates and times that can be read in two ways.
+    """
     cells = cells.infer_objects()
     if types.is_datetime64_any_dtype(cells):
         return from_datetimes(cells)
@@ -103,7 +111,11 @@ def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str |
         return Column(np.zeros(len(cells)), problem=problem)
     if types.is_numeric_dtype(cells):
         return _finite(Column(cells.to_numpy(dtype=np.float64, na_value=np.nan).copy()))
-    column, unread = _from_objects(cells.to_numpy(dtype=object), decimal)
+    objects = cells.to_numpy(dtype=object)
+    if named(VALUE_HEADER, [name]):
+        objects = _switches_among_numbers(objects)
+    column, unread = _from_objects(objects, decimal, hint)
+    column = replace(column, cells=cells) if column.is_stamp else column
     if column.problem:
         return replace(column, problem=f"{origin.label}, column {quoted(name)}: {column.problem}")
     if unread.any():
@@ -112,11 +124,23 @@ def to_column(cells: "pd.Series[Any]", name: str, origin: Origin, decimal: str |
         problem = (
             f"{origin.at(cells.index[row])}: {quoted(cells.iloc[row])} in column {quoted(name)} "
             f"is not {what} like the others; correct it or empty the cell"
+            + ", or give --time-format"
+            * column.is_stamp
         )
         # Such cells still serve as labels, as in the runs 1, 2a, 2b and 3.
         labels = 1 + np.nanmax(column.values, initial=0) + pd.factorize(cells)[0]
         return replace(column, values=np.where(unread, labels, column.values), problem=problem)
     return _finite(column)
+
+
+def _switches_among_numbers(cells: Any) -> Any:
+    """A long table holds a heater's ON and OFF in one column with the temperatures."""
+    codes, distinct = pd.factorize(cells)
+    words = [as_text(cell).casefold() for cell in distinct]
+    if sum(cell_kind(word) == "value" for word in words) < 5:
+        return cells
+    levels = np.array([LEVELS.get(word, np.nan) if word[1:] else np.nan for word in words])[codes]
+    return np.where(np.isnan(levels) | (codes < 0), cells, levels)
 
 
 def _finite(column: Column) -> Column:
@@ -126,7 +150,7 @@ def _finite(column: Column) -> Column:
     return replace(column, values=np.where(infinite, np.nan, column.values))
 
 
-def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
+def _from_objects(cells: Any, decimal: str | None, hint: str) -> tuple[Column, Mask]:
     numeric = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
     values = np.full(len(cells), np.nan)
     values[numeric] = cells[numeric]
@@ -142,7 +166,7 @@ def _from_objects(cells: Any, decimal: str | None) -> tuple[Column, Mask]:
     plain = int((~np.isnan(values)).sum())
     half = (plain + len(written)) / 2
     if weight * sum(bool(STAMP.fullmatch(text)) for text in sample) > half:
-        column, unread = parse_stamps(texts)
+        column, unread = parse_stamps(texts, hint)
         return column, unread | ~np.isnan(values)
     numbers = plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample)
     if numbers <= half or "+" in sample:  # as in the preparations 0, 1, + and -

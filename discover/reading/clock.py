@@ -10,8 +10,8 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.names import split_unit
 from discover.reading.runs import plain_restarts
-from discover.reading.stamps import DAY
 from discover.reading.table import Table, listed
+from discover.reading.times.stamps import DAY
 
 _TIME = re.compile(
     r"time(stamp)?s?|datetime|elapsed|zeit|temps|tiempo|tempo|tijd|tid|czas|время|时间|時間|시간"
@@ -22,10 +22,16 @@ _TIME_UNIT = re.compile(
 )
 
 
+def words_of(name: str, *, digits: bool = False) -> list[str]:
+    """The words of a header without its unit, as 'time', 'a' for 'timeA (s)'."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(name)[0]).casefold()
+    return re.findall(r"[^\W\d_]+" + r"|\d+" * digits, spaced)
+
+
 def time_naming(name: str) -> int:
     """3 for 'Time (s)', 2 for 'Sample time', 1 for 'Year' or 'T', and 0 for any other name."""
     stem, unit = split_unit(name)
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold())
+    words = words_of(name)
     if stem == "t" or _TIME.fullmatch(stem.casefold()):
         return 3
     if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
@@ -39,7 +45,7 @@ def _steps(values: Floats, groups: Ints) -> Floats:
     return np.compress(np.diff(groups[known]) == 0, np.diff(values[known]))
 
 
-def _rises(values: Floats, groups: Ints) -> bool:
+def rises(values: Floats, groups: Ints) -> bool:
     """Mostly: a time column with a fault in it is still the time, and the fault is reported."""
     steps = _steps(values, groups)
     return bool((steps > 0).sum() > 2 * (steps < 0).sum())
@@ -52,7 +58,7 @@ def is_counter(values: Floats, groups: Ints) -> bool:
 
 def is_clock(name: str, table: Table, groups: Ints) -> bool:
     column = table.columns[name]
-    return column.is_stamp or (time_naming(name) > 1 and _rises(column.values, groups))
+    return column.is_stamp or (time_naming(name) > 1 and rises(column.values, groups))
 
 
 def named_time(table: Table, groups: Ints, taken: Collection[str]) -> str | None:
@@ -62,11 +68,12 @@ def named_time(table: Table, groups: Ints, taken: Collection[str]) -> str | None
         naming = max(time_naming(name), 2 * column.is_stamp)
         if name in taken or column.kind == "text" or not naming:
             continue
-        rises = _rises(column.values, groups)
-        if rises or column.problem or (naming == 3 or column.is_stamp):
+        backward = column.is_stamp and rises(-column.values, groups)
+        rising = backward or rises(column.values, groups)
+        if rising or column.problem or (naming == 3 or column.is_stamp):
             # Of a date and a time of day, or a wall clock and a timer, the finer one is meant.
-            ticks = np.mean(_steps(column.values, groups) > 0) if rises else 0.0
-            ranks[name] = (rises, round(float(ticks), 1), naming, not column.is_stamp)
+            ticks = np.mean(_steps(column.values, groups) != 0) if rising else 0.0
+            ranks[name] = (rising, round(float(ticks), 1), naming, not column.is_stamp)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
@@ -79,7 +86,7 @@ def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
             f"{table.label} has no time column among {listed(table.columns)}; "
             "name one with --time, or give the step between rows with --dt"
         )
-    even = [name for name in rising if _is_even(numbers[name], groups)]
+    even = [name for name in rising if is_even(numbers[name], groups)]
     timed = [name for name in even if not is_counter(numbers[name], groups)]
     best = timed or even or rising
     if len(best) > 1 and best[0] != next(iter(numbers)):
@@ -92,18 +99,18 @@ def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
 
 def _only_rises(values: Floats, groups: Ints) -> bool:
     known = ~np.isnan(values)
-    if known.mean() < 0.5 or not _rises(values, groups):
+    if known.mean() < 0.5 or not rises(values, groups):
         return False
     times, groups = values[known], groups[known]
     faults = np.flatnonzero((np.diff(times) <= 0) & (np.diff(groups) == 0)) + 1
     restarts = plain_restarts(times, groups)
     # A sawtooth or a wrapped angle also falls back, so only even steps earn any allowance.
     return not len(faults) or (
-        _is_even(times, groups) and len(faults) - len(restarts) <= 1 + len(times) // 100
+        is_even(times, groups) and len(faults) - len(restarts) <= 1 + len(times) // 100
     )
 
 
-def _is_even(values: Floats, groups: Ints) -> bool:
+def is_even(values: Floats, groups: Ints) -> bool:
     steps = _steps(values, groups)
     steps = steps[steps > 0]
     usual = np.median(steps)
@@ -122,6 +129,7 @@ def with_date(table: Table, time: str) -> tuple[Table, str | None]:
         # Dates that never repeat need no help, and the other column may be a duration.
         if own is clock or (np.diff(date.values) == 0).any():
             times = date.values + clock.values % DAY
-            joined = replace(date, values=times, problem=clock.problem or date.problem)
+            problem = clock.problem or date.problem
+            joined = replace(date, values=times, problem=problem, note=date.note or clock.note)
             return replace(table, columns={**table.columns, time: joined}), name
     return table, None

@@ -3,21 +3,30 @@
 Being close to the derivative proves nothing: a measured or simulated velocity is too. A
 differenced column gives itself away by sharing the errors of a finite difference, which are the
 position's noise or, where there is none, the stencil's truncation error.
+
+Where the position was rounded afterwards, that noise is lost. The difference then shows in the
+column itself: its noise grows with frequency, as no sensor's does, or it breaks off at both ends.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from math import factorial
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.integrate import cumulative_trapezoid
+from scipy.optimize import isotonic_regression, nnls
 
-from discover.evaluators.dataset import Floats, Ints
-from discover.reading.relations import rms
+from discover.evaluators.dataset import Floats, Ints, spans
+from discover.reading.relations import quantum, rms
 from discover.reading.runs import Timeline
 from discover.reading.table import quoted
 
 _WINDOWS = 600
+_PROOF = 8.0
+"""Nats. White noise beside an oscillation reached it in about 1 of 100 draws."""
+_FEWEST, _MOST = 60, 4_096
+"""Rows of the stretch whose spectrum is taken."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +60,10 @@ def differenced(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str, 
                 gappy = bool(np.isnan(columns[name][[0, -1]]).any())
                 if _is_difference(near[name], near[parent], stencil, offsets, gappy):
                     parents[name] = parent
+    for name, parent in permutations(columns, 2):
+        free = name not in parents and name not in _lineage(parent, parents)
+        if free and _before_rounding(columns[name], columns[parent], timeline):
+            parents[name] = parent
     return {
         name: f"differenced from {quoted(parent)}, so it is no new evidence"
         for name, parent in parents.items()
@@ -164,3 +177,59 @@ def _is_difference(
     misfit /= np.sqrt(len(target))
     noise = _roughness(near[whole], offsets[whole])
     return bool(noise > 1e-4 * spread and misfit < 0.4 * noise and misfit < 0.5 * accurate)
+
+
+def _before_rounding(rate: Floats, position: Floats, timeline: Timeline) -> bool:
+    """Whether `rate` was differenced from digits of `position` that were not saved."""
+    run = slice(0, min(int(np.searchsorted(timeline.run_of, 1)), 4 * _MOST))
+    times, rate, position = timeline.times[run], rate[run], position[run]
+    stretches = spans(~np.isnan(rate) & ~np.isnan(position))
+    if not len(stretches) or np.diff(stretches).max() < _FEWEST:
+        return False
+    start, end = stretches[np.diff(stretches).argmax()]
+    t, v, x = (values[start:end][:_MOST] for values in (times, rate, position))
+    if not (v.std() and x.std()):
+        return False
+    t, v = (t - t[0]) / np.ptp(t), (v - v.mean()) / v.std()
+    basis = np.column_stack([cumulative_trapezoid(v, t, initial=0), t, np.ones(len(t))])
+    left = rms(x - basis @ np.linalg.lstsq(basis, x)[0])
+    trend = rms(x - basis[:, 1:] @ np.linalg.lstsq(basis[:, 1:], x)[0])
+    if left > 0.25 * trend or not quantum(x) > 0.2 * left:
+        return False
+    present = np.flatnonzero(~np.isnan(position))
+    ends = [rate[present][::sense] for sense in (1, -1)]
+    return all(map(_breaks_off, ends)) or _noise_rises(v)
+
+
+def _breaks_off(rate: Floats) -> bool:
+    """A centred difference has no first value, or a one-sided one that is out of line."""
+    if np.isnan(rate[0]):
+        return not np.isnan(rate[15:30]).any()
+    bends = np.abs(np.diff(rate[:30], 4))
+    return bool(bends[0] > 10 * bends[1:].max())
+
+
+def _noise_rises(rate: Floats) -> bool:
+    """Whether the spectrum above the signal is a stencil's, and no spectrum that only falls.
+
+    Each is judged by Whittle's likelihood, from the frequency that favours the stencil most.
+    """
+    power = np.abs(np.fft.rfft(rate * np.kaiser(len(rate), 7))) ** 2 + 1e-300
+    omega = 2 * np.pi * np.fft.rfftfreq(len(rate))
+    gains = [np.sin(omega / 2)]
+    for reach in (1, 2, 3, 4, 5, 7):
+        lags = np.arange(1, reach + 1)
+        gains += [np.sin(np.outer(omega, lags)) @ lags]
+    floors = np.array([[1e-4], [1e-3], [1e-2], [0.1]])
+    for start in np.unique(np.geomspace(3, len(power) / 2, 24).astype(int)):
+        own = power[start:]
+        # What the window leaks from a clean signal is smooth, and noise is not.
+        if start <= power.argmax() or np.median(np.abs(np.diff(np.log(own)))) < 0.4:
+            continue
+        falling = isotonic_regression(own, increasing=False).x
+        for gain in (gain for gain in gains if start < 0.7 * gain.argmax()):
+            shapes = (gain[start:] / gain.max()) ** 2 + floors
+            nats = np.log(np.mean(own / shapes, axis=1)) + np.log(shapes).mean(axis=1)
+            if len(own) * (np.log(falling).mean() - nats.min()) > _PROOF:
+                return True
+    return False

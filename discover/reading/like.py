@@ -9,56 +9,64 @@ import pandas as pd
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import named_time, with_date
+from discover.reading.clock import named_time
+from discover.reading.gathering import gather, present, timeline_of, widened, with_gaps
+from discover.reading.layouts.shaped import arrays_of
+from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import bare, match_one, matches, unit_of, units_differ
-from discover.reading.options import check_step, keep_runs, runs_named
+from discover.reading.options import Choice, check_step, layout_of
 from discover.reading.reader import read
 from discover.reading.records import Source
-from discover.reading.runs import group_rows, stepped_rows, timed_rows
-from discover.reading.sources import load, relabelled, stack
+from discover.reading.sources import relabelled
+from discover.reading.switches import as_levels
 from discover.reading.table import Column, Table, check_usable, listed, quoted
+from discover.reading.times.patterns import NUMBER
 
 
 def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool = False) -> Dataset:
     """Read `source` into the channels of `like`, which was read with the options `columns`.
 
-    Observed columns may be absent or empty. No decision here looks at their values, so a
-    forecast made from the result cannot have seen the answers. Error bars are dropped, unless
-    `errors` asks for them because the data is to be scored.
+    Observed columns may be absent or empty. Their values decide only what is a gap and how a
+    faulty clock is mended, so a forecast made from the result cannot have seen the answers.
+    Error bars are dropped, unless `errors` asks for them because the data is to be scored.
     """
     check_step(columns)
+    layout = "long" if layout_of(columns) == "long" else like.layout
+    # The study's time was a plain number, so digits that look like a clock are one too.
+    plain = like.time and not like.time.unit and not columns.time_format
+    columns = replace(
+        columns, layout=layout, lenient=True, time_format=NUMBER if plain else columns.time_format
+    )
     if like.layout != "series":
-        return _conformed(read([source], replace(columns, lenient=True)).dataset, like)
+        return _conformed(read([source], columns).dataset, like)
     if errors and columns.error:
         return read([source], columns).dataset
-    tables, _ = load([source])
-    present = {table.origins[0].run_number for table in tables}
-    if numbers := runs_named(columns, tables) & present:
-        tables = keep_runs(tables, {number for number in numbers if number is not None})
-    table, lacking = stack(tables)
-    clock = [like.time] if like.time else []
-    found = _headers(table, [*clock, *like.inputs, *like.context, *like.observed])
-    for role, channels in [("input", like.inputs), ("context", like.context)]:
-        for channel in channels:
-            if channel not in found:
-                raise _absent(table, channel, role)
-            check_usable(table, found[channel], role, lacking)
-
-    labelled = columns.run is not None and matches(columns.run, table.columns)
-    run = match_one("--run", columns.run or "", table.columns) if labelled else None
-    table, groups, _ = group_rows(table, run)
+    channels = [*like.inputs, *like.context, *like.observed]
+    data = gather([source], trial_tables(arrays_of(source), columns), columns)
+    names = [channel.name for channel in (*like.inputs, *like.observed)]
+    data = widened(data, columns, [*names, *map(bare, names)])
+    found = _headers(data.table, [*([like.time] if like.time else []), *channels])
+    for role, needed in [("input", like.inputs), ("context", like.context)]:
+        if absent := [channel for channel in needed if channel not in found]:
+            raise _absent(data.table, absent[0], role)
+    observed, inputs, context = (
+        tuple(found[channel] for channel in group if channel in found)
+        for group in (like.observed, like.inputs, like.context)
+    )
+    table, time = data.table, None
     if like.time is not None:
-        time = found.get(like.time) or named_time(table, groups, found.values())
+        time = found.get(like.time) or named_time(table, table.parts, found.values())
         if time is None:
             raise _absent(table, like.time, "time")
         _check_unit(table, time, like.time)
-        table, _ = with_date(table, time)
-        check_usable(table, time, "time", lacking)
-        timeline, _ = timed_rows(table, groups, time)
-    elif columns.dt is not None and len(table):
-        timeline = stepped_rows(table, groups, columns.dt, trim=False)
-    else:
-        raise DiscoverError(f"{table.label} gives no times; it needs rows, and the study its --dt")
+    elif columns.dt is None:
+        raise DiscoverError(f"{table.label} gives no times, and the study has no --dt")
+    choice = Choice(time, present(columns.run, table), observed, inputs, context, ())
+    table, _ = as_levels(with_gaps(data, choice).table, (*observed, *inputs, *context))
+    for role, headers in [("input", inputs), ("context", context)]:
+        for header in headers:
+            check_usable(table, header, role, data.lacking)
+    timeline, _, _ = timeline_of(table, choice, columns, data.lacking)
     table = timeline.table
 
     def values(channels: Sequence[Channel]) -> dict[str, Floats]:

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import permutations
 
 from discover.grammar.errors import DiscoverError
@@ -44,6 +44,11 @@ def bare(header: str) -> str:
 
 def folded(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def named(pattern: str, headers: Iterable[str]) -> list[str]:
+    """The headers that match, without unit, case or punctuation."""
+    return [n for n in headers if re.fullmatch(pattern, re.sub(r"[\W_]", "", folded(bare(n))))]
 
 
 def units_differ(first: str, second: str) -> bool:

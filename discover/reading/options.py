@@ -1,14 +1,20 @@
 """The user's options, resolved against the real headers."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from discover.columns import Columns
+from discover.evaluators.dataset import Layout
 from discover.grammar.errors import DiscoverError
-from discover.reading.names import match_one, matches, split_list
+from discover.reading.names import bare, match_one, matches, split_list
 from discover.reading.side_by_side import split_header
 from discover.reading.table import Table, listed, quoted
+
+LAYOUTS = (*get_args(Layout), "long")
+"""A long table is a time series once it is pivoted."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,32 @@ class Choice:
         return [(name, role) for name, role in single if name is not None] + [
             (name, role) for names, role in lists for name in names
         ]
+
+
+def layout_of(columns: Columns) -> str | None:
+    """The layout that the options ask for."""
+    asked = {
+        layout: option
+        for layout, option in [
+            (columns.layout and columns.layout.strip().casefold(), f"--layout {columns.layout}"),
+            (columns.scale and "scale", "--scale"),
+            (columns.symbols and "symbols", "--symbols"),
+        ]
+        if layout
+    }
+    if len(asked) > 1:
+        raise DiscoverError(f"{' and '.join(asked.values())} ask for different layouts; give one")
+    if (layout := next(iter(asked), None)) not in (*LAYOUTS, None):
+        raise DiscoverError(f"--layout is {quoted(layout)}; give one of {', '.join(LAYOUTS)}")
+    return layout
+
+
+def typed_names(columns: Columns) -> list[str]:
+    """The names after --observe, --input and --error: each whole, and cut at its commas."""
+    texts = (*columns.observe, *columns.input, *columns.error)
+    return [
+        name for text in texts for name in dict.fromkeys([text, *text.split(",")]) if name.strip()
+    ]
 
 
 def check_step(columns: Columns) -> None:
@@ -69,10 +101,20 @@ def keep_runs(tables: Sequence[Table], numbers: set[int]) -> list[Table]:
     return [table for table in tables if table.origins[0].run_number in (*numbers, None)]
 
 
+def _matrix(name: str, headers: Collection[str]) -> list[str]:
+    """The columns 'q 1', 'q 2', … that a matrix 'q' became."""
+    numbered = [h for h in headers if re.fullmatch(rf"{re.escape(bare(name))} \d+", bare(h))]
+    return [] if matches(name, headers) else numbered
+
+
 def resolve(columns: Columns, headers: Collection[str]) -> Choice:
     def many(option: str, values: Iterable[str]) -> tuple[str, ...]:
-        names = _typed(values, headers)
-        return tuple(match_one(option, _untagged(name, headers)[0], headers) for name in names)
+        names = (_untagged(name, headers)[0] for name in _typed(values, headers))
+        return tuple(
+            header
+            for name in names
+            for header in _matrix(name, headers) or [match_one(option, name, headers)]
+        )
 
     def one(option: str, value: str | None) -> str | None:
         found = set(many(option, [value or ""]))

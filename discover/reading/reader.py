@@ -1,6 +1,6 @@
 """Sources and options in, a dataset and an account of it out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,48 +8,88 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import increasing_time, named_time, with_date
-from discover.reading.detections import detection_table
-from discover.reading.discrete import is_count, outcome_table, symbol_table, word_table
+from discover.reading.gathering import Gathered, gather, timeline_of, widened, with_gaps
+from discover.reading.layouts.counts import outcome_table
+from discover.reading.layouts.detections import detection_table
+from discover.reading.layouts.grids import field_table
+from discover.reading.layouts.scales import scale_table
+from discover.reading.layouts.shaped import arrays_of, read_shaped
+from discover.reading.layouts.symbols import symbol_table
+from discover.reading.layouts.trials import trial_tables
+from discover.reading.layouts.words import word_table
 from discover.reading.names import symbols, unit_of
-from discover.reading.options import Choice, check_step, keep_runs, resolve, runs_named
+from discover.reading.options import Choice, check_step, layout_of, resolve, typed_names
 from discover.reading.records import ColumnRole, Reading, Source
-from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
-from discover.reading.scales import scale_table
+from discover.reading.relations import is_count
 from discover.reading.screening import screen
-from discover.reading.shaped import read_shaped
-from discover.reading.sources import load, stack
+from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
+
+_Recognisers = Mapping[str, Callable[[Table, Choice, Columns], Reading | None]]
+_LABELS: _Recognisers = {"counts": outcome_table, "symbols": symbol_table}
+_MEASURED: _Recognisers = {"words": word_table, "scale": scale_table, "detections": detection_table}
+_NEEDS = {
+    "images": "a stack of images in an array file, with 'ra', 'dec' and 'zoom'",
+    "fields": "a time, and values on an even grid of 16 sites or more, on modes or on objects",
+    "counts": "columns for the preparation, the measurement and the outcomes",
+    "words": "a column of words, and columns such as 'x_before' and 'x_after'",
+    "symbols": "one column of symbols, which --symbols may name",
+    "scale": "a column of scales, which --scale may name",
+    "detections": "a time column, which --time may name, and columns of coordinates",
+}
 
 
 def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  # noqa: B008
     """Read measurements. Raises `DiscoverError` for anything that the user must put right."""
-    return replace(_read(sources, columns), columns=columns)
+    check_step(columns)
+    reading = _read(sources, replace(columns, layout=layout_of(columns)))
+    time_format = columns.time_format or reading.columns.time_format
+    return replace(reading, columns=replace(columns, time_format=time_format))
 
 
 def _read(sources: Sequence[Source], columns: Columns) -> Reading:
-    check_step(columns)
-    if reading := read_shaped(sources, columns):
+    parts = [part for source in sources for part in arrays_of(source)]
+    trials = trial_tables(parts, columns)
+    shaped = not trials and columns.layout in (None, "fields", "images")
+    if shaped and (reading := read_shaped(parts, columns)):
         return reading
-    tables, notes = load(sources)
-    if numbers := runs_named(columns, tables):
-        tables = keep_runs(tables, numbers)
-        notes.append(
-            f"of the runs side by side, only those named were read: {listed(sorted(numbers))}"
+    del parts
+    data = gather(sources, trials, columns)
+    reading = field_table(data, columns) if columns.layout in (None, "fields") else None
+    if reading is None:
+        data = widened(data, columns, typed_names(columns))
+        choice = resolve(columns, data.table.columns)
+        if not (reading := _special(data, _LABELS, choice, columns)):
+            data = with_gaps(data, choice)
+            reading = _special(data, _MEASURED, choice, columns) or _series(data, choice, columns)
+    notes = (*data.notes, *reading.notes)
+    return replace(reading, notes=notes, columns=replace(columns, time_format=data.time_format))
+
+
+def _special(
+    data: Gathered, layouts: _Recognisers, choice: Choice, columns: Columns
+) -> Reading | None:
+    """The layout that the user named, or the first for which the table has evidence."""
+    for layout, recognise in layouts.items():
+        wanted = columns.layout in (None, layout) and not data.merged
+        if wanted and (reading := recognise(data.table, choice, columns)):
+            return reading
+    return None
+
+
+def _series(data: Gathered, choice: Choice, columns: Columns) -> Reading:
+    if columns.layout in _NEEDS:
+        raise DiscoverError(
+            f"{data.table.label} is not in the layout {quoted(columns.layout)}, which needs "
+            f"{_NEEDS[columns.layout]}"
         )
-    table, lacking = stack(tables)
-    del tables
-    if not len(table):
-        check_rows(0)
-    choice = resolve(columns, table.columns)
-    for recognise in (outcome_table, word_table, symbol_table, scale_table, detection_table):
-        if reading := recognise(table, choice, columns):
-            return replace(reading, notes=(*notes, *reading.notes))
+    table, notes = as_levels(data.table, (*choice.observe, *choice.input, *choice.context))
+    lacking = data.lacking
     check_rows(int(table.filled().sum()))
     for name, role in choice.roles():
         check_usable(table, name, role, lacking)
 
-    timeline, time, said = _timeline(table, choice, columns.dt, lacking)
+    timeline, time, said = timeline_of(table, choice, columns, lacking)
     notes += said
     table = timeline.table
     check_rows(len(table))
@@ -93,37 +133,6 @@ def _read(sources: Sequence[Source], columns: Columns) -> Reading:
                 f"{quoted(name)} has no value in {gaps} of {len(table)} rows, kept as gaps"
             )
     return Reading(dataset, account, tuple(notes), screening.question)
-
-
-def _timeline(
-    table: Table, choice: Choice, dt: float | None, lacking: Mapping[str, str]
-) -> tuple[Timeline, str | None, list[str]]:
-    table, groups, notes = group_rows(table, choice.run)
-    if dt is not None:
-        return stepped_rows(table, groups, dt, trim=True), None, notes
-    taken = dict(choice.roles())
-    time = choice.time or named_time(table, groups, taken)
-    if time is None:
-        for name, column in table.columns.items():
-            if column.problem and not choice.observe:
-                check_usable(table, name, "time", {})
-        time = increasing_time(table, groups, taken)
-        notes.append(f"{quoted(time)} was taken as the time because it increases")
-    table, date = with_date(table, time)
-    check_usable(table, time, "time", lacking)
-    column = table.columns[time]
-    if column.is_stamp:
-        joined = f", together with {quoted(date)}," if date else ""
-        notes.append(f"{quoted(time)}{joined} was read as seconds from each run's first row")
-    elif "date" in time.casefold():
-        notes.append(
-            f"{quoted(time)} holds numbers, not dates, so it keeps their unit: "
-            "days, if they are a spreadsheet's serial dates"
-        )
-    if column.note:
-        notes.append(f"{quoted(time)} {column.note}")
-    timeline, said = timed_rows(table, groups, time)
-    return timeline, time, notes + said
 
 
 def _errors(table: Table, choice: Choice, observed: Sequence[str]) -> dict[str, Floats]:

@@ -36,4 +36,4 @@ class Reading:
     question: str | None
     """Set when the choice of columns is the user's. A search should not start until it is made."""
     columns: Columns = field(default_factory=Columns)
-    """The options that it was read with."""
+    """The options that it was read with, and the time format if the file settled one."""

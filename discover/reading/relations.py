@@ -20,6 +20,11 @@ def rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
+def is_count(values: Floats) -> bool:
+    known = values[~np.isnan(values)]
+    return bool(len(known) and known.min() >= 0 and not (known % 1).any())
+
+
 def quantum(values: Floats) -> float:
     """The spacing of the grid that the values were rounded to, or 0 if they show none."""
     gaps = np.diff(np.unique(values))
@@ -28,7 +33,11 @@ def quantum(values: Floats) -> float:
         return 0.0
     multiples = gaps[gaps < 20 * gaps.min()] / gaps.min()
     on_grid = len(multiples) > 1 and np.abs(multiples - multiples.round()).max() < 0.1
-    return float(gaps.min()) if on_grid else 0.0
+    if not on_grid:
+        return 0.0
+    # A ramp steps over its grid, which the differences between its steps still lie on.
+    finer = np.diff(np.unique(gaps)) if len(gaps) == len(values) - 1 else gaps
+    return float(np.min(finer[finer > 1e-12 * np.abs(values).max()], initial=gaps.min()))
 
 
 def _sample(*columns: Floats) -> Floats:
@@ -64,6 +73,17 @@ def is_copy(values: Floats, original: Floats) -> bool:
     # An even ramp lies on a grid without having been rounded to it.
     grids = [0.0 if np.ptp(np.diff(v)) < 1e-9 else quantum(v) for v in (y, x)]
     return _only_rounding(residual, float(y.std()), 0.7 * (grids[0] + abs(slope) * grids[1]))
+
+
+def is_rounded_copy(values: Floats, original: Floats) -> bool:
+    """As `is_copy`, with no allowance for noise, however small."""
+    y, x = _sample(values, original)
+    if not is_copy(y, x):
+        return False
+    slope, zero = np.polyfit(x - x.mean(), y, 1)
+    grids = [0.0 if np.ptp(np.diff(v)) < 1e-9 else quantum(v) for v in (y, x)]
+    limit = 1e-5 * y.std() + 0.7 * (grids[0] + abs(slope) * grids[1])
+    return bool(np.abs(y - zero - slope * (x - x.mean())).max() <= limit)
 
 
 def magnitudes(columns: Mapping[str, Floats]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Rows into runs: by a run column, and where the time plainly starts again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +9,8 @@ import pandas as pd
 
 from discover.evaluators.dataset import Floats, Ints, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.table import Table, numbered, quoted
+from discover.reading.table import Table, quoted, row_notes
+from discover.reading.times.ticks import distinct_times, unrounded
 
 _SHORTEST_RESTARTED_RUN = 3
 
@@ -92,31 +93,46 @@ def plain_restarts(times: Floats, groups: Ints) -> Ints:
     return np.asarray(falls[far & stays], dtype=np.int64)
 
 
-def timed_rows(table: Table, groups: Ints, time: str) -> tuple[Timeline, list[str]]:
+def timed_rows(
+    table: Table, groups: Ints, time: str, *, as_written: bool
+) -> tuple[Timeline, list[str]]:
+    """Unless the times are to stay `as_written`, their rounding is undone where it shows."""
     column = table.columns[time]
     timed = ~np.isnan(column.values)
-    notes = _row_notes(table, np.flatnonzero(~timed & table.filled()), "skipped {}, with no time")
+    notes = row_notes(table, ~timed & table.filled(), "skipped {}, with no time")
     if not timed.all():
         table, groups = table.take(timed), groups[timed]
+    if column.is_stamp and len(order := _oldest_first(table.columns[time].values, groups)):
+        table = table.take(order)
+        notes.append(f"{quoted(time)} runs backwards, so the rows were read from the last")
     times = table.columns[time].values
     restarts = plain_restarts(times, groups)
-    notes += _row_notes(table, restarts, "the time restarts, and a new run begins, at {}")
+    notes += row_notes(table, restarts, "the time restarts, and a new run begins, at {}")
     begins = np.zeros(len(times), dtype=bool)
     begins[_starts(groups)] = begins[restarts] = True
-    if (faults := np.flatnonzero((np.diff(times) <= 0) & ~begins[1:]) + 1).size:
+    if (faults := np.flatnonzero((np.diff(times) < 0) & ~begins[1:]) + 1).size:
         row = faults[0]
-        before, now = times[row - 1], times[row]
-        fault = "repeats" if now == before else "goes back"
-        if not column.is_stamp:
-            fault += f" ({now:.15g} after {before:.15g})"
+        shown = "" if column.is_stamp else f" ({times[row]:.15g} after {times[row - 1]:.15g})"
         raise DiscoverError(
-            f"{table.where(row)}: the time {quoted(time)} {fault}; correct or sort the rows, "
-            "name a column of runs with --run, or give the step with --dt"
+            f"{table.where(row)}: the time {quoted(time)} goes back{shown}; correct or sort the "
+            "rows, name a column of runs with --run, or give the step with --dt"
         )
-    run_of = np.cumsum(begins) - 1
+    table, run_of, said = distinct_times(table, np.cumsum(begins) - 1, time)
+    if not (as_written or said):
+        table, said = unrounded(table, run_of, time)
+    times = table.columns[time].values
     if column.is_stamp:
-        times = np.round(times - times[begins][run_of], 9)
-    return Timeline(table, times, run_of), notes
+        times = np.round(times - times[_starts(run_of)][run_of], 9)
+    return Timeline(table, times, run_of), notes + said
+
+
+def _oldest_first(times: Floats, groups: Ints) -> Ints:
+    """The order that turns round each group whose newest row is first. Empty if none is."""
+    steps, within = np.diff(times), np.diff(groups) == 0
+    backward = np.setdiff1d(groups[1:][within & (steps < 0)], groups[1:][within & (steps > 0)])
+    if not len(backward):
+        return groups[:0]
+    return np.lexsort((np.where(np.isin(groups, backward), -1, 1) * np.arange(len(times)), groups))
 
 
 def stepped_rows(table: Table, groups: Ints, dt: float, *, trim: bool) -> Timeline:
@@ -128,12 +144,3 @@ def stepped_rows(table: Table, groups: Ints, dt: float, *, trim: bool) -> Timeli
         table, groups = table.take(rows <= last[groups]), groups[rows <= last[groups]]
     run_of = np.cumsum(np.diff(groups, prepend=-1) != 0) - 1
     return Timeline(table, (np.arange(len(table)) - _starts(groups)[run_of]) * float(dt), run_of)
-
-
-def _row_notes(table: Table, rows: Sequence[int] | Ints, template: str) -> list[str]:
-    parts, numbers = table.parts[rows], table.rows[rows]
-    return [
-        f"{origin.label}: {template.format(numbered(origin.row_word, numbers[parts == part]))}"
-        for part, origin in enumerate(table.origins)
-        if part in parts
-    ]

@@ -8,11 +8,12 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_clock, is_counter
+from discover.reading.clock import is_clock, is_counter, time_naming
 from discover.reading.differenced import differenced
-from discover.reading.names import bare, folded
-from discover.reading.relations import angles, is_copy, magnitudes, quantum
+from discover.reading.names import bare, folded, named, unit_of
+from discover.reading.relations import angles, is_copy, is_rounded_copy, magnitudes, quantum
 from discover.reading.runs import Timeline
+from discover.reading.switches import levels
 from discover.reading.table import listed, quoted
 
 MAX_OBSERVED = 40
@@ -20,6 +21,8 @@ MAX_OBSERVED = 40
 _DEAD_STEPS = 4
 _SPECTRUM = re.compile(r"(?<![a-z])(fft|psd|spe[ck]trum)(?![a-z])", re.IGNORECASE)
 _RUN_LABEL = re.compile(r"(run|trial|experiment|traj(ectory)?|replicate)_?(#|id|no\.?|number)?")
+_CLOCK = r"ts|epoch|unix|uptime|runtime|clock|timer|ticks?|stamp|m?jd|.*(ms|us|millis|secs?)"
+_POSITION = r"[xyz]\d*|pos.*|dist.*|height|angle"
 _ERROR_WORD = r"(?:err(?:or)?|std|sd|sigma|σ|unc(?:ertainty)?)"
 _ERROR_BAR = re.compile(rf"{_ERROR_WORD}_?(.+)|(.+?)_?{_ERROR_WORD}")
 
@@ -36,12 +39,12 @@ def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, s
     """Decide on every column that `roles`, the user's own choices and the time, leaves open."""
     columns = timeline.table.columns
     free = [name for name in columns if name not in roles]
-    named = {name: columns[name].values for name, role in roles.items() if role == "observed"}
-    if named:
+    chosen = {name: columns[name].values for name, role in roles.items() if role == "observed"}
+    if chosen:
         reasons = dict.fromkeys(free, "not named in --observe")
-        if len(named) <= MAX_OBSERVED:
-            reasons |= differenced(named, timeline)
-        return Screening(tuple(name for name in named if name not in reasons), reasons)
+        if len(chosen) <= MAX_OBSERVED:
+            reasons |= differenced(chosen, timeline)
+        return Screening(tuple(name for name in chosen if name not in reasons), reasons)
 
     reasons = {name: why for name in free if (why := _unusable(name, timeline, lacking))}
 
@@ -81,7 +84,11 @@ def _unusable(name: str, timeline: Timeline, lacking: Mapping[str, str]) -> str 
     if name in lacking:
         return f"missing from {lacking[name]}"
     if column.kind == "text":
-        return "text, not numbers"
+        return (
+            "on or off; if it drove the system, name it with --input"
+            if levels(column)
+            else "text, not numbers"
+        )
     if is_clock(name, timeline.table, timeline.run_of):
         return "a date or time, and the times are taken from elsewhere"
     known = ~np.isnan(column.values)
@@ -129,7 +136,7 @@ def _bookkeeping(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str,
         bar = _ERROR_BAR.fullmatch(stem)
         if is_counter(values, timeline.run_of):
             found[name] = "only counts the rows or frames"
-        elif is_copy(values, timeline.times):
+        elif _second_clock(name, values, timeline):
             found[name] = "only follows the time, in a straight line"
         elif _RUN_LABEL.fullmatch(stem):
             found[name] = "looks like a run number; if it is, name it with --run"
@@ -138,14 +145,22 @@ def _bookkeeping(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str,
     return found
 
 
+def _second_clock(name: str, values: Floats, timeline: Timeline) -> bool:
+    """A body in uniform motion follows the time too, but it has noise, or a position's name."""
+    if (time_naming(name) and bare(name) != "T") or named(_CLOCK, [name]):
+        return is_copy(values, timeline.times)
+    measured = unit_of(timeline.table, name) or named(_POSITION, [name])
+    return not measured and is_rounded_copy(values, timeline.times)
+
+
 def _dead(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str, str]:
     found = {}
     for name, values in columns.items():
-        levels = np.unique(values[~np.isnan(values)])
-        few = len(levels) <= 2 or np.ptp(levels) < (_DEAD_STEPS + 0.5) * quantum(levels)
-        if few and np.count_nonzero(~np.isnan(values)) > 3 * len(levels):
+        taken = np.unique(values[~np.isnan(values)])
+        few = len(taken) <= 2 or np.ptp(taken) < (_DEAD_STEPS + 0.5) * quantum(np.repeat(taken, 2))
+        if few and np.count_nonzero(~np.isnan(values)) > 3 * len(taken):
             found[name] = (
-                f"takes only {len(levels)} values: a dead channel, or else a switch or label "
+                f"takes only {len(taken)} values: a dead channel, or else a switch or label "
                 "to name with --input or --run"
             )
     return found

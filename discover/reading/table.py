@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,6 +34,14 @@ class Column:
     note: str = ""
     labels: tuple[str, ...] = ()
     """For text, what each number stands for."""
+    epoch: float = 0.0
+    """For dates, the midnight that they count from, in seconds since 1970."""
+    local: bool = False
+    """Whether they are dates without a zone, so that summer time may shift them."""
+    form: str = ""
+    """The `--time-format` that says how the cells were read, where there was a choice."""
+    cells: Any = None
+    """A date or time's cells as they were written, until its format is settled."""
 
     @property
     def is_stamp(self) -> bool:
@@ -134,6 +142,17 @@ def numbered(word: str, numbers: Iterable[int]) -> str:
     return f"{word}s {', '.join(map(str, found[:5]))}{rest}"
 
 
+def row_notes(table: Table, rows: Ints | Mask, template: str) -> list[str]:
+    """A note for each origin that has some of the rows, with their numbers in place of '{}'."""
+    found: dict[Origin, list[int]] = {}
+    for part, number in zip(table.parts[rows].tolist(), table.rows[rows].tolist(), strict=True):
+        found.setdefault(table.origins[part], []).append(number)
+    return [
+        f"{origin.label}: {template.replace('{}', numbered(origin.row_word, set(numbers)), 1)}"
+        for origin, numbers in found.items()
+    ]
+
+
 def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str]) -> None:
     column = table.columns[name]
     if name in lacking:
@@ -148,6 +167,8 @@ def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str])
         raise DiscoverError(
             f"{table.label}: {quoted(name)} does not hold "
             f"{'numbers or dates' if role == 'time' else 'numbers'}; name another column as {role}"
+            + ", or say how it is written with --time-format"
+            * (role == "time")
         )
 
 

@@ -48,16 +48,29 @@ def test_a_column_of_runs_is_found():
     assert [len(run) for run in discover.peek(both).dataset.runs] == [20, 20]
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        {"t": np.arange(200) // 5 / 2, "x": np.sin(0.3 * np.arange(200))},
-        TABLE.assign(object=TABLE.groupby("t").cumcount()),
-    ],
-    ids=["a coarse clock", "labelled objects"],
-)
-def test_other_repeated_times_are_refused(refusal, table):
-    assert "repeats" in refusal(table)
+def test_labelled_objects_are_runs_or_detections_as_the_user_says(refusal):
+    table = TABLE.assign(object=TABLE.groupby("t").cumcount())
+    assert "repeats; if 'object' tells runs apart, name it with --run" in refusal(table)
+    assert_same(only_run(table, layout="detections"))
+
+
+@pytest.mark.parametrize("noise", [0, 0.3, 3])
+@pytest.mark.parametrize("names", ["x", "xy"])
+def test_a_coarse_clock_gives_no_detections_however_noisy_the_signal(noise, names):
+    rows, rng = np.arange(600), np.random.default_rng(0)
+    signals = {n: np.sin(rows / ord(n)) + noise * rng.standard_normal(600) for n in names}
+    dataset = discover.peek({"t": rows // 6, **signals}).dataset
+    assert (dataset.layout, dataset.rows) == ("series", 600)
+
+
+@pytest.mark.parametrize("names", ["x", "xy"])
+def test_a_fixed_number_of_objects_are_detections(names):
+    rng = np.random.default_rng(0)
+    t, phases = np.repeat(np.arange(60) / 20, 4), rng.uniform(0, 6, (2, 4))
+    places = {n: np.sin(t + np.tile(own, 60)) for n, own in zip(names, phases, strict=False)}
+    table = pd.DataFrame({"t": t, **places}).sample(frac=1, random_state=0).sort_values("t")
+    assert only_run(table).observed["detections"].tolist() == [4] * 60
+    assert discover.peek(table, layout="series").dataset.layout == "series"
 
 
 def test_too_many_coordinates_are_refused(refusal):

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import discover
@@ -179,3 +180,60 @@ def test_declaring_the_time_keeps_whole_numbers_a_series():
     table = {"t": 0.5 * np.arange(200), "level": COIN}
     layouts = [discover.peek(table, **how).dataset.layout for how in ({}, {"time": "t"})]
     assert layouts == ["symbols", "series"]
+
+
+def test_a_trial_with_no_state_before_is_named():
+    table = pd.DataFrame(trials("pan", "roll"), columns=["word", "x_before", "x_after"])
+    reading = discover.peek(table.assign(x_before=table["x_before"].mask(table.index == 5)))
+    assert reading.dataset.rows == 23
+    assert "the data: skipped row 5, with no 'x_before'" in reading.notes
+
+
+def test_none_is_the_empty_word(read):
+    data = read("word,x_before,x_after", trials("A", "None", "BA"))
+    assert spelt(data)[:3] == [["A"], [], ["B", "A"]]
+
+
+ROWS = np.arange(200)
+FRESH = np.random.default_rng(1).standard_normal(200)
+KNOBS = np.take(["pan", "roll"], COIN)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "label", "options", "layout"),
+    [
+        (np.exp(-ROWS / 50), np.exp(-ROWS / 70), KNOBS, {}, "series"),
+        (FRESH, FRESH[::-1], np.take(["day", "night"], ROWS // 50 % 2), {}, "series"),
+        (FRESH, FRESH[::-1], KNOBS, {}, "words"),
+        (FRESH.cumsum() - FRESH, FRESH.cumsum(), KNOBS, {}, "words"),
+        (FRESH, FRESH[::-1], KNOBS, {"time": "t"}, "series"),
+        (FRESH, FRESH[::-1], KNOBS, {"observe": "T before,T after"}, "series"),
+        (np.exp(-ROWS / 50), np.exp(-ROWS / 70), KNOBS, {"layout": "words"}, "words"),
+    ],
+)
+def test_sensors_before_and_after_something_are_no_trials(before, after, label, options, layout):
+    table = {"t": ROWS / 2, "T before": before.round(6), "T after": after.round(6), "by": label}
+    assert discover.peek(table, **options).dataset.layout == layout
+
+
+def test_measurements_that_are_named_like_counts_are_a_series():
+    table = {"n": ROWS, "prep temp": np.sin(ROWS / 9), "measured": np.cos(ROWS / 5), "y": FRESH}
+    assert discover.peek(table).dataset.layout == "series"
+
+
+def test_shots_may_have_a_time_or_other_names(read):
+    timed = [(i / 8, *row) for i, row in enumerate(SHOTS)]
+    assert tally(read("time,prep,basis,outcome", timed)) == sorted(CELLS)
+    spelt_out = [(p, m, "ab"[o]) for p, m, o in SHOTS]
+    assert tally(read("state,axis,click", spelt_out)) == sorted(CELLS)
+    assert tally(read("state,axis,up,down", CELLS, layout="counts")) == sorted(CELLS)
+
+
+def test_a_layout_may_be_named(refusal):
+    table = {"t": ROWS / 2, "level": COIN}
+    assert discover.peek(table, layout="series").dataset.layout == "series"
+    assert discover.peek(table, time="t", layout="symbols").dataset.layout == "symbols"
+    for layout in ("images", "fields", "words", "long"):
+        assert f"not in the layout '{layout}', which needs" in refusal(table, layout=layout)
+    assert "one of series, scale" in refusal(table, layout="wide")
+    assert "different layouts" in refusal(table, layout="series", symbols="level")

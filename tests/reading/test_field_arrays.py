@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import discover
 from discover import DiscoverError
+from discover.reading import Columns, read_like
 
 T, X, Y = 0.1 * np.arange(20), np.arange(32) / 32, np.arange(16) / 16
 U = np.cos(2 * np.pi * X - T[:, None])
@@ -118,3 +120,88 @@ def test_images_that_lack_one_angle_are_no_series():
     del arrays["dec"]
     with pytest.raises(discover.DiscoverError, match="dec"):
         discover.peek(arrays)
+
+
+TRIALS = np.random.default_rng(0).standard_normal((5, len(T), 2)).cumsum(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "options"),
+    [
+        ({"t": T, "X": TRIALS}, {}),
+        ({"t": T, "X": TRIALS}, {"time": "t", "observe": "X 1,X 2"}),
+        ({"t": T, "X": TRIALS}, {"time": "t", "observe": "X"}),
+        ({"X": TRIALS}, {"dt": 0.1}),
+        ({"t": np.tile(T, (5, 1)), "a": TRIALS[..., 0], "b": TRIALS[..., 1]}, {}),
+        ({"t": T, "X": TRIALS.swapaxes(0, 1)}, {"layout": "series"}),
+        ({"t": T, "X": TRIALS.swapaxes(1, 2)}, {"layout": "series"}),
+    ],
+)
+def test_an_axis_of_trials_gives_runs_of_a_series(arrays, options):
+    data = read(arrays, **options)
+    assert data.layout == "series"
+    found = [np.column_stack(list(run.observed.values())) for run in data.runs]
+    assert np.array_equal(found, TRIALS)
+    assert len(read_like(arrays, data, discover.peek(arrays, **options).columns).runs) == 5
+
+
+def test_trials_may_have_an_input_and_a_setting():
+    data = read({"t": T, "X": TRIALS, "u": np.sin(T), "g": np.arange(5.0)}, input="u", context="g")
+    assert [run.context["g"] for run in data.runs] == [0, 1, 2, 3, 4]
+    assert np.array_equal(data.runs[3].inputs["u"], np.sin(T))
+
+
+@pytest.mark.parametrize(
+    ("more", "options"), [({"object": [0, 1]}, {}), ({"m": [1, 3]}, {}), ({}, {"layout": "fields"})]
+)
+def test_objects_in_several_runs_stay_objects(more, options):
+    data = read({"t": T, "X": TRIALS, **more}, **options)
+    assert (data.layout, len(data.runs), shapes(data.observed)) == ("fields", 5, {"X": (2,)})
+
+
+LONG = pd.DataFrame({"t": np.repeat(T, len(X)), "x": np.tile(X, len(T)).round(3), "u": U.ravel()})
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        LONG,
+        LONG.sort_values(["x", "t"]),
+        LONG.sample(frac=1, random_state=0),
+        LONG.assign(index=range(len(LONG)))[["index", "u", "x", "t"]],
+        LONG.melt(["t", "x"]),
+    ],
+    ids=["by time", "by site", "shuffled", "counted", "melted"],
+)
+def test_a_long_table_on_a_grid_is_a_field(table):
+    data = read(table)
+    assert (data.layout, data.axes[0].values) == ("fields", pytest.approx(X, abs=1e-3))
+    assert np.array_equal(data.runs[0].observed["u"], U)
+
+
+def test_a_long_field_has_runs_inputs_and_settings():
+    both = pd.concat(
+        [LONG.assign(g=g, wind=g * np.sin(LONG["t"]), u=g * LONG["u"]) for g in (1, 2)]
+    )
+    data = read(both)
+    assert ([run.context["g"] for run in data.runs], shapes(data.inputs)) == ([1, 2], {"wind": ()})
+    assert np.array_equal(data.runs[1].observed["u"], 2 * U)
+    assert len(read_like(both[: 3 * len(X)], data, Columns()).runs[0]) == 3
+
+
+def test_a_long_field_may_have_two_axes():
+    u = U[..., None] * np.cos(2 * np.pi * Y)
+    t, x, y = (each.ravel() for each in np.meshgrid(T, X, Y, indexing="ij"))
+    assert np.array_equal(read({"t": t, "x": x, "y": y, "u": u.ravel()}).runs[0].observed["u"], u)
+
+
+def test_a_few_sites_or_the_users_word_make_columns():
+    few = read(LONG[LONG["x"].isin([0, 0.125, 0.25])], observe="x 0,x 0.125")
+    assert np.array_equal(few.runs[0].observed["x 0.125"], U[:, 4])
+    assert read(LONG, layout="series", observe="x 0.25").rows == len(T)
+
+
+def test_a_coarse_position_in_many_runs_is_no_grid():
+    x = np.round(8 * np.sin(T + np.arange(60)[:, None])).ravel()
+    data = read({"t": np.tile(T, 60), "x": x, "u": np.sin(np.arange(len(x)))})
+    assert (data.layout, len(data.runs)) == ("series", 60)

@@ -79,8 +79,38 @@ def test_a_table_with_a_clock_stays_a_time_series(swing):
     assert discover.peek(table).dataset.layout == "series"
 
 
-def test_an_evenly_stepped_column_that_is_declared_the_time_stays_one():
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_column_that_is_declared_the_time_stays_one(power):
     even = np.arange(1.0, 41)
-    for scale, layout in ((even, "series"), (even**2, "scale")):
-        table = {"lambda": scale, "g": np.sin(even / 5)}
-        assert discover.peek(table, time="lambda").dataset.layout == layout
+    table = {"lambda": even**power, "g": np.sin(even / 5)}
+    assert discover.peek(table, time="lambda").dataset.layout == "series"
+    assert len(only_run(table, time="lambda", layout="scale")) == 40
+
+
+STEPS = np.arange(300)
+NOISE = 0.002 * np.random.default_rng(0).standard_normal(300)
+UNEVEN = np.cumsum(np.random.default_rng(1).uniform(0.02, 0.08, 300))
+
+
+@pytest.mark.parametrize(
+    ("time", "table"),
+    [
+        ("frame", {"frame": STEPS, "x": np.cos(STEPS / 9), "energy": np.exp(-STEPS / 99) + NOISE}),
+        ("step", {"step": STEPS, "energy": np.exp(-STEPS / 99)}),
+        ("tau", {"tau": STEPS / 20, "Q": 1 + np.exp(-STEPS / 99)}),
+        ("u", {"u": STEPS / 20, "Q": 1 + np.exp(-STEPS / 99)}),
+        ("u", {"u": UNEVEN, "mu": 2 + np.sin(UNEVEN) + NOISE}),
+        ("n", {"n": STEPS, "lambda": 2 + np.exp(-STEPS / 99) + NOISE}),
+    ],
+)
+def test_a_recorded_quantity_is_no_scale_whatever_its_name(time, table):
+    dataset = discover.peek(table).dataset
+    assert (dataset.layout, dataset.time.name) == ("series", time)
+
+
+@pytest.mark.parametrize("scale", [np.geomspace(2, 900, 300), np.linspace(2, 90, 300), 1 + UNEVEN])
+@pytest.mark.parametrize("noise", [0, NOISE])
+@pytest.mark.parametrize("more", [{}, {"index": STEPS}])
+def test_a_long_table_of_scales_is_one(scale, noise, more):
+    for coupling in (1 / (3 + np.log(scale)), 3 + np.log(scale)):
+        assert len(only_run({**more, "Q": scale, "g": coupling + noise})) == 300

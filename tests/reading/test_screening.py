@@ -92,7 +92,8 @@ def test_naming_a_differenced_velocity_helps_only_without_its_position():
     [
         ("c", np.full(250, 3.3), "constant at 3.3"),
         ("c", np.full(250, np.nan), "empty"),
-        ("c", ["up", "down"] * 125, "text"),
+        ("c", ["red", "green"] * 125, "text"),
+        ("c", ["ON", "OFF"] * 125, "--input"),
         ("c", 0.005 * (noise(1) > 0) + 0.005 * (noise(1, seed=2) > 1), "dead channel"),
         ("c", NOISY, "identical to 'x'"),
         ("c", np.degrees(NOISY).round(1) + 90, "linear copy of 'x'"),
@@ -176,3 +177,57 @@ def test_units_change_no_decision(powers):
     data |= {"a": np.arctan2(y, x), "c": (2 * y + 1).round(3)}
     scaled = {n: v * 10**power for (n, v), power in zip(data.items(), powers, strict=True)}
     assert list(set_aside(scaled)) == ["v", "r", "a", "c"]
+
+
+SLOW = np.arange(400) / 30
+SWING = 0.3 * np.exp(-0.05 * SLOW) * np.cos(1.5 * SLOW)
+SPEED = -0.45 * np.exp(-0.05 * SLOW) * np.sin(1.5 * SLOW) - 0.05 * SWING
+
+
+@pytest.mark.parametrize("level", [0.001, 0.005])
+@pytest.mark.parametrize(
+    "difference",
+    [
+        lambda x: np.gradient(x, SLOW).round(3),
+        lambda x: np.append(0, np.diff(x) * 30),
+        lambda x: savgol_filter(x, 7, 2, deriv=1, delta=1 / 30),
+        lambda x: np.pad(15 * (x[2:] - x[:-2]), 1, constant_values=np.nan),
+    ],
+    ids=["central", "backward", "smoothed", "with empty ends"],
+)
+def test_a_velocity_that_was_differenced_before_the_position_was_rounded(difference, level):
+    x = SWING + noise(level, 400)
+    assert list(set_aside({"t": SLOW, "x": x.round(2), "v": difference(x)})) == ["v"]
+
+
+@pytest.mark.parametrize("level", [0, 0.001, 0.03])
+@pytest.mark.parametrize("width", [1, 5])
+def test_a_measured_velocity_stays_beside_a_rounded_position(level, width):
+    filtered = np.convolve(noise(level, 400, seed=1), np.ones(width) / width, "same")
+    x = (SWING + noise(0.002, 400)).round(2)
+    assert set_aside({"t": SLOW, "x": x, "v": SPEED + filtered}) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "level"), [("x", 0), ("range (m)", 0), ("c", 0.003), ("c", 0.02), ("T", 0.003)]
+)
+def test_uniform_motion_is_no_clock(name, level):
+    t = np.arange(100) / 30
+    data = {
+        "t": t,
+        name: 3 * t + noise(level, 100),
+        "y": 16 * t - 4.9 * t**2 + noise(0.003, 100, 1),
+    }
+    assert set_aside({n: v.round(3) for n, v in data.items()}) == {}
+
+
+def test_two_noisy_ramps_are_no_copies():
+    t = np.arange(100) / 30
+    x, y = (3 * t + noise(0.004, 100)).round(3), (2 * t + noise(0.004, 100, 1)).round(3)
+    assert set_aside({"t": t, "x": x, "y": y}) == {}
+
+
+@pytest.mark.parametrize(("name", "jitter"), [("c", 0), ("millis", 0.3), ("uptime", 0.3)])
+def test_a_second_clock_may_be_rounded(name, jitter):
+    clock = np.round(1000 * T + 70 + noise(jitter, seed=4))
+    assert list(set_aside({"t": T, "x": NOISY, name: clock})) == [name]

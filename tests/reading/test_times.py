@@ -81,7 +81,7 @@ def test_doubtful_dates_are_refused(refusal):
     assert "'2024-02-30'" in refusal({"date": dates, "x": wave(12)})
 
 
-@pytest.mark.parametrize(("value", "fault"), [(9, "repeats"), (8.5, "goes back"), (0, "goes back")])
+@pytest.mark.parametrize(("value", "fault"), [(8.5, "goes back"), (0, "goes back")])
 @pytest.mark.parametrize("name", ["t", "stamp"])
 def test_a_faulty_time_is_reported_with_its_line(write, refusal, name, value, fault):
     times = [value if i == 10 else i for i in range(20)]

@@ -1,6 +1,6 @@
 """Arrays whose samples have a shape: fields on sites or modes, many objects, and images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.axes import Frame, check_periodic, frame_of
 from discover.reading.formats.arrays import is_real
-from discover.reading.images import image_reading
+from discover.reading.layouts.axes import Arrays, Frame, check_periodic, frame_of
+from discover.reading.layouts.images import image_reading
 from discover.reading.names import folded, match_one, matches, split_list, split_unit, symbols
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.sources import variables_of
@@ -96,7 +96,9 @@ def _sort(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) ->
     return found
 
 
-def _fields(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) -> Reading | None:
+def field_reading(
+    frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns
+) -> Reading | None:
     modes = bool(frame.ring) and frame.ring[0].kind == "modes"
     real = {n: a.real for n, a in arrays.items() if a.dtype.kind == "c" and not modes if is_real(a)}
     found = _sort(frame, {**arrays, **real}, columns)
@@ -141,36 +143,52 @@ def _fields(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) 
     for axis in axes:
         if along := [channel.name for channel in observed if axis.name in channel.axes]:
             notes.append(f"{listed(along)}: on the {len(axis.values)} {axis.kind} {axis.name}")
+    if frame.objects and frame.objects.name not in arrays and not columns.layout:
+        notes.append("if that axis counts runs and not objects, give --layout series")
     return Reading(dataset, tuple(roles), tuple(notes), None)
 
 
-def _one(label: str, variables: Mapping[str, Any], columns: Columns) -> Reading | None:
+def arrays_of(source: Source) -> list[tuple[str, Arrays]]:
+    """The arrays of numbers in each part of a source. None, unless one has several dimensions."""
+    return [
+        (label, _numeric(variables))
+        for label, variables in variables_of(source).items() or [("", {})]
+    ]
+
+
+def _numeric(variables: Mapping[str, Any]) -> Arrays:
     if not any(len(getattr(v, "shape", ())) > 1 for v in variables.values()):
-        return None
-    arrays = {
+        return {}
+    return {
         str(name): array
         for name, value in variables.items()
         if not isinstance(value, np.ma.MaskedArray | str) and value is not None
         if (array := np.asarray(value)).dtype.kind in "biufc" and array.size
     }
+
+
+def _one(label: str, arrays: Arrays, columns: Columns) -> Reading | None:
     shaped = [name for name, array in arrays.items() if np.squeeze(array).ndim > 1]
     typed = (n for text in columns.observe for n in split_list(text, lambda n: matches(n, shaped)))
     if columns.observe and not any(matches(name, shaped) for name in typed):
         return None
-    if len({"ra", "dec", "zoom"} & {folded(split_unit(name)[0]) for name in arrays}) > 1:
-        return image_reading(arrays, label, columns)
+    pointed = len({"ra", "dec", "zoom"} & {folded(split_unit(name)[0]) for name in arrays}) > 1
+    if columns.layout == "images" or (pointed and not columns.layout):
+        return image_reading(arrays, label, columns) if arrays else None
     frame = frame_of(arrays, label, columns)
-    return _fields(frame, arrays, columns) if frame else None
+    return field_reading(frame, arrays, columns) if frame else None
 
 
-def read_shaped(sources: Sequence[Source], columns: Columns) -> Reading | None:
+def read_shaped(parts: Sequence[tuple[str, Arrays]], columns: Columns) -> Reading | None:
     """None if the sources are plain tables."""
-    parts = (part for source in sources for part in variables_of(source).items() or [("", {})])
-    if not sources or (first := _one(*next(parts), columns)) is None:
+    if not parts or (first := _one(*parts[0], columns)) is None:
         return None
+    return as_runs(first, (_one(*part, columns) for part in parts[1:]), columns)
+
+
+def as_runs(first: Reading, others: Iterable[Reading | None], columns: Columns) -> Reading:
     runs, dataset = list(first.dataset.runs), first.dataset
-    for number, part in enumerate(parts, 2):
-        other = _one(*part, columns)
+    for number, other in enumerate(others, 2):
         if other is None or vars(other.dataset) | {"runs": ()} != vars(dataset) | {"runs": ()}:
             raise DiscoverError(
                 f"source {number} differs from the first in its arrays, sites or objects; "

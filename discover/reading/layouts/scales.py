@@ -7,27 +7,28 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter
-from discover.reading.names import bare, folded, match_one, unit_of
-from discover.reading.options import Choice
-from discover.reading.records import Reading
-from discover.reading.runs import group_rows
-from discover.reading.special import (
+from discover.reading.clock import is_counter, is_even, rises
+from discover.reading.layouts.special import (
     account,
     channels,
     clock_of,
     groups_of,
-    named,
+    is_signal,
     numeric,
     placed,
     run_of,
 )
+from discover.reading.names import bare, folded, match_one, named, unit_of
+from discover.reading.options import Choice
+from discover.reading.records import Reading
+from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed, quoted
 
 _SCALE = (
     r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution"
     r"|block(size)?"
 )
+_STEP = r"frames?|steps?|iter(ation)?|ticks?|samples?|generation|epoch|cycle|tau|τ"
 _SPELT_SCALES = ("√s", "Q^2", "Q²")
 _BEFORE, _AFTER = r"d|δ|delta|err(or)?|sigma|σ", r"err|unc|sigma|σ|std|sd|stat|sys|±"
 _SOURCE = r"stat(istical)?|sys(t|tematic)?"
@@ -38,31 +39,56 @@ _ERROR = (
 
 
 def _scales(table: Table, among: list[str]) -> list[str]:
-    return named(table, _SCALE, among) or [n for n in among if bare(n) in _SPELT_SCALES]
+    return named(_SCALE, among) or [n for n in among if bare(n) in _SPELT_SCALES]
 
 
 def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
-    """The column that is named as one, or that is called like one in a table with no clock."""
+    """The column that is named as one, or is called like one and was set, not recorded."""
     if columns.scale:
         return match_one("--scale", columns.scale, table.columns)
-    if columns.dt is not None:
+    taken = (*choice.observe, *choice.input, *choice.error, run_of(table, choice.run))
+    free = numeric(table, taken)
+    if columns.layout:
+        free = [name for name in free if not is_counter(table.columns[name].values, table.parts)]
+        likely = [*choice.context, *_scales(table, numeric(table, taken)), *free]
+        return choice.time or next(iter(likely), None)
+    if choice.time or columns.dt is not None or clock_of(table, table.parts, choice.context):
         return None
-    if choice.time:
-        steps = np.diff(table.columns[choice.time].values)
-        even = (
-            np.mean(np.isclose(steps, np.nanmedian(steps), rtol=0.05)) > 0.8 if len(steps) else True
-        )
-        found = [] if even else _scales(table, [choice.time])
-    elif clock_of(table, table.parts, choice.context):
+    found = _scales(table, free)
+    if not found and len(choice.context) == 1 and choice.run is None:  # a row for each setting
+        values = table.columns[choice.context[0]].values
+        found = list(choice.context) * (len(np.unique(values)) > len(values) / 4)
+    if not found or choice.input or (table.columns[found[0]].values <= 0).any():
         return None
-    else:
-        taken = (*choice.observe, *choice.input, *choice.error, choice.run)
-        found = _scales(table, numeric(table, taken))
-        if not found and len(choice.context) == 1 and choice.run is None:  # a row for each setting
-            values = table.columns[choice.context[0]].values
-            found = list(choice.context) * (len(np.unique(values)) > len(values) / 4)
-    positive = found and not (table.columns[found[0]].values <= 0).any()
-    return found[0] if positive else None
+    others = [name for name in free if name != found[0]]
+    return None if _recorded(table, found[0], others) else found[0]
+
+
+def _recorded(table: Table, name: str, others: list[str]) -> bool:
+    """Whether it wanders as a signal does, or another column keeps the time."""
+    values = table.columns[name].values
+    steps = np.diff(values[~np.isnan(values)])
+    turns = min(np.mean(steps > 0), np.mean(steps < 0)) if len(steps) else 0
+    if len(values) > 30 and is_signal(values) and turns > 0.15:
+        return True
+    if len(np.unique(values)) < 0.6 * len(values):
+        return False
+    even = rises(values, table.parts) and any(
+        is_even(each, table.parts) for each in (values, np.log(values))
+    )
+    for other in others:
+        own = table.columns[other].values
+        if not (np.diff(own) > 0)[np.diff(table.parts) == 0].all():
+            continue
+        if named(_STEP, [other]):
+            return True
+        if is_counter(own, table.parts):
+            steady = turns == 0 or not is_signal(values)
+        else:  # a coupling that rises evenly has noise, and a clock has none
+            steady = even or (turns == 0 and np.ptp(np.diff(own)) > 0.05 * np.median(np.diff(own)))
+        if not steady:
+            return True
+    return False
 
 
 def _belongs(bar: str, owner: str) -> bool:
@@ -84,7 +110,7 @@ def _sorted(
     ]  # fmt: skip
     bars = [
         name for name in others
-        if named(table, _ERROR, [name]) or re.search(r"±|\+/?-", name)
+        if named(_ERROR, [name]) or re.search(r"±|\+/?-", name)
         or any(_belongs(name, other) for other in (*others, *choice.observe))
     ]  # fmt: skip
     varied = [name for name in numeric(table, ()) if name in others]
@@ -146,5 +172,6 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     )  # fmt: skip
     roles = {scale: "scale", run: "run"} | dict.fromkeys(bars, "error")
     note = f"read as couplings against the scale {quoted(scale)}, in its order"
+    note += "" if columns.layout else "; if it is a time series, give --layout series"
     roles |= dict.fromkeys(observed, "observed")
     return account(table, dataset, roles, note, columns, skipped)

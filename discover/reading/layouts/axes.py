@@ -17,11 +17,11 @@ from discover.reading.table import quoted
 
 Arrays = Mapping[str, NDArray[Any]]
 _MODES = ("k", "wavenumber", "wavenumbers")
-_OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
+OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
 _TIMES = ("tt", "tout", "tspan", "tvec")
 """What MATLAB scripts call their vector of times."""
 _SITES = ("x", "y", "z")
-_FEWEST_SITES = 16
+FEWEST_SITES = 16
 _SEAM = 3.0
 """How many times rougher than anywhere else a field may be where its ends meet."""
 
@@ -73,7 +73,7 @@ def check_rising(times: Floats, name: str | None, label: str) -> None:
         raise DiscoverError(f"{label}: the time {quoted(name)} does not rise at row {row}; sort it")
 
 
-def _even(values: NDArray[Any]) -> bool:
+def is_uniform(values: NDArray[Any]) -> bool:
     steps = np.diff(values.real)
     return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps.mean(), rtol=1e-3, atol=0))
 
@@ -100,13 +100,13 @@ def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     left[rows] -= 1
     ring = []
     for name, values in sorted(vectors.items()):
-        if len(values) >= _FEWEST_SITES and left[len(values)] > 0 and _even(values):
+        if len(values) >= FEWEST_SITES and left[len(values)] > 0 and is_uniform(values):
             left[len(values)] -= 1
             ring.append(Axis(name, "sites", tuple(values.astype(float).tolist())))
         elif folded(bare(name)) in _SITES and left[len(values)] > 0 and _one_way(values):
             raise DiscoverError(
                 f"{label}: as a field's axis, {quoted(name)} must rise in even steps through at "
-                f"least {_FEWEST_SITES} sites; resample the field"
+                f"least {FEWEST_SITES} sites; resample the field"
             )
     return sorted(ring, key=lambda axis: -shape[::-1].index(len(axis.values)))
 
@@ -118,9 +118,7 @@ def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
     time, times = clock
     rows = times.shape[-1]
     vectors = {n: np.squeeze(a) for n, a in arrays.items() if n != time and np.squeeze(a).ndim == 1}
-    numbered = next(
-        (n for n in arrays if folded(bare(n)) in _OBJECTS and arrays[n].ndim == 1), None
-    )
+    numbered = next((n for n in arrays if folded(bare(n)) in OBJECTS and arrays[n].ndim == 1), None)
     ring = _ring(arrays, {n: v for n, v in vectors.items() if n != numbered}, rows, label)
     largest = max(arrays.values(), key=np.size)
     if not (ring or numbered or largest.ndim > 2) or rows not in largest.shape:
@@ -165,6 +163,7 @@ def check_periodic(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool
         if rough[[0, -1]].max() > _SEAM * rough[1:-1].max():
             raise DiscoverError(
                 f"{quoted(name)} is not periodic in {quoted(axis.name)}: its two ends do not join. "
-                "Only periodic fields are supported; mirror it, or observe a few sites as columns"
+                "Only periodic fields are supported; mirror it, or give --layout series and "
+                "observe a few sites"
             )
-    return moving and all(repeats) and len(axis.values) > _FEWEST_SITES
+    return moving and all(repeats) and len(axis.values) > FEWEST_SITES

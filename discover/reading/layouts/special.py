@@ -1,6 +1,6 @@
 """What the readers of tables that are no time series have in common."""
 
-import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -8,18 +8,9 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Ints
 from discover.reading.clock import named_time
-from discover.reading.names import bare, folded, symbols, unit_of
+from discover.reading.names import named, symbols, unit_of
 from discover.reading.records import ColumnRole, Reading
-from discover.reading.table import Table, check_rows, numbered, quoted
-
-
-def named(table: Table, pattern: str, among: Iterable[str] | None = None) -> list[str]:
-    """The columns whose header, without unit, case or punctuation, matches."""
-    return [
-        name
-        for name in (table.columns if among is None else among)
-        if re.fullmatch(pattern, re.sub(r"[\W_]", "", folded(bare(name))))
-    ]
+from discover.reading.table import Column, Table, check_rows, listed, row_notes
 
 
 def numeric(table: Table, taken: Iterable[str | None]) -> list[str]:
@@ -27,8 +18,7 @@ def numeric(table: Table, taken: Iterable[str | None]) -> list[str]:
     return [
         name
         for name, column in table.columns.items()
-        if name not in taken and column.kind == "number"
-        if column.problem or len(np.unique(column.values[~np.isnan(column.values)])) > 1
+        if name not in taken and column.kind == "number" and varies(column)
     ]
 
 
@@ -37,19 +27,26 @@ def clock_of(table: Table, groups: Ints, taken: Iterable[str | None] = ()) -> st
 
 
 def run_of(table: Table, given: str | None) -> str | None:
-    return given or next(iter(named(table, "run|trial")), None)
+    return given or next(iter(named("run|trial", table.columns)), None)
 
 
-def placed(table: Table, name: str) -> tuple[Table, list[str]]:
-    """The rows that have a value of `name`, and notes on the others."""
-    known = ~np.isnan(table.columns[name].values)
-    lost = ~known & table.filled()
-    notes = [
-        f"{origin.label}: skipped {numbered(origin.row_word, rows)}, with no {quoted(name)}"
-        for part, origin in enumerate(table.origins)
-        if len(rows := table.rows[lost & (table.parts == part)])
-    ]
+def placed(table: Table, *names: str) -> tuple[Table, list[str]]:
+    """The rows that have a value in any of the columns, and notes on the others."""
+    known = np.any([~np.isnan(table.columns[name].values) for name in names], axis=0)
+    notes = row_notes(table, ~known & table.filled(), f"skipped {{}}, with no {listed(names)}")
     return table.take(known), notes
+
+
+def varies(column: Column) -> bool:
+    """Whether it holds several values, or values that could not be read."""
+    known = column.values[~np.isnan(column.values)]
+    return bool(column.problem or (known != known[:1]).any())
+
+
+def is_signal(values: Floats) -> bool:
+    """Whether each row is much like the row before, as in a recording and not among trials."""
+    known = values[~np.isnan(values)]
+    return len(known) > 2 and bool(np.mean(np.diff(known) ** 2) < 0.5 * known.var())
 
 
 def channels(table: Table, names: Iterable[str]) -> dict[str, Channel]:
@@ -61,16 +58,29 @@ def groups_of(groups: Ints) -> list[Ints]:
     return [np.flatnonzero(groups == group) for group in np.unique(groups)]
 
 
+def label_channel(name: str, labels: tuple[str, ...], shape: tuple[int, ...] = ()) -> Channel:
+    return Channel(name, symbols([name])[name], kind="symbol", shape=shape, labels=labels)
+
+
+def spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Names that differ only in case get the commonest spelling. Single letters stay apart."""
+    common = [label for label, _ in Counter(labels).most_common()]
+    first = {label.casefold(): label for label in reversed(common)}
+    return {label: first[label.casefold()] if len(label) > 1 else label for label in common}
+
+
 def labelled(table: Table, name: str) -> tuple[Floats, tuple[str, ...]]:
     """A column as numbers from 0 up, and what each stands for, in sorted order."""
     column = table.columns[name]
     known = ~np.isnan(column.values)
     seen, codes = np.unique(column.values[known], return_inverse=True)
     labels = [column.labels[int(v)] if column.labels else f"{v:.10g}" for v in seen]
-    order = np.argsort(labels, kind="stable") if column.labels else np.arange(len(labels))
+    spelt = spellings(labels[code] for code in codes.tolist())
+    kept = [label for label in labels if spelt[label] == label]
+    places = {label: place for place, label in enumerate(sorted(kept) if column.labels else kept)}
     values = np.full(len(known), np.nan)
-    values[known] = np.argsort(order)[codes]
-    return values, tuple(labels[i] for i in order)
+    values[known] = np.array([places[spelt[label]] for label in labels])[codes]
+    return values, tuple(places)
 
 
 def account(

@@ -5,7 +5,7 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.axes import Arrays, times_of
+from discover.reading.layouts.axes import Arrays, times_of
 from discover.reading.names import folded, split_unit
 from discover.reading.records import ColumnRole, Reading
 from discover.reading.table import quoted
