@@ -37,6 +37,8 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
     columns = replace(
         columns, layout=layout, lenient=True, time_format=NUMBER if plain else columns.time_format
     )
+    if like.layout == "scale" and like.time:  # a later table may hold one scale only
+        columns = replace(columns, scale=columns.scale or bare(like.time.name))
     if like.layout != "series":
         return _conformed(read([source], columns).dataset, like)
     if errors and columns.error:

@@ -175,8 +175,8 @@ def _by_pattern(table: Table, name: str, pattern: str) -> Column | None:
         return found
     if column.is_stamp and column.cells is not None:
         found = to_column(column.cells, name, table.origins[0], None, pattern)
-        fits = found.form in pattern if found.kind == "date" else found.form == pattern
-        return found if found.form and fits else None
+        agrees = found.form in pattern if found.kind == "date" else found.form == pattern
+        return found if found.form and agrees else None
     known = column.values[filled]
     fits = (
         bool(len(known)) and column.kind == "number" and ((known >= 0) & (known % 100 < 60)).all()

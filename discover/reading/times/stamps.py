@@ -144,7 +144,7 @@ def two_fields(clock: Floats, example: str, hint: str) -> Column:
     else:
         problem = (
             f"times like {quoted(example)} may be hours:minutes or minutes:seconds; "
-            f"give --time-format {HOURS_FIRST} or --time-format {MINUTES_FIRST}"
+            f"write h:mm:ss, or give --time-format {HOURS_FIRST} or --time-format {MINUTES_FIRST}"
         )
         return Column(clock, "clock", "s", problem=problem, form=HOURS_FIRST)
     column = time_of_day(clock, DAY) if hours else time_of_day(clock / 60, HOUR)
@@ -199,7 +199,7 @@ def _with_dates(days: "pd.Series[Any]", clock: Floats, hint: str) -> Column:
         return as_month
     problem = (
         f"dates like {quoted(first)} may have the day or the month first; "
-        f"give --time-format {day_form} or --time-format {month_form}"
+        f"write YYYY-MM-DD, or give --time-format {day_form} or --time-format {month_form}"
     )
     return replace(as_day, problem=problem)
 

@@ -25,7 +25,7 @@ def _changes(column: Column, groups: Ints, by: float) -> Ints:
     if usual > HOUR or leaps.sum() > 2 + np.nanmax(column.values) / (2_000 * HOUR):
         return known[:0]
     when = pd.to_datetime(column.epoch + column.values[known[:-1][leaps]], unit="s")
-    likely = (when.dayofweek == 6) & np.isin(when.month, _MONTHS) & (when.hour < 4)
+    likely = (when.day_of_week == 6) & np.isin(when.month, _MONTHS) & (when.hour < 4)
     return np.asarray(known[1:][leaps][likely], dtype=np.int64)
 
 
@@ -78,8 +78,8 @@ def undo_spring(table: Table, groups: Ints, time: str) -> tuple[Table, list[str]
         if len(votes) != 1:
             raise DiscoverError(
                 f"{table.where(row)}: {quoted(time)} skips an hour, as clocks do for summer time, "
-                "or the record paused; give the zone, as in --time-format Europe/Berlin, or "
-                "--time-format UTC for a pause"
+                "or the record paused; write UTC offsets, or give the zone, as in --time-format "
+                "Europe/Berlin, or --time-format UTC for a pause"
             )
         if votes.pop():
             skipped.append(int(row))
@@ -106,7 +106,11 @@ def _runs_on(times: Floats, values: Floats, resumed: float) -> bool | None:
     spread, leap = np.std(steps - np.polyval(trend, places)), abs(after[0] - before[-1] - trend[-1])
     moves = np.abs(steps[steps != 0])
     # A coarse sensor stands still for many rows, and then moves by a whole step.
-    scatter = max(spread, 0.02 * abs(trend[-1]), moves.min() / 3 if len(moves) < len(steps) and len(moves) else 0)
+    scatter = max(
+        spread,
+        0.02 * abs(trend[-1]),
+        moves.min() / 3 if len(moves) < len(steps) and len(moves) else 0,
+    )
     if not scatter:
         return None
     if leap > 4 * scatter:

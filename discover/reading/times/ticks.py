@@ -133,7 +133,7 @@ def _joined(table: Table, run_of: Ints, ticks: _Ticks, how: str) -> tuple[Table,
         values = rows.first()
         if column.kind == "number":  # the mean of equal numbers may differ from them
             values = values.where(rows.min() == rows.max(), rows.agg(how))
-        columns[name] = replace(column, values=values.to_numpy(np.float64))
+        columns[name] = replace(column, values=np.asarray(values, dtype=np.float64))
     return replace(table.take(ticks.first), columns=columns), run_of[ticks.first]
 
 
