@@ -66,6 +66,7 @@ class Search:
     _before: Beam | None = None
     _cut_short: list[Trial] = field(default_factory=list)
     _deadline: float = math.inf
+    _scorer: Judge | None = None
 
     def run(self, seconds: float, rounds: int | None = None, spare: float = 0.0) -> Beam | None:
         """Search on until converged, `seconds` are spent, or `rounds` more rounds are done.
@@ -200,7 +201,10 @@ class Search:
         return self._before
 
     def _judge(self, protocol: Protocol) -> Judge:
-        return judge(self.language, self.dataset, protocol, self.device)
+        """The search goes on with the null program's scorer if it can: a field's is dear."""
+        if self._scorer is None or self._scorer.protocol != protocol:
+            self._scorer = judge(self.language, self.dataset, protocol, self.device)
+        return self._scorer
 
     def _resume(self, stages: Sequence[Stage]) -> Beam:
         """Replay the stages that saw all of the data. Earlier ones only hand on their best."""
