@@ -26,11 +26,16 @@ def fringes():
 
 
 def test_interference_selects_amplitudes(fringes):
-    laws = (fringes.selected, *fringes.unproven, *fringes.rivals)
-    visibility = next(parameter for law in laws for parameter in law.parameters)
     assert fringes.selected.family == "coherent"
     assert gap(fringes).lower_nats > 0
-    assert abs(visibility.value - 0.95) < 3 * visibility.stderr < 0.05
+
+
+def test_a_loss_of_visibility_is_selected_and_measured_once_the_shots_can_prove_it():
+    """With 200 shots a cell, a loss of 5% gains about what its constant costs."""
+    study = find(discover.sample_world("interferometer", {"shots": 1000}).table, rounds=2)
+    (visibility,) = study.selected.parameters
+    assert study.selected.family == "coherent"
+    assert abs(visibility.value - 0.95) < 3 * visibility.stderr < 0.025
 
 
 def test_a_fit_escapes_the_mirror_images_of_a_preparation():
