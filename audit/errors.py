@@ -123,7 +123,7 @@ def spread(
     inflation = np.maximum((covariance @ scatter @ covariance).diagonal() / plain, 1)
     unaided = _inverse(slopes.fisher).diagonal()
     return Spread(
-        _by_key(keys, np.sqrt(plain * inflation) * slopes.units),
+        _by_key(keys, np.sqrt(plain * inflation) * abs(slopes.units)),
         _by_key(keys, inflation),
-        _by_key(keys, np.sqrt(unaided * inflation) * slopes.units),
+        _by_key(keys, np.sqrt(unaided * inflation) * abs(slopes.units)),
     )

@@ -12,7 +12,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.protocol import Piece, pieces, whole
 from discover.evaluators.scaling import typical_step
 from discover.evaluators.simulate import Simulator
-from discover.grammar.equations import variable
+from discover.grammar.equations import Domain, variable
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.law import Law
 from discover.predicting import check_context, check_used, predict
@@ -100,6 +100,10 @@ def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], 
     for name in changes.keys() - keys.keys() - inputs.keys():
         known = ", ".join([*keys, *(channel.symbol for channel in law.notation.inputs)])
         raise DiscoverError(f"--set knows no {name!r}; this law has {known}")
+    shares = {c.key for c in law.scored.equations.constants if c.domain is Domain.FRACTION}
+    for name, value in changes.items():
+        if keys.get(name) in shares and not 0 < value <= 1:
+            raise DiscoverError(f"--set {name} takes a number above 0 and at most 1, not {value:g}")
     values = {**law.scored.fit.values, **{keys[n]: v for n, v in changes.items() if n in keys}}
     return values, {inputs[name]: value for name, value in changes.items() if name in inputs}
 

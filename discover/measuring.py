@@ -78,7 +78,8 @@ def measurable(study: "Study", vary: Ranges, plugins: Sequence[Spec]) -> Access:
     if last is None:
         raise DiscoverError("the law runs away in every allowed context; narrow --vary")
     table, free = np.array(fishers), np.flatnonzero(~last.prior.noise)
-    best, units = table.diagonal(axis1=1, axis2=2).argmax(axis=0), last.prior.slopes(last.theta)
+    best = table.diagonal(axis1=1, axis2=2).argmax(axis=0)
+    units = abs(last.prior.slopes(last.theta))
     joint = table[np.unique(best[free])].sum(axis=0) + _FLAT * np.eye(len(units))
     errors = np.linalg.norm(square_root(joint), axis=1)
     known = dict(zip((c.key for c in law.scored.equations.constants), law.parameters, strict=True))

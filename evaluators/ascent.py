@@ -133,14 +133,14 @@ class Surface(ABC):
             best = self.descend(points[0], _ITERATIONS, bar)
             errors = np.linalg.norm(square_root(best.curvature), axis=1)
         values = dict(zip(prior.keys, prior.values(best.theta).tolist(), strict=True))
-        stuck = (prior.bounded & (best.theta <= 0)).any() or any(
+        stuck = (prior.bounded & ~prior.fraction & (best.theta <= 0)).any() or any(
             (c.most is not None and values[c.key] > c.most)
             or (c.least is not None and values[c.key] < c.least)
             for c in self.constants
         )
         return Fit(
             values,
-            dict(zip(prior.keys, (errors * prior.slopes(best.theta)).tolist(), strict=True)),
+            dict(zip(prior.keys, (errors * abs(prior.slopes(best.theta))).tolist(), strict=True)),
             best.evidence(),
             "a constant is stuck at its bound" if stuck else "",
         )

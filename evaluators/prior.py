@@ -9,6 +9,7 @@ from discover.evaluators.dataset import Floats
 from discover.grammar.equations import Constant, Domain
 
 _LOG_WIDTH = {Domain.POSITIVE: 1.5, Domain.NOISE: 4.0}
+_BOUNDED = (Domain.NONNEGATIVE, Domain.FRACTION)
 
 
 class Prior:
@@ -16,7 +17,8 @@ class Prior:
         self.keys = [constant.key for constant in constants]
         self.starts = np.array([constant.starts[0] for constant in constants])
         self.noise = np.array([c.domain is Domain.NOISE for c in constants], dtype=bool)
-        self.bounded = np.array([c.domain is Domain.NONNEGATIVE for c in constants], dtype=bool)
+        self.fraction = np.array([c.domain is Domain.FRACTION for c in constants], dtype=bool)
+        self.bounded = np.array([c.domain in _BOUNDED for c in constants], dtype=bool)
         self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants], dtype=bool)
         self._sizes = np.array([constant.size for constant in constants])
         self._centres = np.array([constant.centre for constant in constants])
@@ -28,17 +30,22 @@ class Prior:
     def values(self, theta: Floats) -> Floats:
         """The constants in the user's units. The last axis of `theta` is the constant."""
         grown = np.exp(np.minimum(theta, 200), where=self.logarithmic, out=theta.copy())
+        grown[..., self.fraction] = np.exp(-theta[..., self.fraction].clip(0, 200))
         return np.asarray(self._centres + self._sizes * grown)
 
     def slopes(self, theta: Floats) -> Floats:
         """d value / d θ."""
-        return np.where(self.logarithmic, self.values(theta), self._sizes)
+        values = self.values(theta)
+        slopes = np.where(self.logarithmic, values, self._sizes)
+        slopes[..., self.fraction] = -values[..., self.fraction]
+        return slopes
 
     def theta(self, values: Mapping[str, float]) -> Floats:
         """The inverse of `values`. A constant that is not given takes its first start."""
         given = np.array([values.get(key, math.nan) for key in self.keys])
         theta = (given - self._centres) / self._sizes
         theta[self.logarithmic] = np.log(np.maximum(theta[self.logarithmic], 1e-30))
+        theta[self.fraction] = -np.log(np.maximum(theta[self.fraction], 1e-30))
         theta[self.bounded] = np.maximum(theta[self.bounded], 0)
         return np.where(np.isfinite(theta), theta, self.starts)
 

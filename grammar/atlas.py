@@ -92,11 +92,10 @@ def stop(system: System, c: Constants, slot: int, side: int) -> None:
 
 
 def _contact(system: System, c: Constants, slot: int, side: int, duration: Expr | None) -> None:
-    """A stiff, damped spring that gives back a share of the velocity."""
+    """A stiff, damped spring that gives back a share of the velocity, and never more."""
     said = f", where the velocity turns into -{marked(c.key('restitution'))} times itself"
     said += f" within {marked(duration.label)}" if duration else ""
-    depth, leaf = _depth(system, c, slot, side, said), c.sized("restitution", 0.8, TIME / TIME)
-    system.constants[leaf] = replace(system.constants[leaf], most=1.05)
+    depth, leaf = _depth(system, c, slot, side, said), c.fraction("restitution", 0.8)
     rate = math.pi / duration if duration else _steepness(system.scales.time / _CONTACT)
     damping = -log(leaf) / sqrt(math.pi**2 + log(leaf) ** 2)  # gives that ratio in half a swing
     inside = step(depth, _steepness(0.1 * system.scales.size(2 * slot) / _CONTACT))

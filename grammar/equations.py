@@ -20,6 +20,8 @@ class Domain(StrEnum):
     """size θ, with θ half-Cauchy."""
     POSITIVE = "positive"
     """size exp θ, with θ normal."""
+    FRACTION = "fraction"
+    """exp(-θ), with θ half-Cauchy. A fit may rest at the bound, 1."""
     NOISE = "noise"
     """A standard deviation: as POSITIVE, with a wider prior."""
 

@@ -85,9 +85,8 @@ class System:
             self.constants[leaf] = constant
             theta = constant.starts[0]
             additive = constant.domain in (Domain.REAL, Domain.NONNEGATIVE)
-            self._typical[leaf] = constant.centre + constant.size * (
-                theta if additive else np.exp(theta)
-            )
+            grown = np.exp(-theta if constant.domain is Domain.FRACTION else theta)
+            self._typical[leaf] = constant.centre + constant.size * (theta if additive else grown)
         return leaf
 
     def varied(self, leaf: Expr) -> Expr:
@@ -205,6 +204,10 @@ class Constants:
     def sized(self, name: str, size: float, like: Expr) -> Expr:
         """A positive constant near `size`, in the units of `like`."""
         return self._add(name, Domain.POSITIVE, size, like, (0.0,))
+
+    def fraction(self, name: str, start: float) -> Expr:
+        """A pure number above 0 and at most 1."""
+        return self._add(name, Domain.FRACTION, 1.0, ONE, (-float(np.log(start)),))
 
     def near(self, name: str, start: float, *, shared: bool = False) -> Expr:
         """A constant of unknown unit. A `shared` one is the same in every term that names it."""

@@ -12,6 +12,7 @@ from support import TIMES, body, dataset, noisy, scored, scorer_of, swing
 
 from discover.evaluators.fit import linearise
 from discover.evaluators.model import Model
+from discover.grammar.program import Term
 
 X = noisy(swing()[0])
 LAW = body("spring", "viscous")
@@ -93,3 +94,18 @@ def test_thinning_scores_about_one_row_a_horizon():
     data = dataset(TIMES, X)
     rows = scorer_of(data, replace(scorer_of(data).protocol, horizon=0.5)).rows
     assert np.diff(rows.times).mean() == pytest.approx(0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("restitution", [0.9, 1.0, 1.02])
+def test_an_impact_is_fitted_up_to_elastic_and_no_further(restitution):
+    times = 0.05 * np.arange(300)
+    # Each half swing of a spring ends at a wall through its rest position.
+    x = np.abs(np.cos(1.5 * times)) * restitution ** np.floor(1.5 * times / np.pi + 0.5)
+    scorer = scorer_of(dataset(times, noisy(x)))
+    program = body("spring").edited(add=[Term("impact", (0, 1))])
+    start = {"spring(0)/k": 2.25, "impact(0,1)/boundary": 0.0, "impact(0,1)/restitution": 0.95}
+    fit = scorer.score(program, scorer.lower(program), [start]).fit
+    value, error = (each["impact(0,1)/restitution"] for each in (fit.values, fit.errors))
+    assert not fit.failure
+    assert 0 < error < 0.02
+    assert value == (1 if restitution > 1 else pytest.approx(restitution, abs=0.005))

@@ -25,8 +25,7 @@ def somewhere(equations):
     """Twenty random states, and positive constants."""
     random, prior = np.random.default_rng(1), Prior(equations.constants)
     values = prior.values(random.uniform(0.2, 0.6, len(prior.keys)))
-    pairs = zip(equations.constants, values, strict=True)
-    leaves = {c.leaf: 0.8 if c.name == "restitution" else value for c, value in pairs}
+    leaves = {c.leaf: value for c, value in zip(equations.constants, values, strict=True)}
     for index in (*equations.states, -1):
         leaves[variable(index)] = random.uniform(-1 if index % 2 else 0.5, 1.5, 20)
     return leaves | {TIME: 0.3}
@@ -49,6 +48,15 @@ def uses(kind):
 def test_every_energy_is_conserved(term):
     program = BODIES.edited(add=[term, Term("link", (0, 1)), Term("offset", (0,))])
     assert power(program) == pytest.approx(0, abs=1e-10)
+
+
+@pytest.mark.parametrize("module", ["impact", "bounce"])
+def test_no_fit_and_no_start_gives_a_restitution_above_one(module):
+    constants = lower(LANGUAGE, BODIES.edited(add=[Term(module, (0, 0))]), SCALES).constants
+    prior = Prior([c for c in constants if c.name == "restitution"])
+    values = prior.values(np.array([[-5.0], [0.0], [np.log(2)]]))[:, 0]
+    assert values == pytest.approx([1, 1, 0.5])
+    assert prior.theta({prior.keys[0]: 1.05}) == [0]
 
 
 @pytest.mark.parametrize("term", uses(Kind.PORT), ids=str)
