@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import sympy
 from sympy.core.alphabets import greeks
 
+from discover.evaluators.direct import GIVEN_ROWS
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO
 from discover.notation import Notation, arranged, plain
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from discover.flows import Running
     from discover.reading import Source
     from discover.study import Study
-
-GIVEN_ROWS = 50
 
 
 @dataclass(frozen=True)

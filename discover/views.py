@@ -234,7 +234,7 @@ def law_text(law: Law) -> list[str]:
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none" and r2_text(law) != "-":
-        start = "first period" if law.differential else "start of each stretch"
+        start = "first period" if law.differential else "start of each run"
         lines.append(f"  a free run from the {start} has R² {r2_text(law)}")
         review = law.study.review
         if review and review.energy_drift is not None and law.text == law.study.selected.text:

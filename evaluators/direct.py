@@ -23,6 +23,8 @@ from discover.grammar.scales import Scales
 
 EVERY_ROW = Protocol(Scales(1.0, 0.0, (), (), (), ()), ())
 """These scorers take their scales from the data, and leave no stretch out."""
+GIVEN_ROWS = 50
+"""The rows from which a free run takes its start, unless told otherwise."""
 Starts = Sequence[Mapping[str, float]]
 Wanted = Callable[[], bool]
 
@@ -179,6 +181,11 @@ class DirectScorer(ABC):
         return 0
 
     def free_run_r2(self, scored: Scored) -> float:
+        """Of what `predict` gives for the scorer's own data."""
+        return math.nan
+
+    def short_run_r2(self, scored: Scored) -> float:
+        """Of a few short free runs, which are cheap enough for selection to compare."""
         return math.nan
 
 

@@ -54,6 +54,13 @@ def _outsiders(scorer: Judge, scored: Scored) -> int:
     return charts + drives + len(active) + len(program.slots) - language.channels
 
 
+def _miss(scorer: Judge, scored: Scored) -> float:
+    """The share of the variance that a free run leaves."""
+    if isinstance(scorer, DirectScorer):
+        return 1 - scorer.short_run_r2(scored)
+    return 1 - scorer.free_run_r2(scored)
+
+
 def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
@@ -64,16 +71,16 @@ def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
         return False
     if not candidate.equations.stochastic and scorer.complete(candidate):
         return False
-    before = 1 - scorer.free_run_r2(held)
+    before = _miss(scorer, held)
     return before < _MATERIAL or (
-        before < _TRUSTED_MISS and 1 - scorer.free_run_r2(candidate) > before - _MATERIAL
+        before < _TRUSTED_MISS and _miss(scorer, candidate) > before - _MATERIAL
     )
 
 
 def _displaces(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     if held.equations.stochastic:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
-        before, after = 1 - scorer.free_run_r2(held), 1 - scorer.free_run_r2(candidate)
+        before, after = _miss(scorer, held), _miss(scorer, candidate)
         if after < min(_TRUSTED_MISS, before / _DECISIVE):
             return True
         if candidate.equations.stochastic and before < _TRUSTED_MISS and after > _SLACK * before:

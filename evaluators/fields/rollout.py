@@ -2,19 +2,19 @@
 
 import itertools
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from discover.evaluators.dataset import Run
+from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import Forecast, Request
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.stepping import State, Stepper, gauss
 from discover.evaluators.fields.terms import Anatomy, Setting
-from discover.evaluators.fields.windows import Survey, Windows
+from discover.evaluators.fields.windows import Survey, Windows, periods
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
 
@@ -88,7 +88,22 @@ def course(law: Dynamics, windows: Windows, state: State) -> tuple[State, int]:
     return (fields, objects), len(states)
 
 
-def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) -> Forecast:
+@dataclass(frozen=True, eq=False)
+class _FreeRuns:
+    law: Dynamics
+    windows: Windows
+    """The runs that were asked for, each from its first whole row."""
+    states: State
+    reached: int
+
+    def samples(self, w: int) -> list[Floats]:
+        """Each channel of one run, fields first."""
+        rows = slice(min(self.windows.lengths[w], self.reached))
+        fields, objects = (kind[:, rows, w] for kind in self.states)
+        return [*map(self.windows.scene.space.decode, fields), *objects]
+
+
+def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Request) -> _FreeRuns:
     scene, anatomy = survey.scene, Anatomy(setting, scored.program)
     driven = bool(anatomy.by["forcing"] or anatomy.by["push"]) or any(
         term.site[1] < len(scene.inputs) for term in anatomy.by["antenna"]
@@ -110,21 +125,50 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
         count = windows.objects.shape[-1]
         law = Dynamics(anatomy, scored.fit.values, windows.context, count, Device())
         start = [np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True)]
-        (fields, objects), reached = course(law, windows, (start[0], start[1]))
-        rest = fields * ~scene.space.orders.any(
-            axis=0
-        )  # a mean level holds energy that never moves
+        return _FreeRuns(law, windows, *course(law, windows, (start[0], start[1])))
+
+
+def rollout_r2(survey: Survey, setting: Setting, scored: Scored, request: Request) -> float:
+    """Of `rollout` against the request's own values, about each entry's mean over the rows.
+
+    It is the mean over the channels that move.
+    """
+    scene, free = survey.scene, _free_runs(survey, setting, scored, request)
+    if free.reached < len(free.windows.times):
+        return -math.inf
+    runs, shares = free.windows.runs, []
+    samples = [free.samples(w) for w in range(len(runs))]
+    for place, channel in enumerate((*scene.fields, *scene.variables)):
+        if not survey.moving[place]:
+            continue
+        lengths = scene.space.lengths if scene.fields and channel in scene.variables else ()
+        missed = 0.0
+        for run, own in zip(runs, samples, strict=True):
+            miss = run.observed[channel.name] - own[place]
+            for period in periods(run.observed[channel.name], lengths):
+                miss -= period * np.round(miss / period)
+            missed += np.nansum(miss[run.complete] ** 2)
+        seen = np.concatenate([run.observed[channel.name][run.complete] for run in runs])
+        shares.append(missed / np.nansum((seen - np.nanmean(seen, axis=0)) ** 2))
+    return 1 - float(np.mean(shares)) if shares else math.nan
+
+
+def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) -> Forecast:
+    scene, free = survey.scene, _free_runs(survey, setting, scored, request)
+    law, windows, (fields, objects), reached = free.law, free.windows, free.states, free.reached
+    with np.errstate(all="ignore"):
+        # A mean level holds energy that never moves.
+        rest = fields * ~scene.space.orders.any(axis=0)
         energy = law.energy(fields, objects) + np.zeros(fields.shape[1:3])
         if not scene.variables:
             energy -= law.energy(rest[:, :1], objects[:, :1])
     channels, tables = (*scene.fields, *scene.variables), []
-    for w, run in enumerate(runs):
+    for w, run in enumerate(windows.runs):
         rows = slice(min(len(run), reached))
         columns: dict[str, Any] = {
             request.dataset.time.name if request.dataset.time else "t": run.times[rows]
         }
-        samples = [*map(scene.space.decode, fields[:, rows, w]), *objects[:, rows, w]]
-        for channel, values in zip(channels, samples, strict=True):
+        for channel, values in zip(channels, free.samples(w), strict=True):
             places = itertools.product(*map(range, values.shape[1:]))
             names = (f"{channel.name}[{','.join(map(str, place))}]" for place in places)
             columns |= zip(

@@ -11,6 +11,7 @@ from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Dataset, Floats, Run
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import (
+    GIVEN_ROWS,
     Assessment,
     DirectScorer,
     Forecast,
@@ -23,7 +24,7 @@ from discover.evaluators.direct import (
 from discover.evaluators.fields.autoregression import autoregression_nats
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
-from discover.evaluators.fields.rollout import course, rollout
+from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
 from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
@@ -78,7 +79,7 @@ class FieldScorer(DirectScorer):
         offsets = means / np.sqrt(sizes.power @ space.weight + 1e-300)
         conditions = tuple(dataset.settings(channel.name) for channel in dataset.context)
         self.setting = Setting(language, survey.scene, conditions, offsets)
-        self._r2 = lru_cache(256)(self._free_run_r2)
+        self._r2, self._short_r2 = map(lru_cache(256), (self._free_run_r2, self._short_run_r2))
 
     @cached_property
     def rows_scored(self) -> int:
@@ -257,21 +258,28 @@ class FieldScorer(DirectScorer):
     def free_run_r2(self, scored: Scored) -> float:
         return self._r2(scored)
 
+    def _free_run_r2(self, scored: Scored) -> float:
+        request = Request(self.dataset, self.dataset, scored, GIVEN_ROWS, None)
+        return rollout_r2(self.survey, self.setting, scored, request)
+
+    def short_run_r2(self, scored: Scored) -> float:
+        return self._short_r2(scored)
+
     @cached_property
     def _long(self) -> Windows:
         runs = sorted(cut(self.dataset, _FREE_ROWS)[0], key=len)
         return Windows(self.scene, runs[-min(_FREE_RUNS, len(self.survey.windows.runs) // 3 + 1) :])
 
-    def _free_run_r2(self, scored: Scored) -> float:
+    def _short_run_r2(self, scored: Scored) -> float:
         surface = self._prepared(scored, self._long)[0]
         with np.errstate(all="ignore"):
             seen = surface.filter.run(scored.fit.values, surface.scheme, free=True)[0]
             shares = [
                 (np.abs(miss) ** 2).sum() / (seen.rows.sum() * power @ weight)
-                for miss, power, weight in zip(
-                    seen.misses, self._signals, seen.weights, strict=True
+                for miss, power, weight, moves in zip(
+                    seen.misses, self._signals, seen.weights, self.survey.moving, strict=True
                 )
-                if power.any()
+                if moves
             ]
         return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
 

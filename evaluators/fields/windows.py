@@ -18,7 +18,7 @@ _ROWS = (16, 32)
 _MOST_ROWS, _MOST_VALUES, _FEWEST_WINDOWS = 1500, 300_000, 4
 _PAUSE = 2.5
 _LAGS = 4
-_FAINT = 9.0
+_FAINT, _SIGNAL = 9.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,8 @@ class Windows:
         tracks = [self._padded([run.observed[c.name] for run in runs]) for c in scene.variables]
         self.objects: Floats = np.array(tracks) if tracks else np.zeros((0, *shape, 0))
         for track in self.objects if scene.fields else ():
-            _unwrap(track, space.lengths)
+            for period in periods(track, space.lengths):
+                track[:] = np.unwrap(track, period=period, axis=0)
         self.context = [
             np.array([np.ravel(run.context[channel.name]) for run in runs], dtype=np.float64)
             for channel in scene.context
@@ -100,12 +101,14 @@ class Windows:
         return make_interp_spline(times[order], values[order], min(5, len(times) - 1))(when)
 
 
-def _unwrap(track: Floats, lengths: Sequence[float]) -> None:
+def periods(track: Floats, lengths: Sequence[float]) -> list[float]:
     """A position that is given within the domain leaps by its length at the edge."""
     leaps = np.abs(np.nan_to_num(np.diff(track, axis=0)))
-    for length in lengths:
-        if (leaps > 0.8 * length).any() and not (np.abs(leaps - length / 2) < 0.3 * length).any():
-            track[:] = np.unwrap(track, period=length, axis=0)
+    return [
+        length
+        for length in lengths
+        if (leaps > 0.8 * length).any() and not (np.abs(leaps - length / 2) < 0.3 * length).any()
+    ]
 
 
 def cut(dataset: Dataset, rows: int) -> tuple[list[Run], list[int]]:
@@ -195,7 +198,7 @@ class Survey:
         if space.spectral:
             return space
         shares = (np.abs(space.orders) / np.array(space.grid)[:, None]).max(axis=0)
-        reach = float(shares[(self.sizes[0].ratios > 3).any(axis=0)].max(initial=0))
+        reach = float(shares[(self.sizes[0].ratios > _SIGNAL).any(axis=0)].max(initial=0))
         return space.within(max(reach, min(1 / 3 - 1e-6, 2 * reach + 4 / min(space.grid))))
 
     @cached_property
@@ -204,6 +207,14 @@ class Survey:
         w, space, one = self.windows, self.scene.space, np.ones(1)
         fields = Sizes.of(w.fields, w.shown, space.scale, space.weight, not space.spectral)
         return fields, Sizes.of(w.objects, w.shown, one, one, False)
+
+    @cached_property
+    def moving(self) -> list[bool]:
+        """For each channel, fields first: whether it holds more than noise. If none does, all that
+        vary count."""
+        strong = [bool((each > _SIGNAL).any()) for sizes in self.sizes for each in sizes.ratios]
+        varying = [bool(each.any()) for sizes in self.sizes for each in sizes.power]
+        return strong if any(strong) else varying
 
     @cached_property
     def step(self) -> float:

@@ -7,6 +7,7 @@ from support import find
 
 import discover
 from discover import DiscoverError
+from discover.audit.seal import unsealed
 from discover.grammar.program import Term
 from discover.languages import direct_scorer_of
 from discover.report.pictures import pictures
@@ -31,6 +32,17 @@ def fired(study):
 
 def columns(table, name):
     return table.filter(regex=rf"^{name}\[").to_numpy()
+
+
+def simulated_r2(study, names):
+    table, sealed = study.selected.simulate(), unsealed(study.dataset, study.settings.seal)
+    runs = [run.take(slice(run.complete.argmax(), None)) for run in sealed.runs]
+    kept, shares = np.concatenate([run.complete for run in runs]), []
+    for name in names:
+        seen = np.concatenate([run.observed[name] for run in runs])[kept]
+        seen = seen.reshape(len(seen), -1)
+        shares.append(np.mean((columns(table, name)[kept] - seen) ** 2) / seen.var(axis=0).mean())
+    return 1 - np.mean(shares)
 
 
 @pytest.fixture(scope="module")
@@ -273,3 +285,17 @@ def test_friction_acts_on_a_velocity_and_never_on_its_position(cavity):
     assert scorer.lower(program.edited(add=[Term("friction", (velocity,))])).family == "H+port"
     with pytest.raises(DiscoverError, match="on a position"):
         scorer.lower(program.edited(add=[Term("friction", (position,))]))
+
+
+def test_the_printed_r2_is_what_simulate_gives(cavity, string):
+    for study in (cavity, string):
+        names = [channel.name for channel in study.dataset.observed]
+        assert study.selected.free_run_r2 == pytest.approx(simulated_r2(study, names), abs=1e-9)
+
+
+def test_a_field_of_mere_noise_does_not_lower_the_r2():
+    data = ring(lambda t, u: [0.3 * d(u, 2)], runs=2)
+    data["w"] = 1e-9 * np.random.default_rng(0).standard_normal(data["u"].shape)
+    study = find(data, rounds=1)
+    assert study.selected.free_run_r2 == pytest.approx(simulated_r2(study, "u"), abs=1e-9)
+    assert study.selected.free_run_r2 > 0.99
