@@ -32,7 +32,7 @@ def time_naming(name: str) -> int:
     """3 for 'Time (s)', 2 for 'Sample time', 1 for 'Year' or 'T', and 0 for any other name."""
     stem, unit = split_unit(name)
     words = words_of(name)
-    if stem == "t" or _TIME.fullmatch(stem.casefold()):
+    if stem.rpartition(".")[2] == "t" or _TIME.fullmatch(stem.casefold()):
         return 3
     if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
         return 2

@@ -320,6 +320,17 @@ def test_named_signals_and_records_are_not_runs(tmp_path, swing, save):
         np.testing.assert_allclose(list(run.observed.values()), [swing["x"], swing["y"]])
 
 
+@pytest.mark.parametrize("rows", [14, 20])
+@pytest.mark.parametrize("time", ["t", "time"])
+def test_each_group_may_have_its_own_time(tmp_path, swing, time, rows):
+    t, x, y = swing.values()
+    slow = {f"slow/{time}": 1.3 * t[:rows] + 0.1, "slow/b": y[:rows]}
+    save_hdf5(tmp_path / "data.h5", dict(sorted({f"fast/{time}": t, "fast/a": x, **slow}.items())))
+    (run,) = read([tmp_path / "data.h5"]).dataset.runs
+    for name, times in [("fast.a", t), ("slow.b", slow[f"slow/{time}"])]:
+        assert run.times[~np.isnan(run.observed[name])] == pytest.approx(times)
+
+
 def test_a_table_of_text_may_be_called_mat(tmp_path, swing):
     np.savetxt(tmp_path / "data.mat", np.column_stack(list(swing.values())))
     (run,) = read([tmp_path / "data.mat"]).dataset.runs

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import as_text, to_column
 from discover.reading.formats.files import NotATable
-from discover.reading.formats.nested import vector
+from discover.reading.formats.nested import side_by_side, vector
 from discover.reading.names import distinct_names, split_unit
 from discover.reading.table import Origin, Table, check_size, listed, quoted
 
@@ -111,6 +111,7 @@ def array_table(
             f"{label} holds no plain vector or matrix of numbers{held}; "
             "save each quantity as a vector, not in an object such as a MATLAB table"
         )
+    arrays = side_by_side(arrays)
     rows = _row_count(list(arrays.values()))
     misfits = [name for name, array in arrays.items() if rows not in array.shape]
     if misfits and not from_file:

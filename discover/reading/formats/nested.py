@@ -79,6 +79,30 @@ def without_common_parent(variables: Mapping[str, Any]) -> Variables:
     return {n if short[n] in variables else short[n]: v for n, v in variables.items()}
 
 
+def side_by_side(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Groups that each have a time, laid out as in a sheet: the time first, and gaps at the end."""
+    clocks = {
+        match[0]: name
+        for name, array in arrays.items()
+        if (match := _PARENTS.match(name)) and time_naming(name[match.end() :]) == 3
+        if array.ndim == 1 and array.dtype.kind in "iuf" and len(array) >= MIN_ROWS
+    }
+    if len(clocks) < 2:
+        return dict(arrays)
+    rows = max(len(arrays[clock]) for clock in clocks.values())
+    found = {}
+    for parent, clock in clocks.items():
+        length = len(arrays[clock])
+        for name in (clock, *arrays):
+            array = arrays[name]
+            owner = max((each for each in clocks if name.startswith(each)), key=len, default="")
+            if owner == parent and length in array.shape and array.dtype.kind in "biufc":
+                array = array if len(array) == length else array.T
+                gaps = np.full((rows - length, *array.shape[1:]), np.nan)
+                found[name] = np.concatenate([array, gaps])
+    return found | {name: array for name, array in arrays.items() if name not in found}
+
+
 def _size(variables: Mapping[str, Any]) -> int:
     return sum(np.size(v) for v in variables.values() if v is not None and not isinstance(v, list))
 
