@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from discover.grammar.errors import DiscoverError
 from discover.reading import Columns, read, table
+from discover.reading.sources import load
 
 T = np.arange(20) * 0.25
 X = np.round(1500 * np.sin(1.3 * T + 0.1), 2)
@@ -222,11 +223,11 @@ def test_limits_admit_their_size_and_refuse_more(write, refusal, monkeypatch, li
     assert f"over {size - 1} {cause}" in refusal(path)
 
 
-def read_content(content):
+def read_content(content, reader=lambda paths: read(paths, Columns(time="t", observe=("x",)))):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes(content.encode())
-        return read([path], Columns(time="t", observe=("x",)))
+        return reader([path])
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -239,8 +240,10 @@ def read_content(content):
 def test_any_numbers_survive_any_dialect(values, dialect, titles, ending):
     separator, mark = dialect
     body = [f"{i / 2}{separator}{value!r}".replace(".", mark) for i, value in enumerate(values)]
-    (run,) = read_content(ending.join([*titles, f"t{separator}x", *body])).dataset.runs
-    assert run.observed["x"] == pytest.approx(values, rel=1e-12, abs=1e-300)
+    # As loaded, since a reading goes on to make gaps of codes such as 1e30.
+    (loaded,), _ = read_content(ending.join([*titles, f"t{separator}x", *body]), load)
+    assert loaded.columns["t"].values == pytest.approx(np.arange(len(values)) / 2)
+    assert loaded.columns["x"].values == pytest.approx(values, rel=1e-12, abs=1e-300)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
