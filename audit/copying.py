@@ -244,11 +244,13 @@ class Pairing:
             return 0.0
         # However fine the copy's digits, another run may hit the source's own by chance.
         scatter = max(found.random, min(staircase, _REPEATABLE * self.source.spread))
-        hit = len(origins) * _surprise(scatter / np.median(self.source.rounding[origins])).item()
-        count = len(match.coefficients)
-        fitted = (len(origins) - count) * _surprise(ratios, match.worst).mean()
+        each = _surprise(scatter / np.median(self.source.rounding[origins])).item()
+        # Such noise would move the value this often. Rows beyond that are a rest with a kink.
+        moves = np.count_nonzero(np.diff(self.source.values[origins]))
+        rows, count = min(len(origins), moves / -np.expm1(-each - 1e-9)), len(match.coefficients)
+        fitted = (rows - count) * _surprise(ratios, match.worst).mean()
         tried = len(self.copy) * len(self.source)
-        return float(min(hit, fitted - _COEFFICIENT_NATS * count) - np.log(tried))
+        return float(min(rows * each, fitted - _COEFFICIENT_NATS * count) - np.log(tried))
 
     def nats(self, causes: Sequence[Floats], enough: float) -> float | None:
         """-log of the chance that an independent run with the source's signal and noise agrees as

@@ -143,7 +143,10 @@ HONEST = {
     "gains under one input": [of(a * lag(PRBS), PRBS) for a in (1, 2)],
     "starts under an unrecorded input": [of(lag(PRBS, start)) for start in (0, 1)],
     "the same first rows": [of(lag(PRBS * np.where(T > 12, a, 1))) for a in (1, 2)],
-    "saturation": [of((a * np.cos(T)).clip(-1, 1)) for a in (2, 3)],
+    "saturation": [of((a * swing(0, noise=0).observed["x"]).clip(-1, 1)) for a in (2, 3)],
+    "a rest with a blip": [
+        of(np.concatenate([np.cos(k * T), np.eye(40)[20] / k, np.sin(k * T)])[k:]) for k in (2, 3)
+    ],
     "hum and an unrecorded input": [
         of(lag(PRBS) + np.sin(40 * T) + noise)
         for noise in np.random.default_rng(1).normal(0, 1e-3, (2, 400))
