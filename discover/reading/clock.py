@@ -37,6 +37,7 @@ def time_naming(name: str) -> int:
     if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
         return 2
     calendar = len(stem) > 1 and _TIME_UNIT.fullmatch(stem.casefold())
+    calendar = calendar or re.fullmatch("ts|[Ee]poch|[Uu]nix|[Uu]ptime", stem)
     return int(bool(stem == "T" and not unit) or bool(calendar or _TIME_UNIT.fullmatch(unit)))
 
 
@@ -82,9 +83,12 @@ def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
     numbers = {name: c.values for name, c in table.columns.items() if c.kind == "number"}
     rising = [n for n, v in numbers.items() if n not in taken and _only_rises(v, groups)]
     if not rising or len(numbers) == 1:
+        texts = [name for name, column in table.columns.items() if column.kind == "text"]
         raise DiscoverError(
             f"{table.label} has no time column among {listed(table.columns)}; "
             "name one with --time, or give the step between rows with --dt"
+            + ", or how it is written with --time-format"
+            * any(map(time_naming, texts))
         )
     even = [name for name in rising if is_even(numbers[name], groups)]
     timed = [name for name in even if not is_counter(numbers[name], groups)]

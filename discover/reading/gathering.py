@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from discover.columns import Columns
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import increasing_time, named_time, with_date
-from discover.reading.long_tables import pivot
+from discover.reading.long_tables import pivot, plain_time
 from discover.reading.names import match_one, matches, split_list
 from discover.reading.options import Choice, keep_runs, runs_named
-from discover.reading.records import Source
 from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
 from discover.reading.sentinels import without_sentinels
-from discover.reading.sources import load, stack
+from discover.reading.sources import stack
 from discover.reading.switches import fill_inputs
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 from discover.reading.times.own_clocks import merge_clocks
-from discover.reading.times.patterns import NUMBER, TimeFormat, settle_times
+from discover.reading.times.patterns import NUMBER, TimeFormat
+from discover.reading.times.settling import settle_times
 from discover.reading.times.summer_time import in_zone, undo_autumn, undo_spring
 
 
@@ -52,15 +52,10 @@ def _fixed(table: Table, columns: Columns) -> list[str]:
     return list(dict.fromkeys(filter(None, (present(name, table) for name in typed))))
 
 
-def gather(sources: Sequence[Source], trials: Sequence[Table], columns: Columns) -> Gathered:
-    """`trials` are the sources' tables, if they are arrays with an axis of runs."""
-    tables, notes = (
-        (list(trials), [f"read as {len(trials)} runs, along an axis of the arrays"])
-        if trials
-        else load(sources)
-    )
-    if trials and not columns.layout:
-        notes[0] += "; if the columns are objects, give --layout fields"
+def gather(
+    tables: list[Table], notes: list[str], columns: Columns, typed: Sequence[str]
+) -> Gathered:
+    """The tables as one, with times in seconds. `typed` names the columns that are wanted."""
     numbers = runs_named(columns, tables)
     if columns.lenient:
         numbers &= {table.origins[0].run_number for table in tables}
@@ -70,15 +65,14 @@ def gather(sources: Sequence[Source], trials: Sequence[Table], columns: Columns)
             f"of the runs side by side, only those named were read: {listed(sorted(numbers))}"
         )
     given = TimeFormat.parse(columns.time_format)
-    tables = settle_times(tables, columns.time, given.pattern, strict=not columns.lenient)
+    others = [*typed, *filter(None, [columns.run]), *",".join(columns.context).split(",")]
+    tables = settle_times(tables, columns.time, others, given.pattern, strict=not columns.lenient)
     table, lacking = stack(tables)
-    del tables
     if not len(table):
         check_rows(0)
     notes += [
         f"{quoted(n)} {c.note}" for n, c in table.columns.items() if c.note and not c.is_stamp
     ]
-    typed = (name for text in (*columns.observe, *columns.input) for name in text.split(","))
     taken = [*_fixed(table, columns), *(h for name in typed for h in matches(name, table.columns))]
     time = present(columns.time, table) or named_time(table, table.parts, taken)
     if time is None or columns.dt is not None:
@@ -105,10 +99,7 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
         return data
     table, groups, notes = group_rows(data.table, present(columns.run, data.table))
     fixed = _fixed(table, columns)
-    if time is None and columns.layout == "long":
-        time = next(
-            n for n, c in table.columns.items() if c.kind != "text" or len(table.columns) < 2
-        )
+    time = time or plain_time(table, sure=columns.layout == "long")
     if time is not None and table.columns[time].kind != "text":
         found = pivot(table, groups, time, fixed, typed, sure=columns.layout == "long")
     if found is None and columns.layout == "long" and not columns.lenient:
@@ -127,9 +118,10 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
     if time is not None:
         check_usable(table, time, "time", data.lacking)
     lacking = {name: label for name, label in data.lacking.items() if name in found[0].columns}
-    return replace(
-        data, table=found[0], lacking=lacking, notes=(*data.notes, *notes, *found[1]), merged=True
-    )
+    table, said = found
+    time = present(columns.time, table) or next(iter(table.columns))  # a merged table's first
+    notes = [*data.notes, *notes, *said]
+    return Gathered(table, lacking, tuple(notes), time, data.time_format, merged=True)
 
 
 def with_gaps(data: Gathered, choice: Choice) -> Gathered:

@@ -9,7 +9,6 @@ import pandas as pd
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import named_time
 from discover.reading.gathering import gather, present, timeline_of, widened, with_gaps
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
@@ -17,10 +16,9 @@ from discover.reading.names import bare, match_one, matches, unit_of, units_diff
 from discover.reading.options import Choice, check_step, layout_of
 from discover.reading.reader import read
 from discover.reading.records import Source
-from discover.reading.sources import relabelled
+from discover.reading.sources import load, relabelled
 from discover.reading.switches import as_levels
 from discover.reading.table import Column, Table, check_usable, listed, quoted
-from discover.reading.times.patterns import NUMBER
 
 
 def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool = False) -> Dataset:
@@ -32,11 +30,7 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
     """
     check_step(columns)
     layout = "long" if layout_of(columns) == "long" else like.layout
-    # The study's time was a plain number, so digits that look like a clock are one too.
-    plain = like.time and not like.time.unit and not columns.time_format
-    columns = replace(
-        columns, layout=layout, lenient=True, time_format=NUMBER if plain else columns.time_format
-    )
+    columns = replace(columns, layout=layout, lenient=True)
     if like.layout == "scale" and like.time:  # a later table may hold one scale only
         columns = replace(columns, scale=columns.scale or bare(like.time.name))
     if like.layout != "series":
@@ -44,9 +38,9 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
     if errors and columns.error:
         return read([source], columns).dataset
     channels = [*like.inputs, *like.context, *like.observed]
-    data = gather([source], trial_tables(arrays_of(source), columns), columns)
-    names = [channel.name for channel in (*like.inputs, *like.observed)]
-    data = widened(data, columns, [*names, *map(bare, names)])
+    names = [name for c in (*like.inputs, *like.observed) for name in (c.name, bare(c.name))]
+    data = gather(*(trial_tables(arrays_of(source), columns) or load([source])), columns, names)
+    data = widened(data, columns, names)
     found = _headers(data.table, [*([like.time] if like.time else []), *channels])
     for role, needed in [("input", like.inputs), ("context", like.context)]:
         if absent := [channel for channel in needed if channel not in found]:
@@ -57,7 +51,7 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
     )
     table, time = data.table, None
     if like.time is not None:
-        time = found.get(like.time) or named_time(table, table.parts, found.values())
+        time = found.get(like.time) or data.time
         if time is None:
             raise _absent(table, like.time, "time")
         _check_unit(table, time, like.time)

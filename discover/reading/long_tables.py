@@ -12,7 +12,7 @@ from discover.reading.cells import VALUE_HEADER
 from discover.reading.clock import is_counter
 from discover.reading.names import bare, matches, named, split_unit
 from discover.reading.switches import levels
-from discover.reading.table import MAX_COLUMNS, Column, Table, listed, quoted, row_notes
+from discover.reading.table import MAX_COLUMNS, MIN_ROWS, Column, Table, listed, quoted, row_notes
 from discover.reading.times.streams import Stream, merge
 from discover.reading.times.ticks import OFTEN, labels_rows
 
@@ -22,9 +22,11 @@ QUANTITY = (
     r"|measure|measurement|measurand|species|compartment|analyte|probe|topic|entity|key|indicator"
     r"|observable|kanal|größe|messgröße)(?:name|id|no|type)?"
 )
+_NAME = r"name|label|series|type|kind|item|column|component|state"
+_ERRORS = r"err(or)?|sd|std|sigma|unc(ertainty)?"
 _RUN = (
     r"(?:run|trial|rep|replicate|subject|patient|sample|experiment|batch|well|traj|trajectory|"
-    r"object|particle|track|condition|group|case|test|id)(?:id|no|number|name)?"
+    r"object|particle|track|condition|group|case|test)(?:id|no|number|name)?"
 )
 
 
@@ -75,26 +77,43 @@ def _is_key(
     generic = bool(named(VALUE_HEADER, measured))
     if column.kind == "number":
         frames = np.cumsum(np.diff(times, prepend=np.nan) != 0)
-        if not named(f"{QUANTITY}|{COORDINATE}", [key]) or frames[-1] > (1 - OFTEN) * len(frames):
-            return False
-        return labels_rows(column.values, frames) and _share_the_time(table, groups, time, key)
+        in_turn = frames[-1] <= (1 - OFTEN) * len(frames) and labels_rows(column.values, frames)
+        # In blocks, a coordinate is as likely a setting of each run.
+        blocks = np.count_nonzero(np.diff(column.values)) < len(times) / MIN_ROWS
+        likely = in_turn or (blocks and bool(named(QUANTITY, [key])))
+        return bool(likely) and _share_the_time(table, groups, time, key)
     if len(column.labels) > MAX_COLUMNS:
         return False
     names = [name for label in column.labels for name in _names(label, key, measured)]
     if any(matches(name, names) for name in typed if not matches(name, table.columns)):
         return True
-    if levels(column) or named(_RUN, [key]) or not _share_the_time(table, groups, time, key):
+    stalls = bool((np.diff(times) <= 0).any())
+    if named(_RUN, [key]) or (levels(column) and not (generic and stalls)):
         return False
-    if named(QUANTITY, [key]) or generic or any(split_unit(label)[1] for label in column.labels):
+    if not _share_the_time(table, groups, time, key):
+        return False
+    with_units = any(split_unit(label)[1] for label in column.labels)
+    if with_units or named(f"{QUANTITY}|{_NAME}" if generic else QUANTITY, [key]):
         return True
-    if len(measured) == 1 and not split_unit(measured[0])[1]:
-        values = pd.Series(table.columns[measured[0]].values).groupby(column.values)
-        if values.min().max() > values.max().min() and (np.diff(times) <= 0).any():
-            raise DiscoverError(
-                f"{table.label}: the labels in {quoted(key)} may name runs or quantities; "
-                f'give --run "{key}" or --layout long'
-            )
-    return False
+    if len(measured) > 1 or split_unit(measured[0])[1]:
+        return False
+    values = pd.Series(table.columns[measured[0]].values).groupby(column.values)
+    apart = bool(values.min().max() > values.max().min())
+    if generic != apart and stalls:
+        raise DiscoverError(
+            f"{table.label}: the labels in {quoted(key)} may name runs or quantities; "
+            f'give --run "{key}" or --layout long'
+        )
+    return generic and apart
+
+
+def plain_time(table: Table, sure: bool) -> str | None:
+    """The first other column of a table whose headers say that it is long, and name no time."""
+    numbers = [name for name, column in table.columns.items() if column.kind != "text"]
+    values = named(VALUE_HEADER, numbers)
+    keys = [name for name in named(QUANTITY, table.columns) if name not in values]
+    others = (name for name in numbers if name not in keys + values)
+    return next(others, None) if sure or (keys and values) else None
 
 
 def pivot(
@@ -121,6 +140,7 @@ def _pivoted(
 ) -> tuple[Table, list[str]]:
     times, codes = table.columns[time].values, table.columns[key].values
     placed = ~np.isnan(times) & ~np.isnan(codes)
+    bars = [name for name in named(_ERRORS, table.columns) if name not in measured]
     streams = []
     for code, label in _labels(table.columns[key], key).items():
         if not len(rows := np.flatnonzero(placed & (codes == code))):
@@ -133,10 +153,12 @@ def _pivoted(
             for name, own in zip(_names(label, key, measured), measured, strict=True)
             for column in [table.columns[own]]
         }
+        own = table.take(rows).columns if bars else {}
+        columns |= {f"{label} {bar}": own[bar] for bar in bars}
         streams.append(Stream(label, rows, times[rows], columns))
     if not streams:
         raise DiscoverError(f"{table.label}: no row has both {listed([time, key])}; fill them in")
-    shared = [name for name in table.columns if name not in (time, key, units, *measured)]
+    shared = [name for name in table.columns if name not in (time, key, units, *measured, *bars)]
     merged, said = merge(table, groups, time, streams, shared)
     note = (
         f"read as a long table, with a column for each {quoted(key)}: "

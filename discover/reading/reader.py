@@ -22,12 +22,19 @@ from discover.reading.options import Choice, check_step, layout_of, resolve, typ
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.relations import is_count
 from discover.reading.screening import screen
+from discover.reading.sources import load
 from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 
 _Recognisers = Mapping[str, Callable[[Table, Choice, Columns], Reading | None]]
-_LABELS: _Recognisers = {"counts": outcome_table, "symbols": symbol_table}
-_MEASURED: _Recognisers = {"words": word_table, "scale": scale_table, "detections": detection_table}
+_LABELS: _Recognisers = {"counts": outcome_table}
+"""Counts may be far apart, so they are read before sentinels become gaps."""
+_MEASURED: _Recognisers = {
+    "words": word_table,
+    "symbols": symbol_table,
+    "scale": scale_table,
+    "detections": detection_table,
+}
 _NEEDS = {
     "images": "a stack of images in an array file, with 'ra', 'dec' and 'zoom'",
     "fields": "a time, and values on an even grid of 16 sites or more, on modes or on objects",
@@ -54,7 +61,7 @@ def _read(sources: Sequence[Source], columns: Columns) -> Reading:
     if shaped and (reading := read_shaped(parts, columns)):
         return reading
     del parts
-    data = gather(sources, trials, columns)
+    data = gather(*(trials or load(sources)), columns, typed_names(columns))
     reading = field_table(data, columns) if columns.layout in (None, "fields") else None
     if reading is None:
         data = widened(data, columns, typed_names(columns))
@@ -89,6 +96,7 @@ def _series(data: Gathered, choice: Choice, columns: Columns) -> Reading:
     for name, role in choice.roles():
         check_usable(table, name, role, lacking)
 
+    choice = replace(choice, time=data.time) if data.merged and columns.dt is None else choice
     timeline, time, said = timeline_of(table, choice, columns, lacking)
     notes += said
     table = timeline.table

@@ -84,11 +84,11 @@ def _unusable(name: str, timeline: Timeline, lacking: Mapping[str, str]) -> str 
     if name in lacking:
         return f"missing from {lacking[name]}"
     if column.kind == "text":
-        return (
-            "on or off; if it drove the system, name it with --input"
-            if levels(column)
-            else "text, not numbers"
-        )
+        changes = np.diff(column.values) != 0
+        if changes.any() and not changes[np.diff(timeline.run_of) == 0].any():
+            return "a label for each run; if they name quantities instead, give --layout long"
+        switch = "on or off; if it drove the system, name it with --input"
+        return switch if levels(column) else "text, not numbers"
     if is_clock(name, timeline.table, timeline.run_of):
         return "a date or time, and the times are taken from elsewhere"
     known = ~np.isnan(column.values)

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from discover.evaluators.dataset import Floats, Mask
+from discover.evaluators.dataset import Floats, Mask, spans
 from discover.reading.clock import time_naming
 from discover.reading.table import Table, quoted
 
 _CODES = re.compile(
-    r"-99(\.9+)?|-?9{3,}(\.9+)?|-?(7{4,}|8{4,})|-(777|888|127)|-?3276[78]|-?3276\.[78]|6553\.?5"
+    r"-99|-?99\.9+|-?9{3,}(\.9+)?|-?(7{4,}|8{4,})|-(777|888|127)|-?3276[78]|-?3276\.[78]|6553\.?5"
     r"|-?214748364[78]|4294967295|-?(1e\+3\d|9\.9\d*e\+3\d|3\.40\d*e\+38|1\.79\d*e\+308)"
 )
 _MOST_CODES = 3
@@ -49,15 +49,8 @@ def _suspects(values: Floats, any_number: bool) -> tuple[list[float], Mask]:
     for sign in (1, -1):
         for _ in range(_MOST_CODES):
             value = sign * float(np.max(sign * values, where=rest, initial=-np.inf))
-            odd = (
-                any_number
-                and value
-                and value == float(f"{value:.2g}")
-                and abs(value - middle) > reach
-            )
-            if not rest.any() or not (
-                _is_code(value) or (odd and np.count_nonzero(values == value) >= 3)
-            ):
+            odd = any_number and value == float(f"{value:.2g}") and abs(value - middle) > reach
+            if not (_is_code(value) or (odd and np.count_nonzero(values == value) >= 3)):
                 break
             found.append(value)
             rest &= values != value
@@ -69,18 +62,23 @@ def _sentinels(values: Floats, any_number: bool) -> list[float]:
     if len(values) < 3:
         return []
     suspects, rest = _suspects(values, any_number)
-    if not suspects or len(np.unique(others := values[rest])) < min(5, len(values) / 2):
+    others = values[rest]
+    kinds = len(np.unique(others)) if suspects else 0
+    if kinds < 2:
         return []
     steps = np.abs(np.diff(others))
     smooth = np.mean(steps**2) < others.var()
     found = []
     for value in suspects:
-        apart = max(others.min() - value, value - others.max())
-        # A code of few digits, as -99, is no further out than a true outlier of a wide signal.
-        clear = apart > 3 * np.ptp(others) or (smooth and apart > 3 * steps.max())
-        if not _is_code(value):
-            clear = smooth and apart > 20 * np.ptp(others)
-        # A sensor that switches between noise and the end of its range is often there.
-        if clear and (smooth or value < -98 or np.mean(values == value) < 0.25):
+        apart, there = max(others.min() - value, value - others.max()), values == value
+        if _is_code(value):
+            leaps = any_number and smooth and abs(value) > 100 and apart > 3 * steps.max()
+            clear = leaps or apart > 3 * np.ptp(others)
+        else:  # zero is also where a thing is that was switched off, but not for a row at a time
+            brief = np.mean(np.diff(spans(there))) < 3
+            clear = smooth and apart > 20 * np.ptp(others) and (value or brief)
+        # A switch has few levels, and a saturated sensor is often at the end of its range.
+        could_be_real = kinds < min(5, len(values) / 2) or not (smooth or there.mean() < 0.25)
+        if clear and (not could_be_real or (_is_code(value) and value < 0)):
             found.append(value)
     return sorted(found)

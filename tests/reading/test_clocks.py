@@ -61,6 +61,12 @@ def times(data, **options):
         ("date", "00:00", "3D", "%Y%j", None),
         ("MESS_DATUM", "00:00", "1h", "%Y%m%d%H", None),
         ("TIMESTAMP", "00:00", "30min", "%Y%m%d%H%M", None),
+        ("Time (UTC)", "10:00", "3s", "%H%M%S", None),
+        ("date", "00:00", "1D", "%d%m%Y", None),
+        ("date", "00:00", "1D", "%m%d%Y", None),
+        ("time", "10:00", "1min", "%H.%M", None),
+        ("time", "10:00", "7s", "%H.%M.%S", None),
+        ("time", "10:00", "7s", "%Y%m%dT%H%M%S", None),
         ("id", "00:00", "7s", "%Y%m%d%H%M%S", None),
     ],
 )
@@ -120,6 +126,8 @@ def test_a_wrong_format_is_refused(refusal):
         120_000 + np.arange(50),
         120_000 + 100 * np.arange(50),
         np.arange(0, 5000, 100),
+        np.arange(400) / 20,
+        np.arange(50) / 100,
         20_240_101 + np.arange(200),
         1_700_000_000 + 60 * np.arange(200),
         np.concatenate([100 * burst + np.arange(30) for burst in range(8)]),
@@ -153,6 +161,12 @@ def test_a_time_may_be_spread_over_columns(step, parts):
     stamps, seconds = record("2023-06-01", step)
     data = {name: stamps.strftime(form).astype(int) for name, form in parts.items()}
     assert times(data | {"T": cooling(seconds)}) == pytest.approx(seconds)
+
+
+def test_a_duration_as_pandas_writes_it():
+    seconds = 900 * np.arange(200)
+    data = {"time": pd.to_timedelta(seconds, "s").astype(str), "T": cooling(seconds)}
+    assert times(data).tolist() == seconds.tolist()
 
 
 def test_the_newest_row_may_come_first():
@@ -266,3 +280,26 @@ def test_replicate_readings_are_averaged_and_not_spread(moments):
 
 def test_a_time_that_never_moves_is_refused(refusal):
     assert "--dt" in refusal({"t": np.zeros(20), "x": cooling(range(20))})
+
+
+def test_a_stopwatch_stays_one_beside_a_date_or_after_a_spreadsheet():
+    seconds = np.arange(0, 3000, 10)
+    cells = [f"{s // 60}:{s % 60:02}" for s in seconds]
+    dated = {"date": ["2024-05-01"] * 300, "time": cells, "T": cooling(seconds)}
+    saved = {"time": cells[:144] + [f"{cell}:00" for cell in cells[144:]], "T": cooling(seconds)}
+    assert times(dated).tolist() == times(saved).tolist() == seconds.tolist()
+
+
+def test_a_measurement_that_is_named_like_a_time_stays_one():
+    rng = np.random.default_rng(0)
+    waits = 100 * rng.integers(1, 20, 200) + rng.integers(0, 60, 200)
+    data = {"t": np.arange(200) / 2, "wait time": waits, "h": waits // 100, "min": waits % 100}
+    (run,) = discover.peek(data).dataset.runs
+    assert run.observed["wait time"].tolist() == waits.tolist()
+    assert {"h", "min"} <= {role.name for role in discover.peek(data).roles}
+
+
+def test_a_year_may_tell_the_runs_apart():
+    data = {"year": np.repeat([2020, 2021], 12), "month": np.tile(range(1, 13), 2)}
+    dataset = discover.peek(data | {"T": cooling(range(24))}, run="year").dataset
+    assert (len(dataset.runs), dataset.time_range) == (2, (1, 12))

@@ -237,3 +237,10 @@ def test_a_layout_may_be_named(refusal):
         assert f"not in the layout '{layout}', which needs" in refusal(table, layout=layout)
     assert "one of series, scale" in refusal(table, layout="wide")
     assert "different layouts" in refusal(table, layout="series", symbols="level")
+
+
+def test_one_name_may_be_typed_in_several_ways():
+    spelt = ["e\u0301te\u0301", "été.", "ｈｉｖｅｒ", "automne"]
+    reading = discover.peek({"season": ["été", "hiver"] * 20 + spelt})
+    assert reading.dataset.observed[0].labels == ("automne", "hiver", "été")
+    assert "seen only once, so perhaps mistyped: 'automne'" in reading.notes

@@ -34,6 +34,9 @@ def assert_own_times(data, first="a", second="b", clocks=(FAST, SLOW), **options
     [
         ("Time A (s)", "Time B (s)", 1),
         ("t1", "t2", 1),
+        ("t", "t2", 1),
+        ("time", "t_b", 1),
+        ("Seconds A", "Seconds B", 1),
         ("t_imu", "t_gps", 1),
         ("time", "time.1", 1),
         ("t", "t #2", 1),
@@ -42,6 +45,11 @@ def assert_own_times(data, first="a", second="b", clocks=(FAST, SLOW), **options
 )
 def test_each_sensor_keeps_its_clock(first, second, factor):
     assert_own_times({first: FAST, "a": a(FAST), second: factor * SLOW, "b": b(SLOW)})
+
+
+def test_one_clock_may_be_sixty_times_slower():
+    data = {"time_a": FAST, "a": a(FAST), "time_b": 60 * FAST, "b": b(60 * FAST)}
+    assert_own_times(data, clocks=(FAST, 60 * FAST))
 
 
 def test_names_lengths_or_places_say_whose_clock_it_is(refusal):
@@ -130,7 +138,14 @@ def test_a_long_table_is_pivoted(order, key, value):
 def test_a_long_table_may_number_its_channels():
     rows = [(t, n, signal(t)) for t in FAST for n, signal in ((1, a), (2, b))]
     table = pd.DataFrame(rows, columns=["t", "channel", "U"])
-    assert_own_times(table, "channel 1", "channel 2", (FAST, FAST))
+    for rows in (table, table.sort_values(["channel", "t"])):
+        assert_own_times(rows, "channel 1", "channel 2", (FAST, FAST))
+
+
+def test_a_long_table_may_have_error_bars_and_no_name_for_its_time():
+    table = long(labels=("T", "F")).rename(columns={"t": "step"}).assign(sd=np.arange(240) / 1e4)
+    (run,) = discover.peek(table, observe="F", error="F sd").dataset.runs
+    assert run.errors["F"][~np.isnan(run.errors["F"])].tolist() == table["sd"][120:].tolist()
 
 
 def test_a_long_table_has_units_runs_and_a_switch(write):
@@ -175,6 +190,7 @@ def test_the_mode_of_a_rig_is_not_pivoted(labels):
 
 def test_labels_that_may_be_either_are_a_question(refusal):
     assert '--run "what" or --layout long' in refusal(long("what", "y"))
+    assert "--layout long" in refusal(long("ball").assign(value=np.sin(np.arange(240))))
     assert_own_times(long("what", "y"), layout="long")
     assert_own_times(long("what", "y"), observe="a,b")
 

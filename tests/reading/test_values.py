@@ -58,6 +58,18 @@ def test_a_real_value_stays(values):
     np.testing.assert_array_equal(observed(values, time="t")[0], values)
 
 
+def test_a_dropout_to_zero_is_a_gap():
+    values, _ = observed(np.where(ROWS % 17, 1013 + X, 0))
+    assert np.isnan(values).tolist() == (ROWS % 17 == 0).tolist()
+
+
+def test_an_input_has_sentinels_and_may_step_to_its_limit():
+    for u, gaps in [(np.where(ROWS % 17, ROWS // 50 % 2, -999), 24), (ROWS // 58 * 100.0, 0)]:
+        u[u == 600] = 999
+        (run,) = discover.peek({"t": T, "x": X, "u": u}, input="u").dataset.runs
+        assert np.isnan(run.inputs["u"]).sum() == gaps
+
+
 def test_an_input_may_leap_to_a_round_number():
     u = np.where(ROWS // 40 % 5, X, 1000)
     (run,) = discover.peek({"t": T, "x": NOISE[1], "u": u}, input="u").dataset.runs

@@ -23,7 +23,7 @@ from discover.reading.options import Choice
 from discover.reading.records import Reading
 from discover.reading.relations import is_count
 from discover.reading.runs import group_rows
-from discover.reading.table import Table, check_usable, listed
+from discover.reading.table import Table, check_usable, listed, row_notes
 from discover.reading.times.ticks import OFTEN, labels_rows
 
 _APART = 0.2
@@ -90,7 +90,7 @@ def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading |
     if not (columns.layout or choice.run or (np.diff(table.columns[time].values) == 0).any()):
         return None
     run, (table, skipped) = run_of(table, choice.run), placed(table, time)
-    table, groups, _ = group_rows(table, run)
+    table, groups, said = group_rows(table, run)
     times = table.columns[time].values
     steps = np.diff(times)[np.diff(groups) == 0]
     same = (np.diff(times) == 0) & (np.diff(groups) == 0)
@@ -121,6 +121,8 @@ def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading |
         )
     for name in (time, *observed):
         check_usable(table, name, "time" if name == time else "observed", {})
+    lost = np.flatnonzero(np.isnan(points).any(axis=1) & ~np.isnan(points).all(axis=1))
+    skipped += said + row_notes(table, lost, "skipped {}, with a coordinate missing")
     number, runs = "detections" + "_" * ("detections" in observed), []
     for rows in groups_of(groups):
         seen, counts, places = _frames(times[rows], points[rows])

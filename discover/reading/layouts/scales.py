@@ -158,7 +158,7 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     if (flawed := table.columns[scale].values <= 0).any():
         raise DiscoverError(f"{table.where(int(flawed.argmax()))}: a scale must be above zero")
     table, skipped = placed(table, scale)
-    table, groups, _ = group_rows(table, run)
+    table, groups, said = group_rows(table, run)
     values = {name: table.columns[name].values for name in observed}
     errors = _bars(table, observed, bars, bool(choice.error))
     whole = Run(np.log(table.columns[scale].values), values, errors=errors)
@@ -174,4 +174,4 @@ def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | Non
     note = f"read as couplings against the scale {quoted(scale)}, in its order"
     note += "" if columns.layout else "; if it is a time series, give --layout series"
     roles |= dict.fromkeys(observed, "observed")
-    return account(table, dataset, roles, note, columns, skipped)
+    return account(table, dataset, roles, note, columns, skipped + said)

@@ -1,5 +1,7 @@
 """What the readers of tables that are no time series have in common."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -63,10 +65,16 @@ def label_channel(name: str, labels: tuple[str, ...], shape: tuple[int, ...] = (
 
 
 def spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Names that differ only in case get the commonest spelling. Single letters stay apart."""
+    """Names that differ only in case, in the form of a letter or by a full stop get the commonest
+    spelling. Single letters stay apart."""
+
+    def key(label: str) -> str:
+        plain = re.sub(r"(?<=\w\w)\.$", "", unicodedata.normalize("NFKC", label))
+        return plain.casefold() if len(plain) > 1 else plain
+
     common = [label for label, _ in Counter(labels).most_common()]
-    first = {label.casefold(): label for label in reversed(common)}
-    return {label: first[label.casefold()] if len(label) > 1 else label for label in common}
+    first = {key(label): label for label in reversed(common)}
+    return {label: first[key(label)] for label in common}
 
 
 def labelled(table: Table, name: str) -> tuple[Floats, tuple[str, ...]]:

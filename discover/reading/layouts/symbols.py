@@ -68,6 +68,9 @@ def symbol_table(table: Table, choice: Choice, columns: Columns) -> Reading | No
             f"a sequence has 2 to {MOST_SYMBOLS} different symbols, and {quoted(name)} has "
             f"{len(labels)}"
         )
+    counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=len(labels))
+    if once := [label for label, count in zip(labels, counts, strict=True) if count == 1]:
+        notes.append(f"seen only once, so perhaps mistyped: {listed(once)}")
     runs = (Run(np.arange(float(len(rows))), {name: values[rows]}) for rows in groups_of(groups))
     dataset = Dataset(tuple(runs), None, (label_channel(name, labels),), layout="symbols")
     note = f"read as a sequence of the symbols {listed(labels)}, in the order of the rows"

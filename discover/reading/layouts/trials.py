@@ -10,23 +10,29 @@ from discover.columns import Columns
 from discover.reading.formats.arrays import array_table
 from discover.reading.layouts.axes import OBJECTS, Arrays, times_of
 from discover.reading.names import named
-from discover.reading.table import Table
+from discover.reading.table import Table, listed
 
 _MOST_COLUMNS = 10
 _OF_OBJECTS = "m|mass(es)?|q|charges?|radius|radii"
 
 
-def trial_tables(parts: Sequence[tuple[str, Arrays]], columns: Columns) -> list[Table]:
-    """A table for each run. Empty, unless every part holds several."""
-    if columns.layout not in (None, "series"):
-        return []
-    tables = []
+def trial_tables(
+    parts: Sequence[tuple[str, Arrays]], columns: Columns
+) -> tuple[list[Table], list[str]] | None:
+    """A table for each run, and notes. None, unless every part holds several."""
+    if not parts or columns.layout not in (None, "series"):
+        return None
+    tables, notes = [], []
     for label, arrays in parts:
         if not (runs := _runs(arrays, columns)):
-            return []
+            return None
+        other = "" if columns.layout else "; if the columns are objects, give --layout fields"
+        notes.append(f"{label}: {len(runs)} runs lie along an axis of the arrays{other}")
+        if unused := [name for name in arrays if name not in runs[0]]:
+            notes.append(f"{label}: of another shape, not used: {listed(unused)}")
         for number, run in enumerate(runs, 1):
             tables.append(array_table(run, f"{label}, run {number}", from_file=False)[0])
-    return tables
+    return tables, notes
 
 
 def _runs(arrays: Arrays, columns: Columns) -> list[Arrays]:

@@ -65,7 +65,7 @@ def _are_trials(
     """Two sensors, before and after a filter say, give signals. A trial starts anywhere, or
     where the last one ended."""
     afters = {pair["after"] for pair in stages.values()}
-    if choice.time or columns.dt is not None or set(choice.observe) - afters:
+    if choice.time or columns.dt is not None or set(choice.observe) - afters or len(table) < 2:
         return False
     timed = clock_of(table, table.parts) is not None
     if named(_WORD, [word]) and not timed:

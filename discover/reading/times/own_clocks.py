@@ -23,7 +23,9 @@ _SECONDS = {
     for name in names.split()
 }  # fmt: skip
 _RATIOS = np.log([a / b for a in _SECONDS.values() for b in _SECONDS.values() if a != b])
-_TAGGED = re.compile(r"t[ _.#]*\d+|t[ _]\w+|\w+[ _]t|t[A-Z]\w*|t[xyzab]")
+_TAGGED = re.compile(
+    r"t[ _.#]*\d+|t[ _]\w+|\w+[ _]t|t[A-Z]\w*|t[xyzab]|(?i:seconds|millis|micros).*"
+)
 
 
 def _clocks(table: Table, groups: Ints, taken: Collection[str | None]) -> list[str]:
@@ -37,15 +39,21 @@ def _clocks(table: Table, groups: Ints, taken: Collection[str | None]) -> list[s
         return []
     free = [name for name in free if rises(table.columns[name].values, groups)]
     named = [n for n in free if is_clock(n, table, groups)]
-    # Beside a plain time, 't1' and 't_set' are temperatures.
+    # Beside a plain time, 't1' and 't_set' may well be temperatures.
     tagged = [
         name
         for name in free
         if name not in named
-        if not named or re.fullmatch(r"t( #|\.)\d+", bare(name))
         if is_even(values := table.columns[name].values, groups) or not (np.diff(values) < 0).any()
+        if not named or (is_even(values, groups) and _tag_fits(name, table))
     ]
     return [name for name in free if name in (*named, *tagged)]
+
+
+def _tag_fits(name: str, table: Table) -> bool:
+    """Whether what follows the 't' is a number, or the name of another column."""
+    tag = words_of(name, digits=True)[-1]
+    return tag.isdigit() or any(tag in words_of(n) for n in table.columns if n not in (name, "t"))
 
 
 def _seconds(table: Table, name: str) -> float | None:
@@ -67,15 +75,16 @@ def _differ(table: Table, first: str, name: str) -> bool:
         return False
     overlap = min(np.nanmax(a), np.nanmax(b)) - max(np.nanmin(a), np.nanmin(b))
     spans = [np.nanmax(each) - np.nanmin(each) for each in (a, b)]
-    if overlap <= 0.2 * min(spans) or not min(spans):
+    tagged = all(re.search(r"(?i)(\d|[ _][a-d])$", bare(each)) for each in (first, name))
+    if overlap <= (-5 if tagged else 0.2) * min(spans) or not min(spans):
         return False
     if (np.isnan(a) != np.isnan(b)).sum() > 1 + len(a) / 100:
         return True
     stated = _seconds(table, first) and _seconds(table, name)
-    if not stated and np.abs(np.log(spans[0] / spans[1]) - _RATIOS).min() < 0.01:
+    if not (stated or tagged) and np.abs(np.log(spans[0] / spans[1]) - _RATIOS).min() < 0.01:
         return False
     apart, steps = (a - b)[~np.isnan(a - b)], [np.diff(a), np.diff(b)]
-    tick = max(np.median(each[each > 0]) for each in steps)
+    tick = max((np.median(each[each > 0]) for each in steps if (each > 0).any()), default=0)
     if not len(apart) or any(np.mean(each == 0) > OFTEN for each in steps):
         return bool(np.abs(apart).max(initial=0) > 1.01 * tick)  # one is the other, cut short
     rounding = 0.5 if _seconds(table, first) != _seconds(table, name) else 0.1

@@ -55,7 +55,7 @@ def from_datetimes(stamps: "pd.Series[Any]") -> Column:
     known = stamps.dropna()
     if known.empty:
         return Column(np.full(len(stamps), np.nan))
-    start = known.iloc[0].replace(hour=0, minute=0, second=0, microsecond=0, nanosecond=0)
+    start = known.iloc[0].normalize()
     return Column(
         seconds(stamps - start), "date", "s", epoch=start.timestamp(), local=start.tzinfo is None
     )
@@ -122,7 +122,8 @@ def _split(texts: "pd.Series[Any]") -> _Parts:
 def _with_short(parts: _Parts, example: str, hint: str) -> Column:
     """Beside '01:23.4', or before '1:00:00', a bare '12:30' is minutes and seconds."""
     as_minutes = np.where(parts.short, parts.clock / 60, parts.clock)
-    if not (~parts.short & ~np.isnan(parts.clock)).any():
+    long = parts.clock[~parts.short & ~np.isnan(parts.clock)]
+    if ((long >= DAY) & (long % MINUTE == 0)).all():  # a spreadsheet turns 24:03 into 24:03:00
         return two_fields(parts.clock, example, hint)
     if parts.stopwatch or _largest_leap(as_minutes) < _largest_leap(parts.clock):
         return time_of_day(as_minutes, HOUR)
