@@ -188,13 +188,15 @@ def _before_rounding(rate: Floats, position: Floats, timeline: Timeline) -> bool
         return False
     start, end = stretches[np.diff(stretches).argmax()]
     t, v, x = (values[start:end][:_MOST] for values in (times, rate, position))
-    if not (v.std() and x.std()):
+    if not x.std() or np.mean(np.diff(v) == 0) > 0.5:  # a coarse sensor's steps are no noise
         return False
     t, v = (t - t[0]) / np.ptp(t), (v - v.mean()) / v.std()
-    basis = np.column_stack([cumulative_trapezoid(v, t, initial=0), t, np.ones(len(t))])
-    left = rms(x - basis @ np.linalg.lstsq(basis, x)[0])
-    trend = rms(x - basis[:, 1:] @ np.linalg.lstsq(basis[:, 1:], x)[0])
-    if left > 0.25 * trend or not quantum(x) > 0.2 * left:
+    basis = np.column_stack([cumulative_trapezoid(v, t, initial=0), v, t, np.ones(len(t))])
+    residual = x - basis @ np.linalg.lstsq(basis, x)[0]
+    left, trend = rms(residual), rms(x - basis[:, 1:] @ np.linalg.lstsq(basis[:, 1:], x)[0])
+    # Its integral must be the position, but for the rounding and the position's own noise.
+    rough = rms(np.diff(residual)) > left
+    if left > 0.25 * trend or left >= quantum(x) * (5 if rough else 0.5):
         return False
     present = np.flatnonzero(~np.isnan(position))
     ends = [rate[present][::sense] for sense in (1, -1)]

@@ -67,3 +67,10 @@ def test_ball_drops_are_two_runs_a_sheet(data_dir):
 )
 def test_benchmarks(data_dir, name, columns, rows):
     assert counts(read([data_dir / name], columns).dataset) == rows
+
+
+def test_a_heaters_two_coarse_sensors_are_both_kept(data_dir):
+    paths = sorted((data_dir / "tclab").glob("sin_*.csv"))
+    assert len(paths) > 5
+    for path in paths:
+        assert not any("differenced" in role.reason for role in read([path]).roles)
