@@ -43,9 +43,11 @@ class _Surface(Surface):
         index = np.arange(len(self.prior.keys))
         self._lanes = index // _PROBES * WIDTH + index % _PROBES + 1
         self._groups = math.ceil(len(index) / _PROBES)
-        self._out = np.empty((2, self._groups, model.rows.count, WIDTH))
-        spreads = np.array(model.rows.protocol.scales.spreads)[model.rows.scored_channels]
-        self._unit_nats = 0.5 * math.log(2 * math.pi) * len(spreads) - float(np.log(spreads).sum())
+        rows = model.rows
+        self._out = np.empty((2, self._groups, rows.coded.sum(), WIDTH))
+        self._scored = self._out[:, :, : rows.count]
+        units = math.sqrt(2 * math.pi) / np.array(rows.protocol.scales.spreads)
+        self._unit_nats = float(rows.coded @ np.log(units))
 
     def _probe(self, theta: Floats) -> Floats | None:
         """One pass for every 15 constants: each lane nudges one of them. Returns the nudges."""
@@ -67,8 +69,8 @@ class _Surface(Surface):
     def slopes(self, theta: Floats) -> Slopes | None:
         if (nudges := self._probe(theta)) is None:
             return None
-        innovations, variances = self._out[:, 0, :, :1]
-        moved = self._out[:, self._lanes // WIDTH, :, self._lanes % WIDTH].transpose(1, 2, 0)
+        innovations, variances = self._scored[:, 0, :, :1]
+        moved = self._scored[:, self._lanes // WIDTH, :, self._lanes % WIDTH].transpose(1, 2, 0)
         return Slopes(
             (innovations / np.sqrt(variances))[:, 0],
             (moved[0] - innovations) / np.sqrt(variances) / nudges,
@@ -88,7 +90,7 @@ class _Surface(Surface):
         if not math.isfinite(loss + curvature.sum()):
             return None
         slope = gradient[self._lanes] / nudges + precision * theta
-        misfit = math.sqrt(np.mean(self._out[0, 0, :, 0] ** 2 / self._out[1, 0, :, 0]))
+        misfit = math.sqrt(np.mean(self._scored[0, 0, :, 0] ** 2 / self._scored[1, 0, :, 0]))
         return Point(theta, loss + self._unit_nats + cost, slope, curvature, misfit, blind)
 
     def enter(self, theta: Floats) -> Point | None:

@@ -3,8 +3,9 @@
 The mean follows Dormand-Prince 5(4) steps. Lane 0 alone picks the steps, so differences between
 lanes are smooth and give the derivatives by the constants.
 
-A segment's first rows are its start-up. They are never scored: Gauss-Newton on them finds the state
-at the first row, so that the filter is linearised in the right place from its first step.
+A segment's first rows are its start-up. Gauss-Newton on them finds the state at the first row, so
+that the filter is linearised in the right place from its first step. They are then predicted from
+the prior of that state, which is how a program pays for its start.
 With no prior variance and no process noise, the filter ignores the data and makes a free run.
 
 All scratch space is rows of one array `w`: the tape's registers first, then the blocks of `Layout`.
@@ -66,13 +67,15 @@ class Record(NamedTuple):
     inputs: Floats
     """(row, input, 4): a cubic in the time since the row, highest power first."""
     segments: Ints
-    """(segment, 3): the first row, the first scored row, and the end."""
+    """(segment, 3): the first row, the first row after the start-up, and the end."""
+    guess: Floats
+    """(segment, state): where the search for the starting state begins."""
     prior_mean: Floats
     """(segment, state)."""
     prior_variance: Floats
     """(segment, state)."""
     nudges: Floats
-    """(state, lane): added to the prior mean, for derivatives by the starting state."""
+    """(state, lane): added to the guess, for derivatives by the starting state."""
     longest_step: float
     tolerance: float
     """The error allowed in one step, as a fraction of a state's size."""
@@ -338,9 +341,9 @@ def _restart(w: Floats, at: Layout, record: Record, segment: int) -> None:
 @inner
 def _sweep(
     w: Floats, at: Layout, m: Machine, record: Record, segment: int, end: int, pace: Floats,
-    states: Floats, innovations: Floats, variances: Floats, count: int,
-) -> int:  # fmt: skip
-    """Filter a segment up to `end`. Returns the count of scored values so far, or -1 on failure."""
+    states: Floats, innovations: Floats, variances: Floats, places: Ints,
+) -> bool:  # fmt: skip
+    """Filter a segment up to `end`. `places` are those of the next value and start-up value."""
     begin, scored = record.segments[segment, 0], record.segments[segment, 1]
     _restart(w, at, record, segment)
     pace[0], pace[1] = record.longest_step, 50 * record.effort
@@ -350,7 +353,7 @@ def _sweep(
                 distance = load(w, at.linear + i * (at.n + 1) + at.n)
                 store(w, at.x + i, load(w, at.x + i) + distance)
         if row > begin and not _predict(w, at, m, record, row - 1, row < scored, pace):
-            return -1
+            return False
         for i in range(at.n):
             states[row, i] = w[at.x + i, 0]
         for channel in range(len(m.sensed)):
@@ -359,12 +362,12 @@ def _sweep(
             e, variance = _take_in(w, at, m, record, row, channel, row < scored)
             if not 0 < first(variance) < math.inf:
                 pace[2] = record.times[row]
-                return -1
-            if row >= scored:
-                store(innovations, count, e)
-                store(variances, count, variance)
-                count += 1
-    return count
+                return False
+            kind = int(row < scored)
+            store(innovations, places[kind], e)
+            store(variances, places[kind], variance)
+            places[kind] += 1 - 2 * kind
+    return True
 
 
 @kernel
@@ -372,8 +375,9 @@ def run_filter(
     m: Machine, record: Record, registers: Floats,
     states: Floats, innovations: Floats, variances: Floats,
 ) -> float:  # fmt: skip
-    """Fill in lane 0's predicted `states` and all lanes' scored `innovations` and `variances`.
+    """Fill in lane 0's predicted `states` and all lanes' `innovations` and `variances`.
 
+    The start-up values fill those from the end backwards.
     Returns NaN, or the time at which the program ran away or became too stiff to follow.
     """
     n, top = len(m.rates), len(registers)
@@ -391,17 +395,18 @@ def run_filter(
     for k in range(top):
         store(w, k, load(registers, k))
     execute(m.setup, w)
-    pace, count = np.empty(3), 0
+    pace, places = np.empty(3), np.array([0, len(innovations) - 1])
     for segment in range(len(record.segments)):
         begin, scored, end = record.segments[segment]
         for i in range(n):
-            store(w, origin + i, record.prior_mean[segment, i] + load(record.nudges, i))
+            store(w, origin + i, record.guess[segment, i] + load(record.nudges, i))
+        opening = places[1]
         for stop in (scored, end):
             if stop > begin:
-                count = _sweep(
-                    w, at, m, record, segment, stop, pace, states, innovations, variances, count
-                )
-                if count < 0:
+                places[1] = opening
+                if not _sweep(
+                    w, at, m, record, segment, stop, pace, states, innovations, variances, places
+                ):
                     return float(pace[2])
                 for i in range(n):
                     store(w, origin + i, load(w, origin + i) + load(w, shift + i))

@@ -33,6 +33,16 @@ class Prediction:
     variances: Floats
     failed_at: float | None
     """The time at which the law ran away or became too stiff to follow."""
+    start_up: Floats
+    """(2, start-up value): lane 0's innovations and variances."""
+
+    @property
+    def nats(self) -> float:
+        """-log likelihood of all values, in the user's units."""
+        if self.failed_at is not None:
+            return math.inf
+        e, variance = np.hstack([self.start_up, [self.innovations[:, 0], self.variances[:, 0]]])
+        return 0.5 * float(np.sum(e * e / variance + np.log(2 * math.pi * variance)))
 
 
 class Model:
@@ -92,14 +102,15 @@ class Model:
         )
 
     def run(self, lanes: Floats, out: Floats | None = None) -> Prediction:
-        """Filter with constants of shape (constant, lane). `out` is (2, scored value, lane)."""
+        """Filter with constants of shape (constant, lane). `out` is (2, value, lane)."""
         registers = self._registers.copy()
         registers[self._constants] = lanes
         states = np.full((len(self.rows.times), len(self._machine.rates)), math.nan)
-        innovations, variances = np.empty((2, self.rows.count, WIDTH)) if out is None else out
+        out = np.empty((2, self.rows.coded.sum(), WIDTH)) if out is None else out
         record = self.record._replace(tolerance=min(self.record.tolerance, self._tolerance(lanes)))
-        time = run_filter(self._machine, record, registers, states, innovations, variances)
-        return Prediction(states, innovations, variances, None if math.isnan(time) else time)
+        time = run_filter(self._machine, record, registers, states, out[0], out[1])
+        count, failed_at = self.rows.count, None if math.isnan(time) else time
+        return Prediction(states, out[0, :count], out[1, :count], failed_at, out[:, count:, 0])
 
     def predict(self, values: Mapping[str, float]) -> Prediction:
         """Filter with one set of constants, given by key."""

@@ -38,7 +38,11 @@ def _cubics(piece: Piece, way: str) -> Floats:
 
 
 class Rows:
-    """Each piece is one segment: the filter starts afresh on it, and its start-up is not scored."""
+    """Each piece is one segment: the filter starts afresh on it.
+
+    A start-up's values pay for the starting state. They say little about the law's errors, so
+    `scored_rows`, `scored_channels` and `count`, which the checks of residuals use, leave them out.
+    """
 
     def __init__(
         self, protocol: Protocol, pieces: Sequence[Piece], start_ups: Sequence[int] | None = None
@@ -58,6 +62,8 @@ class Rows:
         self.scored_rows, self.scored_channels = np.nonzero(
             np.isfinite(self.values) & scored[:, None]
         )
+        self.coded: Ints = np.isfinite(self.values).sum(axis=0)
+        """How many values each channel has, those of the start-ups included."""
         self._firsts = np.array([[_first(column) for column in p.values.T] for p in pieces])
         self.longest = max(p.times[-1] - p.times[0] for p in pieces) / protocol.scales.time
         """The duration of the longest piece, in time scales."""
@@ -66,7 +72,7 @@ class Rows:
 
     @property
     def count(self) -> int:
-        """The number of scored values."""
+        """The number of values after the start-ups."""
         return len(self.scored_rows)
 
     def head(self, fraction: float) -> "Rows":
@@ -85,14 +91,20 @@ class Rows:
     def record(self, equations: Equations) -> Record:
         scales = self.protocol.scales
         centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
+        for place, state in enumerate(equations.states):
+            if state // 2 >= len(scales.centres) and 0 in equations.centred:
+                centres[place] = 0.0  # a hidden variable is on the scale of channel 0 less its zero
+        for channel, place in equations.own.items():
+            centres[place] = scales.centres[channel]
         means = np.tile(centres, (len(self.pieces), 1))
         firsts, own = np.where(np.isnan(self._firsts), scales.centres, self._firsts), equations.own
-        means[:, list(own.values())] = firsts[:, list(own)]
+        guess = means.copy()
+        guess[:, list(own.values())] = firsts[:, list(own)]
         variances = np.tile((PRIOR_WIDTH * self.sizes(equations)) ** 2, (len(self.pieces), 1))
         tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
         return Record(
             self.times, self.values, self.floors, self._between(equations.between), self.segments,
-            means, variances, np.zeros((len(centres), WIDTH)), scales.time,
+            guess, means, variances, np.zeros((len(centres), WIDTH)), scales.time,
             tolerance, _EFFORT,
         )  # fmt: skip
 

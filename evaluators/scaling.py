@@ -12,6 +12,7 @@ from discover.evaluators.protocol import Piece, Protocol, Stretch
 from discover.grammar.scales import Scales
 
 _RELATIVE_FLOOR = 1e-6
+_DISTINCT = 0.9
 _SAMPLED_ROWS = 48
 _PAIRS = 20_000
 
@@ -47,7 +48,7 @@ def quantum(values: Floats) -> float:
     """The step to which values were rounded: the least gap between any two."""
     values = values[np.isfinite(values)]
     gaps = np.diff(np.unique(values))
-    if len(gaps) == len(values) - 1:  # a ramp steps over its grid, which the gaps still lie on
+    if len(gaps) > _DISTINCT * len(values):  # a curve steps over its grid, as its gaps then show
         gaps = np.concatenate([gaps, np.diff(np.unique(gaps))])
     gaps = gaps[gaps > 1e-12 * np.abs(values).max(initial=0)]
     return float(gaps.min()) if len(gaps) > 1 else 0.0

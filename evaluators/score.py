@@ -19,6 +19,7 @@ from discover.evaluators.weak import WeakForm
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Equations, term_of
 from discover.grammar.expr import evaluate
+from discover.grammar.instrument import offset
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.program import Program, Role, Slot, Term
@@ -28,11 +29,8 @@ BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """Each block reaches this far into every piece of the data."""
 _SMALLEST_BLOCK = 12
 _TRACED_VALUES = 2_000_000
-_UNOBSERVED_NATS = 7.0
-"""What a variable and the term x' = v cost to spell out, which a degree of freedom gets for free.
-
-Without it x'' = -c x', which any starting speed can bend, undercuts the sharper x' = -c (x - K).
-"""
+_RECORDED_ZERO_NATS = 1.0
+"""The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
 _WHITE = 1.35
 
 
@@ -65,7 +63,7 @@ class Scorer:
 
     @property
     def rows_scored(self) -> int:
-        return 1 + int(np.count_nonzero(np.diff(self.rows.scored_rows)))
+        return int(np.isfinite(self.rows.values).any(axis=1).sum())
 
     @cached_property
     def weak_form(self) -> WeakForm:
@@ -111,12 +109,27 @@ class Scorer:
     def code(self, program: Program, equations: Equations) -> tuple[float, float]:
         """The structure and parameter nats.
 
-        Each constant, and the starting value of each unobserved state, takes one part in √n.
+        Each constant, and each unobserved state, takes one part in √n. The place where a channel
+        rests is no constant that a law adds: it has one, whether fitted or taken to be zero.
         """
         unobserved = len(equations.states) - len(equations.own)
-        each = 0.5 * math.log(self.rows.count)
-        parameters = each * len(equations.constants) + (each + _UNOBSERVED_NATS) * unobserved
-        return structure_nats(self.language, program), parameters
+        rests = {str(Term(offset.name, (slot,))) for slot in self.language.resting(program)}
+        constants = sum(constant.term not in rests for constant in equations.constants)
+        each = 0.5 * math.log(self.rows.coded.sum())
+        return structure_nats(self.language, program), each * (constants + unobserved)
+
+    def _zero_nats(self, program: Program, equations: Equations) -> float:
+        """What the prior of an offset would charge for the value 0, where a law rests there.
+
+        Otherwise a far zero that the data cannot rule out would be cheaper than any near rest.
+        """
+        scales, resting = self.protocol.scales, self.language.resting(program)
+        return sum(
+            _RECORDED_ZERO_NATS
+            if slot in equations.centred
+            else math.log1p((scales.centres[slot] / scales.spreads[slot]) ** 2)
+            for slot in resting
+        )
 
     def score(
         self,
@@ -127,8 +140,9 @@ class Scorer:
         wanted: Callable[[], bool] = lambda: True,
     ) -> Scored:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
-        code = self.code(program, equations)
-        result = fit(Model(equations, self.rows), starts, bar_nats - sum(code), wanted)
+        code, zero = self.code(program, equations), self._zero_nats(program, equations)
+        result = fit(Model(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted)
+        result = replace(result, data_nats=result.data_nats + zero)
         zeros = {term_of(key) for key, value in result.values.items() if not value}
         if zeros and zeros <= set(map(str, self.language.knowledge.required)):
             result = replace(result, failure="")  # the user wants the term even if it is nothing

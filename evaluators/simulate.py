@@ -40,7 +40,7 @@ class Simulator:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
         model = Model(self.equations, rows, deterministic=True)
         model.record = model.record._replace(
-            prior_mean=np.array(starts), prior_variance=np.zeros_like(starts)
+            guess=np.array(starts), prior_variance=np.zeros_like(starts)
         )
         return model
 
@@ -75,7 +75,7 @@ class Simulator:
         opening = Rows(self.protocol, [piece.take(slice(start_up(piece) or 1)) for piece in pieces])
         guess = Model(self.equations, opening, deterministic=True)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
-        starts = np.where(np.isnan(starts), guess.record.prior_mean, starts)
+        starts = np.where(np.isnan(starts), guess.record.guess, starts)
         model = self._open_loop(pieces, starts)
         begins, _, ends = model.rows.segments.T
         best, least = starts, np.full(len(starts), math.inf)
@@ -102,7 +102,7 @@ class Simulator:
             nudges = np.zeros((count, WIDTH))
             nudges[probed, probed - first + 1] = _NUDGE * sizes[probed]
             model.record = model.record._replace(
-                segments=np.column_stack([begins, begins, ends]), prior_mean=starts, nudges=nudges
+                segments=np.column_stack([begins, begins, ends]), guess=starts, nudges=nudges
             )
             seen = model.predict(self.values)
             if seen.failed_at is not None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from discover.grammar.formula import ARITY, FITTED, WHOLE, Tokens
+from discover.grammar.instrument import offset
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
 from discover.grammar.program import Program, Role, Slot, Term
@@ -132,8 +133,15 @@ def _read_term(
     return Term(module.name, tuple(site), tuple(factors))
 
 
-def _known(language: Language) -> tuple[Term, ...]:
-    return language.inherited.terms if language.inherited else ()
+def _offsets(language: Language, slots: Sequence[Slot]) -> list[Term]:
+    """A fitted zero has the same code as the recorded one, so shifting a column lengthens none."""
+    moving = (i for i in language.options(slots, Socket.MOVING) if i < language.channels)
+    return [Term(offset.name, (slot,)) for slot in moving]
+
+
+def _flagged(language: Language, slots: Sequence[Slot]) -> list[Term]:
+    """The terms that one bit switches on or off."""
+    return list(dict.fromkeys([*language.inherited.terms, *_offsets(language, slots)]))
 
 
 def encode(language: Language, program: Program) -> str:
@@ -145,7 +153,7 @@ def encode(language: Language, program: Program) -> str:
     for slot in program.slots[language.channels :]:
         bits += "1" + _uniform(slot.role, _HIDDEN_ROLES)
     bits += "0"
-    known = _known(language)
+    known = _flagged(language, program.slots)
     bits += "".join("01"[term in program.terms] for term in known)
     spelt = (term for term in program.terms if term not in known)
     for term in sorted(spelt, key=lambda term: language[term].targeted):
@@ -167,7 +175,7 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
             )
         while next(bits) == "1":
             slots.append(Slot(_read_uniform(bits, _HIDDEN_ROLES)))
-        terms += [term for term in _known(language) if _read_number(bits, 1)]
+        terms += [term for term in _flagged(language, slots) if _read_number(bits, 1)]
         while next(bits) == "1":
             kind = _read_uniform(bits, _TERM_KINDS)
             terms.append(_read_term(bits, language, slots, kind, terms))

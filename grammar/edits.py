@@ -188,6 +188,12 @@ def oscillator(slot: int) -> tuple[Term, ...]:
     return tuple(Term(module.name, (slot,)) for module in modules)
 
 
+def relaxation(slot: int) -> tuple[Term, Term]:
+    """The terms of x' = r (x - x0)."""
+    own = Term(rates.linear.name, (2 * slot,))
+    return Term(rates.rate.name, (slot,), (own,)), Term(instrument.offset.name, (slot,))
+
+
 def recast(program: Program, index: int, slot: Slot) -> Program:
     return Program((*program.slots[:index], slot, *program.slots[index + 1 :]), program.terms)
 
@@ -196,9 +202,7 @@ def role_changes(language: Language, program: Program) -> Iterator[Program]:
     """Give a channel a degree of freedom or a relaxation, or take its law away."""
     for i, slot in enumerate(program.slots[: language.channels]):
         if slot.role in (Role.STILL, Role.POSITION):
-            own = (Term(rates.linear.name, (2 * i,)),)
-            relaxation = [Term(rates.rate.name, (i,), factors) for factors in ((), own)]
-            yield recast(program, i, Slot(Role.LEVEL)).edited(add=relaxation)
+            yield recast(program, i, Slot(Role.LEVEL)).edited(add=relaxation(i))
         if slot.role is Role.STILL:
             yield recast(program, i, Slot(Role.POSITION)).edited(add=oscillator(i))
         elif slot.role is not Role.VELOCITY:

@@ -129,6 +129,8 @@ class Equations:
     constants: tuple[Constant, ...]
     coupled: tuple[Expr, ...] = ()
     """For reading: `rates` with other bodies' accelerations left in, or with impacts left out."""
+    centred: tuple[int, ...] = ()
+    """The channels whose zero is fitted."""
     readouts: tuple[Readout, ...] = ()
     counted: tuple[int, ...] = ()
     """The channels that count objects, and so are whole numbers without having been rounded."""
@@ -190,7 +192,7 @@ class Equations:
 
 
 _EXPRESSIONS = ("rates", "diffusion", "absolute", "relative", "coupled")
-_LISTS = ("states", "sensed", "between", "rezeroed", "counted", "statement", "names")
+_LISTS = ("states", "sensed", "between", "rezeroed", "centred", "counted", "statement", "names")
 
 
 def _constant(tree: dict[str, Any]) -> Constant:

@@ -10,10 +10,15 @@ from discover.grammar.system import Constants, System
 _TYPICAL_NOISE = 0.02
 
 
-@module(Kind.FRAME, Socket.POSITION, neutral={"x0": 0.0})
+@module(Kind.FRAME, Socket.MOVING, neutral={"x0": 0.0})
 def offset(system: System, c: Constants, slot: int) -> None:
     """rest position"""
-    system.offsets[slot] = system.varied(c.within("x0", variable(2 * slot)))
+    system.centre(slot, system.varied(c.within("x0", variable(2 * slot))))
+
+
+def zero_key(slot: int) -> str:
+    """The key of an offset's constant."""
+    return f"{offset.name}({slot})/x0"
 
 
 @module(Kind.FRAME, Socket.POSITION)

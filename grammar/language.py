@@ -217,16 +217,27 @@ class Language:
         ways = [t.site[0] for t in program.terms if t.module == instrument.between.name]
         return len(noisy) == self.channels and len(set(ways)) == len(ways)
 
+    def anchors(self, term: Term) -> set[int]:
+        """The channels whose zero matters to a term, so that an offset would change it."""
+        if self[term].kind is Kind.ENERGY:
+            slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
+        else:
+            factors = (f for f in term.factors if self[term].product and not self[f].located)
+            slots = {i // 2 for f in factors for i in self.variables_of(f) if i >= 0 and i % 2 == 0}
+        return {slot for slot in slots if slot < self.channels}  # a hidden variable has no origin
+
+    def resting(self, program: Program) -> set[int]:
+        """The channels with a term in themselves alone, which says where they come to rest."""
+        alone = (t for t in self.law(program) if len(self.slots_of(t)) == 1)
+        return set[int]().union(*map(self.anchors, alone))
+
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""
         law = self.law(program)
         used = set[int]().union(*map(self.inputs_of, law))
-        shaped = [
-            t for t in law if self[t].kind is Kind.ENERGY and t.module != mechanics.weight.name
-        ]
-        held = set[int]().union(*map(self.slots_of, shaped))
-        held -= set(range(self.channels, len(program.slots)))  # a hidden body has no origin
-        shifted = {t.site[0] for t in program.terms if t.module == instrument.offset.name} & held
+        held = set[int]().union(*map(self.anchors, law))
+        sprung = set[int]().union(*(self.anchors(t) for t in law if self[t].kind is Kind.ENERGY))
+        shifted = {t.site[0] for t in program.terms if t.module == instrument.offset.name} & sprung
         targets = self.targets(program.terms)
         loose = {t for t in program.terms if self[t].targeted and t.factors[0] not in targets}
         loose |= {*atlas.idle(program, loose), *couplings.idle(program)}

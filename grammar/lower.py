@@ -53,6 +53,7 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         coupled=tuple(coupled[i // 2] if i % 2 else rate for i, rate in rates.items() if coupled),
         energy=kinetic + system.potential,
         constants=tuple(system.constants.values()),
+        centred=tuple(sorted(system.centred)),
         readouts=tuple(sorted(system.readouts, key=lambda r: (r.channel, r.beside))),
         counted=tuple(sorted(system.counted)),
         flows=tuple(system.flows),
@@ -74,9 +75,12 @@ def _declare_factors(language: Language, system: System) -> None:
 def lower_factor(
     language: Language, frame: Program, scales: Scales, factor: Term
 ) -> tuple[Expr, tuple[Constant, ...]]:
-    """One factor by itself, and the constants inside it."""
+    """One factor by itself, and the constants inside it, apart from the frame's offsets."""
     system = System(frame, scales)
-    return _build(language, system, factor) or ONE, tuple(system.constants.values())
+    for offset in frame.terms:
+        _build(language, system, offset)
+    known = len(system.constants)
+    return _build(language, system, factor) or ONE, tuple(system.constants.values())[known:]
 
 
 def _build(language: Language, system: System, term: Term) -> Expr | None:

@@ -69,6 +69,8 @@ class Module:
     """A product holds at most one factor of a group for each variable."""
     positive: bool = False
     """Whether a factor only makes sense of a variable that stays positive."""
+    located: bool = False
+    """Whether a factor has no use for its variable's offset, as it holds a place of its own."""
     free_form: bool = False
     """Whether a rate term holds a formula in place of factors."""
     neutral: Mapping[str, float] = field(default_factory=dict)
@@ -130,7 +132,10 @@ def module(kind: Kind, *sockets: Socket | tuple[Any, ...], **options: Any) -> De
 def _shaped(kind: Kind, sockets: Sockets, assemble: Shape, options: dict[str, Any]) -> Decorator:
     def decorate(shape: Shape) -> Module:
         def build(system: System, constants: Constants, *site: int) -> Expr | None:
-            operands = [_operand(system, *pair) for pair in zip(sockets, site, strict=True)]
+            operands = [
+                _operand(system, socket, index, located=options.get("located", False))
+                for socket, index in zip(sockets, site, strict=True)
+            ]
             slots = [
                 i for socket, i in zip(sockets, site, strict=True) if socket is Socket.POSITION
             ]
@@ -153,11 +158,13 @@ def _expressions(made: object, kind: Kind) -> Any:
     return made
 
 
-def _operand(system: System, socket: Socket | tuple[Any, ...], index: int) -> Any:
+def _operand(system: System, socket: Socket | tuple[Any, ...], index: int, located: bool) -> Any:
     if isinstance(socket, tuple):
         return socket[index]
     if socket is Socket.POSITION:
         return system.coordinate(index)
+    if socket is Socket.VARIABLE and index >= 0 and index % 2 == 0 and not located:
+        return system.coordinate(index // 2).q
     return variable(-1 - index if socket is Socket.INPUT else index)
 
 

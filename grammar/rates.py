@@ -1,7 +1,8 @@
 """Built-in rate terms and the factors that they multiply. Earlier factors have shorter codes.
 
 A rate term is a coefficient of either sign times a product of factors. On a level it is part of
-the first derivative; on a degree of freedom it is an active force, which may do net work.
+the first derivative; on a degree of freedom it is an active force, which may do net work. A factor
+counts its variable from that variable's offset, unless it is `located`.
 """
 
 import math
@@ -62,13 +63,13 @@ def cos_of(c: Constants, x: Expr) -> Expr:
     return cos(x)
 
 
-@factor(variables=2)
+@factor(variables=2, located=True)
 def difference(c: Constants, x: Expr, y: Expr) -> Expr:
     """difference of two variables"""
     return x - y
 
 
-@factor()
+@factor(located=True)
 def shifted(c: Constants, x: Expr) -> Expr:
     """distance from a set point"""
     return x - c.within("K", x, starts=(1.5, -1.5, 0.0, 4.0))
@@ -92,7 +93,7 @@ def reciprocal(c: Constants, x: Expr) -> Expr:
     return 1 / x
 
 
-@factor()
+@factor(located=True)
 def exponential(c: Constants, x: Expr) -> Expr:
     """exponential"""
     return exp(c.per("a", x, starts=(-1.0, 1.0, -0.4, 0.4, -2.5), signed=True) * x)
@@ -110,7 +111,7 @@ def logarithm(c: Constants, x: Expr) -> Expr:
     return log(_positive(c, x) / c.like("K", x, starts=(1.5, 0.2, 8.0)))
 
 
-@factor()
+@factor(located=True)
 def sigmoid(c: Constants, x: Expr) -> Expr:
     """sigmoid"""
     steepness = c.per("a", x, starts=(2.0, -2.0, 0.7, -0.7), signed=True)
@@ -123,7 +124,7 @@ def magnitude(c: Constants, x: Expr) -> Expr:
     return abs(x)
 
 
-@factor(variables=2)
+@factor(variables=2, located=True)
 def sin_difference(c: Constants, x: Expr, y: Expr) -> Expr:
     """sine of a difference of angles in radians"""
     return sin(x - y)
@@ -141,7 +142,7 @@ def fifth(c: Constants, x: Expr) -> Expr:
     return x**5
 
 
-@factor()
+@factor(located=True)
 def wave(c: Constants, x: Expr) -> Expr:
     """sine"""
     wavenumber = c.per("a", x, starts=(1.0, 0.5, 1.7, 3.0))
@@ -168,19 +169,19 @@ def hyperbolic(c: Constants, x: Expr) -> Expr:
     return tanh(c.per("a", x, starts=(1.0, 3.0, 0.4)) * x)
 
 
-@factor()
+@factor(located=True)
 def excess(c: Constants, x: Expr) -> Expr:
     """excess over a threshold"""
     return maximum(x - c.within("K", x, starts=(1.0, 0.0, 1.6, -0.8)), 0)
 
 
-@factor()
+@factor(located=True)
 def shortfall(c: Constants, x: Expr) -> Expr:
     """shortfall below a threshold"""
     return minimum(x - c.within("K", x, starts=(-1.0, 0.0, -1.6, 0.8)), 0)
 
 
-@factor()
+@factor(located=True)
 def ceiling(c: Constants, x: Expr) -> Expr:
     """variable clipped from above"""
     return minimum(x, c.within("K", x, starts=(1.0, 0.0)))

@@ -31,6 +31,7 @@ class System:
         self.program, self.scales = program, scales
         self.constants: dict[Expr, Constant] = {}
         self.offsets: dict[int, Expr] = defaultdict(lambda: ZERO)
+        self.centred: list[int] = []
         self.gains: dict[int, Expr] = defaultdict(lambda: ONE)
         """Each slot's velocity per unit of the state that stands for it."""
         self.masses: dict[int, Expr] = defaultdict(lambda: ONE)
@@ -62,6 +63,15 @@ class System:
         self._measured = {s.of: i for i, s in enumerate(program.slots) if s.role is Role.VELOCITY}
         for slot, channel in self._measured.items():
             self._typical[variable(2 * slot + 1)] = scales.samples[variable(2 * channel)]
+
+    def centre(self, slot: int, zero: Expr) -> None:
+        """Count a channel from `zero`. Hidden variables have the scale of channel 0 less that."""
+        self.offsets[slot] = zero
+        self.centred.append(slot)
+        for hidden in () if slot else range(len(self.scales.centres), len(self.program.slots)):
+            self._typical[variable(2 * hidden)] = self._typical[variable(2 * hidden)] - self.mean(
+                variable(0)
+            )
 
     def coordinate(self, slot: int) -> Coordinate:
         velocity = self.gains[slot] * variable(2 * slot + 1)

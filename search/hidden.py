@@ -70,24 +70,29 @@ def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
         own = [term for term in language.law(parent.program) if slot in language.targets_of(term)]
         kept = edits.recast(edits.without(parent.program, slot, own), slot, Slot(Role.LEVEL))
         kept = edits.tidy(language, Program((*kept.slots, Slot(Role.LEVEL)), kept.terms))
-        level = max(abs(scales.centre(2 * slot)), scales.size(2 * slot))
+        centre, spread = scales.centre(2 * slot), scales.size(2 * slot)
         sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
         sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
-        flows = [(rates.linear, level)]
+        offset = Term(instrument.offset.name, (slot,))
+        flows = [(rates.linear, 1.0, spread, kept.edited(add=[offset]))]
         if weak.channels[slot].min() > 0:
-            flows.append((rates.root, level**0.5))
-        for (source, values), (flow, size) in itertools.product(sources.items(), flows):
+            flows.append((rates.root, 0.5, max(centre, spread), kept.edited(drop=[offset])))
+        for (source, values), (flow, power, level, frame) in itertools.product(
+            sources.items(), flows
+        ):
             fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
             drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))
             loss = Term(rates.rate.name, (slot,), (Term(flow.name, (2 * slot,)),))
             noises = [Term(instrument.process_noise.name, (i,)) for i in (slot, new)]
-            sizes = {fill: float(np.sqrt(np.mean(values**2))) or 1.0, drain: -size, loss: -size}
+            inflow = float(np.sqrt(np.mean(values**2))) or 1.0
+            sizes = {fill: inflow, drain: -(level**power), loss: -(level**power)}
             hints = tuple(
                 {f"{term}/r": speed * level / scales.time / own for term, own in sizes.items()}
                 | {f"{noise}/jitter": 0.02 * level / scales.time**0.5 for noise in noises}
+                | {instrument.zero_key(slot): centre - level * float(values.mean()) / inflow}
                 for speed in (0.5, 3.0)
             )
-            yield Proposal(kept.edited(add=[*sizes, *noises]), parent, hints)
+            yield Proposal(frame.edited(add=[*sizes, *noises]), parent, hints)
 
 
 def hidden_variables(view: View) -> Iterator[Proposal]:

@@ -110,7 +110,7 @@ def _candidate(
     site = (well.motion.slot,)
     term = Term(module.name, site, formula=shape.tokens)
     program = well.base.edited(add=[term, *(Term(other.name, site) for other in beside)])
-    hints = {f"{Term(instrument.offset.name, site)}/x0": well.centre + well.spread * rest}
+    hints = {instrument.zero_key(*site): well.centre + well.spread * rest}
     return edits.tidy(well.motion.scorer.language, program), shape.hints(term) | hints
 
 

@@ -14,9 +14,10 @@ from discover.grammar import rates
 from discover.grammar.code import factor_nats
 from discover.grammar.equations import variable
 from discover.grammar.expr import Expr, evaluate
+from discover.grammar.instrument import offset, zero_key
 from discover.grammar.lower import lower_factor
 from discover.grammar.module import Kind, Socket
-from discover.grammar.program import Program, Term
+from discover.grammar.program import Program, Slot, Term
 
 _MOST_PRODUCTS = 5000
 _FEW_VARIABLES = 2
@@ -24,6 +25,13 @@ _FEW_VARIABLES = 2
 _RADIANS = (0.03, 40.0)
 """Spreads for which it is worth asking whether a variable is an angle in radians."""
 _ANGULAR = (rates.sin_of.name, rates.cos_of.name, rates.sin_difference.name)
+
+Zeros = tuple[tuple[int, float], ...]
+"""The slots that have an offset, each with its value."""
+
+
+def zero_values(zeros: Zeros) -> dict[str, float]:
+    return {zero_key(slot): zero for slot, zero in zeros}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +57,13 @@ def _divided(starts: Sequence[float], parts: int) -> list[float]:
 
 
 class Library:
-    def __init__(self, scorer: Scorer, frame: Program, leaves: Mapping[Expr, Floats]) -> None:
-        """Only the slots of `frame` matter."""
-        self._scorer, self._frame, self._leaves = scorer, frame, leaves
+    def __init__(
+        self, scorer: Scorer, slots: tuple[Slot, ...], leaves: Mapping[Expr, Floats], zeros: Zeros
+    ) -> None:
+        self._frame = frame = Program(slots, tuple(Term(offset.name, (i,)) for i, _ in zeros))
+        self._scorer, self._zeros = scorer, {2 * slot: zero for slot, zero in zeros}
+        self._leaves: dict[Expr, float | Floats] = dict(leaves)
+        self._leaves |= {Expr("constant", label=k): v for k, v in zero_values(zeros).items()}
         self._variables = scorer.language.options(frame.slots, Socket.VARIABLE)
         self.one = Shape((), {}, np.ones(len(next(iter(leaves.values())))), 0.0)
         self.singles = [
@@ -65,7 +77,7 @@ class Library:
     def _sensible(self, factor: Term) -> bool:
         language = self._scorer.language
         for index in language.variables_of(factor):
-            values = self._leaves[variable(index)]
+            values = np.asarray(self._leaves[variable(index)]) - self._zeros.get(index, 0.0)
             if language[factor].positive and values.min() < -0.1 * values.std():
                 return False
             if factor.module in _ANGULAR and not _RADIANS[0] < values.std() < _RADIANS[1]:
@@ -102,6 +114,10 @@ class Library:
                     found.append(math.prod((power[term] for term in terms), start=self.one))
         return found
 
+    def polynomials(self) -> list[Shape]:
+        count = len(self._variables)
+        return self.monomials({1: 5, 2: 4}.get(count, 3 if count < 7 else 2))
+
     def tiers(self) -> list[list[Shape]]:
         """Polynomials; products with no constant inside; and those with one function that has some.
 
@@ -109,7 +125,6 @@ class Library:
         function can hide a plain answer.
         """
         count = len(self._variables)
-        polynomial = self.monomials({1: 5, 2: 4}.get(count, 3 if count < 7 else 2))
         powers = {module.name for module in rates.POWERS}
         others = [shape for shape in self.singles if shape.factors[0].module not in powers]
         degree = 2 if len(others) * len(self.monomials(2)) < _MOST_PRODUCTS else 1
@@ -122,7 +137,7 @@ class Library:
         formed = filter(self.well_formed, (a * b for a, b in pairs))
         products = list(itertools.islice(formed, _MOST_PRODUCTS))
         return [
-            polynomial,
+            self.polynomials(),
             *([s for s in products if bool(s.constants) == has] for has in (False, True)),
         ]
 

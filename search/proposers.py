@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
-from discover.grammar import edits, instrument, mechanics
+from discover.grammar import edits, instrument, mechanics, rates
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import term_of
+from discover.grammar.language import Language
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Term
 from discover.search.charts import charts, overlaps
@@ -17,6 +18,7 @@ from discover.search.learned import learned_energy, pruned_formulas
 from discover.search.lifts import central_forces, context_edits, events
 from discover.search.records import Proposal, Proposer, View
 from discover.search.regression import first_guesses, rate_edits
+from discover.search.zeros import rest_points
 
 _CLEAR_ERRORS = 3.0
 _COMBINED = 4
@@ -34,8 +36,18 @@ def _stiffness(
     return tuple(dict.fromkeys(keys, share * rate) for share in (1, 0.1)) if keys else ({},)
 
 
+def _relaxing(language: Language) -> Program:
+    """Every channel relaxes to a rest of its own, and every input moves it."""
+    levels = range(language.channels)
+    inputs = [Term(rates.linear.name, (-1 - j,)) for j in range(language.inputs)]
+    terms = [Term(rates.rate.name, (i,), (u,)) for i in levels for u in inputs]
+    terms += [term for i in levels for term in edits.relaxation(i)]
+    loose = bare(language, Role.LEVEL).edited(add=terms)
+    return everywhere(language, loose, instrument.process_noise)
+
+
 def seeds(view: View) -> Iterator[Proposal]:
-    """The null programs, and loose mechanical ones from which edits can reach the rest."""
+    """The null programs, and loose relaxing and swinging ones from which edits can reach the rest."""
     if view.leaders:
         return
     scorer, language = view.scorer, view.scorer.language
@@ -44,6 +56,7 @@ def seeds(view: View) -> Iterator[Proposal]:
     yield Proposal(everywhere(language, still, instrument.process_noise))
     if language.channels > _MOST_BODIES:
         return
+    yield Proposal(_relaxing(language), regress=True)
     loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
     yield Proposal(everywhere(language, loose, mechanics.weight))
     m = mechanics
@@ -137,6 +150,6 @@ def local_edits(view: View) -> Iterator[Proposal]:
 
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
-    unseen_drives, hidden_variables, central_forces, context_edits, events, charts, overlaps,
-    pruned_formulas, learned_energy,
+    rest_points, unseen_drives, hidden_variables, central_forces, context_edits, events, charts,
+    overlaps, pruned_formulas, learned_energy,
 )  # fmt: skip

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +16,7 @@ from discover.grammar.equations import Equations, variable
 from discover.grammar.expr import ZERO, derivative, evaluate
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.search.library import Library, Shape
+from discover.search.library import Library, Shape, Zeros, zero_values
 from discover.search.records import Proposal, View
 from discover.search.subsets import Regression, Subset
 
@@ -28,6 +29,9 @@ _DERIVATIVE_FIT = 0.7
 _BATCH = 128
 _MOST_MUTATIONS = 10_000
 """Of one equation. It bounds the memory, and is reached only with dozens of variables."""
+_FAR = 3.0
+"""In spreads, between a channel's mean and its zero."""
+_ZERO_STEP = 0.005
 
 
 def _sensed(program: Program, channels: int) -> dict[int, int]:
@@ -51,11 +55,14 @@ def _front(ranked: Sequence[Subset], count: int) -> list[Subset]:
 class Bench:
     """The library and its weak form, for one set of slots along one path."""
 
-    def __init__(self, scorer: Scorer, frame: Program, parent: Scored | None) -> None:
+    def __init__(
+        self, scorer: Scorer, frame: Program, parent: Scored | None, zeros: Zeros, *, plain: bool
+    ) -> None:
+        """A `plain` one has polynomials only."""
         self.scorer, self.weak = scorer, scorer.weak_form
         self.leaves = self.weak.leaves(_sensed(frame, scorer.language.channels), parent)
-        self.library = Library(scorer, frame, self.leaves)
-        tiers = self.library.tiers()
+        self.library = Library(scorer, frame.slots, self.leaves, zeros)
+        tiers = [self.library.polynomials()] if plain else self.library.tiers()
         self.shapes = [shape for tier in tiers for shape in tier]
         self.ends = list(itertools.accumulate(map(len, tiers)))
         self.pushed = [2 * i + (slot.role is Role.POSITION) for i, slot in enumerate(frame.slots)]
@@ -91,25 +98,39 @@ class Bench:
     def _pool(self, slot: int) -> list[list[list[Shape]]]:
         """For each tier, the best right-hand sides."""
         regression = self.regression(slot)
+        affine = tuple(
+            j
+            for j, shape in enumerate(self.shapes[: self.ends[0]])
+            if [factor.module for factor in shape.factors] in ([], [rates.linear.name])
+        )
         found = (
-            _front(regression.search(end), count)
-            for end, count in zip(self.ends, _POOL, strict=True)
+            _front(regression.search(end, affine), count)
+            for end, count in zip(self.ends, _POOL, strict=False)
         )
         return [[[self.shapes[j] for j in subset] for subset in tier] for tier in found]
 
 
 @lru_cache(4)
-def _bench(scorer: Scorer, slots: tuple[Slot, ...], parent: Scored | None) -> Bench:
-    return Bench(scorer, Program(slots, ()), parent)
+def _bench(scorer: Scorer, slots: tuple[Slot, ...], parent: Scored | None, zeros: Zeros) -> Bench:
+    return Bench(scorer, Program(slots, ()), parent, zeros, plain=False)
 
 
-def _with(scorer: Scorer, program: Program, slot: int, shapes: Sequence[Shape]) -> list[Program]:
+def _zeros(scorer: Scorer, parent: Scored) -> Zeros:
+    """Rounded to a small part of each spread, so that relatives can share one library."""
+    steps = {i: _ZERO_STEP * scorer.protocol.scales.spreads[i] for i in parent.equations.centred}
+    values = {**parent.fit.values, **scorer.language.knowledge.fixed}
+    return tuple(
+        (slot, step * round(values[instrument.zero_key(slot)] / step))
+        for slot, step in steps.items()
+    )
+
+
+def _with(program: Program, slot: int, shapes: Sequence[Shape]) -> list[Program]:
     """The program with these terms added. One in the velocity may be a port or be active."""
     spellings = [
         edits.spellings(program, Term(rates.rate.name, (slot,), s.factors)) for s in shapes
     ]
-    children = (program.edited(add=terms) for terms in itertools.product(*spellings))
-    return [edits.tidy(scorer.language, child) for child in children]
+    return [program.edited(add=terms) for terms in itertools.product(*spellings)]
 
 
 def _hint(shapes: Sequence[Shape]) -> tuple[Mapping[str, float], ...]:
@@ -137,22 +158,41 @@ def _pairings(scorer: Scorer) -> Iterator[Program]:
         yield Program(tuple(slots), tuple(units))
 
 
+def _systems(bench: Bench, frame: Program, zeros: Zeros) -> Iterator[Proposal]:
+    """For each tier of the library, the best right-hand side in every equation."""
+    language, moving = bench.scorer.language, frame.having(Role.LEVEL, Role.POSITION)
+    frame = frame.edited(add=[Term(instrument.offset.name, (slot,)) for slot, _ in zeros])
+    frame = edits.everywhere(language, frame, instrument.process_noise)
+    for tier, noise in itertools.product(range(len(bench.ends)), instrument.SENSOR_NOISES):
+        programs = [edits.everywhere(language, frame, noise)]
+        chosen = [bench.pool(slot)[tier][0] for slot in moving]
+        for slot, shapes in zip(moving, chosen, strict=True):
+            programs = [p for old in programs[:2] for p in _with(old, slot, shapes)]
+        hints = ({**zero_values(zeros), **_hint([s for shapes in chosen for s in shapes])[0]},)
+        for program in programs:
+            yield Proposal(edits.tidy(language, program), None, hints, regress=True)
+
+
+def polynomials_about(scorer: Scorer, frame: Program, zeros: Zeros) -> Iterator[Proposal]:
+    """Whole systems straight from the data, with the variables counted from these zeros."""
+    return _systems(Bench(scorer, frame, None, zeros, plain=True), frame, zeros)
+
+
 def first_guesses(view: View) -> Iterator[Proposal]:
     """Whole systems straight from the data, as levels and with measured velocities."""
     if view.leaders:
         return
-    scorer, language = view.scorer, view.scorer.language
-    levels = Program((Slot(Role.LEVEL),) * language.channels, ())
+    scorer, scales = view.scorer, view.scorer.protocol.scales
+    levels = Program((Slot(Role.LEVEL),) * scorer.language.channels, ())
     for frame in (levels, *_pairings(scorer)):
-        bench, moving = _bench(scorer, frame.slots, None), frame.having(Role.LEVEL, Role.POSITION)
-        frame = edits.everywhere(language, frame, instrument.process_noise)
-        for tier, noise in itertools.product(range(len(_POOL)), instrument.SENSOR_NOISES):
-            programs = [edits.everywhere(language, frame, noise)]
-            chosen = [bench.pool(slot)[tier][0] for slot in moving]
-            for slot, shapes in zip(moving, chosen, strict=True):
-                programs = [p for old in programs[:2] for p in _with(scorer, old, slot, shapes)]
-            hints = _hint([shape for shapes in chosen for shape in shapes])
-            yield from (Proposal(program, None, hints, regress=True) for program in programs)
+        yield from _systems(_bench(scorer, frame.slots, None, ()), frame, ())
+        # Far from its recorded zero, all powers of a variable look alike.
+        if far := tuple(
+            (slot, scales.centres[slot])
+            for slot in frame.having(Role.LEVEL, Role.POSITION)
+            if abs(scales.centres[slot]) > _FAR * scales.spreads[slot]
+        ):
+            yield from polynomials_about(scorer, frame, far)
 
 
 def _contribution(bench: Bench, parent: Scored, slot: int, term: Term) -> Shape:
@@ -195,8 +235,8 @@ def _edits(bench: Bench, parent: Scored, slot: int) -> Iterator[Proposal]:
         for _, subset in subsets:
             gone = [term for term, j in zip(terms, held, strict=True) if j not in subset]
             new = [shapes[j] for j in subset if j not in held]
-            for child in _with(scorer, edits.without(program, slot, gone), slot, new):
-                yield Proposal(child, parent, _hint(new))
+            for child in _with(edits.without(program, slot, gone), slot, new):
+                yield Proposal(edits.tidy(scorer.language, child), parent, _hint(new))
 
     yield from proposals(regression.extensions(held, _ADDED))
     yield from proposals(regression.extensions(held, 2, bench.ends[0]))
@@ -211,21 +251,48 @@ def _rewrites(bench: Bench, parent: Scored, slot: int) -> Iterator[Proposal]:
     language = bench.scorer.language
     terms = [t for t in language.law(parent.program) if slot in language.targets_of(t)]
     for shapes in itertools.chain(*bench.pool(slot)):
-        for child in _with(bench.scorer, edits.without(parent.program, slot, terms), slot, shapes):
-            yield Proposal(child, parent, _hint(shapes), regress=True)
+        for child in _with(edits.without(parent.program, slot, terms), slot, shapes):
+            yield Proposal(edits.tidy(language, child), parent, _hint(shapes), regress=True)
+
+
+def _uncentred(scorer: Scorer, parent: Scored) -> Scored | None:
+    """The same law with r (x - K) wherever an offset only serves a relaxation.
+
+    Such an offset says where x comes to rest, and other terms may still count x from zero.
+    """
+    language, program, values = scorer.language, parent.program, dict(parent.fit.values)
+    for slot in parent.equations.centred:
+        linear, offset = edits.relaxation(slot)
+        if [term for term in language.law(program) if slot in language.anchors(term)] == [linear]:
+            factor = Term(rates.shifted.name, (2 * slot,))
+            shifted = Term(linear.module, linear.site, (factor,))
+            program = program.edited(add=[shifted], drop=[linear, offset])
+            values[f"{shifted}/r"] = values[f"{linear}/r"]
+            values[f"{factor}/K"] = values[instrument.zero_key(slot)]
+    if program == parent.program or not language.admits(program):
+        return None
+    fit = replace(parent.fit, values=values)
+    return replace(parent, program=program, equations=scorer.lower(program), fit=fit)
+
+
+def _rate_edits(scorer: Scorer, parent: Scored, *, rewrite: bool) -> Iterator[Proposal]:
+    direct = len(parent.equations.states) == scorer.language.channels
+    bench = _bench(scorer, parent.program.slots, None if direct else parent, _zeros(scorer, parent))
+    for slot in parent.program.having(Role.LEVEL, Role.POSITION):
+        yield from _edits(bench, parent, slot)
+        if rewrite:
+            yield from _rewrites(bench, parent, slot)
 
 
 def rate_edits(view: View) -> Iterator[Proposal]:
     """Add, exchange or rewrite terms, in the order that regression suggests."""
     scorer = view.scorer
     for parent in dict.fromkeys([*view.members, *(view.leaders[:1] if view.last_chance else ())]):
-        program, leads = parent.program, parent in view.leaders
         direct = len(parent.equations.states) == scorer.language.channels
+        leads = parent in view.leaders
         # States that come from a filter show only what that filter had to correct.
-        moving = program.having(Role.LEVEL, Role.POSITION)
-        if moving and (direct or (leads and view.wants_more)):
-            bench = _bench(scorer, program.slots, None if direct else parent)
-            for slot in moving:
-                yield from _edits(bench, parent, slot)
-                if leads:
-                    yield from _rewrites(bench, parent, slot)
+        moves = parent.program.having(Role.LEVEL, Role.POSITION)
+        if moves and (direct or (leads and view.wants_more)):
+            yield from _rate_edits(scorer, parent, rewrite=leads)
+            if leads and (respelt := _uncentred(scorer, parent)):
+                yield from _rate_edits(scorer, respelt, rewrite=True)

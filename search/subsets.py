@@ -1,7 +1,7 @@
 """Few columns that explain a response: best-subset regression by a beam."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,10 +9,17 @@ from discover.evaluators.dataset import Floats
 
 _WIDTH = 10
 _LARGEST = 6
+_BEYOND_CORE = 3
 _TRUST = 0.6
 """The weak form's errors are not quite white, so each of its rows counts for less than one."""
 
 Subset = tuple[int, ...]
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Of length one, or zero where the length underflows or overflows."""
+    scaled = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.where(np.isfinite(scaled).all(axis=-1, keepdims=True), scaled, 0.0)
 
 
 class Regression:
@@ -21,8 +28,8 @@ class Regression:
     ) -> None:
         """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other."""
         with np.errstate(all="ignore"):
-            self._columns = np.nan_to_num(columns / np.linalg.norm(columns, axis=1)[:, None])
-            self._overlaps = self._columns @ np.nan_to_num(response / np.linalg.norm(response))
+            self._columns = _unit(columns)
+            self._overlaps = self._columns @ _unit(response)
         numbers: dict[object, int] = {}
         self._names = np.array([numbers.setdefault(name, len(numbers)) for name in names])
         self._costs, self._half_rows = costs, _TRUST * len(response) / 2
@@ -68,8 +75,28 @@ class Regression:
             best.setdefault(frozenset(self._names[list(entry[1])].tolist()), entry)
         return list(best.values())
 
-    def search(self, among: int) -> list[Subset]:
-        """Subsets of the first `among` columns, best first. Each size is grown, then swapped."""
+    def _pruned(self, subset: Subset) -> tuple[float, Subset]:
+        """Backward elimination, while that shortens the code."""
+        best = (self.nats(subset), subset)
+        while len(own := best[1]) > 1:
+            rests = (own[:i] + own[i + 1 :] for i in range(len(own)))
+            if (smaller := min((self.nats(rest), rest) for rest in rests)) > best:
+                break
+            best = smaller
+        return best
+
+    def _around(self, core: Subset, among: int) -> Iterator[tuple[float, Subset]]:
+        """Columns that help only together, as x and y do in x - y, must be there from the start."""
+        for _ in range(_BEYOND_CORE):
+            if not (grown := self.extensions(core, 1, among)):
+                return
+            yield self._pruned(core := grown[0][1])
+
+    def search(self, among: int, core: Subset = ()) -> list[Subset]:
+        """Subsets of the first `among` columns, best first. Each size is grown, then swapped.
+
+        The `core` is also grown as a whole, and then pruned.
+        """
         beam: list[tuple[float, Subset]] = [(0.0, ())]
         seen = list(beam)
         for size in range(1, _LARGEST + 1):
@@ -82,4 +109,5 @@ class Regression:
             seen += beam
             if not beam or (size > 3 and beam[0][0] > min(seen)[0] + 20):
                 break
+        seen += (e for e in self._around(core, among) if len(e[1]) <= _LARGEST and e[0] < math.inf)
         return [subset for _, subset in self._distinct(seen)]

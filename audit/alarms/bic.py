@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.alarms.motion import misfit_nats, same_law
+from discover.audit.alarms.motion import same_law
 from discover.audit.review_records import BicRow
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.model import Model
@@ -47,7 +47,7 @@ def _bic(case: Case, scored: Scored) -> float:
     if not case.wanted():
         raise Abandoned
     rows, equations = case.scorer.rows, scored.equations
-    misfit = misfit_nats(Model(equations, rows), scored.fit.values)
+    misfit = Model(equations, rows).predict(scored.fit.values).nats
     return 2 * misfit + len(equations.constants) * math.log(rows.count)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.alarms.motion import law_constants, misfit_nats
+from discover.audit.alarms.motion import law_constants
 from discover.audit.errors import spread
 from discover.evaluators.fit import fit
 from discover.evaluators.model import Model
@@ -58,7 +58,7 @@ def split_test(
         if not own:
             return []
         shared = {**own, **{c.key: pooled[c.key] for c in law_constants(equations)}}
-        gain += misfit_nats(model, shared) - misfit_nats(model, own)
+        gain += model.predict(shared).nats - model.predict(own).nats
         values.append(own)
         spreads.append(spread(model, own, wanted))
     shifts = []

@@ -7,7 +7,7 @@ from dataclasses import replace
 from discover.audit.alarms.alarm import Alarm, Case, listed
 from discover.audit.alarms.coverage import coverage
 from discover.audit.alarms.feedback import feedback
-from discover.audit.alarms.motion import law_constants, misfit_nats
+from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
 from discover.audit.errors import Spread, spread
 from discover.evaluators.fit import fit
@@ -62,7 +62,7 @@ def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mappin
         value = selected.fit.values[constant.key] + share * move
         model = Model(held(selected.equations, constant, value), rows)
         values = fit(model, [values], wanted=case.wanted).values
-        if not values or misfit_nats(model, values) > nats:
+        if not values or model.predict(values).nats > nats:
             return {}
     return values
 
@@ -72,7 +72,7 @@ def _loose(case: Case, model: Model, uncertainty: Spread) -> Iterator[str]:
     values, yardsticks = selected.fit.values, _yardsticks(selected)
     doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
     suspects = [c for c in law_constants(selected.equations) if doubt[c.key] > _SUSPECT]
-    least, named = misfit_nats(model, values), set[str]()
+    least, named = model.predict(values).nats, set[str]()
     for constant in sorted(suspects, key=lambda c: -doubt[c.key])[:_MOST_PROFILES]:
         key = constant.key
         if key in named:

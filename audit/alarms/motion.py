@@ -1,12 +1,10 @@
 """A fitted law evaluated at chosen states, and how well it fits: what several alarms ask."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
 from discover.evaluators.score import Scorer
 from discover.grammar.equations import Constant, Domain, Equations, variable
@@ -21,15 +19,6 @@ _SAME = 0.1
 def law_constants(equations: Equations) -> list[Constant]:
     """Those that shape the motion, as opposed to the noise."""
     return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
-
-
-def misfit_nats(model: Model, values: Mapping[str, float]) -> float:
-    """-log likelihood at the given constants, with no prior."""
-    seen = model.predict(values)
-    if seen.failed_at is not None:
-        return math.inf
-    e, variance = seen.innovations[:, 0], seen.variances[:, 0]
-    return 0.5 * float(np.sum(e * e / variance + np.log(2 * math.pi * variance)))
 
 
 def fitted(scored: Scored) -> Leaves:
