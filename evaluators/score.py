@@ -182,7 +182,11 @@ class Scorer:
         """
         a, b = self.trace(simpler), self.trace(richer)
         apart = a.innovations - b.innovations
-        surprise = (b.innovations**2 - b.variances) * (1 / a.variances - 1 / b.variances) / 2
+        # Data more exact than the floor are expected to miss by less than the variance says.
+        channels, squares = self.rows.scored_channels, b.innovations**2
+        usual = np.bincount(channels, squares / b.variances) / np.bincount(channels).clip(1)
+        expected = b.variances * np.minimum(usual, 1)[channels]
+        surprise = (squares - expected) * (1 / a.variances - 1 / b.variances) / 2
         surprise += apart * b.innovations / a.variances
         edges = np.arange(0, len(surprise), round(math.sqrt(len(surprise))))
         noise = float(np.linalg.norm(np.add.reduceat(surprise, edges)))

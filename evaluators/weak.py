@@ -28,6 +28,21 @@ _FINEST = 0.15
 _LEAK = 0.7
 
 
+def _quadrature(steps: Floats) -> Floats:
+    """(4, row): the weights of rows i - 2 to i + 1 in the integral from row i - 1 to row i.
+
+    The trapezoid, less h³ f'' / 12 with f'' from each side that has a step of about the same size.
+    """
+    taps = np.outer([0.0, 0.5, 0.5, 0.0], steps)
+    sides = np.array([np.roll(steps, 1), np.roll(steps, -1)])
+    usable = (sides > steps / 2) & (steps > 0)
+    shares = usable / usable.sum(axis=0).clip(1)
+    for way, share, side in zip((1, -1), shares, np.where(usable, sides, 1.0), strict=True):
+        bend = share * steps**2 / 6 / (steps + side)
+        taps[::way][:3] -= bend * np.array([steps / side, -1 - steps / side, np.ones(len(steps))])
+    return taps
+
+
 class WeakForm:
     def __init__(self, dataset: Dataset, protocol: Protocol) -> None:
         everything, time = pieces(dataset, protocol.stretches), protocol.scales.time
@@ -40,12 +55,15 @@ class WeakForm:
         self.times = self.rows.times[self._kept]
         self._steps = np.diff(self.times, prepend=self.times[0])
         usual = float(np.median(self._steps)) or step
-        self._breaks = self._steps > max(3.5 * usual, 0.5 * time)
+        self._breaks = self._steps > max(3.5 * usual, _FINEST * time)
         self._breaks[
             np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
         ] = True
         self._steps[self._breaks] = 0
         self._decay = math.exp(-_LEAK * usual / time)
+        self._taps = _quadrature(self._steps)
+        self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-6))
+        """The share of a response's squares that the quadrature may miss."""
         self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
 
     def __len__(self) -> int:
@@ -94,13 +112,8 @@ class WeakForm:
 
     def columns(self, terms: Floats, weights: Floats) -> Floats:
         """The right side, for terms given as (term, row)."""
-        means = (terms + np.roll(terms, 1, axis=1)) / 2
-        steps = self._steps
-        even = (
-            np.abs(np.roll(steps, 1) - steps) + np.abs(np.roll(steps, -1) - steps)
-        ) < 0.05 * steps
-        means += even * (means - (np.roll(terms, 2, axis=1) + np.roll(terms, -1, axis=1)) / 2) / 12
-        return self._leak(means * steps, weights)
+        taps = zip(self._taps, (2, 1, 0, -1), strict=True)
+        return self._leak(sum(tap * np.roll(terms, back, axis=1) for tap, back in taps), weights)
 
     def _leak(self, increments: Floats, weights: Floats) -> Floats:
         """Sum with a leak, then remove what the unknown state at each break would explain."""

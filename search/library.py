@@ -2,24 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
+from scipy.optimize import leastsq
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.score import Scorer
 from discover.grammar import rates
 from discover.grammar.code import factor_nats
-from discover.grammar.equations import variable
-from discover.grammar.expr import Expr, evaluate
+from discover.grammar.equations import Constant, variable
+from discover.grammar.expr import ONE, Expr, evaluate
 from discover.grammar.instrument import offset, zero_key
 from discover.grammar.lower import lower_factor
 from discover.grammar.module import Kind, Socket
 from discover.grammar.program import Program, Slot, Term
 
 _MOST_PRODUCTS = 5000
+_TUNING, _LOST = 14, 1e30
+"""The evaluations that fitting one inner constant may take, and the miss where there is no value."""
 _FEW_VARIABLES = 2
 """With more, a fine grid of the constants inside factors would make the library too large."""
 _RADIANS = (0.03, 40.0)
@@ -66,6 +70,7 @@ class Library:
         self._leaves |= {Expr("constant", label=k): v for k, v in zero_values(zeros).items()}
         self._variables = scorer.language.options(frame.slots, Socket.VARIABLE)
         self.one = Shape((), {}, np.ones(len(next(iter(leaves.values())))), 0.0)
+        self._lowered = lru_cache(None)(self._lower)
         self.singles = [
             shape
             for module in scorer.language.of_kind(Kind.FACTOR)
@@ -84,12 +89,15 @@ class Library:
                 return False
         return True
 
-    def shapes(self, factor: Term, fitted: Mapping[str, float] | None = None) -> Iterator[Shape]:
-        """The factor at its `fitted` constants, or else on a grid through their starts."""
+    def _lower(self, factor: Term) -> tuple[Expr, tuple[Constant, ...], float]:
         scorer = self._scorer
         e, constants = lower_factor(scorer.language, self._frame, scorer.protocol.scales, factor)
         nats = factor_nats(scorer.language, self._frame.slots, factor)
-        nats += len(constants) * math.log(scorer.rows.count)
+        return e, constants, nats + len(constants) * math.log(scorer.rows.count)
+
+    def shapes(self, factor: Term, fitted: Mapping[str, float] | None = None) -> Iterator[Shape]:
+        """The factor at its `fitted` constants, or else on a grid through their starts."""
+        e, constants, nats = self._lowered(factor)
         prior = Prior(constants)
         parts = max(4 - len(constants), 1) if len(self._variables) <= _FEW_VARIABLES else 1
         grid = np.array(list(itertools.product(*(_divided(c.starts, parts) for c in constants))))
@@ -103,6 +111,28 @@ class Library:
     def fitted(self, factors: Sequence[Term], values: Mapping[str, float]) -> Shape:
         shapes = (next(self.shapes(factor, values), self.one) for factor in factors)
         return math.prod(shapes, start=self.one)
+
+    def tuned(self, shape: Shape, miss: Callable[[Floats], Floats]) -> Shape:
+        """The shape at the inner constants for which its values have the least squared `miss`."""
+        parts = [self._lowered(factor) for factor in shape.factors]
+        product = math.prod((e for e, _, _ in parts), start=ONE)
+        constants = [constant for _, own, _ in parts for constant in own]
+        prior = Prior(constants)
+
+        def at(theta: Floats) -> Shape:
+            row = prior.values(theta).tolist()
+            inner = dict(zip((constant.leaf for constant in constants), row, strict=True))
+            values = evaluate(product, {**self._leaves, **inner})
+            return replace(shape, constants=dict(zip(prior.keys, row, strict=True)), values=values)
+
+        def misses(theta: Floats) -> Floats:
+            return np.nan_to_num(miss(at(theta).values), nan=_LOST, posinf=_LOST, neginf=_LOST)
+
+        start = prior.theta(shape.constants)
+        with np.errstate(all="ignore"):
+            theta = leastsq(misses, start, maxfev=_TUNING * len(start), factor=1, full_output=True)
+            found = at(theta[0])
+        return found if np.isfinite(found.values).all() else shape
 
     def monomials(self, degree: int) -> list[Shape]:
         power = {shape.factors[0]: shape for shape in self.singles}

@@ -29,6 +29,7 @@ _DERIVATIVE_FIT = 0.7
 _BATCH = 128
 _MOST_MUTATIONS = 10_000
 """Of one equation. It bounds the memory, and is reached only with dozens of variables."""
+_TUNED, _TUNED_SIZE, _TUNED_NATS = 3, 3, 20.0
 _FAR = 3.0
 """In spreads, between a channel's mean and its zero."""
 _ZERO_STEP = 0.005
@@ -93,7 +94,8 @@ class Bench:
         if knowledge.forbidden or knowledge.forbidden_modules:
             terms = (Term(rates.rate.name, (slot,), shape.factors) for shape in shapes)
             costs += [math.inf if knowledge.forbids(term) else 0 for term in terms]
-        return Regression(columns, response, costs, [shape.factors for shape in shapes])
+        names = [shape.factors for shape in shapes]
+        return Regression(columns, response, costs, names, self.weak.error)
 
     def _pool(self, slot: int) -> list[list[list[Shape]]]:
         """For each tier, the best right-hand sides."""
@@ -103,11 +105,47 @@ class Bench:
             for j, shape in enumerate(self.shapes[: self.ends[0]])
             if [factor.module for factor in shape.factors] in ([], [rates.linear.name])
         )
-        found = (
-            _front(regression.search(end, affine), count)
-            for end, count in zip(self.ends, _POOL, strict=False)
-        )
-        return [[[self.shapes[j] for j in subset] for subset in tier] for tier in found]
+        ranked, shapes = [regression.search(end, affine) for end in self.ends], self.shapes
+        if tuned := self._tuned(slot, regression, ranked[-1]):
+            shapes = [*shapes, *(shape for _, shape in tuned)]
+            known = [(*rest, j) for j, (rest, _) in enumerate(tuned, len(self.shapes))]
+            regression = self.regression(slot, shapes[len(self.shapes) :])
+            ranked[-1] = regression.ranked([*_front(ranked[-1], _POOL[-1]), *known])
+        fronts = map(_front, ranked, _POOL)
+        return [[[shapes[j] for j in subset] for subset in front] for front in fronts]
+
+    def _tuned(
+        self, slot: int, regression: Regression, ranked: Sequence[Subset]
+    ) -> list[tuple[Subset, Shape]]:
+        """Shapes with their inner constants fitted, which the library has only on a grid.
+
+        Each is fitted beside a relaxation, or beside the rest of one of the best small subsets.
+        """
+        weights, response, columns = self._table(slot)
+        own = (Term(rates.linear.name, (self.pushed[slot],)),)
+        one, loss = (j for j, shape in enumerate(self.shapes) if shape.factors in ((), own))
+        small = {len(subset): subset for subset in reversed(ranked) if len(subset) <= _TUNED_SIZE}
+        rests = (s[:i] + s[i + 1 :] for s in small.values() for i in range(len(s)))
+        best = regression.nats(ranked[0])
+        found = [
+            (rest, j)
+            for rest in sorted({(), (one,), (loss,), (one, loss), *rests})
+            for nats, j in regression.between(rest, _TUNED)
+            if nats < best + _TUNED_NATS
+        ]
+
+        def tune(rest: Subset, shape: Shape) -> Shape:
+            basis = np.linalg.qr(columns[list(rest)].T)[0]
+            left = response - basis @ (basis.T @ response)
+
+            def miss(values: Floats) -> Floats:
+                column = self.weak.columns(values[None], weights)[0]
+                column -= basis @ (basis.T @ column)
+                return np.asarray(left - column * (column @ left) / (column @ column))
+
+            return self.library.tuned(shape, miss)
+
+        return [(rest, tune(rest, self.shapes[j])) for rest, j in found]
 
 
 @lru_cache(4)

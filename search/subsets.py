@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from discover.evaluators.dataset import Floats
+from discover.evaluators.dataset import Floats, Ints
 
 _WIDTH = 10
 _LARGEST = 6
@@ -24,9 +25,13 @@ def _unit(vectors: Floats) -> Floats:
 
 class Regression:
     def __init__(
-        self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object]
-    ) -> None:
-        """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other."""
+        self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object], floor: float,
+    ) -> None:  # fmt: skip
+        """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other.
+
+        Explaining the last `floor` of the response's squares earns little.
+        """
+        self._floor = floor
         with np.errstate(all="ignore"):
             self._columns = _unit(columns)
             self._overlaps = self._columns @ _unit(response)
@@ -47,7 +52,7 @@ class Regression:
 
     def nats(self, subset: Subset) -> float:
         explained = self._project(subset)[1]
-        left = max(1 - float(explained @ explained), 0) + 1e-9
+        left = max(1 - float(explained @ explained), 0) + self._floor
         return self._half_rows * math.log(left) + float(self._costs[list(subset)].sum())
 
     def extensions(
@@ -57,7 +62,7 @@ class Regression:
         basis, explained = self._project(subset)
         room = 1 - (basis**2).sum(axis=0)
         gain = (self._overlaps - explained @ basis) ** 2 / np.maximum(room, 1e-9)
-        left = np.maximum(1 - explained @ explained - gain, 0) + 1e-9
+        left = np.maximum(1 - explained @ explained - gain, 0) + self._floor
         nats = self._half_rows * np.log(left) + self._costs + self._costs[list(subset)].sum()
         nats[room < 1e-8] = math.inf
         found, taken = list[tuple[float, Subset]](), set(self._names[list(subset)].tolist())
@@ -68,6 +73,33 @@ class Regression:
                 taken.add(self._names[j])
                 found.append((float(nats[j]), tuple(sorted((*subset, j)))))
         return found
+
+    @cached_property
+    def _neighbours(self) -> tuple[Ints, Ints, Floats]:
+        """Each pair of consecutive namesakes, and their overlap."""
+        order = np.argsort(self._names, kind="stable")
+        same = np.diff(self._names[order]) == 0
+        a, b = order[:-1][same], order[1:][same]
+        return a, b, np.einsum("ij,ij->i", self._columns[a], self._columns[b])
+
+    def between(self, subset: Subset, count: int) -> list[tuple[float, int]]:
+        """The columns that promise most if their constants may move, and the nats then.
+
+        Two neighbours on a grid nearly span every column that lies between them.
+        """
+        (a, b, overlap), (basis, explained) = self._neighbours, self._project(subset)
+        room, pull = 1 - (basis**2).sum(axis=0), self._overlaps - explained @ basis
+        overlap = overlap - (basis[:, a] * basis[:, b]).sum(axis=0)
+        area = room[a] * room[b] - overlap**2
+        gain = pull[a] ** 2 * room[b] + pull[b] ** 2 * room[a] - 2 * overlap * pull[a] * pull[b]
+        left = (
+            np.maximum(1 - explained @ explained - gain / np.maximum(area, 1e-14), 0) + self._floor
+        )
+        nats = self._half_rows * np.log(left) + self._costs[a] + self._costs[list(subset)].sum()
+        nats[(area < 1e-14) | np.isin(self._names[a], self._names[list(subset)])] = math.inf
+        order = np.argsort(nats, kind="stable")
+        best = order[np.sort(np.unique(self._names[a[order]], return_index=True)[1])[:count]]
+        return [(float(nats[i]), int(a[i])) for i in best if nats[i] < math.inf]
 
     def _distinct(self, scored: Iterable[tuple[float, Subset]]) -> list[tuple[float, Subset]]:
         best: dict[frozenset[int], tuple[float, Subset]] = {}
@@ -91,6 +123,10 @@ class Regression:
             if not (grown := self.extensions(core, 1, among)):
                 return
             yield self._pruned(core := grown[0][1])
+
+    def ranked(self, subsets: Sequence[Subset]) -> list[Subset]:
+        """Best first, without those that differ from a better one only in namesakes."""
+        return [subset for _, subset in self._distinct((self.nats(s), s) for s in subsets)]
 
     def search(self, among: int, core: Subset = ()) -> list[Subset]:
         """Subsets of the first `among` columns, best first. Each size is grown, then swapped.
