@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.audit.registration import Rule
 from discover.audit.seal import Seal
-from discover.audit.units import Unit
+from discover.audit.units import Look, Unit
 from discover.audit.verdict import Comparison, Role, compare
 from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Dataset
@@ -57,25 +57,30 @@ class Forecaster:
         self.spread = square_root(precision)
 
     def loss(self, unit: Unit) -> float:
+        """The mean of `look_loss` over the unit's values."""
+        weights = [look.counted.sum() for look in unit.looks]
+        return float(np.average([*map(self.look_loss, unit.looks)], weights=weights))
+
+    def look_loss(self, look: Look) -> float:
         """-log p(the unit's values | the search's rows, the unit's lead-in), a sample.
 
         It averages over the linearised posterior of the constants, and over the unit's own noise
         level, so that a noisier run does not hand the win to whichever program was vaguest.
         """
-        model = Model(self._equations, unit.rows)
+        model = Model(self._equations, look.rows)
         try:
             seen = linearise(model, self._values)
         except ArithmeticError:
             return _RUNAWAY_NATS
-        z, slopes = seen.residuals[unit.counted], seen.mean[unit.counted][:, self._free]
-        deviations = np.sqrt(model.predict(self._values).variances[unit.counted, 0])
-        spreads = np.take(unit.rows.protocol.scales.spreads, unit.rows.scored_channels)
+        z, slopes = seen.residuals[look.counted], seen.mean[look.counted][:, self._free]
+        deviations = np.sqrt(model.predict(self._values).variances[look.counted, 0])
+        spreads = np.take(look.rows.protocol.scales.spreads, look.rows.scored_channels)
         axes, gains, _ = np.linalg.svd(slopes @ self.spread, full_matrices=False)
         along = axes.T @ z
         miss = np.sum((z - axes @ along) ** 2) + np.sum(along**2 / (1 + gains**2))
         count, degrees = len(z), _NOISE_DEGREES
         nats = (degrees + count) / 2 * math.log1p(miss / degrees) + np.log1p(gains**2).sum() / 2
-        nats += np.log(deviations / spreads[unit.counted]).sum()
+        nats += np.log(deviations / spreads[look.counted]).sum()
         nats += math.lgamma(degrees / 2) - math.lgamma((degrees + count) / 2)
         return min(float(nats) / count + math.log(math.pi * degrees) / 2, _RUNAWAY_NATS)
 

@@ -7,7 +7,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from discover.audit.seal import UNITS
+from discover.audit.seal import BLOCK_VALUES, UNITS
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 
@@ -58,7 +58,7 @@ class Rule:
     """How many rivals join the ladder and the unproven programs as finalists."""
     fewest_values: int = 4
     """A run or a sealed stretch with fewer scored values is no unit."""
-    block_values: int = 75
+    block_values: int = BLOCK_VALUES
     """Blocks cut from one stretch touch, so each needs this many scored values."""
 
     def __post_init__(self) -> None:

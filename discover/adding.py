@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.audit.evidence import Forecaster
-from discover.audit.seal import unsealed
-from discover.audit.units import Unit
+from discover.audit.units import Look
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import scored_pieces
 from discover.evaluators.results import Scored
@@ -31,15 +30,13 @@ def _losses(study: "Study", programs: Sequence[Scored], block: Dataset) -> tuple
     if not block.filtered:
         seen = list(map(direct_scorer_of(study).assess, programs, [block] * len(programs)))
         return [float(each.nats.sum()) for each in seen], int(seen[0].values.sum())
-    protocol, old = study.outcome.protocol, unsealed(study.dataset, study.settings.seal)
+    protocol, old = study.outcome.protocol, study.searched
     pieces = scored_pieces(block, replace(protocol, stretches=()))
     if not pieces or not (rows := Rows(protocol, pieces)).count:
         return [], 0
-    unit, searched = (
-        Unit(rows, np.ones(rows.count, dtype=bool), False),
-        Rows(protocol, scored_pieces(old, protocol)),
-    )
-    return [rows.count * Forecaster(scored, searched).loss(unit) for scored in programs], rows.count
+    look = Look(rows, np.ones(rows.count, dtype=bool))
+    searched = Rows(protocol, scored_pieces(old, protocol))
+    return [rows.count * Forecaster(s, searched).look_loss(look) for s in programs], rows.count
 
 
 def add(study: "Study", sources: "Sequence[Source | Dataset]") -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from discover.audit.seal import choose_seal
+from discover.audit.seal import DEFAULT_SHARE
 from discover.columns import Columns
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
@@ -81,7 +81,7 @@ def run(
     time_format: str | None = None,
     budget: float | str = DEFAULT_BUDGET,
     seed: int = 0,
-    holdout: float = 0.2,
+    holdout: float | None = None,
     audit: "Source | Sequence[Source] | None" = None,
     start: Texts = (),
     require: Texts = (),
@@ -97,12 +97,13 @@ def run(
     The study is written to `out`. By default a file's study is named after it, in the current
     folder, and any other stays in memory. No file is ever overwritten.
     """
+    from discover.audit.holdout import choose_holdout, shortfall
     from discover.auditing import register_holdout
     from discover.sealing import check_independent
     from discover.sitting import Sitting
 
     sitting = Sitting.of(budget, **options)
-    if not 0 <= holdout <= 0.5:
+    if holdout is not None and not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
@@ -126,14 +127,16 @@ def run(
         if out is None and isinstance(sources[0], str | os.PathLike):
             home = claimed(Path(Path(sources[0]).stem))
     check_independent(dataset, [] if isinstance(data, Dataset) else sources)
-    seal = choose_seal([len(each) for each in dataset.runs], holdout, seed)
+    held = choose_holdout(dataset, holdout, seed)
     physics = Physics(
         _texts(start), _texts(require), _texts(forbid), _texts(compare),
         tuple((fix or {}).items()), tuple((guess or {}).items()), _texts(factor),
     )  # fmt: skip
     settings = Settings(
-        columns, seed, holdout, seal, tuple(set_aside), physics, sitting.module_names, tuple(notes)
-    )
+        columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),
+        physics, sitting.module_names, tuple(notes), held.known_inputs,
+        shortfall(dataset) if holdout is None and not held.seal else "",
+    )  # fmt: skip
     study = Study(Store.create(dataset, settings))
     register_holdout(study, [] if audit is None else sources_of(audit))
     with home as path:

@@ -66,6 +66,8 @@ def _draft(
     elif study.settings.seal and not any(old.holdout for old in opened):
         return holdout_registration(study, rule), None
     cause = "the sealed data has been opened" if opened else "this study has no sealed data"
+    if not opened and study.settings.unsealed_because:
+        raise DiscoverError(f"{cause}: {study.settings.unsealed_because}")
     raise DiscoverError(f"{cause}; seal new measurements with `discover preregister STUDY DATA...`")
 
 

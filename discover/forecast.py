@@ -1,15 +1,17 @@
 """`simulate`: from the user's request to free runs, and from those to a table."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 
-from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import Piece, pieces, whole
+from discover.evaluators.protocol import Piece, whole
+from discover.evaluators.replay import governed
 from discover.evaluators.scaling import typical_step
 from discover.evaluators.simulate import Simulator
 from discover.grammar.equations import Domain, variable
@@ -19,6 +21,7 @@ from discover.predicting import check_context, check_used, predict
 from discover.reading import Source, read_like
 
 _MOST_ROWS = 5_000_000
+_run_of = attrgetter("run")
 
 
 def forecast(
@@ -48,7 +51,9 @@ def forecast(
     fitted = Simulator(scored.equations, scored.fit.values, study.outcome.protocol)
     changed = replace(fitted, values=values)
     if like is None:
-        pairs = own_runs(law, fitted)[: 1 if initial else None]
+        pairs = own_runs(law, fitted)
+        if initial or until is not None:
+            pairs = _unbroken(law, pairs)[: 1 if initial else None]
     else:
         data = read_like(like, study.dataset, study.settings.columns)
         for channel in data.context:
@@ -58,6 +63,7 @@ def forecast(
             (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
         ]
     frames, from_zero = [], bool(initial) and like is None and study.dataset.layout == "series"
+    several = len({piece.run for piece, _ in pairs}) > 1
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
             opening = _holding(opening, held)
@@ -65,9 +71,7 @@ def forecast(
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
         run = changed.run([_holding(piece, held)], start[None])
-        frames.append(
-            _table(law, piece, changed.readings(run.states, piece.values), len(pairs) > 1)
-        )
+        frames.append(_table(law, piece, changed.readings(run.states, piece.values), several))
         if run.diverged_at is not None:
             raise Diverged(
                 float(_clock(law, np.array(run.diverged_at))),
@@ -117,13 +121,24 @@ def states_by_name(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
 
 
 def own_runs(law: Law, simulator: Simulator) -> list[tuple[Piece, Piece]]:
-    """Each run from where the law takes over, with the unsealed rows that give its start."""
-    study, pairs = law.study, {}
-    for part in pieces(unsealed(study.dataset, study.settings.seal), simulator.protocol.stretches):
-        if part.run not in pairs and len(part) > 2:
-            run = whole(study.dataset, part.run)
-            pairs[part.run] = (run.take(run.times >= part.times[0]), simulator.opening(part))
-    return list(pairs.values())
+    """Each run from wherever the law takes over, with the unsealed rows that give its start.
+
+    After a disturbance the state is unknown, so the next stretch starts from its own first rows.
+    """
+    study, pairs = law.study, []
+    for index, own in itertools.groupby(governed(study.replayed, simulator.protocol), _run_of):
+        run, parts = whole(study.dataset, index), list(own)
+        edges = np.searchsorted(run.times, [*(part.times[0] for part in parts), math.inf])
+        for part, (first, end) in zip(parts, itertools.pairwise(edges), strict=True):
+            pairs.append((run.take(slice(first, end)), simulator.opening(part)))
+    return pairs
+
+
+def _unbroken(law: Law, pairs: Sequence[tuple[Piece, Piece]]) -> list[tuple[Piece, Piece]]:
+    """One for each run, from its first start to its end."""
+    openings = {opening.run: opening for _, opening in reversed(pairs)}
+    runs = (whole(law.study.dataset, index) for index in sorted(openings))
+    return [(r.take(r.times >= openings[r.run].times[0]), openings[r.run]) for r in runs]
 
 
 def _holding(piece: Piece, held: Mapping[int, float]) -> Piece:

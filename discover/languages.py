@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import DirectScorer
 from discover.evaluators.judges import direct_scorer, modules_for
@@ -68,5 +67,5 @@ def language_of(study: "Study", plugged_in: Sequence[Module] = ()) -> Language:
 
 
 def direct_scorer_of(study: "Study") -> DirectScorer:
-    searched = unsealed(study.dataset, study.settings.seal)
+    searched = study.searched
     return direct_scorer(language_of(study), searched, study.outcome.protocol)

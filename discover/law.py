@@ -45,7 +45,9 @@ class Law:
     def __init__(self, entry: Entry, study: "Study") -> None:
         self.scored, self.study = entry.scored, study
         self.free_run_r2 = entry.free_run_r2
-        """R² of free runs over the scored rows, each started from its stretch's first period."""
+        """R² of what `simulate` gives, over the unsealed rows that the law governs."""
+        self.forecast_horizon = entry.forecast_horizon
+        """Where that is poor, the time ahead for which forecasts keep an R² of 0.5. Else NaN."""
         self.notation = Notation(self.scored.equations, study.dataset)
 
     @property
@@ -223,6 +225,9 @@ class Law:
             "nats": asdict(self.nats),
             "text": self.text,
             "free_run_r2": self.free_run_r2 if math.isfinite(self.free_run_r2) else None,
+            "forecast_horizon": None
+            if math.isnan(self.forecast_horizon)
+            else self.forecast_horizon,
         } | ({"flows": [flow.to_json() for flow in self.flows]} if self.flows else {})
 
     def __repr__(self) -> str:

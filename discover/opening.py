@@ -9,7 +9,7 @@ import numpy as np
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.evidence import Finalist, role_of, weigh, weigh_directly
 from discover.audit.registration import Registration, Rule
-from discover.audit.seal import Seal, unsealed
+from discover.audit.seal import Seal
 from discover.audit.units import cut_units
 from discover.audit.verdict import Audit, Comparison, decide
 from discover.evaluators.dataset import Dataset
@@ -56,7 +56,7 @@ def sealed_data(study: "Study", registration: Registration) -> tuple[Dataset, Se
 
 
 def _searched(study: "Study", protocol: Protocol) -> tuple[Dataset, Rows]:
-    dataset = unsealed(study.dataset, study.settings.seal)
+    dataset = study.searched
     return dataset, Rows(protocol, scored_pieces(dataset, protocol))
 
 
@@ -167,5 +167,5 @@ def judge(
         notes.append("the control could not be fitted, so nothing can be confirmed")
     return Audit(
         decide(comparisons, rule, lawful=lawful), registration, frozen["text"], lawful, comparisons,
-        len(units), sum(int(unit.counted.sum()) for unit in units), tuple(notes),
+        len(units), sum(unit.values for unit in units), tuple(notes),
     )  # fmt: skip

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from discover.audit.seal import unsealed
 from discover.evaluators.judges import Judge, direct_scorer
 from discover.evaluators.score import Scorer, warm_up
 from discover.extensions import Spec, load_extensions
@@ -25,7 +24,7 @@ PLANNED = ("series", "scale", "fields", "images")
 def scorer_of(study: "Study", plugins: Sequence[Spec] = ()) -> Judge:
     """On the unsealed data, under the protocol of the study's answer."""
     language = language_of(study, load_extensions(plugins).modules)
-    searched = unsealed(study.dataset, study.settings.seal)
+    searched = study.searched
     if not searched.filtered:
         return direct_scorer(language, searched, study.outcome.protocol)
     warm_up()

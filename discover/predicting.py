@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.direct import Request
 from discover.grammar.equations import Domain
@@ -77,9 +76,7 @@ def predict(
             "--initial is for a few variables; give the start in a file with --like"
         )
     if like is None:
-        data = unsealed(study.dataset, study.settings.seal)
-        whole = zip(data.runs, study.dataset.runs, strict=True)
-        data = replace(data, runs=tuple(replace(run, inputs=own.inputs) for run, own in whole))
+        data = study.replayed
     else:
         data = read_like(like, study.dataset, study.settings.columns)
     changed, values = _set(law, data, changes)

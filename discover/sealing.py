@@ -23,7 +23,7 @@ def search_hash(study: "Study") -> str:
     """Of the runs that the study began with. Those added since are no part of a registration."""
     seal, runs = study.settings.seal, study.dataset.runs
     first = replace(study.dataset, runs=runs[: len(runs) - study.added_runs])
-    return digest_of([fingerprint(unsealed(first, seal)), seal])
+    return digest_of([fingerprint(unsealed(first, seal, study.settings.known_inputs)), seal])
 
 
 def holdout_registration(study: "Study", rule: Rule) -> Registration:

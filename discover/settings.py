@@ -38,6 +38,10 @@ class Settings:
     """The names of the module types that plug-ins added. Nothing is ever loaded by them."""
     notes: tuple[str, ...] = ()
     """Each guess that the reader made, and everything that it skipped."""
+    known_inputs: tuple[str, ...] = ()
+    """The inputs that the search sees in sealed rows too."""
+    unsealed_because: str = ""
+    """Why the default holdout was not taken."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from discover.audit.review import review
-from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.devices import check_device
 from discover.evaluators.judges import warm_up_for
@@ -139,10 +138,10 @@ class Sitting:
             left = self.seconds - (time.monotonic() - self.began)
             warm_up_for(study.dataset)
             stop = stack.enter_context(_deferred_interrupt())
-            data, executor = unsealed(study.dataset, study.settings.seal), self._executor(stack)
+            data, executor = study.searched, self._executor(stack)
             search = Search(
                 language, data, store, executor, stop.is_set, self._reporter(study), recorded,
-                self._proposers(study, stack), study.added_runs, self.device,
+                self._proposers(study, stack), study.added_runs, self.device, study.replayed,
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms

@@ -219,7 +219,10 @@ class Store:
     def put_outcome(self, outcome: Outcome) -> None:
         """Call it inside a `transaction`."""
         lists: dict[str, Any] = {
-            name: [e and [scored_json(e.scored), e.free_run_r2] for e in getattr(outcome, name)]
+            name: [
+                e and [scored_json(e.scored), e.free_run_r2, e.forecast_horizon]
+                for e in getattr(outcome, name)
+            ]
             for name in _LISTS
         }
         lists["gaps"] = [
@@ -232,7 +235,7 @@ class Store:
         if (tree := self.get("outcome")) is None:
             return None
         lists: dict[str, Any] = {
-            n: tuple(e and Entry(scored_from_json(e[0]), e[1]) for e in tree[n]) for n in _LISTS
+            n: tuple(e and Entry(scored_from_json(e[0]), *e[1:]) for e in tree[n]) for n in _LISTS
         }
         lists["gaps"] = tuple(
             Gap(**gap | {side: scored_from_json(gap[side]) for side in _SIDES})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from discover.audit.alarms.alarm import Alarm
 from discover.audit.registration import ALPHA, MARGIN_NATS, Registration
 from discover.audit.review_records import Review
+from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Gap
 from discover.grammar.errors import DiscoverError
@@ -61,6 +62,16 @@ class Study:
     def dataset(self) -> Dataset:
         """Every row that was read, sealed ones included."""
         return self.store.dataset()
+
+    @property
+    def searched(self) -> Dataset:
+        """The data as the search sees it, with gaps for what is sealed."""
+        return unsealed(self.dataset, self.settings.seal, self.settings.known_inputs)
+
+    @property
+    def replayed(self) -> Dataset:
+        """The same with every input, which a free run of the study's own runs needs."""
+        return unsealed(self.dataset, self.settings.seal, [c.name for c in self.dataset.inputs])
 
     @property
     def blocks(self) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import Stretch
+from discover.evaluators.results import FOLLOWING_R2
 from discover.findings import findings, gap_json, history
 from discover.grammar.couplings import MAPS
 from discover.grammar.equations import rate_of, variable
@@ -69,6 +70,8 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
         | {"set_aside": set_aside, "notes": list(study.settings.notes)},
         "protocol": {
             "rows_sealed": _sealed(study),
+            "unsealed_because": study.settings.unsealed_because or None,
+            "inputs_sealed": _hidden_inputs(study),
             "rows_scored": outcome.rows_scored,
             "horizon": outcome.protocol.horizon,
             "stretches": [
@@ -102,6 +105,11 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
 
 def _sealed(study: Study) -> int:
     return sum(end - first for _, first, end in study.settings.seal)
+
+
+def _hidden_inputs(study: Study) -> list[str]:
+    settings, names = study.settings, (channel.name for channel in study.dataset.inputs)
+    return [name for name in names if settings.seal and name not in settings.known_inputs]
 
 
 def data_summary(dataset: Dataset) -> str:
@@ -189,6 +197,19 @@ def r2_text(law: Law) -> str:
     return f"{r2:.4f}" if r2 > -9 else "< -9"
 
 
+def forecast_text(law: Law) -> str:
+    """How well the law predicts. R² says nothing of one that is chaotic or driven by noise."""
+    if math.isnan(ahead := law.forecast_horizon):
+        start = "first period" if law.differential else "start of each run"
+        return f"a free run from the {start} has R² {r2_text(law)}"
+    time = law.study.dataset.time
+    unit = f" {time.unit}" if time and time.unit else " in t"
+    return (
+        f"it forecasts about {ahead:.2g}{unit} ahead with R² above {FOLLOWING_R2:g}; "
+        "a free run does not follow the whole record"
+    )
+
+
 def stretch_text(stretch: Stretch, several: bool) -> str:
     times = f"{stretch.start:.10g}" + (
         f" to {stretch.end:.10g}" if stretch.end > stretch.start else ""
@@ -206,6 +227,8 @@ def _protocol(study: Study) -> list[str]:
         f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored"
         + f", {ahead} ahead" * dataset.filtered,
     ]
+    if dataset.filtered and (hidden := _hidden_inputs(study)):
+        lines.append(f"  sealed with them, as it may follow the state: {', '.join(hidden)}")
     lines += [f"  {note}" for note in study.settings.notes]
     lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
     stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
@@ -234,8 +257,7 @@ def law_text(law: Law) -> list[str]:
     lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none" and r2_text(law) != "-":
-        start = "first period" if law.differential else "start of each run"
-        lines.append(f"  a free run from the {start} has R² {r2_text(law)}")
+        lines.append(f"  {forecast_text(law)}")
         review = law.study.review
         if review and review.energy_drift is not None and law.text == law.study.selected.text:
             lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
@@ -271,6 +293,13 @@ def _checks(study: Study) -> list[str]:
     )
 
 
+def _audit(study: Study) -> list[str]:
+    if audit := standing(study):
+        return ["", audit.text]
+    reason = study.settings.unsealed_because
+    return ["", "Audit: nothing is sealed", *wrapped(reason)] if reason else []
+
+
 def _compared(study: Study) -> list[str]:
     best = study.selected.nats.total
     rows = [
@@ -293,7 +322,7 @@ def study_text(study: Study, rank: int = 1) -> str:
         "",
         *_checks(study),
         *findings(study),
-        *(["", audit.text] if (audit := standing(study)) else []),
+        *_audit(study),
         *_compared(study),
         "",
         "Ladder",

@@ -27,20 +27,20 @@ def modules_for(dataset: Dataset) -> tuple[Module, ...]:
     return tuple(home.modules(dataset))
 
 
-def _kind(dataset: Dataset) -> type[DirectScorer]:
-    home, name = _HOMES[dataset.layout]
+def scorer_class(layout: Layout) -> type[DirectScorer]:
+    home, name = _HOMES[layout]
     kind: type[DirectScorer] = getattr(importlib.import_module(f"discover.evaluators.{home}"), name)
     return kind
 
 
 def warm_up_for(dataset: Dataset) -> None:
-    (warm_up if dataset.filtered else _kind(dataset).warm_up)()
+    (warm_up if dataset.filtered else scorer_class(dataset.layout).warm_up)()
 
 
 def direct_scorer(
     language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
 ) -> DirectScorer:
-    return _kind(dataset)(language, dataset, protocol, device)
+    return scorer_class(dataset.layout)(language, dataset, protocol, device)
 
 
 def judge(

@@ -11,6 +11,8 @@ from discover.grammar.scales import Scales
 
 ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
+EDITION = 3
+"""Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
 _BRIDGED_INPUT_ROWS = 7
 _COASTED_TIME_SCALES = 150
@@ -43,6 +45,7 @@ class Protocol:
     """Whether the state is carried across stretches in which the inputs are unknown."""
     added: int = 0
     """How many of the runs were added after the study began."""
+    edition: int = EDITION
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -53,7 +56,7 @@ class Protocol:
         stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
         return Protocol(
             Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"],
-            tree["coasts"], tree.get("added", 0),
+            tree["coasts"], tree.get("added", 0), tree.get("edition", 0),
         )  # fmt: skip
 
 
@@ -126,11 +129,11 @@ def pieces(
             (usable if stretch.restart else shown)[start:end] = False
         for start, end in spans(usable):
             if shown[start:end].any():
-                found.append(_showing(piece.take(slice(start, end)), shown[start:end]))
+                found.append(showing(piece.take(slice(start, end)), shown[start:end]))
     return found
 
 
-def _showing(piece: Piece, shown: Mask) -> Piece:
+def showing(piece: Piece, shown: Mask) -> Piece:
     """Only the `shown` rows, and those between them if they carry an input."""
     rows = np.flatnonzero(shown)
     if piece.inputs.shape[1]:
@@ -138,14 +141,17 @@ def _showing(piece: Piece, shown: Mask) -> Piece:
     return piece.take(rows, shown[rows])
 
 
-def _thin(piece: Piece, horizon: float) -> Piece:
-    """Keep one row a horizon, at uneven steps so that no frequency is aliased onto another."""
+def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:
+    """Keep one row a horizon, at uneven steps so that no frequency is aliased onto another.
+
+    `phase` shifts them all, by that share of a horizon.
+    """
     seen = np.flatnonzero(piece.seen)
     count = np.arange(min((piece.times[-1] - piece.times[0]) / horizon + 1, 50 * len(seen)))
-    wanted = piece.times[0] + horizon * (count + 0.4 * (count * _GOLDEN % 1))
+    wanted = piece.times[0] + horizon * (count + phase + 0.4 * (count * _GOLDEN % 1))
     shown = np.zeros(len(piece), dtype=bool)
     shown[seen[np.searchsorted(piece.times[seen], wanted).clip(max=len(seen) - 1)]] = True
-    return _showing(piece, shown)
+    return showing(piece, shown)
 
 
 def _excerpts(found: list[Piece], limit: int) -> list[Piece]:
@@ -160,7 +166,7 @@ def _excerpts(found: list[Piece], limit: int) -> list[Piece]:
     parts = [
         p.take(slice(*span)) for p, mask in zip(found, masks, strict=True) for span in spans(mask)
     ]
-    return [_showing(part, part.seen) for part in parts if part.seen.any()]
+    return [showing(part, part.seen) for part in parts if part.seen.any()]
 
 
 def scored_pieces(
@@ -174,5 +180,5 @@ def scored_pieces(
         parts = [piece.take(slice(a, b)) for a, b in itertools.pairwise(edges)]
         found += [part for part in parts if part.seen.any()]
     if protocol.horizon:
-        found = [_thin(piece, protocol.horizon) for piece in found]
+        found = [thin(piece, protocol.horizon) for piece in found]
     return _excerpts(found, limit) if limit and protocol.excerpts else found

@@ -7,6 +7,8 @@ from discover.grammar.equations import Equations
 from discover.grammar.program import Program
 
 ONE_SIDED_95 = 1.645
+FOLLOWING_R2 = 0.5
+"""A free run or a forecast with a lower R² than this no longer follows the record."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.lanes import WIDTH
 from discover.evaluators.model import Model
-from discover.evaluators.protocol import Piece, Protocol
+from discover.evaluators.protocol import Piece, Protocol, thin
 from discover.evaluators.rows import Rows, start_up
 from discover.grammar.equations import Equations
 from discover.grammar.expr import evaluate
@@ -20,7 +20,7 @@ _RIDGE = 0.1
 """Keeps a state that the rows cannot show from wandering beyond a few typical sizes."""
 _TOLERANCE = 1e-10
 _EFFORT = 3000.0
-_OPENING_ROWS = 12
+_OPENING_ROWS, _AMPLE_OPENING = 12, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +124,17 @@ class Simulator:
         )
         seen = np.flatnonzero(piece.seen)
         rows = max(int(period), seen[:_OPENING_ROWS][-1] + 1)
-        return piece.take(slice(max(min(rows, len(piece) // 2), start_up(piece))))
+        opening = piece.take(slice(max(min(rows, len(piece) // 2), start_up(piece))))
+        if opening.seen.sum() < 2 * _AMPLE_OPENING:
+            return opening
+        return thin(opening, float(np.ptp(opening.times)) / _AMPLE_OPENING)
 
-    def r2(self, pieces: Sequence[Piece]) -> float:
-        """The share of the variance that free runs from each piece's opening explain."""
-        starts = self.starts([self.opening(piece) for piece in pieces])
+    def r2(self, pieces: Sequence[Piece], originals: Sequence[Piece] = ()) -> float:
+        """The share of the variance that free runs from each piece's opening explain.
+
+        If the pieces were thinned from `originals`, the openings are taken from those.
+        """
+        starts = self.starts([self.opening(piece) for piece in originals or pieces])
         measured = np.concatenate([piece.values for piece in pieces])
         predicted = self.readings(self.run(pieces, starts, precise=False).states, measured)
         known, scales = np.isfinite(measured), self.protocol.scales

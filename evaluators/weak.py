@@ -113,7 +113,8 @@ class WeakForm:
     def columns(self, terms: Floats, weights: Floats) -> Floats:
         """The right side, for terms given as (term, row)."""
         taps = zip(self._taps, (2, 1, 0, -1), strict=True)
-        return self._leak(sum(tap * np.roll(terms, back, axis=1) for tap, back in taps), weights)
+        increments = sum(tap * np.roll(terms, back, axis=1) for tap, back in taps)
+        return self._leak(np.asarray(increments), weights)
 
     def _leak(self, increments: Floats, weights: Floats) -> Floats:
         """Sum with a leak, then remove what the unknown state at each break would explain."""

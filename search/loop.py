@@ -6,15 +6,16 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import Judge, judge
 from discover.evaluators.preemption import while_wanted, with_grace
-from discover.evaluators.protocol import Protocol
-from discover.evaluators.results import Gap, Scored
+from discover.evaluators.protocol import EDITION, Protocol
+from discover.evaluators.replay import Replay
+from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
 from discover.grammar.instrument import SENSOR_NOISES
 from discover.grammar.language import Language
 from discover.search.beam import WIDTH, Beam
@@ -56,6 +57,8 @@ class Search:
     added: int = 0
     """How many of the runs were added after the study began."""
     device: str | None = None
+    replayed: Dataset | None = None
+    """The same with all of its inputs, if some of those are sealed."""
     _stage: int = 0
     _first: int = 0
     """The first stage that saw all of the data."""
@@ -67,6 +70,9 @@ class Search:
     _cut_short: list[Trial] = field(default_factory=list)
     _deadline: float = math.inf
     _scorer: Judge | None = None
+
+    def __post_init__(self) -> None:
+        self._replay = lru_cache(1)(partial(Replay, self.replayed or self.dataset))
 
     def run(self, seconds: float, rounds: int | None = None, spare: float = 0.0) -> Beam | None:
         """Search on until converged, `seconds` are spent, or `rounds` more rounds are done.
@@ -84,7 +90,8 @@ class Search:
         if self.journal.outcome() is None:
             self._conclude(self._null_outcome())
         try:
-            beam = while_wanted(until(1), partial(self._resume, self.journal.stages()))
+            resume = partial(self._resume, self.journal.stages(), self.journal.outcome())
+            beam = while_wanted(until(1), resume)
         except Abandoned:
             self._stand(self._why_stopped())
             return None
@@ -206,14 +213,15 @@ class Search:
             self._scorer = judge(self.language, self.dataset, protocol, self.device)
         return self._scorer
 
-    def _resume(self, stages: Sequence[Stage]) -> Beam:
-        """Replay the stages that saw all of the data. Earlier ones only hand on their best."""
-        self._stage = self._first = sum(stage.protocol.added != self.added for stage in stages)
+    def _resume(self, stages: Sequence[Stage], outcome: Outcome | None) -> Beam:
+        """Replay the stages with all of the data and today's score. Others hand on their best."""
+        marks = [(stage.protocol.added, stage.protocol.edition) for stage in stages]
+        self._stage = self._first = sum(mark != (self.added, EDITION) for mark in marks)
         older, current = stages[: self._first], stages[self._first :]
         self._past_rounds = sum(stage.rounds for stage in older)
         self._past_candidates = sum(len({t.scored.program for t in s.trials}) for s in older)
         first = current[0].protocol if current else survey(self.language, self.dataset)
-        beam = Beam(self._judge(replace(first, added=self.added)), _handed_on(older))
+        beam = Beam(self._judge(replace(first, added=self.added)), _handed_on(older, outcome))
         for index, stage in enumerate(current):
             beam = self._advance(beam, stage.protocol) if index else beam
             for number in range(stage.rounds):
@@ -270,17 +278,22 @@ class Search:
         Without a status the search goes on, and spends no time on rivals.
         """
         scorer, selected, bare = beam.scorer, beam.rungs[-1], self._bare_outcome(beam, status)
-        r2, found = dict[Scored, float](), list[Gap]()
+        entries, found = dict[Scored, Entry](), list[Gap]()
+        replay = self._replay(scorer.protocol) if self.dataset.filtered else None
+        r2 = replay.r2 if replay else scorer.free_run_r2
 
         def measure() -> None:
-            r2[selected] = scorer.free_run_r2(selected)
-            if status:
-                found.extend(gaps(scorer, selected, beam.ranked))
-                for e in filter(None, (*bare.compared, *bare.ladder, *bare.rivals, *bare.unproven)):
-                    r2[e.scored] = scorer.free_run_r2(e.scored)
+            entries[selected] = own = Entry(selected, r2(selected))
+            if not status:
+                return
+            if replay and own.free_run_r2 < FOLLOWING_R2:
+                entries[selected] = replace(own, forecast_horizon=replay.horizon(selected))
+            found.extend(gaps(scorer, selected, beam.ranked))
+            for e in filter(None, (*bare.compared, *bare.ladder, *bare.rivals, *bare.unproven)):
+                entries.setdefault(e.scored, Entry(e.scored, r2(e.scored)))
 
         def measured(entry: Entry) -> Entry:
-            return Entry(entry.scored, r2.get(entry.scored, math.nan))
+            return entries.get(entry.scored, entry)
 
         with contextlib.suppress(Abandoned):
             self._in_time(measure)
@@ -310,8 +323,10 @@ def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
     return list(first.values())
 
 
-def _handed_on(stages: Sequence[Stage]) -> list[Scored]:
-    """The shortest programs of the last stage that scored any."""
+def _handed_on(stages: Sequence[Stage], outcome: Outcome | None) -> list[Scored]:
+    """All that an answer under an earlier score lists, or else the last stage's shortest."""
+    if outcome and outcome.protocol.edition != EDITION:
+        return [e.scored for e in (*outcome.ladder[::-1], *outcome.unproven, *outcome.rivals)]
     for stage in reversed(stages):
         valid = (trial.scored for trial in stage.trials if not trial.scored.fit.failure)
         best = {s.program: s for s in sorted(valid, key=lambda s: -s.total_nats)}

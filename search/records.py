@@ -1,5 +1,6 @@
 """What a search leaves behind, and the interface of whatever stores it."""
 
+import math
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -85,6 +86,8 @@ class Entry:
     scored: Scored
     free_run_r2: float
     """NaN if the search has not yet stopped to measure it."""
+    forecast_horizon: float = math.nan
+    """How far ahead it forecasts, if its free run does not follow the record."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def _fixed_points(scorer: Scorer, parent: Scored) -> list[Floats]:
 
     def flow(x: Floats) -> Floats:
         leaves = known | dict(zip(states, centres + sizes * x, strict=True))
-        return np.array([evaluate(rate, leaves) for rate in equations.rates]) * scales.time / sizes
+        return np.multiply([evaluate(e, leaves) for e in equations.rates], scales.time / sizes)
 
     found: list[Floats] = []
     with np.errstate(all="ignore"):

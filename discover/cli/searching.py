@@ -39,6 +39,12 @@ Pysr = Annotated[bool, option("Let PySR propose terms too.", None, "--pysr")]
 PysrPython = Annotated[str | None, option("As --pysr, under this interpreter.", "PYTHON")]
 Scale = Annotated[str | None, option("The column of scales, in a table of couplings.", "COL")]
 Symbols = Annotated[str | None, option("A column whose values are symbols.", "COL")]
+Holdout = Annotated[
+    float | None,
+    option(
+        "The share of rows sealed for the audit. By default 0.2, if that can decide.", "FRACTION"
+    ),
+]
 Layout = Annotated[str | None, option("What kind of data it is, such as series or fields.", "NAME")]
 TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
 
@@ -79,7 +85,7 @@ def run(
     scale: Scale = None, symbols: Symbols = None, layout: Layout = None,
     time_format: TimeFormat = None, budget: Budget = "60s", rounds: Rounds = None,
     seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
-    holdout: Annotated[float, option("The share of rows sealed for the audit.", "FRACTION")] = 0.2,
+    holdout: Holdout = None,
     audit: Annotated[list[Path] | None, option("A file to seal for the audit.", "DATA")] = None,
     start: Annotated[Texts, option("Your equation, to be edited.", "EQUATION")] = None,
     require: Annotated[Texts, option("Terms that the law must have.", "EQUATION")] = None,

@@ -60,4 +60,5 @@ def page(study: Study, template: str) -> str:
         measured=views.measured,
         difference=views.difference,
         r2=views.r2_text,
+        forecast=views.forecast_text,
     )

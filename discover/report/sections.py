@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.protocol import whole
 from discover.report import figures
@@ -64,7 +63,7 @@ def _close_up(replay: Replay, panel: Panel) -> tuple[float, float] | None:
 
 def plots(study: Study, *, opened: bool) -> Plots:
     """Sealed rows are drawn only once `opened`, and never enter a computation."""
-    law, searched = study.selected, unsealed(study.dataset, study.settings.seal)
+    law, searched = study.selected, study.searched
     replay = Replay(law, searched)
     panels = _panels(study, replay, study.dataset if opened else searched)
     window = _close_up(replay, panels[0])

@@ -17,7 +17,6 @@ import discover
 from discover import auditing
 from discover.audit.alarms.alarm import Alarm
 from discover.audit.review_records import BicRow, Candidate, CandidateSet, Review
-from discover.audit.seal import unsealed
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, lift
 from discover.report import mathml, notebook_html, write_report
@@ -45,7 +44,7 @@ def figures(page):
 
 
 def replay(study):
-    return Replay(study.selected, unsealed(study.dataset, study.settings.seal))
+    return Replay(study.selected, study.searched)
 
 
 def with_equations(study, **fields):

@@ -1,0 +1,98 @@
+"""Whether a holdout is taken, and which inputs the search may still see inside it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from discover.audit.seal import (
+    DEFAULT_SHARE,
+    UNITS,
+    Grain,
+    Seal,
+    can_decide,
+    choose_seal,
+    rows_needed,
+    unsealed,
+)
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.judges import scorer_class
+
+_LAGS = 6
+_MOST_WINDOWS = 20_000
+_FEWEST_WINDOWS = 5
+"""For each coefficient of a regression."""
+_FOLLOWS = 0.5
+"""The share of an input's own surprises that the measurements must explain."""
+_EXACT = 1e-6
+"""An input whose own past leaves less than this share of its variance follows only a schedule."""
+
+
+@dataclass(frozen=True)
+class Holdout:
+    seal: Seal
+    known_inputs: tuple[str, ...]
+    """The experimenter's own choices. They are no evidence, so they stay visible in sealed rows."""
+
+
+def _grain(dataset: Dataset) -> Grain:
+    return Grain() if dataset.filtered else Grain(scorer_class(dataset.layout).block_rows, UNITS)
+
+
+def _unexplained(design: Floats, target: Floats) -> float:
+    """The variance that least squares leaves, corrected for the coefficients that it spends."""
+    design, target = design - design.mean(axis=0), target - target.mean()
+    miss = target - design @ np.linalg.lstsq(design, target)[0]
+    return float(miss @ miss / (len(target) - design.shape[1] - 1))
+
+
+def follows_state(dataset: Dataset, name: str) -> bool:
+    """Whether an input is computed from the measurements, so that it would give sealed ones away.
+
+    It is if earlier measurements predict it far better than its own past alone does, or if it moves
+    with the measurements of its own row, noise and all.
+    """
+    parts = [
+        sliding_window_view(
+            np.column_stack([run.inputs[name], *run.observed.values()]), _LAGS + 1, axis=0
+        )[:: dataset.rows // _MOST_WINDOWS + 1]
+        for run in dataset.runs
+        if len(run) > _LAGS
+    ]
+    windows = np.concatenate(parts or [np.empty((0, 1, 1))])
+    windows = windows[np.isfinite(windows).all(axis=(1, 2))]
+    if len(windows) < _FEWEST_WINDOWS * windows[:1].size or not len(windows):
+        return False
+    windows = windows / windows.std(axis=(0, 2), keepdims=True).clip(1e-300)
+    now, past = windows[:, 0, -1], windows[:, :, :-1]
+    if not (own := _unexplained(past[:, 0], now)) > _EXACT:
+        return False
+    if _unexplained(past.reshape(len(past), -1), now) < (1 - _FOLLOWS) * own:
+        return True
+    rough = np.diff(windows, _LAGS, axis=2)[:, :, 0]
+    both = (windows[:, :, -1], rough)
+    return all(_unexplained(t[:, 1:], t[:, 0]) < (1 - _FOLLOWS) * t[:, 0].var() for t in both)
+
+
+def choose_holdout(dataset: Dataset, fraction: float | None, seed: int) -> Holdout:
+    """Without a `fraction`, the default share is sealed only if it could reach a verdict."""
+    lengths, grain = [len(run) for run in dataset.runs], _grain(dataset)
+    share = DEFAULT_SHARE if fraction is None else fraction
+    seal = choose_seal(lengths, share, seed, grain)
+    if not seal or (fraction is None and not can_decide(seal, grain)):
+        return Holdout((), ())
+    if not (dataset.filtered and dataset.inputs):
+        return Holdout(seal, ())
+    visible = unsealed(dataset, seal)
+    known = tuple(c.name for c in dataset.inputs if not follows_state(visible, c.name))
+    if len(known) < len(dataset.inputs):  # each stretch loses the state, so there must be few
+        seal = choose_seal(lengths, share, seed, Grain(stretches=UNITS))
+    return Holdout(seal, known)
+
+
+def shortfall(dataset: Dataset) -> str:
+    """What data would do, where the default holdout was not taken."""
+    return (
+        f"{dataset.rows:,} rows are too few to seal some for a verdict; that takes "
+        f"{rows_needed(_grain(dataset))} rows, or {UNITS} new runs given to `discover preregister`"
+    )
