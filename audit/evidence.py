@@ -34,8 +34,9 @@ class Finalist:
 
 
 def role_of(other: Scored, selected: Scored) -> Role:
-    """A tie counts as simpler: nothing but the data can then prefer the selected program."""
-    return "simpler" if other.code_nats <= selected.code_nats + 1e-9 else "richer"
+    """By code, then by constants. A full tie counts as simpler: only the data can then decide."""
+    own, its = ((round(s.code_nats, 6), len(s.equations.constants)) for s in (selected, other))
+    return "simpler" if its <= own else "richer"
 
 
 class Forecaster:

@@ -13,6 +13,9 @@ from discover.grammar.errors import DiscoverError
 
 ALPHA = 0.05
 MARGIN_NATS = 0.01
+RESOLUTION_NATS = 8.0
+"""About what one more term costs. Sealed data that differ by less cannot tell two laws apart."""
+_WIDEST_NATS = 0.1
 
 
 def digest_of(tree: Any) -> str:
@@ -61,6 +64,20 @@ class Rule:
     block_values: int = BLOCK_VALUES
     """Blocks cut from one stretch touch, so each needs this many scored values."""
 
+    resolution: float = 0.0
+    """In nats over all sealed values. Where they are few, it widens what counts as a tie."""
+
+    @staticmethod
+    def of(alpha: float = ALPHA, margin: float | None = None) -> "Rule":
+        """A `margin` that the user states is never widened."""
+        if margin is None:
+            return Rule(float(alpha), resolution=RESOLUTION_NATS)
+        return Rule(float(alpha), float(margin))
+
+    def tie(self, values: float) -> float:
+        """The nats a sample that the selected program may trail by, on this many values."""
+        return max(self.margin, min(self.resolution / max(values, 1), _WIDEST_NATS))
+
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 0.5:
             raise DiscoverError(f"--alpha takes a rate above 0 and below 0.5, not {self.alpha}")
@@ -103,6 +120,8 @@ class Registration(Printable):
             "each gap's opponent and the control",
             f"  rule       alpha {rule.alpha:g}, a margin of {rule.margin:g} nat a sample, "
             f"at least {rule.units} units",
+            *[f"             a tie is within {rule.resolution:g} nats in all, if that is wider"]
+            * bool(rule.resolution),
             f"  data hash  {self.data_sha256}",
             f"Digest to publish: {self.digest}",
         ]

@@ -29,8 +29,8 @@ class Comparison:
     """None, like `upper`, when there are too few units."""
     upper: float | None = None
 
-    def passes(self, rule: Rule) -> bool:
-        needed = 0.0 if self.role == "simpler" else -rule.margin
+    def passes(self, tie: float) -> bool:
+        needed = 0.0 if self.role == "simpler" else -tie
         return self.lower is not None and self.lower > needed
 
     def refutes(self, rule: Rule) -> bool:
@@ -71,11 +71,13 @@ def compare(
     return tuple(found)
 
 
-def decide(comparisons: Sequence[Comparison], rule: Rule, *, lawful: bool = True) -> Verdict:
+def decide(
+    comparisons: Sequence[Comparison], rule: Rule, tie: float, *, lawful: bool = True
+) -> Verdict:
     """A selected program that is not `lawful` claims nothing, so it can only be refuted."""
     if any(comparison.refutes(rule) for comparison in comparisons):
         return "refuted"
-    passed = lawful and comparisons and all(c.passes(rule) for c in comparisons)
+    passed = lawful and comparisons and all(c.passes(tie) for c in comparisons)
     return "confirmed" if passed else "undecided"
 
 
@@ -94,15 +96,21 @@ class Audit(Printable):
     """How many sealed values were scored."""
     notes: tuple[str, ...] = ()
     digest: str = ""
+    widened: float = 0.0
+    """What counted as a tie, in nats a sample, if that was more than the rule's margin."""
+
+    @property
+    def tie(self) -> float:
+        return max(self.widened, self.registration.rule.margin)
 
     @property
     def reason(self) -> str:
         rule = self.registration.rule
-        margin = f"{rule.margin:g} nat a sample"
+        margin, tie = (f"{nats:.2g} nat a sample" for nats in (rule.margin, self.tie))
         if self.verdict == "confirmed":
             return (
                 f"At alpha {rule.alpha:g}, the program beats every simpler finalist, and is within "
-                f"{margin} of every richer one and of the unstructured control."
+                f"{tie} of every richer one and of the unstructured control."
             )
         if self.verdict == "refuted":
             winner = min(self.comparisons, key=lambda c: c.upper or 0.0)
@@ -121,8 +129,8 @@ class Audit(Printable):
                 f"There is no law to confirm, and at alpha {rule.alpha:g} no finalist beats "
                 f"having none by {margin}."
             )
-        first, *others = (c for c in self.comparisons if not c.passes(rule))
-        claim = "beats" if first.role == "simpler" else f"is within {margin} of"
+        first, *others = (c for c in self.comparisons if not c.passes(self.tie))
+        claim = "beats" if first.role == "simpler" else f"is within {tie} of"
         more = f"; {len(others)} more stay{'s' * (len(others) == 1)} open" if others else ""
         return (
             f"At alpha {rule.alpha:g}, the sealed data does not show that the program {claim} "
@@ -131,7 +139,7 @@ class Audit(Printable):
 
     def _row(self, c: Comparison) -> str:
         rule = self.registration.rule
-        result = "refutes" if c.refutes(rule) else "passed" if c.passes(rule) else "open"
+        result = "refutes" if c.refutes(rule) else "passed" if c.passes(self.tie) else "open"
         numbers = "".join(
             f"{'-' if x is None else f'{x:+.3g}':>11}" for x in (c.gain, c.lower, c.upper)
         )

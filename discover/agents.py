@@ -133,7 +133,8 @@ def server(root: Path) -> MCPServer:
         context: Names = None, error: Names = None, scale: str | None = None,
         symbols: str | None = None, layout: str | None = None, time_format: str | None = None,
         factor: Names = None, budget: float = _BUDGET_SECONDS,
-        rounds: int | None = None, holdout: float = 0.2, seed: int = 0, workers: int | None = None,
+        rounds: int | None = None, holdout: float | None = None, seed: int = 0,
+        workers: int | None = None,
     ) -> Json:  # fmt: skip
         """Search for the law of the data files, for up to `budget` seconds, in a new study file."""
 
@@ -221,7 +222,11 @@ def server(root: Path) -> MCPServer:
 
     @app.tool()
     async def preregister(
-        ctx: Context, study: str, data: Names = None, alpha: float = 0.05, margin: float = 0.01
+        ctx: Context,
+        study: str,
+        data: Names = None,
+        alpha: float = 0.05,
+        margin: float | None = None,
     ) -> Json:
         """Seal new data files, and the rule, for an audit. Returns a digest to publish."""
         return await _called(
@@ -244,5 +249,10 @@ def server(root: Path) -> MCPServer:
             return opened.audit().to_json()
 
         return await _called(ctx, work)
+
+    @app.tool()
+    async def refit(ctx: Context, study: str) -> Json:
+        """After an audit, fit the selected law's constants to all rows, the opened ones too."""
+        return await _called(ctx, lambda _: folder.study(study).refit().to_json())
 
     return app

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from discover.audit.registration import ALPHA, MARGIN_NATS, Printable, Registration, Rule, digest_of
+from discover.audit.registration import ALPHA, Printable, Registration, Rule, digest_of
 from discover.audit.verdict import Audit, Verdict
 from discover.grammar.errors import DiscoverError
 from discover.ledger import Docket, Ledger
@@ -27,13 +27,13 @@ def preregister(
     data: "Source | Dataset | Sequence[Source | Dataset] | None" = None,
     *,
     alpha: float = ALPHA,
-    margin: float = MARGIN_NATS,
+    margin: float | None = None,
 ) -> Registration:
     """Seal `data` and the rule for the next audit. Without `data`, set the rule for what is sealed.
 
     It takes the place of a registration that was never opened, which stays on record.
     """
-    rule, ledger = Rule(float(alpha), float(margin)), Ledger(study.store)
+    rule, ledger = Rule.of(alpha, margin), Ledger(study.store)
     sources: Any = data if isinstance(data, list | tuple) else [] if data is None else [data]
     # Reading files is slow, so it is done first, and done again if an audit came in between.
     while True:

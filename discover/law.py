@@ -87,7 +87,7 @@ class Law:
     @property
     def parameters(self) -> list[Parameter]:
         fit, notation, review = self.scored.fit, self.notation, self.study.review
-        selected = review and self.scored.program == self.study.outcome.ladder[-1].scored.program
+        selected = review and self.scored.fit == self.study.outcome.ladder[-1].scored.fit
         errors = review.errors if review and selected else fit.errors
         return [
             Parameter(
@@ -224,10 +224,8 @@ class Law:
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "nats": asdict(self.nats),
             "text": self.text,
-            "free_run_r2": self.free_run_r2 if math.isfinite(self.free_run_r2) else None,
-            "forecast_horizon": None
-            if math.isnan(self.forecast_horizon)
-            else self.forecast_horizon,
+            "free_run_r2": _finite(self.free_run_r2),
+            "forecast_horizon": _finite(self.forecast_horizon),
         } | ({"flows": [flow.to_json() for flow in self.flows]} if self.flows else {})
 
     def __repr__(self) -> str:
@@ -235,6 +233,10 @@ class Law:
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex}$$"
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
 
 
 def _tex(name: str) -> str:

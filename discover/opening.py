@@ -62,7 +62,7 @@ def _searched(study: "Study", protocol: Protocol) -> tuple[Dataset, Rows]:
 
 def freeze(study: "Study", rule: Rule) -> dict[str, Any]:
     """The finalists with their fitted constants, as a JSON document. It reads no sealed row."""
-    outcome, law = study.outcome, study.selected
+    outcome, law = study.outcome, study.ladder[-1]
     others = [*study.ladder[:-1], *study.rivals[: rule.rivals], *study.unproven]
     lifts: dict[Program, str] = {}
     for gap in outcome.gaps:  # a gap is audited as the selected program against its opponent
@@ -96,7 +96,7 @@ def freeze(study: "Study", rule: Rule) -> dict[str, Any]:
     }
 
 
-def _ungoverned(dataset: Dataset, seal: Seal, known: tuple[Stretch, ...]) -> tuple[Stretch, ...]:
+def ungoverned(dataset: Dataset, seal: Seal, known: tuple[Stretch, ...]) -> tuple[Stretch, ...]:
     """What the survey leaves out once it sees the sealed rows. No finalist has a say in it.
 
     Within a searched run, the search has already judged what is a disturbance. The survey may only
@@ -145,18 +145,16 @@ def judge(
     finalists = [
         Finalist(name, role, scored_from_json(tree)) for name, role, tree in frozen["finalists"]
     ]
-    lawful = selected.equations.family != "none"
     if not dataset.filtered:
         comparisons, count, values = weigh_directly(
             direct_scorer_of(study), selected, finalists, dataset, seal, rule
         )
-        verdict = decide(comparisons, rule, lawful=lawful)
-        return Audit(verdict, registration, frozen["text"], lawful, comparisons, count, values)
+        return _verdict(registration, frozen, comparisons, count, values, values, ())
     network = f"a neural network of {capacity(selected.equations)[1]} weights"
     if frozen["control"]:
         finalists.append(Finalist(network, "control", scored_from_json(frozen["control"])))
     stretches = protocol.stretches if registration.holdout else ()
-    stretches = _ungoverned(dataset, seal, stretches) if dataset.layout == "series" else stretches
+    stretches = ungoverned(dataset, seal, stretches) if dataset.layout == "series" else stretches
     units = cut_units(dataset, seal, replace(protocol, stretches=stretches), rule)
     comparisons = weigh(selected, finalists, _searched(study, protocol)[1], units, rule)
     notes = _left_out(dataset, seal, stretches)
@@ -165,7 +163,18 @@ def judge(
     if not frozen["control"]:
         comparisons += (Comparison(network, "control", None),)
         notes.append("the control could not be fitted, so nothing can be confirmed")
+    values, weight = sum(unit.values for unit in units), sum(unit.weight for unit in units)
+    return _verdict(registration, frozen, comparisons, len(units), values, weight, tuple(notes))
+
+
+def _verdict(
+    registration: Registration, frozen: Any, comparisons: tuple[Comparison, ...], units: int,
+    values: int, weight: float, notes: tuple[str, ...],
+) -> Audit:  # fmt: skip
+    """`weight` is how many values the evidence is worth."""
+    rule, lawful = registration.rule, frozen["selected"]["equations"]["family"] != "none"
+    tie = rule.tie(weight)
     return Audit(
-        decide(comparisons, rule, lawful=lawful), registration, frozen["text"], lawful, comparisons,
-        len(units), sum(unit.values for unit in units), tuple(notes),
+        decide(comparisons, rule, tie, lawful=lawful), registration, frozen["text"], lawful,
+        comparisons, units, values, notes, widened=tie * (tie > rule.margin),
     )  # fmt: skip

@@ -52,6 +52,14 @@ def scored_from_json(tree: dict[str, Any]) -> Scored:
     )  # fmt: skip
 
 
+def _entry_json(entry: Entry) -> list[Any]:
+    return [scored_json(entry.scored), entry.free_run_r2, entry.forecast_horizon]
+
+
+def _entry(tree: list[Any]) -> Entry:
+    return Entry(scored_from_json(tree[0]), *tree[1:])
+
+
 def _channel(tree: dict[str, Any]) -> Channel:
     return Channel(**_with_tuples(tree))
 
@@ -219,11 +227,7 @@ class Store:
     def put_outcome(self, outcome: Outcome) -> None:
         """Call it inside a `transaction`."""
         lists: dict[str, Any] = {
-            name: [
-                e and [scored_json(e.scored), e.free_run_r2, e.forecast_horizon]
-                for e in getattr(outcome, name)
-            ]
-            for name in _LISTS
+            name: [e and _entry_json(e) for e in getattr(outcome, name)] for name in _LISTS
         }
         lists["gaps"] = [
             vars(gap) | {side: scored_json(getattr(gap, side)) for side in _SIDES}
@@ -231,12 +235,19 @@ class Store:
         ]
         self.put("outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()})
 
+    def put_refit(self, entry: Entry, selected: Scored) -> None:
+        """Store `selected` with other constants. Call it inside a `transaction`."""
+        self.put("refit", {"of": selected.fit.values, "entry": _entry_json(entry)})
+
+    def refit(self, selected: Scored) -> Entry | None:
+        """None if there is none, or the search has gone on to another answer since."""
+        tree = self.get("refit")
+        return _entry(tree["entry"]) if tree and tree["of"] == selected.fit.values else None
+
     def outcome(self) -> Outcome | None:
         if (tree := self.get("outcome")) is None:
             return None
-        lists: dict[str, Any] = {
-            n: tuple(e and Entry(scored_from_json(e[0]), *e[1:]) for e in tree[n]) for n in _LISTS
-        }
+        lists: dict[str, Any] = {n: tuple(e and _entry(e) for e in tree[n]) for n in _LISTS}
         lists["gaps"] = tuple(
             Gap(**gap | {side: scored_from_json(gap[side]) for side in _SIDES})
             for gap in tree.get("gaps", ())

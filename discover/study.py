@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from discover.audit.alarms.alarm import Alarm
-from discover.audit.registration import ALPHA, MARGIN_NATS, Registration
+from discover.audit.registration import ALPHA, Registration
 from discover.audit.review_records import Review
 from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Gap
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
-from discover.search.records import Outcome, Status
+from discover.search.records import Entry, Outcome, Status
 from discover.store import Store
 
 if TYPE_CHECKING:
@@ -102,9 +102,14 @@ class Study:
         """A limit on rounds counts as a budget."""
         return "budget" if self.outcome.status == "rounds" else self.outcome.status
 
+    @cached_property
+    def refitted(self) -> Entry | None:
+        """The selected program with the constants that `refit` found."""
+        return self.store.refit(self.outcome.ladder[-1].scored)
+
     @property
     def selected(self) -> Law:
-        return Law(self.outcome.ladder[-1], self)
+        return self.ranked(1)
 
     @property
     def ladder(self) -> list[Law]:
@@ -143,7 +148,8 @@ class Study:
 
     def ranked(self, rank: int) -> Law:
         """Rank 1 is the selected program. The rivals follow, then the unproven programs."""
-        entries = (self.outcome.ladder[-1], *self.outcome.rivals, *self.outcome.unproven)
+        top = self.refitted or self.outcome.ladder[-1]
+        entries = (top, *self.outcome.rivals, *self.outcome.unproven)
         if not 1 <= rank <= len(entries):
             raise DiscoverError(
                 f"--rank takes 1, the selected program, to {len(entries)}, not {rank}"
@@ -214,7 +220,7 @@ class Study:
 
     def refresh(self) -> None:
         """Read the answer again, after a search has written to the study."""
-        for name in ("outcome", "review"):
+        for name in ("outcome", "review", "refitted"):
             vars(self).pop(name, None)
 
     def preregister(
@@ -222,7 +228,7 @@ class Study:
         data: "Source | Dataset | Sequence[Source | Dataset] | None" = None,
         *,
         alpha: float = ALPHA,
-        margin: float = MARGIN_NATS,
+        margin: float | None = None,
     ) -> Registration:
         """Seal `data` and the rule for the next audit. Without `data`, set the rule alone."""
         from discover.auditing import preregister
@@ -234,6 +240,13 @@ class Study:
         from discover.auditing import audit
 
         return audit(self)
+
+    def refit(self, *, plugins: Plugins = ()) -> "Study":
+        """After an audit, fit the selected law's constants to all rows, the opened ones too."""
+        from discover.refitting import refit
+
+        refit(self, plugins)
+        return self
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write one self-contained HTML page, and return its path."""

@@ -80,6 +80,7 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
             ],
         },
         "selected": study.ranked(rank).to_json(),
+        "refitted": study.refitted is not None,
         "rivals": [law.to_json() for law in study.rivals],
         "unproven": [law.to_json() for law in study.unproven],
         "ladder": [
@@ -249,7 +250,9 @@ def law_text(law: Law) -> list[str]:
     nats = law.nats
     lines = [f"  {line}" for line in law.text.splitlines()]
     if law.family != "none" and law.parameters:
-        lines += ["", "Constants", *(f"  {line}" for line in law.form.splitlines() if _spelt(law))]
+        refitted = law.study.refitted and law.study.refitted.scored is law.scored
+        lines += ["", "Constants" + ", fitted to the audited rows too" * bool(refitted)]
+        lines += [f"  {line}" for line in law.form.splitlines() if _spelt(law)]
         rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
         shown = rows if law.differential else rows[:_CONSTANTS]
         lines += columns(shown)
@@ -261,7 +264,7 @@ def law_text(law: Law) -> list[str]:
         review = law.study.review
         if review and review.energy_drift is not None and law.text == law.study.selected.text:
             lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
-        if law.scored.equations.stochastic and law.free_run_r2 < 0.9:
+        if law.scored.equations.stochastic and FOLLOWING_R2 <= law.free_run_r2 < 0.9:
             lines.append(
                 "  process noise does much of the work: this law predicts only a short way ahead"
             )

@@ -118,10 +118,10 @@ class Simulator:
         return starts + sizes * step, miss[:, 0, 0]
 
     def opening(self, piece: Piece) -> Piece:
-        """The rows that set a free run's start: a period's worth, but at most half the piece."""
-        period = np.searchsorted(
-            piece.times, piece.times[0] + 2 * math.pi * self.protocol.scales.time
-        )
+        """The rows that set a free run's start: a period or a dozen scored rows, but at most half
+        the piece."""
+        span = max(2 * math.pi * self.protocol.scales.time, _OPENING_ROWS * self.protocol.horizon)
+        period = np.searchsorted(piece.times, piece.times[0] + span)
         seen = np.flatnonzero(piece.seen)
         rows = max(int(period), seen[:_OPENING_ROWS][-1] + 1)
         opening = piece.take(slice(max(min(rows, len(piece) // 2), start_up(piece))))

@@ -23,7 +23,7 @@ from discover.grammar.program import Program, Slot, Term
 
 _MOST_PRODUCTS = 5000
 _TUNING, _LOST = 14, 1e30
-"""The evaluations that fitting one inner constant may take, and the miss where there is no value."""
+"""The evaluations allowed for each inner constant, and the miss where there is no value."""
 _FEW_VARIABLES = 2
 """With more, a fine grid of the constants inside factors would make the library too large."""
 _RADIANS = (0.03, 40.0)

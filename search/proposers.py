@@ -47,7 +47,7 @@ def _relaxing(language: Language) -> Program:
 
 
 def seeds(view: View) -> Iterator[Proposal]:
-    """The null programs, and loose relaxing and swinging ones from which edits can reach the rest."""
+    """The null programs, and loose ones that relax or swing, from which edits reach the rest."""
     if view.leaders:
         return
     scorer, language = view.scorer, view.scorer.language

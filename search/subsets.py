@@ -25,7 +25,8 @@ def _unit(vectors: Floats) -> Floats:
 
 class Regression:
     def __init__(
-        self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object], floor: float,
+        self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object],
+        floor: float,
     ) -> None:  # fmt: skip
         """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other.
 

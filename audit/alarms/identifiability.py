@@ -7,6 +7,7 @@ from dataclasses import replace
 from discover.audit.alarms.alarm import Alarm, Case, listed
 from discover.audit.alarms.coverage import coverage
 from discover.audit.alarms.feedback import feedback
+from discover.audit.alarms.idle_inputs import idle_inputs
 from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
 from discover.audit.errors import Spread, spread
@@ -116,7 +117,8 @@ def identifiability(case: Case) -> Alarm:
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
     model = Model(selected.equations, case.scorer.rows)
     uncertainty = spread(model, selected.fit.values, case.wanted)
-    found = [*_signs(case), *feedback(case), *_loose(case, model, uncertainty), *coverage(case)]
+    found = [*_signs(case), *feedback(case), *idle_inputs(case)]
+    found += [*_loose(case, model, uncertainty), *coverage(case)]
     return Alarm(
         NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it."
     )

@@ -7,11 +7,15 @@ from typing import Annotated
 import typer
 
 import discover
-from discover.cli.common import Json, StudyFile, app, emit, option
+from discover.cli.common import Json, Plugins, StudyFile, app, emit, option
 
 NewData = Annotated[
     list[Path] | None,
     typer.Argument(help="New measurements. By default, what is sealed.", metavar="[DATA...]"),
+]
+Margin = Annotated[
+    float | None,
+    option("The loss a sample that counts as a tie. By default 0.01, or more on few rows.", "NATS"),
 ]
 
 
@@ -20,7 +24,7 @@ def preregister(
     study: StudyFile,
     data: NewData = None,
     alpha: Annotated[float, option("The chance of a false verdict.", "A")] = 0.05,
-    margin: Annotated[float, option("The loss a sample that counts as a tie.", "NATS")] = 0.01,
+    margin: Margin = None,
     as_json: Json = False,
 ) -> None:
     """Seal the data and the rule for an audit, and print a digest to publish."""
@@ -41,3 +45,12 @@ def audit(study: StudyFile, as_json: Json = False) -> None:
     if standing := auditing.standing(opened):
         for line in standing.caveats:  # the JSON is the record alone, which never changes
             print(line, file=sys.stderr if as_json else sys.stdout)
+    if not (as_json or opened.refitted):
+        print("`discover refit` fits the constants to the opened rows too.", file=sys.stderr)
+
+
+@app.command()
+def refit(study: StudyFile, plugin: Plugins = None, as_json: Json = False) -> None:
+    """After an audit, fit the selected law's constants to all rows, the opened ones too."""
+    refitted = discover.load(study).refit(plugins=plugin or ())
+    emit(refitted.to_json() if as_json else repr(refitted))

@@ -41,9 +41,7 @@ Scale = Annotated[str | None, option("The column of scales, in a table of coupli
 Symbols = Annotated[str | None, option("A column whose values are symbols.", "COL")]
 Holdout = Annotated[
     float | None,
-    option(
-        "The share of rows sealed for the audit. By default 0.2, if that can decide.", "FRACTION"
-    ),
+    option("The share of rows to seal. By default 0.2, if that can decide.", "FRACTION"),
 ]
 Layout = Annotated[str | None, option("What kind of data it is, such as series or fields.", "NAME")]
 TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
