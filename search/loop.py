@@ -309,9 +309,22 @@ class Search:
 
 
 def _finer(beam: Beam) -> Protocol | None:
-    """Process noise can make a wrong law look complete, so edits get their chance first."""
-    ripe = beam.rounds and (beam.idle_rounds or not beam.rungs[-1].equations.stochastic)
-    return refined(beam.scorer, beam.rungs[-1]) if ripe else None
+    """Process noise can make a wrong law look complete, so edits get their chance first.
+
+    Few rows may not prove it, so the selected law is also looked at with it.
+    """
+    if not beam.rounds:
+        return None
+    selected, law = beam.rungs[-1], beam.scorer.language.law
+    alike = (
+        s
+        for s in beam.ranked
+        if s.equations.stochastic
+        and (s.program.slots, law(s.program)) == (selected.program.slots, law(selected.program))
+    )
+    tried = dict.fromkeys([selected, *itertools.islice(alike, 1)])
+    ripe = (s for s in tried if beam.idle_rounds or not s.equations.stochastic)
+    return next(filter(None, (refined(beam.scorer, s) for s in ripe)), None)
 
 
 def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
