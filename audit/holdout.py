@@ -1,5 +1,6 @@
 """Whether a holdout is taken, and which inputs the search may still see inside it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,20 +75,27 @@ def follows_state(dataset: Dataset, name: str) -> bool:
     return all(_unexplained(t[:, 1:], t[:, 0]) < (1 - _FOLLOWS) * t[:, 0].var() for t in both)
 
 
-def choose_holdout(dataset: Dataset, fraction: float | None, seed: int) -> Holdout:
+def choose_holdout(
+    dataset: Dataset, fraction: float | None, seed: int, repeats: Collection[int] = ()
+) -> Holdout:
     """Without a `fraction`, the default share is sealed only if it could reach a verdict."""
-    lengths, grain = [len(run) for run in dataset.runs], _grain(dataset)
-    share = DEFAULT_SHARE if fraction is None else fraction
-    seal = choose_seal(lengths, share, seed, grain)
-    if not seal or (fraction is None and not can_decide(seal, grain)):
+    runs = [run for run in range(len(dataset.runs)) if run not in repeats]
+    share, grain = DEFAULT_SHARE if fraction is None else fraction, _grain(dataset)
+
+    def sealed(grain: Grain) -> Seal:
+        seal = choose_seal([len(dataset.runs[run]) for run in runs], share, seed, grain)
+        return tuple((runs[place], first, end) for place, first, end in seal)
+
+    if not (seal := sealed(grain)) or (fraction is None and not can_decide(seal, grain)):
         return Holdout((), ())
-    if not (dataset.filtered and dataset.inputs):
-        return Holdout(seal, ())
-    visible = unsealed(dataset, seal)
+    if not dataset.filtered:  # a field's inputs drive it; other layouts' say what a row shows
+        return Holdout(seal, tuple(c.name for c in dataset.inputs if dataset.layout == "fields"))
+    visible = unsealed(dataset, seal) if dataset.inputs else dataset
     known = tuple(c.name for c in dataset.inputs if not follows_state(visible, c.name))
-    if len(known) < len(dataset.inputs):  # each stretch loses the state, so there must be few
-        seal = choose_seal(lengths, share, seed, Grain(stretches=UNITS))
-    return Holdout(seal, known)
+    # Where an input is hidden the state is lost, so there must be few such places.
+    return Holdout(
+        seal if len(known) == len(dataset.inputs) else sealed(Grain(stretches=UNITS)), known
+    )
 
 
 def shortfall(dataset: Dataset) -> str:

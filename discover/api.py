@@ -99,7 +99,7 @@ def run(
     """
     from discover.audit.holdout import choose_holdout, shortfall
     from discover.auditing import register_holdout
-    from discover.sealing import check_independent
+    from discover.sealing import repeats_in
     from discover.sitting import Sitting
 
     sitting = Sitting.of(budget, **options)
@@ -126,8 +126,12 @@ def run(
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if out is None and isinstance(sources[0], str | os.PathLike):
             home = claimed(Path(Path(sources[0]).stem))
-    check_independent(dataset, [] if isinstance(data, Dataset) else sources)
-    held = choose_holdout(dataset, holdout, seed)
+    repeats = repeats_in(dataset, [] if isinstance(data, Dataset) else sources)
+    notes += [
+        f"run {copy + 1} repeats run {source + 1}, noise and all, so it was left out"
+        for copy, source in sorted(repeats.items())
+    ]
+    held = choose_holdout(dataset, holdout, seed, repeats.keys())
     physics = Physics(
         _texts(start), _texts(require), _texts(forbid), _texts(compare),
         tuple((fix or {}).items()), tuple((guess or {}).items()), _texts(factor),
@@ -135,7 +139,7 @@ def run(
     settings = Settings(
         columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),
         physics, sitting.module_names, tuple(notes), held.known_inputs,
-        shortfall(dataset) if holdout is None and not held.seal else "",
+        shortfall(dataset) if holdout is None and not held.seal else "", tuple(repeats),
     )  # fmt: skip
     study = Study(Store.create(dataset, settings))
     register_holdout(study, [] if audit is None else sources_of(audit))

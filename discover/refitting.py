@@ -31,7 +31,7 @@ def _opened(study: "Study") -> tuple[Dataset, Seal]:
             "`discover audit` opens them"
         )
     held = any(registration.holdout for registration in spent)
-    own = study.dataset if held else study.searched
+    own = study.distinct if held else study.searched
     new = [run for r in spent if not r.holdout for run in ledger.kept(r, study.dataset).runs]
     whole = ((index, 0, len(run)) for index, run in enumerate(new, len(own.runs)))
     return replace(own, runs=(*own.runs, *new)), (*study.settings.seal * held, *whole)

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from discover.study import Study
 
 
+_MOST_REPEATS = 20
+
+
 def search_hash(study: "Study") -> str:
     """Of the runs that the study began with. Those added since are no part of a registration."""
     seal, runs = study.settings.seal, study.dataset.runs
@@ -86,13 +89,27 @@ def _refuse_repeats(runs: Sequence[Run], labels: Sequence[str]) -> None:
         )
 
 
-def check_independent(dataset: Dataset, sources: "Sequence[Source]") -> None:
-    """Refuse a run that repeats another. It would count twice, and leak what is sealed."""
+def repeats_in(dataset: Dataset, sources: "Sequence[Source]") -> dict[int, int]:
+    """Each run that repeats another, with that one. It would count twice, and leak what is sealed.
+
+    Among several sources a repeat is refused, since the user has only to name fewer.
+    """
+    from discover.audit.overlap import repeated_runs
+
     labels = [_label(source, f"table {number}") for number, source in enumerate(sources, 1)]
     if len(labels) != len(dataset.runs):
-        home = f" of {labels[0]}" if len(labels) == 1 else " of the data" * bool(labels)
-        labels = [f"run {number}{home}" for number in range(1, len(dataset.runs) + 1)]
-    _refuse_repeats(dataset.runs, labels)
+        labels = [f"run {number} of the data" for number in range(1, len(dataset.runs) + 1)]
+    left, found = list(range(len(dataset.runs))), dict[int, int]()
+    while len(sources) < 2 and len(found) < _MOST_REPEATS:
+        if not (pair := repeated_runs([dataset.runs[run] for run in left])):
+            return found
+        later, earlier = sorted(
+            (left[run] for run in pair), key=lambda r: (len(dataset.runs[r]), -r)
+        )
+        found[later] = earlier
+        left.remove(later)
+    _refuse_repeats([dataset.runs[run] for run in left], [labels[run] for run in left])
+    return found
 
 
 def fresh_runs(

@@ -42,6 +42,8 @@ class Settings:
     """The inputs that the search sees in sealed rows too."""
     unsealed_because: str = ""
     """Why the default holdout was not taken."""
+    repeats: tuple[int, ...] = ()
+    """The runs that only repeat another. Nothing is fitted to them, and none is sealed."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

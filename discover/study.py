@@ -64,14 +64,21 @@ class Study:
         return self.store.dataset()
 
     @property
+    def distinct(self) -> Dataset:
+        """The same with gaps for the runs that only repeat another."""
+        repeats, runs = self.settings.repeats, self.dataset.runs
+        whole = tuple((run, 0, len(runs[run])) for run in repeats)
+        return unsealed(self.dataset, whole) if repeats else self.dataset
+
+    @property
     def searched(self) -> Dataset:
         """The data as the search sees it, with gaps for what is sealed."""
-        return unsealed(self.dataset, self.settings.seal, self.settings.known_inputs)
+        return unsealed(self.distinct, self.settings.seal, self.settings.known_inputs)
 
     @property
     def replayed(self) -> Dataset:
         """The same with every input, which a free run of the study's own runs needs."""
-        return unsealed(self.dataset, self.settings.seal, [c.name for c in self.dataset.inputs])
+        return unsealed(self.distinct, self.settings.seal, [c.name for c in self.dataset.inputs])
 
     @property
     def blocks(self) -> list[dict[str, Any]]:

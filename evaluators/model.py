@@ -37,12 +37,19 @@ class Prediction:
     """(2, start-up value): lane 0's innovations and variances."""
 
     @property
+    def settled_nats(self) -> float:
+        """-log likelihood of the values after the start-ups, in the user's units."""
+        return self._nats(self.innovations[:, 0], self.variances[:, 0])
+
+    @property
     def nats(self) -> float:
-        """-log likelihood of all values, in the user's units."""
+        """The same of all values."""
+        return self.settled_nats + self._nats(*self.start_up)
+
+    def _nats(self, misses: Floats, variances: Floats) -> float:
         if self.failed_at is not None:
             return math.inf
-        e, variance = np.hstack([self.start_up, [self.innovations[:, 0], self.variances[:, 0]]])
-        return 0.5 * float(np.sum(e * e / variance + np.log(2 * math.pi * variance)))
+        return 0.5 * float(np.sum(misses**2 / variances + np.log(2 * math.pi * variances)))
 
 
 class Model:

@@ -41,6 +41,7 @@ _VISIBLE = 0.02
 _USEFUL_PILOT = 0.15
 _TRIMS = (0.8, 0.75, 0.75, None, None, None)
 """The share of windows kept after each fit. None keeps all that are not outliers."""
+_MOSTLY = 0.8
 _LOST = 1e6
 _MOST_LOST = 0.4
 _LEFT_BY_STOP = 0.05
@@ -193,7 +194,10 @@ def disturbances(language: Language, protocol: Protocol, pieces: Sequence[Piece]
     cuts = [windows.cut(i) for windows in found for i in range(len(windows.rows))]
     if len(cuts) < 16 or language.channels > _MOST_CHANNELS:
         return []
-    if (pilot := _pilot(language, protocol, cuts)) is None:
+    # A release is the likeliest disturbance, and at the widest swing it would bend the pilot most.
+    late = np.concatenate([w.piece.times[w.rows[:, 0]] - w.piece.times[0] > lag for w in found])
+    trusted = list(itertools.compress(cuts, late)) if late.mean() > _MOSTLY else cuts
+    if (pilot := _pilot(language, protocol, trusted)) is None:
         return []
     surprise, miss = _misses(lower(language, pilot[0], protocol.scales), pilot[1], protocol, cuts)
     swing = _swings(protocol, cuts)

@@ -10,7 +10,7 @@ from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import term_of
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
-from discover.grammar.program import Program, Role, Term
+from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.charts import charts, overlaps
 from discover.search.hidden import hidden_variables, unseen_drives
 from discover.search.known import own_equations
@@ -80,9 +80,15 @@ def repairs(view: View) -> Iterator[Proposal]:
 
 
 def trimmings(view: View) -> Iterator[Proposal]:
-    """Drop at once all terms that the fit cannot tell from nothing, and the process noise too."""
-    language = view.scorer.language
-    for parent in view.members:
+    """Drop at once all terms that the fit cannot tell from nothing, and the process noise too.
+
+    Seeds are loose on purpose, so the best with each set of roles is trimmed before it is judged.
+    """
+    language, seeded = view.scorer.language, dict[tuple[Slot, ...], Scored]()
+    for trial in sorted(view.latest, key=lambda trial: trial.scored.total_nats):
+        if trial.parent is None and not trial.scored.fit.failure:
+            seeded.setdefault(trial.scored.program.slots, trial.scored)
+    for parent in dict.fromkeys([*view.members, *seeded.values()]):
         program, fit = parent.program, parent.fit
         needed = {
             c.term

@@ -47,7 +47,7 @@ def _bic(case: Case, scored: Scored) -> float:
     if not case.wanted():
         raise Abandoned
     rows, equations = case.scorer.rows, scored.equations
-    misfit = Model(equations, rows).predict(scored.fit.values).nats
+    misfit = Model(equations, rows).predict(scored.fit.values).settled_nats
     return 2 * misfit + len(equations.constants) * math.log(rows.count)
 
 

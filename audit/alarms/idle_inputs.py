@@ -11,6 +11,20 @@ from discover.grammar.equations import variable
 
 _SHARED_RHYTHM = 0.5
 """The share of an input's variance at a drive's frequency that makes them one thing."""
+_STEADY = 0.1
+"""The share of its mean by which an input's slow part must vary for its effect to show."""
+
+
+def _slow_spread(parts: list[Piece], index: int, time: float) -> float:
+    """The spread of an input's means over stretches of about one `time`."""
+    means = [
+        stretch.mean()
+        for piece in parts
+        for stretch in np.array_split(
+            piece.inputs[:, index], int(np.clip(np.ptp(piece.times) / time, 1, len(piece)))
+        )
+    ]
+    return float(np.std(means))
 
 
 def _share_at(parts: list[Piece], index: int, omega: float) -> float:
@@ -20,26 +34,28 @@ def _share_at(parts: list[Piece], index: int, omega: float) -> float:
 
 
 def idle_inputs(case: Case) -> Iterator[str]:
-    """One finding for each input that never changes, or that an inferred drive stands in for."""
+    """One finding for each input that hardly changes, or that an inferred drive stands in for."""
     scorer, equations, names = case.scorer, case.selected.equations, case.names
     parts = pieces(scorer.dataset, scorer.protocol.stretches)
     used = {leaf for rate in equations.rates for leaf in rate.leaves()}
     drives = [c.key for c in equations.constants if c.spectral]
+    time = scorer.protocol.scales.time
     resting = listed([names.variable(2 * slot) for slot in equations.centred])
     for index in range(len(scorer.dataset.inputs)):
         u, values = names.variable(-1 - index), scorer.rows.inputs[:, index]
-        if not np.ptp(values):
-            if values[0] and (resting or variable(-1 - index) in used):
-                yield (
-                    f"{u} is {values[0]:g} throughout, so the data cannot tell its effect from "
-                    f"where {resting or 'the system'} would rest without it. Record another {u}."
-                )
-            continue
-        for key in drives:
-            if _share_at(parts, index, case.selected.fit.values[key]) > _SHARED_RHYTHM:
-                rest = f", nor where {resting} would rest without it" * bool(resting)
-                yield (
-                    f"The periodic drive has the rhythm of {u}, so it is probably {u} after a "
-                    f"delay. The data do not show what another {u} would do{rest}. Record a "
-                    f"step or a slower change of {u}."
-                )
+        acts, mean = variable(-1 - index) in used, float(values.mean())
+        omegas = [case.selected.fit.values[key] for key in drives] if np.ptp(values) else []
+        if any(_share_at(parts, index, omega) > _SHARED_RHYTHM for omega in omegas):
+            rest = f", nor where {resting} would rest without it" * bool(resting)
+            yield (
+                f"The periodic drive has the rhythm of {u}, so it is probably {u} after a delay. "
+                f"The data do not show what another {u} would do{rest}. Record a step of {u}."
+            )
+        elif (acts and mean and not np.ptp(values)) or (
+            resting and not acts and _slow_spread(parts, index, time) < _STEADY * abs(mean)
+        ):
+            yield (
+                f"{u} stays near {mean:.3g} for as long as the system takes to respond, so the "
+                f"data cannot tell its effect from where {resting or 'the system'} would rest "
+                f"without it. Record a step of {u}."
+            )
