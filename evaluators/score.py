@@ -110,10 +110,12 @@ class Scorer:
         """The structure and parameter nats.
 
         Each constant, and each unobserved state, takes one part in √n. The place where a channel
-        rests is no constant that a law adds: it has one, whether fitted or taken to be zero.
+        rests is no constant that a law adds: it has one, whether fitted or taken to be zero. But
+        inside a nonlinear rate a fitted zero changes the shape, and counts like any constant.
         """
         unobserved = len(equations.states) - len(equations.own)
-        rests = {str(Term(offset.name, (slot,))) for slot in self.language.resting(program)}
+        plain = self.language.resting(program) - self.language.bent(program)
+        rests = {str(Term(offset.name, (slot,))) for slot in plain}
         constants = sum(constant.term not in rests for constant in equations.constants)
         each = 0.5 * math.log(self.rows.coded.sum())
         return structure_nats(self.language, program), each * (constants + unobserved)

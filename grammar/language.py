@@ -231,6 +231,12 @@ class Language:
         alone = (t for t in self.law(program) if len(self.slots_of(t)) == 1)
         return set[int]().union(*map(self.anchors, alone))
 
+    def bent(self, program: Program) -> set[int]:
+        """The channels whose zero matters to a rate term that is not linear."""
+        products = (t for t in program.terms if self[t].product)
+        curved = (t for t in products if [f.module for f in t.factors] != [rates.linear.name])
+        return set[int]().union(*map(self.anchors, curved))
+
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""
         law = self.law(program)
