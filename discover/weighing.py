@@ -22,6 +22,7 @@ from discover.planning import scorer_of
 from discover.printing import columns
 from discover.protocols import Declared, read_protocol
 from discover.reading.table import MIN_ROWS
+from discover.search.attempt import up_to_date
 from discover.search.records import Entry
 from discover.settings import seconds
 from discover.views import difference, term_text
@@ -156,7 +157,8 @@ def weigh(
         )
     laws = [*study.ladder[::-1], *study.unproven, *study.rivals[:_RIVALS]]
     sides = (scored for gap in study.gaps for scored in (gap.lifted, gap.base))
-    finalists = {s.program: s for s in (*(law.scored for law in laws), *sides)}
+    stored = {s.program: s for s in (*(law.scored for law in laws), *sides)}
+    finalists = {program: up_to_date(scorer, s) for program, s in stored.items()}
     table = {
         program: [losses(scorer, s, own) for own in declared] for program, s in finalists.items()
     }
@@ -172,7 +174,7 @@ def weigh(
     def total(scored: Scored, p: Floats = frequencies) -> float:
         return (
             float(p @ counts * (p @ [each.mean() for each in table[scored.program]]))
-            + scored.code_nats
+            + finalists[scored.program].code_nats
         )
 
     def margin(name: str, better: Scored, worse: Scored) -> Margin:

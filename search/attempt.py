@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.judges import Judge
+from discover.evaluators.protocol import EDITION
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.score import Scorer
 from discover.grammar.equations import Equations
@@ -37,6 +38,23 @@ def attempt(
     if not (scored.fit.failure or math.isfinite(scored.total_nats)):
         return failed(proposal, round, "its score overflows")
     return _trial(proposal, round, scored)
+
+
+def up_to_date(scorer: Judge, stored: Scored) -> Scored:
+    """A program that was stored under the scorer's protocol, with nats that compare with new ones.
+
+    Under an earlier edition of the score, it is fitted again from its stored constants.
+    """
+    if scorer.protocol.edition == EDITION:
+        return stored
+    proposal = Proposal(stored.program, hints=(stored.fit.values,), fitted=True)
+    scored = attempt(scorer, proposal, 0, math.inf, lambda: True).scored
+    if scored.fit.failure:
+        raise DiscoverError(
+            f"a program from an earlier release cannot be scored again: {scored.fit.failure}; "
+            "`discover resume` brings the study up to date"
+        )
+    return scored
 
 
 def _starts(

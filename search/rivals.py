@@ -16,7 +16,7 @@ from discover.evaluators.score import Scorer
 from discover.grammar.knowledge import Scope
 from discover.grammar.module import Kind
 from discover.grammar.program import Term
-from discover.search.attempt import attempt
+from discover.search.attempt import attempt, up_to_date
 from discover.search.lifts import factored
 from discover.search.records import Proposal
 
@@ -71,12 +71,18 @@ def live_rivals(
         terms = each.program.terms
         return each.program.slots, tuple(t for t in terms if language[t].kind is not Kind.NOISE)
 
-    alive = {law(selected): selected}
-    for each in (*twins, *sorted(scored, key=lambda s: (s.total_nats, s.program))):
-        alike = each.equations.stochastic == selected.equations.stochastic
-        if alike and each.fit.data_nats < selected.fit.data_nats + _WORSE_NATS:
-            alive.setdefault(law(each), each)
-    rivals = list(alive.values())[: _MOST if isinstance(scorer, Scorer) else _MOST_DEAR]
+    def living(first: Scored, others: Sequence[Scored]) -> list[Scored]:
+        alive = {law(first): first}
+        for each in others:
+            alike = each.equations.stochastic == first.equations.stochastic
+            if alike and each.fit.data_nats < first.fit.data_nats + _WORSE_NATS:
+                alive.setdefault(law(each), each)
+        return list(alive.values())[: _MOST if isinstance(scorer, Scorer) else _MOST_DEAR]
+
+    rivals = living(selected, sorted(scored, key=lambda s: (s.total_nats, s.program)))
+    if twins:
+        first, *others = (up_to_date(scorer, each) for each in rivals)
+        rivals = living(first, [*twins, *others])
     nats = np.array([each.total_nats for each in rivals])
     code = np.exp(nats.min() - nats)
     return rivals, (code / code.sum() + 1 / len(rivals)) / 2
