@@ -25,6 +25,7 @@ _FEWEST_WINDOWS = 5
 """For each coefficient of a regression."""
 _FOLLOWS = 0.5
 """The share of an input's own surprises that the measurements must explain."""
+_SMOOTHED = 4.0
 _EXACT = 1e-6
 """An input whose own past leaves less than this share of its variance follows only a schedule."""
 
@@ -68,11 +69,12 @@ def follows_state(dataset: Dataset, name: str) -> bool:
     now, past = windows[:, 0, -1], windows[:, :, :-1]
     if not (own := _unexplained(past[:, 0], now)) > _EXACT:
         return False
-    if _unexplained(past.reshape(len(past), -1), now) < (1 - _FOLLOWS) * own:
+    history, measured = past.reshape(len(past), -1), windows[:, 1:, -1]
+    if (surprise := _unexplained(history, now)) < (1 - _FOLLOWS) * own:
         return True
-    rough = np.diff(windows, _LAGS, axis=2)[:, :, 0]
-    both = (windows[:, :, -1], rough)
-    return all(_unexplained(t[:, 1:], t[:, 0]) < (1 - _FOLLOWS) * t[:, 0].var() for t in both)
+    # Within a row the cause is unknown, but a system smooths its input and a controller does not.
+    sharp = max(_unexplained(history, column) for column in measured.T) > surprise / _SMOOTHED
+    return sharp and _unexplained(np.hstack([history, measured]), now) < (1 - _FOLLOWS) * surprise
 
 
 def choose_holdout(

@@ -72,9 +72,13 @@ def compare(
 
 
 def decide(
-    comparisons: Sequence[Comparison], rule: Rule, tie: float, *, lawful: bool = True
+    comparisons: Sequence[Comparison], rule: Rule, values: float = math.inf, *, lawful: bool = True
 ) -> Verdict:
-    """A selected program that is not `lawful` claims nothing, so it can only be refuted."""
+    """A selected program that is not `lawful` claims nothing, so it can only be refuted.
+
+    `values` is how many the comparisons rest on.
+    """
+    tie = rule.tie(values)
     if any(comparison.refutes(rule) for comparison in comparisons):
         return "refuted"
     passed = lawful and comparisons and all(c.passes(tie) for c in comparisons)

@@ -175,6 +175,6 @@ def _verdict(
     rule, lawful = registration.rule, frozen["selected"]["equations"]["family"] != "none"
     tie = rule.tie(weight)
     return Audit(
-        decide(comparisons, rule, tie, lawful=lawful), registration, frozen["text"], lawful,
+        decide(comparisons, rule, weight, lawful=lawful), registration, frozen["text"], lawful,
         comparisons, units, values, notes, widened=tie * (tie > rule.margin),
     )  # fmt: skip

@@ -174,7 +174,8 @@ def weigh(
     def total(scored: Scored, p: Floats = frequencies) -> float:
         return (
             float(p @ counts * (p @ [each.mean() for each in table[scored.program]]))
-            + finalists[scored.program].code_nats
+            + finalists[scored.program].structure_nats
+            + scorer.freedom_nats(scored.equations)
         )
 
     def margin(name: str, better: Scored, worse: Scored) -> Margin:

@@ -113,12 +113,15 @@ class Scorer:
         rests is no constant that a law adds: it has one, whether fitted or taken to be zero. But
         inside a nonlinear rate a fitted zero changes the shape, and counts like any constant.
         """
-        unobserved = len(equations.states) - len(equations.own)
         plain = self.language.resting(program) - self.language.bent(program)
         rests = {str(Term(offset.name, (slot,))) for slot in plain}
-        constants = sum(constant.term not in rests for constant in equations.constants)
-        each = 0.5 * math.log(self.rows.coded.sum())
-        return structure_nats(self.language, program), each * (constants + unobserved)
+        free = sum(constant.term in rests for constant in equations.constants)
+        return structure_nats(self.language, program), self.freedom_nats(equations, free)
+
+    def freedom_nats(self, equations: Equations, free: int = 0) -> float:
+        """½ ln n for each unobserved state, and for each constant but `free` of them."""
+        count = len(equations.constants) - free + len(equations.states) - len(equations.own)
+        return 0.5 * math.log(self.rows.coded.sum()) * count
 
     def _zero_nats(self, program: Program, equations: Equations) -> float:
         """What the prior of an offset would charge for the value 0, where a law rests there.

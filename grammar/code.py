@@ -5,7 +5,7 @@ among the modules of that kind in Elias's gamma code, so loading a plug-in lengt
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from discover.grammar.formula import ARITY, FITTED, WHOLE, Tokens
@@ -127,21 +127,26 @@ def _read_term(
     if module.free_form:
         tokens = _read_formula(bits, language.options(slots, Socket.VARIABLE))
         return Term(module.name, tuple(site), formula=tokens)
-    factors = [_read_uniform(bits, language.targets(earlier))] if module.targeted else []
+    factors = [_read_uniform(bits, _targets(language, earlier))] if module.targeted else []
     while module.product and next(bits) == "1":
         factors.append(_read_term(bits, language, slots, Kind.FACTOR))
     return Term(module.name, tuple(site), tuple(factors))
 
 
-def _offsets(language: Language, slots: Sequence[Slot]) -> list[Term]:
-    """A fitted zero has the same code as the recorded one, so shifting a column lengthens none."""
-    moving = (i for i in language.options(slots, Socket.MOVING) if i < language.channels)
-    return [Term(offset.name, (slot,)) for slot in moving]
+def _offsets(language: Language, slots: Iterable[int]) -> list[Term]:
+    offsets = (Term(offset.name, (slot,)) for slot in sorted(slots))
+    return [term for term in offsets if term not in language.inherited.terms]
 
 
-def _flagged(language: Language, slots: Sequence[Slot]) -> list[Term]:
-    """The terms that one bit switches on or off."""
-    return list(dict.fromkeys([*language.inherited.terms, *_offsets(language, slots)]))
+def _anchored(language: Language, terms: Iterable[Term]) -> list[Term]:
+    """The offsets that would matter. One bit says whether each is fitted, so that a shifted
+    column makes no law longer."""
+    return _offsets(language, set[int]().union(*map(language.anchors, terms)))
+
+
+def _targets(language: Language, terms: Sequence[Term]) -> list[Term]:
+    """What a targeted term may point at. The bits of the offsets are still to come."""
+    return language.targets(list({*terms, *_anchored(language, terms)}))
 
 
 def encode(language: Language, program: Program) -> str:
@@ -153,14 +158,14 @@ def encode(language: Language, program: Program) -> str:
     for slot in program.slots[language.channels :]:
         bits += "1" + _uniform(slot.role, _HIDDEN_ROLES)
     bits += "0"
-    known = _flagged(language, program.slots)
+    known, offsets = language.inherited.terms, _anchored(language, program.terms)
     bits += "".join("01"[term in program.terms] for term in known)
-    spelt = (term for term in program.terms if term not in known)
+    spelt = (term for term in program.terms if term not in (*known, *offsets))
     for term in sorted(spelt, key=lambda term: language[term].targeted):
-        targets = language.targets(program.terms) if language[term].targeted else ()
+        targets = _targets(language, program.terms) if language[term].targeted else ()
         bits += "1" + _uniform(language[term].kind, _TERM_KINDS)
         bits += _term(language, program.slots, term, targets)
-    return bits + "0"
+    return bits + "0" + "".join("01"[term in program.terms] for term in offsets)
 
 
 def decode(language: Language, bits: Iterator[str]) -> Program:
@@ -175,10 +180,11 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
             )
         while next(bits) == "1":
             slots.append(Slot(_read_uniform(bits, _HIDDEN_ROLES)))
-        terms += [term for term in _flagged(language, slots) if _read_number(bits, 1)]
+        terms += [term for term in language.inherited.terms if _read_number(bits, 1)]
         while next(bits) == "1":
             kind = _read_uniform(bits, _TERM_KINDS)
             terms.append(_read_term(bits, language, slots, kind, terms))
+        terms += [term for term in _anchored(language, terms) if _read_number(bits, 1)]
     except (StopIteration, IndexError, UnicodeDecodeError) as error:
         raise ValueError("these bits do not start with a program's code") from error
     return Program(tuple(slots), tuple(terms))

@@ -219,7 +219,7 @@ class Language:
 
     def anchors(self, term: Term) -> set[int]:
         """The channels whose zero matters to a term, so that an offset would change it."""
-        if self[term].kind is Kind.ENERGY:
+        if self[term].kind is Kind.ENERGY and self.channels:
             slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
         else:
             factors = (f for f in term.factors if self[term].product and not self[f].located)

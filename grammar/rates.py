@@ -93,7 +93,7 @@ def reciprocal(c: Constants, x: Expr) -> Expr:
     return 1 / x
 
 
-@factor(located=True)
+@factor()
 def exponential(c: Constants, x: Expr) -> Expr:
     """exponential"""
     return exp(c.per("a", x, starts=(-1.0, 1.0, -0.4, 0.4, -2.5), signed=True) * x)

@@ -187,8 +187,10 @@ def charts(view: View) -> Iterator[Proposal]:
             yield from _regrouped(scorer, parent)
     if scorer.complete(selected) and not selected.equations.stochastic:
         return
-    for parent in [member for member in view.members if member.equations.family != "none"][:2]:
+    lawful = [member for member in view.members if member.equations.family != "none"]
+    for parent in [member for member in lawful if member.program.having(Role.POSITION)][:2]:
         yield from _contacts(scorer, parent)
+    for parent in lawful[:2]:
         taken = {t.site[0] for t in parent.program.terms if t.module in ("era", "zone")}
         for boundary in sorted(set(atlas.BOUNDARIES) - taken)[:1]:
             found = sorted(_breaks(scorer, parent, boundary), key=lambda each: -each.chi2)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from discover.evaluators.direct import Contrast, DirectScorer
 from discover.evaluators.judges import Judge
 from discover.evaluators.results import Gap, Scored
-from discover.grammar import atlas
+from discover.grammar import atlas, rates
 from discover.grammar.module import Lift
 
 _NAMES = {
@@ -15,6 +15,7 @@ _NAMES = {
     Lift.SCALE: ("Δ_RG", "couplings that run with the scale, against those that do not"),
     Lift.COHERENCE: ("Δ_coh", "amplitudes, against the best simplex or operational program"),
 }
+_THRESHOLDS = {rates.excess.name, rates.shortfall.name, rates.ceiling.name}
 
 
 def _contrast(scorer: Judge, lift: Lift) -> Contrast:
@@ -30,6 +31,9 @@ def _contrast(scorer: Judge, lift: Lift) -> Contrast:
             return not lifted(scored) and readers == language.channels - 1
         if lift is Lift.SECTOR and language.counts:
             return not (language.law(program) or scored.equations.stochastic)
+        if lift is Lift.CHART:  # a rate that sets in at a threshold is a chart by another name
+            factors = {factor.module for term in program.terms for factor in term.factors}
+            return not (lifted(scored) or factors & _THRESHOLDS)
         return not lifted(scored)
 
     return Contrast(*_NAMES[lift], lifted, base)

@@ -22,8 +22,8 @@ from discover.grammar.module import Kind, Socket
 from discover.grammar.program import Program, Slot, Term
 
 _MOST_PRODUCTS = 5000
-_TUNING, _LOST = 14, 1e30
-"""The evaluations allowed for each inner constant, and the miss where there is no value."""
+_TUNING, _LOST = 14, 1e60
+"""The evaluations allowed for each inner constant, and a size that counts as no value."""
 _FEW_VARIABLES = 2
 """With more, a fine grid of the constants inside factors would make the library too large."""
 _RADIANS = (0.03, 40.0)
@@ -105,7 +105,7 @@ class Library:
             inner = dict(zip((constant.leaf for constant in constants), row, strict=True))
             with np.errstate(all="ignore"):
                 values = evaluate(e, {**self._leaves, **inner})
-            if np.isfinite(values).all():
+            if np.abs(values).max() < _LOST:
                 yield Shape((factor,), dict(zip(prior.keys, row, strict=True)), values, nats)
 
     def fitted(self, factors: Sequence[Term], values: Mapping[str, float]) -> Shape:
@@ -132,7 +132,7 @@ class Library:
         with np.errstate(all="ignore"):
             theta = leastsq(misses, start, maxfev=_TUNING * len(start), factor=1, full_output=True)
             found = at(theta[0])
-        return found if np.isfinite(found.values).all() else shape
+        return found if np.abs(found.values).max() < _LOST else shape
 
     def monomials(self, degree: int) -> list[Shape]:
         power = {shape.factors[0]: shape for shape in self.singles}

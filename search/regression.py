@@ -30,6 +30,8 @@ _BATCH = 128
 _MOST_MUTATIONS = 10_000
 """Of one equation. It bounds the memory, and is reached only with dozens of variables."""
 _TUNED, _TUNED_SIZE, _TUNED_NATS = 3, 3, 20.0
+_PLAIN_TERMS = 3
+"""An equation with more may be a long way to write a short law, even if it fits perfectly."""
 _FAR = 3.0
 """In spreads, between a channel's mean and its zero."""
 _ZERO_STEP = 0.005
@@ -330,7 +332,8 @@ def rate_edits(view: View) -> Iterator[Proposal]:
         leads = parent in view.leaders
         # States that come from a filter show only what that filter had to correct.
         moves = parent.program.having(Role.LEVEL, Role.POSITION)
-        if moves and (direct or (leads and view.wants_more)):
+        wordy = len(scorer.language.law(parent.program)) > _PLAIN_TERMS * len(moves)
+        if moves and (direct or (leads and (view.wants_more or (wordy and view.last_chance)))):
             yield from _rate_edits(scorer, parent, rewrite=leads)
             if leads and (respelt := _uncentred(scorer, parent)):
                 yield from _rate_edits(scorer, respelt, rewrite=True)

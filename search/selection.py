@@ -12,6 +12,8 @@ _TRUSTED_MISS = 0.1
 """A free run that leaves more of the variance unexplained than this says little about a law."""
 _SLACK = 1.25
 _DECISIVE = 3.0
+_TOO_CLOSE_NATS = 3.0
+"""Odds of 20 to 1. Within them, a decisively better free run outweighs the score."""
 _MATERIAL = 0.02
 
 
@@ -28,12 +30,16 @@ def ladder(scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = 
     rungs: list[Scored] = []
     for candidate in sorted(programs, key=order):
         if not rungs or (
-            candidate.total_nats < rungs[-1].total_nats
+            candidate.total_nats < rungs[-1].total_nats + _slack(rungs[-1])
             and not any(incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
             and _displaces(scorer, rungs[-1], candidate)
         ):
             rungs.append(candidate)
     return rungs
+
+
+def _slack(held: Scored) -> float:
+    return _TOO_CLOSE_NATS * held.equations.stochastic
 
 
 def best_plain(scorer: Judge, programs: Sequence[Scored]) -> list[Scored]:
@@ -78,6 +84,10 @@ def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
 
 
 def _displaces(scorer: Judge, held: Scored, candidate: Scored) -> bool:
+    # The paired bound guards a law against mere corrections, and a null program is none.
+    lawless = held.equations.family == "none" and held.equations.states
+    if lawless and candidate.total_nats < held.total_nats - _TOO_CLOSE_NATS:
+        return True
     if held.equations.stochastic:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
         before, after = _miss(scorer, held), _miss(scorer, candidate)
@@ -85,4 +95,4 @@ def _displaces(scorer: Judge, held: Scored, candidate: Scored) -> bool:
             return True
         if candidate.equations.stochastic and before < _TRUSTED_MISS and after > _SLACK * before:
             return False
-    return scorer.gain_bound(held, candidate) > 0
+    return candidate.total_nats < held.total_nats and scorer.gain_bound(held, candidate) > 0

@@ -194,5 +194,13 @@ def test_run_names_the_file_that_repeats_another_and_leaves_no_study(tmp_path):
     with pytest.raises(discover.DiscoverError, match=r"second\.csv overlaps \S*first\.csv"):
         discover.run([tmp_path / "first.csv", tmp_path / "second.csv"], out=tmp_path / "a.study")
     assert not list(tmp_path.glob("*.study*"))
-    with pytest.raises(discover.DiscoverError, match="run 2 of table 1 overlaps run 1 of table 1"):
-        discover.run(pd.concat([table, table]))
+
+
+def test_a_repeat_inside_one_table_is_left_out_and_changes_nothing():
+    table = pd.DataFrame({"t": swing(0).times, "x": swing(0).observed["x"]})
+    options = {"rounds": 1, "alarms": False, "workers": 1, "budget": "1h"}
+    twice = discover.run(pd.concat([table, table.assign(x=2.54 * table["x"])]), **options)
+    once = discover.run(table, **options)
+    assert "run 2 repeats run 1" in " ".join(twice.to_json()["data"]["notes"])
+    assert twice.settings.seal == once.settings.seal
+    assert twice.selected.parameters == once.selected.parameters

@@ -32,7 +32,8 @@ def everything(dataset):
 
 
 def counted(unit):
-    return unit.rows.values[unit.rows.scored_rows[unit.counted], 0]
+    looks = (look.rows.values[look.rows.scored_rows[look.counted], 0] for look in unit.looks)
+    return np.unique(np.concatenate(list(looks)))
 
 
 @quick
@@ -49,9 +50,9 @@ def test_a_seal_hides_its_rows_once_and_no_others(lengths, fraction, seed):
 
 def test_whole_runs_are_sealed_only_when_there_are_enough():
     assert [end - first for _, first, end in choose_seal([40] * 50, 0.2, 0)] == [40] * UNITS
-    stretches = choose_seal([1000], 0.2, 0)
+    stretches = choose_seal([3000], 0.2, 0)
     assert [(first // 100, end - first) for _, first, end in stretches] == [
-        (cell, 20) for cell in range(UNITS)
+        (cell, 20) for cell in range(3 * UNITS)
     ]
 
 
@@ -66,12 +67,13 @@ def test_units_count_only_sealed_values_and_read_no_other_unit(lengths, seed, in
     assert every <= sealed
     assert sum(map(len, own)) == len(every)
     for unit, values in zip(units, own, strict=True):
-        assert set(unit.rows.values[:, 0]) & every == values
+        assert {x for look in unit.looks for x in look.rows.values[:, 0]} & every <= values
+        assert unit.values == len(values)
 
 
 def test_a_holdout_is_scored_in_full_after_a_lead_in():
     units = cut_units(counting([800]), choose_seal([800], 0.2, 0), PROTOCOL, Rule())
-    assert [len(counted(unit)) for unit in units] == [16] * UNITS
+    assert [len(counted(unit)) for unit in units] == [8] * 2 * UNITS
     assert not any(unit.follows for unit in units)
 
 
@@ -91,5 +93,19 @@ def test_only_long_runs_are_cut_into_blocks():
 def test_a_sealed_stretch_that_the_protocol_leaves_out_is_no_unit():
     protocol = replace(PROTOCOL, stretches=(Stretch(0, 0.0, 16.0, "at rest"),))
     units = cut_units(counting([800]), choose_seal([800], 0.2, 0), protocol, Rule())
-    assert len(units) == UNITS - 2
+    assert len(units) == 2 * (UNITS - 2)
     assert min(counted(units[0])) > 160
+
+
+def test_a_unit_is_forecast_from_all_unsealed_rows_before_it():
+    seal = choose_seal([800], 0.2, 0)
+    (look,) = cut_units(counting([800]), seal, PROTOCOL, Rule())[-1].looks
+    sealed = {row for _, first, end in seal[:-1] for row in range(first, end)}
+    assert set(look.rows.values[:, 0]) == set(range(seal[-1][2])) - sealed
+
+
+def test_stretches_shorter_than_the_horizon_still_give_units():
+    thinned = replace(PROTOCOL, horizon=1.5)
+    units = cut_units(counting([1616]), choose_seal([1616], 0.2, 0), thinned, Rule())
+    assert len(units) == 3 * UNITS
+    assert all(unit.weight < 2 < unit.values + 1 for unit in units)

@@ -71,7 +71,7 @@ def searched(call):
 def test_the_tools(session):
     portal, client = session
     tools = portal.call(client.list_tools).tools
-    names = "peek run resume show simulate suggest add preregister audit"
+    names = "peek run resume show simulate suggest add preregister audit refit"
     assert [tool.name for tool in tools] == names.split()
     assert not any("plugin" in name for t in tools for name in t.input_schema["properties"])
 

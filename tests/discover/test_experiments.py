@@ -61,7 +61,7 @@ def test_a_bad_range_is_named(small, vary, cause):
 
 
 def test_a_block_is_scored_before_it_is_fitted_and_the_seal_is_kept(tmp_path):
-    study = discover.run(swing(0.2), out=tmp_path / "a.study", **QUICK)
+    study = discover.run(swing(0.2), out=tmp_path / "a.study", holdout=0.2, **QUICK)
     before = study.to_json()
     study.add(swing(2.0, seed=1), **QUICK)
     study = discover.load(tmp_path / "a.study")

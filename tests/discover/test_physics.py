@@ -48,7 +48,10 @@ def test_the_users_equations_are_ranked_beside_the_searchs():
     study = find(DUFFING, compare=["x'' = -a*x", "x'' = -a*x - b*x^3 - c*x'"])
     wrong, right = study.compared
     assert right.nats.total == pytest.approx(study.selected.nats.total, abs=0.5)
-    assert wrong.nats.total > right.nats.total + 30
+    # Process noise forgives much of a missing term from row to row, but not over a free run.
+    assert wrong.nats.total > right.nats.total + 45
+    assert [law.scored.equations.stochastic for law in (wrong, right)] == [True, False]
+    assert 1 - wrong.free_run_r2 > 100 * (1 - right.free_run_r2)
     assert "Your equations" in repr(study)
 
 

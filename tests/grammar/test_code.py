@@ -31,8 +31,11 @@ def test_a_code_that_is_cut_short_is_no_code(program):
 @quick
 @given(programs())
 def test_adding_a_term_never_shortens_the_code(program):
-    grown = (c for c in edits.additions(LANGUAGE, program) if set(c.terms) > set(program.terms))
-    assert all(structure_nats(LANGUAGE, c) > structure_nats(LANGUAGE, program) for c in grown)
+    for child in edits.additions(LANGUAGE, program):
+        if set(child.terms) > set(program.terms):
+            more = structure_nats(LANGUAGE, child) - structure_nats(LANGUAGE, program)
+            added = {term.module for term in set(child.terms) - set(program.terms)}
+            assert more > 0 or (more == 0 and added == {"offset"})
 
 
 def test_krafts_inequality_over_every_short_code_and_a_plug_in():
@@ -68,5 +71,6 @@ def test_the_users_own_terms_cost_a_bit_whether_kept_or_dropped():
     own = Program((Slot(Role.POSITION),), (Term("quintic_spring", (0,)), Term("drag", (0,))))
     plain, told = Language(1, 0), Language(1, 0, knowledge=Knowledge(start=own))
     empty = Program(own.slots, ())
-    assert len(encode(told, own)) == len(encode(told, empty)) == len(encode(plain, empty)) + 2
+    # A spring has a rest position, and one more bit says whether that is fitted.
+    assert len(encode(told, own)) - 1 == len(encode(told, empty)) == len(encode(plain, empty)) + 2
     assert decode(told, iter(encode(told, own))) == own

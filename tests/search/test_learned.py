@@ -65,8 +65,10 @@ def test_a_bump_on_a_spring_is_distilled_from_positions_alone(ranked):
 
 def test_the_network_outpredicts_its_parent_pays_for_its_weights_and_confines(view, ranked):
     network = next(s for s in ranked if any(t.module == "learned" for t in s.program.terms))
-    assert network.fit.data_nats < view.leaders[0].fit.data_nats - 50
-    assert network.total_nats > ranked[0].total_nats
+    # Its weights cost about all that they gain, which is why it is distilled.
+    parent = view.leaders[0]
+    assert network.fit.data_nats < parent.fit.data_nats - 100
+    assert ranked[0].total_nats < min(network.total_nats, parent.total_nats - 100)
     assert network.parameter_nats > ranked[0].parameter_nats
     k = next(v for key, v in network.fit.values.items() if key.endswith(")/k"))
     far = np.array([-1e6, 1e6])

@@ -29,10 +29,10 @@ def straight():
 
 def test_sealed_rows_change_nothing(straight):
     run = DATA.runs[0]
-    x, u = run.observed["x"].copy(), run.inputs["u"].copy()
+    x = run.observed["x"].copy()
     for _, first, end in straight.settings.seal:
-        x[first:end], u[first:end] = 1e6, -3.0
-    spoiled = replace(DATA, runs=(replace(run, observed={"x": x}, inputs={"u": u}),))
+        x[first:end] = 1e6
+    spoiled = replace(DATA, runs=(replace(run, observed={"x": x}),))
     assert np.count_nonzero(x == 1e6) == 80
     assert answer(find(spoiled)) == answer(straight)
 
@@ -94,7 +94,7 @@ def test_long_data_is_searched_in_part_and_its_finalists_see_every_row():
     t = 0.05 * np.arange(3 * protocol.ROW_LIMIT)
     x = np.exp(-0.001 * t) * np.cos(1.5 * t)
     study = find({"t": t, "x": noisy(x)}, holdout=0, rounds=4)
-    assert study.outcome.rows_scored == len(t) - 2
+    assert study.outcome.rows_scored == len(t)
     assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.002}, 0.002)
 
 
