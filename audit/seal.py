@@ -43,7 +43,8 @@ def choose_seal(lengths: Sequence[int], fraction: float, seed: int, grain: Grain
     sealed, offsets = [], np.cumsum([0, *lengths])
     for start in places.astype(int).tolist():
         for run, size in enumerate(lengths):
-            first, end = max(start - offsets[run], 0), min(start + length - offsets[run], size)
+            # A run keeps its first rows, from which its free run starts.
+            first, end = max(start - offsets[run], 2), min(start + length - offsets[run], size)
             if first < end:
                 sealed.append((run, int(first), int(end)))
     return tuple(sealed)

@@ -20,8 +20,9 @@ from scipy.signal import lfilter
 
 from discover.audit import candidates_calibration
 from discover.audit.candidates import ALPHA, conformal_threshold
+from discover.audit.holdout import choose_holdout
 from discover.audit.review import CHECKS, review
-from discover.audit.seal import choose_seal, unsealed
+from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.protocol import pieces
 from discover.evaluators.scaling import measure
@@ -149,7 +150,8 @@ def language(data: Dataset) -> Language:
 
 def searched(data: Dataset, seed: int, seconds: float = 60):
     """The scorer, the selected program and the others, from a search with the default holdout."""
-    data = unsealed(data, choose_seal([len(run) for run in data.runs], 0.2, seed))
+    held = choose_holdout(data, None, seed)
+    data = unsealed(data, held.seal, held.known_inputs)
     journal = Journal()
     Search(language(data), data, journal, Threads(1)).run(seconds)
     best = {}

@@ -20,6 +20,7 @@ from discover import auditing
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
 from discover.audit.evidence import Finalist, role_of, weigh
+from discover.audit.holdout import choose_holdout
 from discover.audit.overlap import repeated_runs, shared_runs
 from discover.audit.registration import Rule
 from discover.audit.seal import choose_seal, unsealed
@@ -80,7 +81,8 @@ def fitted_truth(world: Oscillator, dataset: Dataset, thinned: bool) -> Case:
 
 
 def searched_part(dataset: Dataset, seed: int) -> Dataset:
-    return unsealed(dataset, choose_seal([len(run) for run in dataset.runs], 0.2, seed))
+    held = choose_holdout(dataset, None, seed)
+    return unsealed(dataset, held.seal, held.known_inputs)
 
 
 def _off_centre(scored: Scored, shift: float) -> Scored:

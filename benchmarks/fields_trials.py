@@ -119,7 +119,9 @@ def refitted(study: discover.Study, data: Arrays, drop=(), add=(), start=None) -
     """The selected program, edited, with its constants fitted to as many rows of `data`."""
     own, scored = direct_scorer_of(study), study.selected.scored
     like = read_like(data, study.dataset, study.settings.columns)
-    scorer = type(own)(own.language, unsealed(like, study.settings.seal), own.protocol)
+    scorer = type(own)(
+        own.language, unsealed(like, study.settings.seal, study.settings.known_inputs), own.protocol
+    )
     program = scored.program.edited(drop=drop).edited(add=add)
     return scorer.score(program, scorer.lower(program), [{**scored.fit.values, **(start or {})}])
 

@@ -14,6 +14,9 @@ _SLACK = 1.25
 _DECISIVE = 3.0
 _TOO_CLOSE_NATS = 3.0
 """Odds of 20 to 1. Within them, a decisively better free run outweighs the score."""
+_STATE_NATS = 7.0
+"""About one term. Where a term and an unobserved state explain the same, the state must prove
+itself, or a starting speed could stand in for any cause. It orders programs and scores none."""
 _MATERIAL = 0.02
 
 
@@ -25,7 +28,9 @@ def ladder(scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = 
     """
 
     def order(s: Scored) -> tuple[bool, float, float, Program]:
-        return s.equations.family == "coherent", s.code_nats, s.total_nats, s.program
+        equations = s.equations
+        burden = s.code_nats + _STATE_NATS * (len(equations.states) - len(equations.own))
+        return equations.family == "coherent", burden, s.total_nats, s.program
 
     rungs: list[Scored] = []
     for candidate in sorted(programs, key=order):

@@ -272,7 +272,7 @@ def test_an_idle_input_is_not_taken_for_a_drive_on_the_positions():
 def test_a_port_may_not_mop_up_what_the_grammar_lacks():
     def family(extra):
         return find(
-            ring(lambda t, h, u: (-d(u), extra(u) - d(h)), "hu", noise=1e-3)
+            ring(lambda t, h, u: (-d(u), extra(u) - d(h)), "hu", noise=1e-3), holdout=0.2
         ).selected.family
 
     assert family(lambda u: -0.02 * u) == "H+port"

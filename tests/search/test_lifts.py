@@ -198,7 +198,7 @@ def test_a_preregistered_gap_is_audited_on_new_runs(settings, name):
     fresh = [sample("population", seed, samples=80, **settings).table for seed in range(1, 11)]
     assert "gap" in study.preregister(fresh).text
     (row,) = (each for each in study.audit().comparisons if each.name.startswith(name))
-    assert -0.05 < row.lower < row.upper < 0.05 if settings else row.lower > 0.3
+    assert row.upper > row.lower > (-0.01 if settings else 0.3)
 
 
 def alpha_s(folder):

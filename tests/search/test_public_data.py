@@ -18,7 +18,7 @@ def search(data_dir, tmp_path):
 
 
 def test_the_encoder_pendulum_is_a_sine_with_a_port_over_all_140_seconds(search, data_dir):
-    study = search("lab-exports/arduino_encoder_pendulum.csv", rounds=5)
+    study = search("lab-exports/arduino_encoder_pendulum.csv")
     assert "pendulum" in modules(study)
     assert study.selected.family == "H+port"
     angle = study.dataset.runs[0].observed["angle"]

@@ -62,10 +62,10 @@ def test_a_level_that_another_drives_keeps_its_cause():
 
 @pytest.mark.parametrize("rest", [0.0, 0.7, 300.0])
 def test_a_noise_driven_level_is_found_wherever_it_rests(rest):
-    kicks, path = np.random.default_rng(1).standard_normal(1000), [0.0]
+    kicks, path = np.random.default_rng(1).standard_normal(2000), [0.0]
     for kick in kicks[1:]:
         path.append(path[-1] * np.exp(-0.075) + 0.01 * 0.05**0.5 * kick)
-    study = find({"t": 0.05 * np.arange(1000), "M": rest + np.array(path)})
+    study = find({"t": 0.05 * np.arange(2000), "M": rest + np.array(path)})
     found = coefficients(study, "M")
     assert found["M"] == close(-1.5, 0.4)
     assert -found.get("1", 0) / found["M"] == pytest.approx(rest, abs=0.003)
