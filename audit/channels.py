@@ -12,12 +12,12 @@ from typing import Any, Literal
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints, spans
-from discover.evaluators.ensemble import forecasts
-from discover.evaluators.model import Model
-from discover.evaluators.protocol import Piece, pieces, scored_pieces
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
-from discover.evaluators.score import Scorer
+from discover.evaluators.row_selection import Piece, pieces, scored_pieces
+from discover.evaluators.series.ensemble import forecasts
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
 

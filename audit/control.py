@@ -12,11 +12,11 @@ import numpy as np
 
 from discover.audit.network import Network, Transitions, train, weight_count
 from discover.evaluators.dataset import Dataset, Floats, Ints
-from discover.evaluators.fit import fit
-from discover.evaluators.model import Model
-from discover.evaluators.protocol import scored_pieces
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
+from discover.evaluators.row_selection import scored_pieces
+from discover.evaluators.series.fit import fit
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Constant, Domain, Equations, variable
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate, tanh
 

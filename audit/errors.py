@@ -13,9 +13,9 @@ import numpy as np
 from scipy.signal import fftconvolve, lfilter, lfiltic
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.fit import linearise
-from discover.evaluators.model import Model
-from discover.evaluators.rows import Rows
+from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
 
 _MOST_ORDER = 12
 _MOST_PERSISTENCE = 0.999

@@ -14,10 +14,10 @@ from discover.audit.verdict import Comparison, Role, compare
 from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import DirectScorer, blocks
-from discover.evaluators.fit import linearise
-from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
+from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Domain
 
 _NOISE_DEGREES = 10.0

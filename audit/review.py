@@ -20,14 +20,14 @@ from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.twins import twins
 from discover.audit.candidates import candidate_set
 from discover.audit.errors import spread
-from discover.audit.parts import parts
 from discover.audit.review_records import Review
-from discover.audit.symmetry import symmetries
+from discover.audit.structure.parts import parts
+from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.judges import Judge
-from discover.evaluators.model import Model
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
+from discover.evaluators.series.model import Model
 
 T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]

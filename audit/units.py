@@ -11,9 +11,9 @@ import numpy as np
 from discover.audit.registration import Rule
 from discover.audit.seal import Seal
 from discover.evaluators.dataset import Dataset, Floats, Mask
-from discover.evaluators.protocol import Piece, Protocol, scored_pieces, showing, thin
-from discover.evaluators.rows import Rows, start_up
+from discover.evaluators.row_selection import Piece, RowSelection, scored_pieces, showing, thin
 from discover.evaluators.scaling import typical_step
+from discover.evaluators.series.rows import Rows, start_up
 
 _LEAD_IN_ROWS = 1000
 """Earlier rows that the filter may read before a unit, so that it arrives knowing the state."""
@@ -62,7 +62,7 @@ def _scored_times(piece: Piece) -> Floats:
 
 
 def _look(
-    protocol: Protocol, pieces: Sequence[Piece], times: Floats, sealed: Floats
+    protocol: RowSelection, pieces: Sequence[Piece], times: Floats, sealed: Floats
 ) -> Look | None:
     """The lead-in has no `sealed` time, or a mishap in another unit would count again here."""
     parts = []
@@ -91,7 +91,7 @@ def _by_run(pieces: Iterable[Piece]) -> dict[int, list[Piece]]:
     return found
 
 
-def cut_units(dataset: Dataset, seal: Seal, protocol: Protocol, rule: Rule) -> list[Unit]:
+def cut_units(dataset: Dataset, seal: Seal, protocol: RowSelection, rule: Rule) -> list[Unit]:
     """One unit for each sealed stretch. If those are too few, the long ones are cut into blocks.
 
     The cuts depend on when values were taken and never on what they are.

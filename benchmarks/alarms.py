@@ -24,14 +24,14 @@ from discover.audit.holdout import choose_holdout
 from discover.audit.review import CHECKS, review
 from discover.audit.seal import unsealed
 from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.protocol import pieces
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.search.executors import Threads
+from discover.search.execute.executors import Threads
 from discover.search.loop import Search
-from discover.search.survey import survey
 from discover.worlds.oscillator import LADDER
 
 app = typer.Typer(help=__doc__, add_completion=False)

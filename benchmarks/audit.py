@@ -21,24 +21,24 @@ from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
 from discover.audit.evidence import Finalist, role_of, weigh
 from discover.audit.holdout import choose_holdout
-from discover.audit.overlap import repeated_runs, shared_runs
 from discover.audit.registration import Rule
+from discover.audit.repeats.overlap import repeated_runs, shared_runs
 from discover.audit.seal import choose_seal, unsealed
 from discover.audit.units import cut_units
 from discover.audit.verdict import decide
 from discover.columns import Columns
 from discover.evaluators.dataset import Dataset, Run
+from discover.evaluators.preparation.survey import survey
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
-from discover.grammar import instrument, mechanics
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import substitute
 from discover.grammar.language import Language
+from discover.grammar.modules import instrument, mechanics
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.search import proposers
-from discover.search.executors import Threads
+from discover.search.execute.executors import Threads
 from discover.search.loop import Search
-from discover.search.survey import survey
+from discover.search.propose import proposers
 from discover.settings import Settings
 from discover.store import Store
 from discover.worlds.oscillator import LADDER, Oscillator

@@ -17,8 +17,8 @@ import discover
 from benchmarks.common import header, in_parallel, row
 from discover.grammar.module import Kind
 from discover.languages import language_of
-from discover.search.design import FINE_DRAWS
-from discover.search.information import Disagreement, Expectation, mutual_information
+from discover.search.design.choice import FINE_DRAWS
+from discover.search.design.information import Disagreement, Expectation, mutual_information
 from discover.worlds.oscillator import Oscillator
 
 STRATEGIES = ("disagreement", "random", "space-filling")

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 import discover
 from benchmarks.common import header, in_parallel, row
-from discover.evaluators import sky
+from discover.evaluators.special import sky
 from discover.worlds import scales, telescope
 
 FAMILIES = ("H", "H+port", "H+port+drive", "atlas", "sector", "scale-flow")

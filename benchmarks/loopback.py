@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from discover.search.link import private_environment, scratch_folder
-from discover.search.relay import end_descendants
+from discover.search.execute.link import private_environment, scratch_folder
+from discover.search.execute.relay import end_descendants
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from scipy.integrate import solve_ivp
 from benchmarks.alarms import Journal
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.language import Language
-from discover.notation import Notation, arranged, plain
-from discover.search.executors import Threads
-from discover.search.learned import learned_energy
+from discover.present.notation import Notation, arranged, plain
+from discover.search.execute.executors import Threads
 from discover.search.loop import Search
-from discover.search.proposers import BUILT_IN
-from discover.search.pysr import PySR
+from discover.search.propose.learned import learned_energy
+from discover.search.propose.proposers import BUILT_IN
+from discover.search.propose.pysr import PySR
 from discover.search.records import Proposer
 
 

@@ -30,11 +30,11 @@ import discover
 from benchmarks import loopback
 from benchmarks.odebench_data import terms
 from benchmarks.speed_probe import Probe, probed
-from discover.evaluators.score import Scorer, warm_up
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.series.scorer import Scorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
-from discover.search.survey import survey
 from discover.worlds.oscillator import LADDER, Oscillator
 
 DUFFING = Oscillator(quartic=1.0, damping=0.1, force=0.5)

@@ -11,10 +11,10 @@ from collections.abc import Callable
 import casadi
 import numpy as np
 
-from discover.evaluators.kalman import _STAGES, information
-from discover.evaluators.lanes import WIDTH
-from discover.evaluators.model import Model
-from discover.evaluators.rows import Rows
+from discover.evaluators.series.kalman import _STAGES, information
+from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Equations, variable
 from discover.grammar.expr import Expr, derivative
 

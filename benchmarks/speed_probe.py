@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 import discover
-from discover.search.executors import Executor, Round
+from discover.search.execute.executors import Executor, Round
 from discover.search.loop import Search
 from discover.search.records import Trial
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from discover.api import load, peek, run
-    from discover.checking import Check, check_module
-    from discover.exploring import explore
+    from discover.experiments.exploring import explore
+    from discover.experiments.sampling import Experiment, list_worlds, sample_world
+    from discover.extend.checking import Check, check_module
+    from discover.extend.listing import modules
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
-    from discover.listing import modules
-    from discover.sampling import Experiment, list_worlds, sample_world
     from discover.study import Study
 
 __all__ = [
@@ -19,18 +19,22 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "Check": "checking", "check_module": "checking", "DiscoverError": "grammar.errors",
-    "Diverged": "grammar.errors", "Experiment": "sampling", "list_worlds": "sampling",
-    "sample_world": "sampling", "Law": "law", "Study": "study", "modules": "listing",
-    "explore": "exploring",
-}  # fmt: skip
+    "extend.checking": ("Check", "check_module"),
+    "extend.listing": ("modules",),
+    "experiments.sampling": ("Experiment", "list_worlds", "sample_world"),
+    "experiments.exploring": ("explore",),
+    "grammar.errors": ("DiscoverError", "Diverged"),
+    "law": ("Law",),
+    "study": ("Study",),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `discover --help` need not load the numerical libraries."""
     if name not in __all__:
         raise AttributeError(f"module 'discover' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"discover.{_HOMES.get(name, 'api')}"), name)
+    home = next((home for home, names in _HOMES.items() if name in names), "api")
+    return getattr(importlib.import_module(f"discover.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -18,10 +18,10 @@ import discover
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
 from discover.ledger import Ledger
-from discover.printing import write_csv
+from discover.present.printing import write_csv
+from discover.present.views import reading_json
 from discover.store import claimed
 from discover.study import Progress, Study
-from discover.views import reading_json
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -100,9 +100,9 @@ def run(
     from discover.audit.holdout import choose_holdout, shortfall
     from discover.auditing import register_holdout
     from discover.sealing import repeats_in
-    from discover.sitting import Sitting
+    from discover.search_run import SearchRun
 
-    sitting = Sitting.of(budget, **options)
+    search_run = SearchRun.of(budget, **options)
     if holdout is not None and not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
@@ -138,13 +138,13 @@ def run(
     )  # fmt: skip
     settings = Settings(
         columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),
-        physics, sitting.module_names, tuple(notes), held.known_inputs,
+        physics, search_run.module_names, tuple(notes), held.known_inputs,
         shortfall(dataset) if holdout is None and not held.seal else "", tuple(repeats),
     )  # fmt: skip
     study = Study(Store.create(dataset, settings))
     register_holdout(study, [] if audit is None else sources_of(audit))
     with home as path:
-        sitting.search(study, path)
+        search_run.search(study, path)
     return study
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.api import run
-from discover.exploring import Step, explore
-from discover.sampling import sample_world
+from discover.experiments.exploring import Step, explore
+from discover.experiments.sampling import sample_world
+from discover.present.views import study_text
 from discover.study import Progress, Study
-from discover.views import study_text
 from discover.worlds.oscillator import Oscillator
 
 _WORLD = Oscillator(stiffness=2.25, quartic=0.5, damping=0.1, force=0.2, frequency=0.9)

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import Piece, whole
-from discover.evaluators.replay import governed
+from discover.evaluators.row_selection import Piece, whole
 from discover.evaluators.scaling import typical_step
-from discover.evaluators.simulate import Simulator
+from discover.evaluators.series.replay import governed
+from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain, variable
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.law import Law

@@ -12,14 +12,14 @@ from sympy.core.alphabets import greeks
 from discover.evaluators.direct import GIVEN_ROWS
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO
-from discover.notation import Notation, arranged, plain
+from discover.present.notation import Notation, arranged, plain
+from discover.present.tex import tex_text
 from discover.search.records import Entry
-from discover.tex import tex_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from discover.flows import Running
+    from discover.present.flows import Running
     from discover.reading import Source
     from discover.study import Study
 
@@ -159,7 +159,7 @@ class Law:
     @cached_property
     def flows(self) -> list["Running"]:
         """Each coupling that runs with a scale, with its β and fixed points."""
-        from discover.flows import running
+        from discover.present.flows import running
 
         return running(self) if self.family == "scale-flow" else []
 
@@ -212,7 +212,7 @@ class Law:
 
     def export(self, to: str) -> str:
         """The law as python, torch, sympy or latex, usable without this package."""
-        from discover.export import export
+        from discover.present.export import export
 
         return export(self, to)
 

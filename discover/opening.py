@@ -13,20 +13,20 @@ from discover.audit.seal import Seal
 from discover.audit.units import cut_units
 from discover.audit.verdict import Audit, Comparison, decide
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.protocol import Protocol, Stretch, pieces, scored_pieces
-from discover.evaluators.rows import Rows
+from discover.evaluators.preparation.disturbances import DISTURBANCES
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.row_selection import RowSelection, Stretch, pieces, scored_pieces
+from discover.evaluators.series.rows import Rows
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import Language
 from discover.grammar.program import Program
 from discover.languages import direct_scorer_of
 from discover.law import Law
 from discover.ledger import Ledger
+from discover.present.views import difference
 from discover.sealing import file_hash, holdout_registration, search_hash
-from discover.search.disturbances import DISTURBANCES
 from discover.search.records import Entry
-from discover.search.survey import survey
 from discover.store import scored_from_json, scored_json
-from discover.views import difference
 
 if TYPE_CHECKING:
     from discover.study import Study
@@ -55,7 +55,7 @@ def sealed_data(study: "Study", registration: Registration) -> tuple[Dataset, Se
     return dataset, tuple((index, 0, len(run)) for index, run in enumerate(dataset.runs))
 
 
-def _searched(study: "Study", protocol: Protocol) -> tuple[Dataset, Rows]:
+def _searched(study: "Study", protocol: RowSelection) -> tuple[Dataset, Rows]:
     dataset = study.searched
     return dataset, Rows(protocol, scored_pieces(dataset, protocol))
 
@@ -140,7 +140,7 @@ def judge(
     study: "Study", registration: Registration, frozen: Any, dataset: Dataset, seal: Seal
 ) -> Audit:
     """A function of what was registered and frozen, so an audit that crashed ends the same way."""
-    rule, protocol = registration.rule, Protocol.from_json(frozen["protocol"])
+    rule, protocol = registration.rule, RowSelection.from_json(frozen["protocol"])
     selected = scored_from_json(frozen["selected"])
     finalists = [
         Finalist(name, role, scored_from_json(tree)) for name, role, tree in frozen["finalists"]

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from discover.evaluators.dataset import Dataset
-from discover.grammar import instrument
 from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift
@@ -15,11 +14,12 @@ from discover.grammar.formula import tokenise
 from discover.grammar.knowledge import Knowledge
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
+from discover.grammar.modules import instrument
+from discover.grammar.modules.stated import stated
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.recognise import recognise, summands
 from discover.grammar.scales import HIDDEN_LIMIT
-from discover.grammar.stated import stated
 from discover.settings import Physics
 
 _LEFT = re.compile(r"\s*(?:(\w+?)(_dot)?\s*('{1,2})|d(\w+)\s*/\s*dt)\s*")

@@ -8,10 +8,10 @@ from discover.audit.errors import spread
 from discover.audit.seal import Seal
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import judge, warm_up_for
-from discover.evaluators.model import Model
-from discover.evaluators.replay import Replay
-from discover.evaluators.score import Scorer
-from discover.extensions import Spec, load_extensions
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.replay import Replay
+from discover.evaluators.series.scorer import Scorer
+from discover.extend.extensions import Spec, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.languages import direct_scorer_of, language_of
 from discover.ledger import Ledger

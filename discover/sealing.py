@@ -79,7 +79,7 @@ def _label(source: "Source | Dataset", otherwise: str) -> str:
 
 
 def _refuse_repeats(runs: Sequence[Run], labels: Sequence[str]) -> None:
-    from discover.audit.overlap import repeated_runs
+    from discover.audit.repeats.overlap import repeated_runs
 
     if pair := repeated_runs(runs):
         later, earlier = (labels[run] for run in pair)
@@ -94,7 +94,7 @@ def repeats_in(dataset: Dataset, sources: "Sequence[Source]") -> dict[int, int]:
 
     Among several sources a repeat is refused, since the user has only to name fewer.
     """
-    from discover.audit.overlap import repeated_runs
+    from discover.audit.repeats.overlap import repeated_runs
 
     labels = [_label(source, f"table {number}") for number, source in enumerate(sources, 1)]
     if len(labels) != len(dataset.runs):
@@ -117,7 +117,7 @@ def fresh_runs(
     *, whole: bool,
 ) -> list[Run]:  # fmt: skip
     """The sources' runs, if none repeats another, the study's data, or the named data in `seen`."""
-    from discover.audit.overlap import shared_runs
+    from discover.audit.repeats.overlap import shared_runs
 
     runs, labels = list[Run](), list[str]()
     for number, source in enumerate(sources, 1):

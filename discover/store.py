@@ -15,8 +15,8 @@ import filelock
 import numpy as np
 
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
-from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Fit, Gap, Scored
+from discover.evaluators.row_selection import RowSelection
 from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program
@@ -201,7 +201,7 @@ class Store:
             parent = parent and Program.from_json(json.loads(parent))
             trials[stage].append(Trial(scored_from_json(json.loads(scored)), number, parent, nats))
         return [
-            Stage(Protocol.from_json(json.loads(protocol)), rounds, trials[stage])
+            Stage(RowSelection.from_json(json.loads(protocol)), rounds, trials[stage])
             for stage, protocol, rounds in self._rows("SELECT * FROM stages ORDER BY stage")
         ]
 
@@ -252,7 +252,7 @@ class Store:
             Gap(**gap | {side: scored_from_json(gap[side]) for side in _SIDES})
             for gap in tree.get("gaps", ())
         )
-        return Outcome(**tree | lists | {"protocol": Protocol.from_json(tree["protocol"])})
+        return Outcome(**tree | lists | {"protocol": RowSelection.from_json(tree["protocol"])})
 
 
 def check_free(path: Path) -> None:

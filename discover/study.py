@@ -20,11 +20,11 @@ from discover.store import Store
 
 if TYPE_CHECKING:
     from discover.audit.verdict import Audit
-    from discover.measuring import Access
-    from discover.protocols import Declared
+    from discover.experiments.measuring import Access
+    from discover.experiments.protocols import Declared
+    from discover.experiments.suggesting import Suggestion
+    from discover.experiments.weighing import Weighing
     from discover.reading import Source
-    from discover.suggesting import Suggestion
-    from discover.weighing import Weighing
 
 SCHEMA = 1
 DEFAULT_BUDGET = "60s"
@@ -34,7 +34,7 @@ Progress = Callable[[int, Law | None], None]
 
 
 class Options(TypedDict, total=False):
-    """How one sitting of a search runs. `run` and `resume` both take these."""
+    """How one run of a search runs. `run` and `resume` both take these."""
 
     rounds: int | None
     workers: int | None
@@ -169,9 +169,9 @@ class Study:
 
     def resume(self, budget: float | str = DEFAULT_BUDGET, **options: Unpack[Options]) -> "Study":
         """Search on from where the study stopped. Ctrl-C stops and keeps the best answer."""
-        from discover.sitting import Sitting
+        from discover.search_run import SearchRun
 
-        Sitting.of(budget, **options).search(self)
+        SearchRun.of(budget, **options).search(self)
         return self
 
     def suggest(
@@ -188,7 +188,7 @@ class Study:
         No live rival may expect a column to leave its `limit`. An experiment costs 1, and `cost`
         for each unit of a setting, and may not cost more than `spend`.
         """
-        from discover.suggesting import suggest
+        from discover.experiments.suggesting import suggest
 
         return suggest(self, vary, limit or {}, cost or {}, spend, plugins)
 
@@ -199,21 +199,21 @@ class Study:
         **options: Unpack[Options],
     ) -> "Study":
         """Score new runs as a fresh block, add them, and search on. Nothing sealed is touched."""
-        from discover.adding import add
+        from discover.experiments.adding import add
         from discover.languages import language_of
-        from discover.sitting import Sitting
+        from discover.search_run import SearchRun
 
-        sitting = Sitting.of(budget, **options)
-        sitting.check(self.dataset)
-        language_of(self, sitting.extensions.modules)  # a missing plug-in must stop it in time
+        search_run = SearchRun.of(budget, **options)
+        search_run.check(self.dataset)
+        language_of(self, search_run.extensions.modules)  # a missing plug-in must stop it in time
         sources: Any = data if isinstance(data, list | tuple) else [data]
         add(self, sources)
-        sitting.search(self)
+        search_run.search(self)
         return self
 
     def measurable(self, vary: Mapping[str, Any], *, plugins: Plugins = ()) -> "Access":
         """Which constants a set-up that is confined to these ranges can still measure."""
-        from discover.measuring import measurable
+        from discover.experiments.measuring import measurable
 
         return measurable(self, vary, plugins)
 
@@ -221,7 +221,7 @@ class Study:
         self, protocol: "Declared", *, budget: float | str = 30, plugins: Plugins = ()
     ) -> "Weighing":
         """The finalists under a protocol: a TOML file of channels, or a list of dicts."""
-        from discover.weighing import weigh
+        from discover.experiments.weighing import weigh
 
         return weigh(self, protocol, budget, plugins)
 
@@ -267,11 +267,11 @@ class Study:
         return notebook_html(self)
 
     def to_json(self, rank: int = 1) -> dict[str, Any]:
-        from discover.views import study_json
+        from discover.present.views import study_json
 
         return study_json(self, rank)
 
     def __repr__(self) -> str:
-        from discover.views import study_text
+        from discover.present.views import study_text
 
         return study_text(self)

@@ -13,15 +13,15 @@ import numpy as np
 from discover.evaluators.ascent import Point, Surface, square_root
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
 from discover.evaluators.prior import Prior
-from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
+from discover.evaluators.row_selection import RowSelection
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Constant, Equations
 from discover.grammar.language import Language
 from discover.grammar.program import Program
 from discover.grammar.scales import Scales
 
-EVERY_ROW = Protocol(Scales(1.0, 0.0, (), (), (), ()), ())
+EVERY_ROW = RowSelection(Scales(1.0, 0.0, (), (), (), ()), ())
 """These scorers take their scales from the data, and leave no stretch out."""
 GIVEN_ROWS = 50
 """The rows from which a free run takes its start, unless told otherwise."""
@@ -92,7 +92,11 @@ class DirectScorer(ABC):
     control_name: str
 
     def __init__(
-        self, language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+        self,
+        language: Language,
+        dataset: Dataset,
+        protocol: RowSelection,
+        device: str | None = None,
     ) -> None:
         self.language, self.dataset, self.protocol = language, dataset, protocol
         self.device = device
@@ -173,7 +177,7 @@ class DirectScorer(ABC):
             - ONE_SIDED_95 * math.sqrt(2 * gain * self.dispersion)
         )
 
-    def complete(self, scored: Scored) -> bool:
+    def residuals_are_white(self, scored: Scored) -> bool:
         return False
 
     def suspects(self, scored: Scored) -> int:

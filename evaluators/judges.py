@@ -5,19 +5,19 @@ from typing import TypeAlias
 
 from discover.evaluators.dataset import Dataset, Layout
 from discover.evaluators.direct import DirectScorer
-from discover.evaluators.protocol import Protocol
-from discover.evaluators.score import Scorer, warm_up
+from discover.evaluators.row_selection import RowSelection
+from discover.evaluators.series.scorer import Scorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.module import Module
 
 Judge: TypeAlias = Scorer | DirectScorer
 _HOMES: dict[Layout, tuple[str, str]] = {
     "fields": ("fields.scorer", "FieldScorer"),
-    "detections": ("detections", "DetectionScorer"),
-    "images": ("sky", "SkyScorer"),
-    "symbols": ("machines", "MachineScorer"),
-    "counts": ("outcomes", "OutcomeScorer"),
-    "words": ("words", "WordScorer"),
+    "detections": ("special.detections", "DetectionScorer"),
+    "images": ("special.sky", "SkyScorer"),
+    "symbols": ("special.machines", "MachineScorer"),
+    "counts": ("special.outcomes", "OutcomeScorer"),
+    "words": ("special.words", "WordScorer"),
 }
 """For each layout, the module that has its `modules(dataset)`, and its scorer's name there."""
 
@@ -38,13 +38,13 @@ def warm_up_for(dataset: Dataset) -> None:
 
 
 def direct_scorer(
-    language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+    language: Language, dataset: Dataset, protocol: RowSelection, device: str | None = None
 ) -> DirectScorer:
     return scorer_class(dataset.layout)(language, dataset, protocol, device)
 
 
 def judge(
-    language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+    language: Language, dataset: Dataset, protocol: RowSelection, device: str | None = None
 ) -> Judge:
     if dataset.filtered:
         return Scorer(language, dataset, protocol)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import find_peaks
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import Piece, Protocol, Stretch
+from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.grammar.scales import Scales
 
 _RELATIVE_FLOOR = 1e-6
@@ -126,7 +126,9 @@ def _lagged_rhythm(pieces: Sequence[Piece], channel: int, noise: float) -> Rhyth
     return Rhythm(min(half, longest / 3), False)
 
 
-def measure(pieces: Sequence[Piece], stretches: Sequence[Stretch] = ()) -> tuple[Protocol, bool]:
+def measure(
+    pieces: Sequence[Piece], stretches: Sequence[Stretch] = ()
+) -> tuple[RowSelection, bool]:
     """A protocol that scores every row of the pieces, and whether they oscillate."""
     table = np.concatenate([np.column_stack([p.times, p.values, p.inputs]) for p in pieces])
     values = table[:, 1 : 1 + pieces[0].values.shape[1]]
@@ -148,4 +150,4 @@ def measure(pieces: Sequence[Piece], stretches: Sequence[Stretch] = ()) -> tuple
     epoch = round(float(np.mean(rows[:, 0])), digits)
     sizes = (tuple(centres.tolist()), tuple(spreads.tolist()), tuple(noises))
     scales = Scales(time, epoch, *sizes, tuple(map(tuple, rows.tolist())))
-    return Protocol(scales, tuple(floors), 0.0, tuple(sorted(stretches))), swings
+    return RowSelection(scales, tuple(floors), 0.0, tuple(sorted(stretches))), swings

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from discover.grammar.formula import ARITY, FITTED, WHOLE, Tokens
-from discover.grammar.instrument import offset
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
+from discover.grammar.modules.instrument import offset
 from discover.grammar.program import Program, Role, Slot, Term
 
 _T = TypeVar("_T")

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from discover.grammar import instrument, mechanics, rates
 from discover.grammar.language import Language, passive_form
 from discover.grammar.module import Kind, Module, Socket
+from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term
 
 _SNAP_WITHIN = 0.1

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from discover.grammar import (
+from discover.grammar import formula
+from discover.grammar.knowledge import Knowledge
+from discover.grammar.module import Kind, Lift, Module, Socket
+from discover.grammar.modules import (
     atlas,
     central,
     couplings,
-    formula,
     instrument,
     learned,
     mechanics,
     rates,
     sector,
 )
-from discover.grammar.knowledge import Knowledge
-from discover.grammar.module import Kind, Lift, Module, Socket
+from discover.grammar.modules.stated import stated
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
-from discover.grammar.stated import stated
 
 BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,

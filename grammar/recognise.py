@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from discover.grammar import mechanics, rates
 from discover.grammar.expr import Expr
 from discover.grammar.language import passive_form
+from discover.grammar.modules import mechanics, rates
+from discover.grammar.modules.stated import factors_of, multipliers
 from discover.grammar.program import Slot, Term
-from discover.grammar.stated import factors_of, multipliers
 
 _OF_A_VARIABLE = {
     "sin": rates.sin_of,

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.judges import Judge
-from discover.evaluators.protocol import EDITION
 from discover.evaluators.results import Fit, Scored
-from discover.evaluators.score import Scorer
+from discover.evaluators.row_selection import EDITION
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
 from discover.search.records import Proposal, Trial

@@ -9,8 +9,8 @@ from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program, Slot
-from discover.search.executors import Round
-from discover.search.known import best_of
+from discover.search.execute.executors import Round
+from discover.search.propose.known import best_of
 from discover.search.records import Proposal, Proposer, Trial, View
 from discover.search.selection import best_plain, incidental, ladder
 
@@ -99,12 +99,12 @@ class Beam:
         plain = best_plain(self.scorer, self.ranked)
         self.rungs = ladder(self.scorer, self.ranked, plain)
         selected = self.rungs[-1]
-        final = not selected.equations.stochastic and self.scorer.complete(selected)
+        final = not selected.equations.stochastic and self.scorer.residuals_are_white(selected)
         self._champions = [selected, *([] if final else plain)]
         serious = (
             s
             for s in self.ranked
-            if not incidental(self.scorer, self.rungs[-1], s) or self.scorer.complete(s)
+            if not incidental(self.scorer, self.rungs[-1], s) or self.scorer.residuals_are_white(s)
         )
         self._contenders = list(itertools.islice(serious, _CONTENDERS))
         idle = held >= {scored.program for scored in self._champions}
@@ -123,7 +123,7 @@ class Beam:
         reach = selected.total_nats + _REACH * self.scorer.count / self.rounds**2 + _RIVAL_NATS
         # Once only white noise is left, or the instruments are seen to share their states, a
         # program with more states has nothing to explain.
-        enough = self.scorer.complete(selected) or selected.equations.readouts
+        enough = self.scorer.residuals_are_white(selected) or selected.equations.readouts
         most = len(selected.equations.states) if enough else math.inf
         near = (s for s in best.values() if s.total_nats < reach)
         return [scored for scored in near if len(scored.equations.states) <= most][:3]
@@ -147,7 +147,9 @@ class Beam:
         shortest = self._contenders[: WIDTH * (1 + self.idle_rounds)]
         if shortest:
             near = _RIVAL_NATS + _TRAIL * self.scorer.count * (1 + 10 * self.idle_rounds)
-            if self.scorer.complete(self.rungs[-1]):  # only a shorter code is left to gain
+            if self.scorer.residuals_are_white(
+                self.rungs[-1]
+            ):  # only a shorter code is left to gain
                 near = _NEAR_NATS
             elif self.rungs[-1].equations.readouts:
                 near = _RIVAL_NATS

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from discover.evaluators.direct import Contrast, DirectScorer
 from discover.evaluators.judges import Judge
 from discover.evaluators.results import Gap, Scored
-from discover.grammar import atlas, rates
 from discover.grammar.module import Lift
+from discover.grammar.modules import atlas, rates
 
 _NAMES = {
     Lift.CHART: ("chart gain", "several charts on one shared state, against one law throughout"),

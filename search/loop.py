@@ -13,16 +13,17 @@ from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import Judge, judge
 from discover.evaluators.preemption import while_wanted, with_grace
-from discover.evaluators.protocol import EDITION, Protocol
-from discover.evaluators.replay import Replay
+from discover.evaluators.preparation.survey import in_full, is_long, refined, survey, unsurveyed
 from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
-from discover.grammar.instrument import SENSOR_NOISES
+from discover.evaluators.row_selection import EDITION, RowSelection
+from discover.evaluators.series.replay import Replay
 from discover.grammar.language import Language
+from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.search.beam import WIDTH, Beam
-from discover.search.executors import Executor
+from discover.search.execute.executors import Executor
 from discover.search.gaps import gaps
-from discover.search.known import best_of
-from discover.search.proposers import BUILT_IN
+from discover.search.propose.known import best_of
+from discover.search.propose.proposers import BUILT_IN
 from discover.search.records import (
     Ending,
     Entry,
@@ -33,7 +34,6 @@ from discover.search.records import (
     Stage,
     Trial,
 )
-from discover.search.survey import in_full, is_long, refined, survey, unsurveyed
 
 T = TypeVar("T")
 _RIVALS = 8
@@ -207,7 +207,7 @@ class Search:
         self._past_candidates -= len(self._before.best)
         return self._before
 
-    def _judge(self, protocol: Protocol) -> Judge:
+    def _judge(self, protocol: RowSelection) -> Judge:
         """The search goes on with the null program's scorer if it can: a field's is dear."""
         if self._scorer is None or self._scorer.protocol != protocol:
             self._scorer = judge(self.language, self.dataset, protocol, self.device)
@@ -229,7 +229,7 @@ class Search:
             self._cut_short = [trial for trial in stage.trials if trial.round == stage.rounds]
         return beam
 
-    def _advance(self, beam: Beam, protocol: Protocol) -> Beam:
+    def _advance(self, beam: Beam, protocol: RowSelection) -> Beam:
         self._stage += 1
         self._past_rounds += beam.rounds
         self._past_candidates += len(beam.best)
@@ -308,7 +308,7 @@ class Search:
         )
 
 
-def _finer(beam: Beam) -> Protocol | None:
+def _finer(beam: Beam) -> RowSelection | None:
     """Process noise can make a wrong law look complete, so edits get their chance first.
 
     Few rows may not prove it, so the selected law is also looked at with it.

@@ -8,12 +8,12 @@ from typing import Generic, Literal
 
 from typing_extensions import TypeVar
 
-from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Gap, Scored
+from discover.evaluators.row_selection import RowSelection
 from discover.grammar.program import Program
 
 if typing.TYPE_CHECKING:
-    from discover.evaluators.score import Scorer
+    from discover.evaluators.series.scorer import Scorer
 
 S = TypeVar("S", default="Scorer")
 Status = Literal["converged", "budget", "interrupted"]
@@ -65,7 +65,7 @@ class View(Generic[S]):
         """Whether the selected program leaves more than sensor noise, or leans on process noise."""
         selected = self.leaders[0]
         leans = selected.equations.stochastic and self.last_chance
-        return leans or not self.scorer.complete(selected)
+        return leans or not self.scorer.residuals_are_white(selected)
 
 
 Proposer = Callable[[View[typing.Any]], Iterable[Proposal]]
@@ -75,7 +75,7 @@ Proposer = Callable[[View[typing.Any]], Iterable[Proposal]]
 class Stage:
     """The part of a search that ran under one protocol."""
 
-    protocol: Protocol
+    protocol: RowSelection
     rounds: int
     """Finished rounds. Trials of a later round were cut short, and are reused on resuming."""
     trials: Sequence[Trial]
@@ -95,7 +95,7 @@ class Outcome:
     """The best answer so far."""
 
     status: Ending
-    protocol: Protocol
+    protocol: RowSelection
     rows_scored: int
     candidates_scored: int
     ladder: tuple[Entry, ...]

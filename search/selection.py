@@ -49,10 +49,12 @@ def _slack(held: Scored) -> float:
 
 def best_plain(scorer: Judge, programs: Sequence[Scored]) -> list[Scored]:
     """The program, if any, that is selected among those which bring in nothing unseen."""
-    return ladder(scorer, [scored for scored in programs if not _outsiders(scorer, scored)])[-1:]
+    return ladder(scorer, [scored for scored in programs if not latent_part_count(scorer, scored)])[
+        -1:
+    ]
 
 
-def _outsiders(scorer: Judge, scored: Scored) -> int:
+def latent_part_count(scorer: Judge, scored: Scored) -> int:
     """Parts that bring in something unseen: inferred drives, active forces, hidden variables,
     and the boundaries between charts."""
     program, language = scored.program, scorer.language
@@ -78,9 +80,9 @@ def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
     It is another matter if they leave nothing at all but white sensor noise.
     """
-    if _outsiders(scorer, candidate) <= _outsiders(scorer, held):
+    if latent_part_count(scorer, candidate) <= latent_part_count(scorer, held):
         return False
-    if not candidate.equations.stochastic and scorer.complete(candidate):
+    if not candidate.equations.stochastic and scorer.residuals_are_white(candidate):
         return False
     before = _miss(scorer, held)
     return before < _MATERIAL or (

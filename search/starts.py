@@ -8,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.model import Model
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar.equations import Constant, Equations, variable
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate

@@ -15,7 +15,7 @@ from discover.grammar.program import Term
 
 if typing.TYPE_CHECKING:
     from discover.evaluators.judges import Judge
-    from discover.evaluators.score import Scorer
+    from discover.evaluators.series.scorer import Scorer
 
 S = TypeVar("S", bound="Judge", default="Scorer")
 

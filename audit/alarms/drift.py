@@ -10,11 +10,11 @@ from scipy.special import stdtr
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import law_constants
 from discover.audit.errors import spread
-from discover.evaluators.fit import fit
-from discover.evaluators.model import Model
-from discover.evaluators.protocol import Piece, Protocol
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
+from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.series.fit import fit
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
 
 NAME = "drift"
 _LEVEL = 0.004
@@ -36,7 +36,7 @@ class Shift:
 
 def split_test(
     scored: Scored,
-    protocol: Protocol,
+    protocol: RowSelection,
     parts: tuple[Sequence[Piece], Sequence[Piece]],
     wanted: Callable[[], bool] = lambda: True,
 ) -> list[Shift]:

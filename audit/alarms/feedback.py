@@ -13,7 +13,7 @@ from discover.audit.alarms.alarm import Case, listed
 from discover.audit.alarms.motion import table, visited
 from discover.audit.alarms.twins import settings
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import pieces
+from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import roughness, trimmed_rms
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, Expr, derivative

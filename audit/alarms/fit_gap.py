@@ -3,7 +3,7 @@
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.registration import MARGIN_NATS
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 
 NAME = "fit-gap"
 _LEAST_NATS = 5.0

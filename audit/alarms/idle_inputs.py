@@ -6,7 +6,7 @@ import numpy as np
 
 from discover.audit.alarms.alarm import Case, listed
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import Piece, pieces
+from discover.evaluators.row_selection import Piece, pieces
 from discover.grammar.equations import variable
 
 _SHARED_RHYTHM = 0.5

@@ -6,7 +6,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.equations import Constant, Domain, Equations, variable
 from discover.grammar.expr import TIME, Expr, derivative, evaluate
 

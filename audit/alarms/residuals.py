@@ -14,8 +14,8 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.errors import series
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
-from discover.evaluators.simulate import Simulator
+from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.simulate import Simulator
 
 NAME = "residuals"
 _LEVEL = 0.006

@@ -8,12 +8,12 @@ import numpy as np
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import table, visited
 from discover.audit.errors import spread
-from discover.evaluators.model import Model
 from discover.evaluators.results import Scored
-from discover.evaluators.score import Scorer
-from discover.grammar import mechanics, rates
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, derivative
+from discover.grammar.modules import mechanics, rates
 from discover.grammar.program import Role, Term
 
 NAME = "second law"

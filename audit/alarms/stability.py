@@ -9,8 +9,8 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import fitted, table, true_states
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Floats
-from discover.evaluators.protocol import Piece
-from discover.evaluators.simulate import FreeRun, Simulator
+from discover.evaluators.row_selection import Piece
+from discover.evaluators.series.simulate import FreeRun, Simulator
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, ZERO
 

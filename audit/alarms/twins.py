@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from discover.evaluators.results import Scored
-from discover.evaluators.rows import Rows
-from discover.evaluators.score import Scorer
-from discover.grammar import couplings, mechanics, rates
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import passive_form
+from discover.grammar.modules import couplings, mechanics, rates
 from discover.grammar.program import Term
 
 _MAGNITUDE = couplings.MAPS.index(abs)

@@ -16,7 +16,7 @@ from discover.grammar.errors import DiscoverError
 @app.command()
 def modules(plugins: Plugins = None, as_json: Json = False) -> None:
     """List the module types, edits, proposers and worlds."""
-    from discover import listing
+    from discover.extend import listing
 
     listed = listing.modules(plugins or ())
     rows = [(i.kind, i.name, i.meaning + (f"  [{i.plugin}]" if i.plugin else "")) for i in listed]
@@ -32,7 +32,7 @@ def check_module(
     as_json: Json = False,
 ) -> None:
     """Test a plug-in: types, code, passivity of a port, and recovery from simulated data."""
-    from discover import checking
+    from discover.extend import checking
 
     checks = checking.check_module(plugin, plugins or ())
     failed = [f"{check.name} ({check.check})" for check in checks if not check.passed]
@@ -54,7 +54,7 @@ def world(
     as_json: Json = False,
 ) -> None:
     """Sample a world as CSV or .npz, or list the worlds."""
-    from discover.sampling import sample_world
+    from discover.experiments.sampling import sample_world
 
     if name is None:
         if set or out:
@@ -78,7 +78,7 @@ def world(
 
 
 def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
-    from discover.sampling import list_worlds
+    from discover.experiments.sampling import list_worlds
 
     worlds = list_worlds(plugins)
     records = [

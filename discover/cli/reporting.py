@@ -28,7 +28,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Print the law as code that works without this package."""
-    from discover.export import export
+    from discover.present.export import export
 
     source = export(discover.load(study).ranked(rank), to)
     emit({"to": to, "source": source} if as_json else source.rstrip("\n"))

@@ -31,7 +31,7 @@ from discover.cli.common import (
     progress_line,
 )
 from discover.grammar.errors import Diverged
-from discover.printing import to_csv
+from discover.present.printing import to_csv
 
 Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
@@ -65,7 +65,7 @@ def peek(
     as_json: Json = False,
 ) -> None:  # fmt: skip
     """Show how the files are read, and each column's role."""
-    from discover.views import reading_json, reading_text
+    from discover.present.views import reading_json, reading_text
 
     reading = discover.peek(
         data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error,
@@ -133,7 +133,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show the selected program or a rival. Works during a search."""
-    from discover.views import study_text
+    from discover.present.views import study_text
 
     opened = discover.load(study)
     if as_json:

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from discover.evaluators.dataset import Dataset, Floats, Mask
-from discover.evaluators.fit import linearise
-from discover.evaluators.lanes import WIDTH
-from discover.evaluators.model import Model, Prediction
-from discover.evaluators.protocol import Piece, pieces, scored_pieces
-from discover.evaluators.rows import Rows
-from discover.evaluators.simulate import Simulator
+from discover.evaluators.row_selection import Piece, pieces, scored_pieces
+from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.model import Model, Prediction
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
 from discover.law import Law
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from discover.evaluators.results import Scored
 from discover.grammar.program import Program
 from discover.law import Law
+from discover.present.views import difference
 from discover.search.records import Entry, Stage, Trial
-from discover.views import difference
 
 
 @dataclass(frozen=True)

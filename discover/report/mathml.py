@@ -12,7 +12,7 @@ from sympy.printing.conventions import split_super_sub
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
 from discover.law import Law
-from discover.notation import plain
+from discover.present.notation import plain
 
 _THIN = Markup('<mspace width="0.17em"></mspace>')
 _MINUS = Markup("<mo>−</mo>")

@@ -1,10 +1,10 @@
 """The page: everything that its templates are given."""
 
-from discover import views
 from discover.auditing import standing
-from discover.findings import HIDDEN_BREAKING, symmetry_text
 from discover.grammar.errors import DiscoverError
 from discover.ledger import Ledger
+from discover.present import views
+from discover.present.findings import HIDDEN_BREAKING, symmetry_text
 from discover.report import figures, mathml
 from discover.report.canvas import drawing
 from discover.report.lineage import best_fits, lineage

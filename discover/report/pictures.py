@@ -73,7 +73,7 @@ def _fields(law: Law, scorer: Any) -> Shown:
 
 
 def _images(law: Law, scorer: Any) -> Shown:
-    from discover.evaluators.sky import thing_of, things
+    from discover.evaluators.special.sky import thing_of, things
 
     frames, scored = scorer.own, law.scored
     camera, middle = frames.camera, len(frames.images) // 2

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, spans
-from discover.evaluators.protocol import Stretch
+from discover.evaluators.row_selection import Stretch
 from discover.report.canvas import BAD, DATA, FAINT, LAW, OPENED, Picture, grid, label, picture
 from discover.report.courses import Course
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.protocol import whole
+from discover.evaluators.row_selection import whole
 from discover.report import figures
 from discover.report.canvas import Picture, drawing
 from discover.report.courses import Replay

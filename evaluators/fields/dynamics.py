@@ -13,11 +13,11 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array, Device
-from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy
-from discover.grammar import fields as grammar
-from discover.grammar.couplings import MAPS
+from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr, derivative, evaluate
+from discover.grammar.modules import fields as grammar
+from discover.grammar.modules.couplings import MAPS
 from discover.grammar.program import Term
 
 _OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
@@ -78,7 +78,7 @@ class _Moment:
 
 class Dynamics:
     def __init__(
-        self, anatomy: Anatomy, values: Mapping[str, Floats | float], context: Sequence[Floats],
+        self, anatomy: FieldModel, values: Mapping[str, Floats | float], context: Sequence[Floats],
         objects: int, device: Device,
     ) -> None:  # fmt: skip
         """`values` hold a number for each lane, and `context` is (window, 1 or object)."""

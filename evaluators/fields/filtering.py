@@ -19,10 +19,10 @@ from discover.evaluators.devices import Device
 from discover.evaluators.direct import Wanted, gaussian_nats
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
-from discover.evaluators.fields.terms import Anatomy
+from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
 from discover.grammar.equations import Constant
-from discover.grammar.fields import FORGETTING
+from discover.grammar.modules.fields import FORGETTING
 
 _SOLVER_SHARE = 0.01
 _WIDEST = 1e12
@@ -79,7 +79,9 @@ class Innovations:
 
 
 class Filter:
-    def __init__(self, survey: Survey, anatomy: Anatomy, windows: Windows, device: Device) -> None:
+    def __init__(
+        self, survey: Survey, anatomy: FieldModel, windows: Windows, device: Device
+    ) -> None:
         self.survey, self.anatomy, self.windows, self.device = survey, anatomy, windows, device
         self._scales = (survey.scene.space.scale, np.ones(windows.objects.shape[-1]))
         self._data = (windows.fields, windows.objects)

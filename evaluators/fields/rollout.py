@@ -13,7 +13,7 @@ from discover.evaluators.direct import Forecast, Request
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.stepping import State, Stepper, gauss
-from discover.evaluators.fields.terms import Anatomy, Setting
+from discover.evaluators.fields.terms import FieldModel, Setting
 from discover.evaluators.fields.windows import Survey, Windows, periods
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
@@ -27,7 +27,7 @@ _SMOOTHING = ("diffusion", "linear", "forgetting")
 
 def _opening(survey: Survey, setting: Setting, scored: Scored, run: Run, given: int) -> State:
     """The state at the first row, from filtering the first few rows backwards."""
-    anatomy = Anatomy(setting, scored.program)
+    anatomy = FieldModel(setting, scored.program)
     rows = int(np.append(run.complete, False).argmin())
     rows = 1 if any(anatomy.by[name] for name in _SMOOTHING) else min(rows, given, survey.rows)
     windows = Windows(survey.scene, [run.take(np.arange(rows)[::-1])])
@@ -104,7 +104,7 @@ class _FreeRuns:
 
 
 def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Request) -> _FreeRuns:
-    scene, anatomy = survey.scene, Anatomy(setting, scored.program)
+    scene, anatomy = survey.scene, FieldModel(setting, scored.program)
     driven = bool(anatomy.by["forcing"] or anatomy.by["push"]) or any(
         term.site[1] < len(scene.inputs) for term in anatomy.by["antenna"]
     )

@@ -26,17 +26,17 @@ from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
 from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
-from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy, Setting
+from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
 from discover.evaluators.prior import Prior
-from discover.evaluators.protocol import Protocol
 from discover.evaluators.results import Fit, Scored
+from discover.evaluators.row_selection import RowSelection
 from discover.grammar.edits import tidy
 from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.errors import DiscoverError
-from discover.grammar.fields import Contents, field_modules
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Module
+from discover.grammar.modules.fields import Contents, field_modules
 from discover.grammar.program import Program
 
 _FREE_ROWS, _FREE_RUNS = 100, 6
@@ -68,7 +68,11 @@ class FieldScorer(DirectScorer):
     control_name = "a linear autoregression of each mode and object"
 
     def __init__(
-        self, language: Language, dataset: Dataset, protocol: Protocol, device: str | None = None
+        self,
+        language: Language,
+        dataset: Dataset,
+        protocol: RowSelection,
+        device: str | None = None,
     ) -> None:
         super().__init__(language, dataset, protocol, device)
         if (survey := Survey.of(dataset)) is None:
@@ -86,10 +90,10 @@ class FieldScorer(DirectScorer):
         return int((self.survey.windows.lengths - 1).sum())
 
     def filter(self, program: Program, windows: Windows | None = None) -> Filter:
-        anatomy = Anatomy(self.setting, program)
+        anatomy = FieldModel(self.setting, program)
         return Filter(self.survey, anatomy, windows or self.survey.windows, self.on)
 
-    def neutral(self, anatomy: Anatomy) -> dict[str, float]:
+    def neutral(self, anatomy: FieldModel) -> dict[str, float]:
         """Values at which no term acts, with ordinary ones for the constants inside terms."""
         top = float(np.abs(self.scene.space.k).max(initial=1e-300))
         values = {WIDTH: 1.5 / top, MASS: 1.0}
@@ -100,7 +104,7 @@ class FieldScorer(DirectScorer):
         values |= {f"group({group})/charge": 1.0 for group in anatomy.groups.values()}
         return values | {f"{term}/mass": 1.0 for term in anatomy.by["heavy"]}
 
-    def _sizes(self, anatomy: Anatomy) -> dict[str, float]:
+    def _sizes(self, anatomy: FieldModel) -> dict[str, float]:
         """The size at which each coefficient changes a channel by its spread in a time scale."""
         survey, w, values = self.survey, self.survey.windows, self.neutral(anatomy)
         keys = [key for term in anatomy.law for key in anatomy.linear(term)]
@@ -130,7 +134,7 @@ class FieldScorer(DirectScorer):
         return {key: value for key, value in values.items() if not key.endswith("/n")} | found
 
     def lower(self, program: Program) -> Equations:
-        anatomy = Anatomy(self.setting, program)
+        anatomy = FieldModel(self.setting, program)
         ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
         names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
         return Statement(anatomy, names).equations(self._sizes(anatomy))
@@ -284,7 +288,7 @@ class FieldScorer(DirectScorer):
         return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
 
     def contexts(self, program: Program) -> set[int]:
-        anatomy = Anatomy(self.setting, program)
+        anatomy = FieldModel(self.setting, program)
         factors = {context for term in anatomy.law for context, _ in anatomy.factors(term)}
         return factors | {term.site[0] for term in (*anatomy.by["each"], *anatomy.by["inertia"])}
 

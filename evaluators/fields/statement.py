@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from discover.evaluators.fields.terms import MASS, WIDTH, Anatomy
-from discover.grammar import fields as grammar
+from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized
 from discover.grammar.module import Kind
+from discover.grammar.modules import fields as grammar
 from discover.grammar.program import Term
 
 _NAMES = {
@@ -22,7 +22,7 @@ _INNER = {"n": ("n", "exponent of the "), "omega": ("omega", "frequency of the "
 
 
 class Statement:
-    def __init__(self, anatomy: Anatomy, axes: list[str]) -> None:
+    def __init__(self, anatomy: FieldModel, axes: list[str]) -> None:
         self.anatomy, self.scene, self.axes = anatomy, anatomy.scene, axes
         self.f = [channel.symbol for channel in self.scene.fields]
         self.v = [channel.symbol for channel in self.scene.variables]

@@ -9,11 +9,11 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fields.windows import Scene
-from discover.grammar import fields as grammar
 from discover.grammar.errors import DiscoverError
 from discover.grammar.knowledge import Scope
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
+from discover.grammar.modules import fields as grammar
 from discover.grammar.program import Program, Term
 
 WIDTH, MASS = "kernel/s", "objects/m"
@@ -34,7 +34,7 @@ class Setting:
     """How far each field's mean is from zero, in its spreads."""
 
 
-class Anatomy:
+class FieldModel:
     def __init__(self, setting: Setting, program: Program) -> None:
         self.setting, self.program, self.scene = setting, program, setting.scene
         self.by: Mapping[str, list[Term]] = defaultdict(list)

@@ -16,7 +16,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.scorer import FieldScorer
-from discover.evaluators.fields.terms import OF_GROUPS, Anatomy
+from discover.evaluators.fields.terms import OF_GROUPS, FieldModel
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 
@@ -107,7 +107,7 @@ class WeakFields:
         return np.hstack(parts)
 
     def rates(self, terms: Sequence[Term], values: Mapping[str, Any], lanes: int = 1) -> Floats:
-        anatomy = Anatomy(self.scorer.setting, Program((), tuple(terms)))
+        anatomy = FieldModel(self.scorer.setting, Program((), tuple(terms)))
         known = {**self.scorer.neutral(anatomy), **values}
         law = Dynamics(anatomy, known, self._context, self._count, Device())
         fields, objects = (np.broadcast_to(z, (len(z), lanes, *z.shape[2:])) for z in self.state)
@@ -117,7 +117,7 @@ class WeakFields:
 
     def columns(self, frame: Frame, piece: Piece, inner: Mapping[str, float]) -> Floats:
         """(coefficient, equation). A coupling's force and its source are fitted apart."""
-        term, anatomy = piece[0], Anatomy(self.scorer.setting, Program((), (*frame, *piece)))
+        term, anatomy = piece[0], FieldModel(self.scorer.setting, Program((), (*frame, *piece)))
         energy = self.scorer.language[term].kind is Kind.ENERGY and term.module != "electric"
         links = {t for t in frame if t.module in ("flux", "conjugate", "self_flux")}
         frame = frame if energy else frame - links

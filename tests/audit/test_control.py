@@ -17,9 +17,9 @@ from discover.audit.units import cut_units
 from discover.audit.verdict import decide
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.protocol import pieces
+from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.worlds.oscillator import Oscillator

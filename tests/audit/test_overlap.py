@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter, savgol_filter
 
 import discover
-from discover.audit.overlap import repeated_runs, shared_runs
+from discover.audit.repeats.overlap import repeated_runs, shared_runs
 from discover.evaluators.dataset import Run
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)

@@ -10,10 +10,10 @@ from discover.audit.registration import Rule
 from discover.audit.seal import UNITS, choose_seal, unsealed
 from discover.audit.units import cut_units
 from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.protocol import Protocol, Stretch
+from discover.evaluators.row_selection import RowSelection, Stretch
 from discover.grammar.scales import Scales
 
-PROTOCOL = Protocol(Scales(1.0, 0.0, (0.0,), (1.0,), (0.01,), ((0.0, 0.0),)), (1e-6,))
+PROTOCOL = RowSelection(Scales(1.0, 0.0, (0.0,), (1.0,), (0.01,), ((0.0, 0.0),)), (1e-6,))
 LENGTHS = st.lists(st.integers(1, 400), min_size=1, max_size=60)
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 

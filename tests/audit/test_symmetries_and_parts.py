@@ -7,8 +7,8 @@ from support import TIMES, find, modules, noisy, scorer_of, swing
 
 import discover
 from discover.audit.alarms.alarm import Case
-from discover.audit.parts import parts
-from discover.audit.symmetry import symmetries
+from discover.audit.structure.parts import parts
+from discover.audit.structure.symmetry import symmetries
 from discover.grammar.program import Program, Role, Slot, Term
 
 T = TIMES[:200]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from discover import DiscoverError
-from discover.checking import CHECKED_KINDS, check_module
+from discover.extend.checking import CHECKED_KINDS, check_module
 from discover.grammar.language import BUILT_IN
 from discover.grammar.module import Kind
 

@@ -9,10 +9,10 @@ import pytest
 import sympy
 
 import discover
-from discover.export import export
 from discover.grammar import expr
 from discover.grammar.equations import Constant, Domain, variable
 from discover.law import Law
+from discover.present.export import export
 from discover.search.records import Entry
 from discover.worlds.oscillator import Oscillator
 

@@ -14,8 +14,8 @@ from support import find
 
 import discover
 from discover import store
-from discover.evaluators.lanes import kernel
-from discover.search import pysr_process, training
+from discover.evaluators.series.lanes import kernel
+from discover.search.propose import pysr_process, training
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)
@@ -70,7 +70,7 @@ def test_searches_that_start_together_choose_different_names(tmp_path):
 def test_a_kernel_is_compiled_again_when_a_file_that_it_draws_on_changes(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    lanes = "from discover.evaluators.lanes import inner, kernel\n"
+    lanes = "from discover.evaluators.series.lanes import inner, kernel\n"
     (tmp_path / "whole.py").write_text(
         f"{lanes}from part import part\n@kernel\ndef whole():\n    return part()\n"
     )

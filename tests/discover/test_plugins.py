@@ -7,14 +7,14 @@ import pytest
 
 import discover
 from discover import DiscoverError
-from discover.extensions import load_extensions
-from discover.grammar import mechanics
+from discover.experiments.sampling import sample_world
+from discover.extend.extensions import load_extensions
+from discover.extend.listing import modules
+from discover.extend.rig import Rig
 from discover.grammar.code import structure_nats
 from discover.grammar.language import BUILT_IN, Language
-from discover.listing import modules
+from discover.grammar.modules import mechanics
 from discover.plugin import Term, View
-from discover.rig import Rig
-from discover.sampling import sample_world
 
 HEAD = "from discover.plugin import *\n"
 CUBIC = '@port()\ndef cubic_drag(c, x):\n    """cubic drag"""\n    return x.v**3\n'
@@ -92,7 +92,10 @@ def test_a_broken_entry_point_is_named(write):
 
 def test_imported_modules_are_not_defined_twice(write):
     write("drags.py", CUBIC)
-    body = "from discover.grammar.mechanics import spring\nfrom drags import cubic_drag\n" + OTHERS
+    body = (
+        "from discover.grammar.modules.mechanics import spring\nfrom drags import cubic_drag\n"
+        + OTHERS
+    )
     assert names(load_extensions(["drags", write("more.py", body)]).modules) == ["cubic_drag"]
 
 
@@ -107,7 +110,7 @@ def test_an_edited_file_is_read_afresh_and_its_prints_go_aside(write, capsys):
     ("body", "message"),
     [
         ("x = 1", "defines nothing"),
-        ("from discover.grammar.mechanics import spring", "defines nothing"),
+        ("from discover.grammar.modules.mechanics import spring", "defines nothing"),
         ("\ndef f(:\n", r"bad\.py line 3: SyntaxError"),
         ("raise ValueError('two\\nlines')", r"bad\.py line 2: ValueError: two lines"),
         ("raise SystemExit(0)", "SystemExit"),

@@ -10,7 +10,7 @@ import pytest
 from support import close, coefficients
 
 import discover
-from discover.evaluators.protocol import EDITION
+from discover.evaluators.row_selection import EDITION
 from discover.store import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")

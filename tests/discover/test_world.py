@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 import discover
 from discover import DiscoverError
-from discover.checking import check_module
 from discover.cli import app
 from discover.evaluators.dataset import Channel
+from discover.experiments.sampling import list_worlds, sample_world
+from discover.extend.checking import check_module
 from discover.plugin import world
-from discover.sampling import list_worlds, sample_world
 from discover.worlds.oscillator import Oscillator
 
 

@@ -10,7 +10,7 @@ from discover.evaluators.direct import EVERY_ROW
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.space import Space
-from discover.evaluators.fields.terms import Anatomy
+from discover.evaluators.fields.terms import FieldModel
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Term
 
@@ -35,7 +35,7 @@ def scorer():
 def law_of(scorer, terms, seed=0, device=None):
     """A program with random positive constants, and a state to apply it to."""
     program = Program((), tuple(Term(name, tuple(site)) for name, *site in [*FRAME, *terms]))
-    anatomy, w = Anatomy(scorer.setting, program), scorer.survey.windows
+    anatomy, w = FieldModel(scorer.setting, program), scorer.survey.windows
     random, on = np.random.default_rng(seed), Device(device)
     values = {key: random.uniform(0.3, 0.9) for key in sorted(scorer.neutral(anatomy))}
     return (

@@ -5,9 +5,9 @@ import pytest
 from scipy.linalg import expm
 from support import body, dataset, noisy, scorer_of, swing
 
-from discover.evaluators.lanes import WIDTH, kernel
-from discover.evaluators.model import Model
-from discover.evaluators.tape import Assembler, as_code, execute
+from discover.evaluators.series.lanes import WIDTH, kernel
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.tape import Assembler, as_code, execute
 from discover.grammar import expr
 from discover.grammar.equations import variable
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from programs import quick
 from support import TIMES, body, dataset, noisy, scored, scorer_of, swing
 
-from discover.evaluators.fit import linearise
-from discover.evaluators.model import Model
+from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.model import Model
 from discover.grammar.program import Term
 
 X = noisy(swing()[0])

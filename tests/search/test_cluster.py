@@ -21,20 +21,20 @@ from pathlib import Path
 import pytest
 
 import discover
-from discover.evaluators.score import Scorer
-from discover.extensions import load_extensions
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.series.scorer import Scorer
+from discover.extend.extensions import load_extensions
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.search import link
 from discover.search.attempt import attempt
-from discover.search.cluster import CRASHES, RayExecutor
-from discover.search.executors import HANGS, Round, Threads
-from discover.search.link import private_environment
+from discover.search.execute import link
+from discover.search.execute.cluster import CRASHES, RayExecutor
+from discover.search.execute.executors import HANGS, Round, Threads
+from discover.search.execute.link import private_environment
+from discover.search.execute.relay import Pulse, Task
+from discover.search.execute.worker import pack_scorer
 from discover.search.records import Proposal
-from discover.search.relay import Pulse, Task
-from discover.search.survey import survey
-from discover.search.worker import pack_scorer
-from discover.sitting import Sitting
+from discover.search_run import SearchRun
 from discover.worlds.oscillator import Oscillator
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
@@ -213,7 +213,7 @@ def test_a_lost_cluster_is_one_line_and_the_study_resumes(tmp_path, monkeypatch)
     from benchmarks.loopback import cluster
 
     impatient = functools.partial(RayExecutor, silence_seconds=5)
-    monkeypatch.setattr("discover.search.cluster.RayExecutor", impatient)
+    monkeypatch.setattr("discover.search.execute.cluster.RayExecutor", impatient)
     path, options = tmp_path / "a.study", {"alarms": False, "budget": "inf"}
     with cluster() as nodes:
         end = functools.cache(nodes.end)
@@ -346,9 +346,9 @@ def test_workers_bounds_the_fits_on_a_cluster(monkeypatch):
             orders.append(None)
             return Pulse(64)
 
-    monkeypatch.setattr("discover.search.cluster.linked", Silent)
+    monkeypatch.setattr("discover.search.execute.cluster.linked", Silent)
     work = edits(scorer_with(), *["viscous"] * 100)
     with contextlib.ExitStack() as stack:
-        executor = Sitting.of(1, workers=3, ray="auto")._executor(stack)
+        executor = SearchRun.of(1, workers=3, ray="auto")._executor(stack)
         assert not list(executor.run(work, lambda: orders.count(None) < 3))
     assert sum(isinstance(order, Task) for order in orders) == 3

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import find
 
 import discover
-from discover.evaluators.words import product, program_of, spelling_of
-from discover.search.words import _with
+from discover.evaluators.special.words import product, program_of, spelling_of
+from discover.search.propose.special.words import _with
 
 MOVES = {"A": lambda x: x + 1, "B": lambda x: 2 * x, "C": lambda x: x - 1}
 letters = st.tuples(st.integers(0, 2), st.booleans())

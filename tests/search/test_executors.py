@@ -11,15 +11,15 @@ from dataclasses import replace
 import pytest
 
 import discover
-from discover.evaluators.score import Scorer
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.expr import exp
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import port
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
-from discover.search.executors import HANGS, Round, Threads
+from discover.search.execute.executors import HANGS, Round, Threads
 from discover.search.records import Proposal
-from discover.search.survey import survey
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)

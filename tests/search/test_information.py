@@ -5,8 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from discover.search.design import FINE_DRAWS, at, space_filling
-from discover.search.information import Disagreement, Expectation, mutual_information, separations
+from discover.search.design.choice import FINE_DRAWS, at, space_filling
+from discover.search.design.information import (
+    Disagreement,
+    Expectation,
+    mutual_information,
+    separations,
+)
 
 
 def sure(*mean):

@@ -15,9 +15,9 @@ from discover.grammar.language import Language
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, System
-from discover.search.learned import learned_energy
+from discover.search.propose.learned import learned_energy
+from discover.search.propose.spelling import canonicalise, prunings
 from discover.search.records import Proposal
-from discover.search.spelling import prunings, spell
 
 LANGUAGE = Language(1, 0)
 BODY = (Slot(Role.POSITION),)
@@ -153,7 +153,7 @@ def test_only_a_shift_that_is_zero_is_pruned(view, ranked):
 )
 def test_spelling_keeps_the_value_with_few_constants(view, text, constants):
     e = parse(text, {"x": X, "v": V}.__getitem__)
-    spelt, system = spell(e), System(Program(BODY, ()), view.scorer.protocol.scales)
+    spelt, system = canonicalise(e), System(Program(BODY, ()), view.scorer.protocol.scales)
     term = Term("formula", (0,), formula=spelt.tokens)
     shape = expression(spelt.tokens, Constants(system, str(term), 0, ""))
     leaves = {X: np.linspace(-1, 1, 7), V: np.linspace(0.5, 2, 7)}

@@ -9,13 +9,13 @@ import pytest
 from support import close, find
 
 import discover
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.program import Term
 from discover.languages import direct_scorer_of, language_of
+from discover.present.views import difference
 from discover.reading import read_like
 from discover.search.gaps import gaps
 from discover.search.selection import ladder
-from discover.views import difference
 from discover.worlds.scales import ising_beta
 
 WORLDS = {

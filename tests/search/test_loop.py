@@ -12,7 +12,7 @@ import pytest
 from support import TIMES, close, coefficients, find, noisy, swing
 
 import discover
-from discover.evaluators import protocol
+from discover.evaluators import row_selection as protocol
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(quartic=0.5, damping=0.1, force=0.3).observe(0, samples=400)

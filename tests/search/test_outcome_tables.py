@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import find
 
 import discover
-from discover.evaluators.outcomes import Theory
+from discover.evaluators.special.outcomes import Theory
 
 
 def counts(coherence):

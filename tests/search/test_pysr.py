@@ -15,7 +15,7 @@ from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import evaluate
 from discover.grammar.program import Term
-from discover.search.pysr import PySR
+from discover.search.propose.pysr import PySR
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the mocks use signals and FIFOs")
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import find
 
 import discover
-from discover.evaluators.machines import _evidence
-from discover.search.machines import canonical
+from discover.evaluators.special.machines import _evidence
+from discover.search.propose.special.machines import canonical
 
 
 def sample(process, seed=0, samples=3000):

@@ -20,7 +20,7 @@ from support import (
     swing,
 )
 
-from discover.evaluators.model import Model
+from discover.evaluators.series.model import Model
 
 SHORT = TIMES[:300]
 

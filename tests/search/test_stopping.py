@@ -10,9 +10,10 @@ from support import find
 
 import discover
 from discover.audit import review
-from discover.evaluators.score import Scorer
-from discover.search import beam, loop, regression, starts
-from discover.sitting import Sitting
+from discover.evaluators.series.scorer import Scorer
+from discover.search import beam, loop, starts
+from discover.search.propose import regression
+from discover.search_run import SearchRun
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)
@@ -91,7 +92,7 @@ def test_a_study_that_died_after_add_does_not_claim_to_have_converged(tmp_path, 
     study = find(DATA, out=tmp_path / "a.study")
     assert study.status == "converged"
     with monkeypatch.context() as patch:
-        patch.setattr(Sitting, "search", lambda *_: None)
+        patch.setattr(SearchRun, "search", lambda *_: None)
         study.add(Oscillator(damping=0.3).observe(1, samples=150, show_drive=False))
     study = discover.load(study.path)
     assert study.status == "interrupted"

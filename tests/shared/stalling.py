@@ -3,11 +3,11 @@
 import numpy as np
 from support import body, dataset, swing
 
-from discover.evaluators.score import Scorer
+from discover.evaluators.preparation.survey import survey
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import Language
 from discover.search.attempt import attempt
 from discover.search.records import Proposal, View
-from discover.search.survey import survey
 
 
 def fitted(scorer, proposal):

@@ -7,9 +7,9 @@ from scipy.integrate import solve_ivp
 
 import discover
 from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.protocol import pieces
+from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 

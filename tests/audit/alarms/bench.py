@@ -8,9 +8,9 @@ from scipy.signal import lfilter
 
 from discover.audit.alarms.alarm import Case
 from discover.evaluators.dataset import Channel, Dataset, Run
-from discover.evaluators.protocol import pieces
+from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 

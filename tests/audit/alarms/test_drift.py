@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from discover.audit.alarms.drift import drift, halves, split_test
-from discover.evaluators.protocol import Piece
+from discover.evaluators.row_selection import Piece
 
 from .bench import TIMES, C, K, body, case, case_of, record, ring, scorer_of, sense, swing
 

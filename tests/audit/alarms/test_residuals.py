@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.audit.alarms.residuals import residuals
-from discover.evaluators.score import Scorer
+from discover.evaluators.series.scorer import Scorer
 from discover.grammar.program import Role
 
 from .bench import TIMES, body, case, case_of, program, record, ring, scorer_of, sense, swing

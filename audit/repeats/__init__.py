@@ -1,0 +1,1 @@
+"""Copies, told from independent data by their noise."""

@@ -1,0 +1,1 @@
+"""The parts and the symmetries of a law."""

@@ -1,0 +1,1 @@
+"""Planning experiments, and taking in their results."""

@@ -1,0 +1,105 @@
+"""`measurable`: what a restricted set-up can still measure, by its Fisher information."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from discover.audit.registration import Printable
+from discover.evaluators.ascent import square_root
+from discover.experiments.planning import Ranges, bench_of, ranges, scorer_of
+from discover.extend.extensions import Spec
+from discover.grammar.errors import DiscoverError
+from discover.present.printing import columns
+from discover.search.design.benches import Context
+from discover.search.design.choice import at, dense, first_look
+
+if TYPE_CHECKING:
+    from discover.study import Study
+
+_LOOKS = 24
+_FLAT = 1e-12
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    meaning: str
+    value: float
+    information: float
+    """The most Fisher information that one allowed experiment has, per squared unit."""
+    context: Context
+    """That experiment."""
+    stderr: float | None
+    """From the best experiment for each constant, all constants being unknown. None if infinite."""
+    dead: bool
+    """Whether that error exceeds the value, and is also ten times what the study's data gave."""
+
+
+@dataclass(frozen=True, repr=False)
+class Access(Printable):
+    attributes: tuple[Attribute, ...]
+
+    @property
+    def dead(self) -> list[str]:
+        return [attribute.name for attribute in self.attributes if attribute.dead]
+
+    @property
+    def text(self) -> str:
+        rows = [
+            (a.name, f"{a.value:.5g}", "∞" if a.stderr is None else f"{a.stderr:.2g}",
+             f"{a.information:.2g}", "dead" if a.dead else "", a.meaning)
+            for a in self.attributes
+        ]  # fmt: skip
+        head = (
+            f"No longer measurable: {', '.join(self.dead)}"
+            if self.dead
+            else "Every constant can still be measured"
+        )
+        return "\n".join(
+            [head, *columns([("", "value", "error", "information", "", ""), *rows], (1, 2, 3))]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"dead": self.dead, "attributes": [asdict(each) for each in self.attributes]}
+
+
+def measurable(study: "Study", vary: Ranges, plugins: Sequence[Spec]) -> Access:
+    bench, law = bench_of(study, scorer_of(study, plugins)), study.selected
+    varied = ranges(vary, bench, [n for c in study.dataset.observed for n in (c.name, c.symbol)])
+    contexts, fishers, last = list[Context](), [], None
+    with np.errstate(all="ignore"):
+        for context in (at(varied, shares.tolist()) for shares in first_look(len(varied), _LOOKS)):
+            run = None if context in contexts else bench.plan(context)
+            if run is not None and (seen := bench.seen(law.scored, run)):
+                last, _ = seen, contexts.append(context)  # type: ignore[func-returns-value]
+                fishers.append(dense(seen.slopes.T @ seen.slopes))
+    if last is None:
+        raise DiscoverError("the law runs away in every allowed context; narrow --vary")
+    table, free = np.array(fishers), np.flatnonzero(~last.prior.noise)
+    best = table.diagonal(axis1=1, axis2=2).argmax(axis=0)
+    units = abs(last.prior.slopes(last.theta))
+    joint = table[np.unique(best[free])].sum(axis=0) + _FLAT * np.eye(len(units))
+    errors = np.linalg.norm(square_root(joint), axis=1)
+    known = dict(zip((c.key for c in law.scored.equations.constants), law.parameters, strict=True))
+    found = []
+    for i in free:
+        p, error = known[last.prior.keys[i]], float(errors[i] * units[i])
+        information, dead = (
+            float(table[best[i], i, i] / units[i] ** 2),
+            error > max(abs(p.value), 10 * p.stderr),
+        )
+        finite = errors[i] < 0.1 / _FLAT**0.5
+        found.append(
+            Attribute(
+                p.name,
+                p.meaning,
+                p.value,
+                information,
+                contexts[best[i]],
+                error if finite else None,
+                dead,
+            )
+        )
+    return Access(tuple(found))

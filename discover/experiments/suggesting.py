@@ -1,0 +1,216 @@
+"""`suggest`: the most telling next experiment, and why."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from discover.audit.registration import Printable
+from discover.evaluators.dataset import Floats, Run
+from discover.experiments.planning import Ranges, bench_of, interval, ranges, scorer_of
+from discover.extend.extensions import Spec
+from discover.grammar.errors import DiscoverError
+from discover.law import Law
+from discover.present.printing import columns
+from discover.present.views import difference
+from discover.search.design.benches import Context
+from discover.search.design.choice import Aim, Choice, Planner, Rival
+from discover.search.design.rivals import live_rivals
+from discover.search.records import Entry
+
+if TYPE_CHECKING:
+    from discover.study import Study
+
+_LOOKS, _DEAR_LOOKS = 24, 12
+_DECISIVE = 1000
+_SHOWN, _WIDTH, _BARS = 5, 32, " ▁▂▃▄▅▆▇█"
+
+
+@dataclass(frozen=True, eq=False)
+class Separated:
+    change: str
+    """Its difference from the selected program."""
+    nats: float
+    """The evidence that the experiment is expected to give between the two."""
+    forecast: Floats | None = field(repr=False)
+    """With its constants one standard error off. None if that runs away."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Suggestion(Printable):
+    context: Context
+    nats: float
+    aim: Aim
+    constants_nats: float
+    cost: float
+    separates: tuple[Separated, ...]
+    times: Floats
+    forecast: Floats
+    """The selected program's: (row, value)."""
+    labels: tuple[str, str]
+    """Of the time and of the first value."""
+
+    def _departure(self, forecast: Floats) -> Floats:
+        return np.asarray(np.sqrt(np.nanmean((forecast - self.forecast) ** 2, axis=1)))
+
+    def _bars(self, rival: Separated) -> str:
+        if rival.forecast is None:
+            return "runs away"
+        parts = np.array_split(self._departure(rival.forecast), min(_WIDTH, len(self.times)))
+        sizes = np.array([part.max() for part in parts])
+        levels = np.ceil(sizes / (sizes.max() or 1) * (len(_BARS) - 1)).astype(int)
+        return "".join(_BARS[level] for level in levels) + f" {sizes.max():.2g}"
+
+    @property
+    def text(self) -> str:
+        setting = ", ".join(
+            f"{n} = {v if isinstance(v, str) else f'{v:g}'}" for n, v in self.context.items()
+        )
+        if self.aim == "nothing":
+            best = f"the best, {setting}, gives {self.nats:.1g} nats"
+            return f"No allowed experiment would tell anything: {best}."
+        lines = [f"Next: {setting}"]
+        if self.aim == "constants":
+            lines.append(
+                "  no allowed experiment separates the rivals, so this aims at the constants"
+            )
+            return "\n".join([*lines, f"  {self.nats:.2f} nats are expected about them"])
+        lines.append(
+            f"  {self.nats:.2f} nats are expected about which law it is, "
+            f"and {self.constants_nats:.2f} about constants"
+        )
+        rows = [
+            (f"{r.nats:.0f}" if r.nats < _DECISIVE else f">{_DECISIVE}", r.change, self._bars(r))
+            for r in self.separates[:_SHOWN]
+        ]
+        header = ("nats", "rival", "its forecast's distance over time, and the largest")
+        more = len(self.separates) - _SHOWN
+        return "\n".join(
+            [
+                *lines,
+                "",
+                "Separates",
+                *columns([header, *rows], (0,)),
+                *[f"  and {more} more"] * (more > 0),
+            ]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("nats", "aim", "constants_nats", "cost", "text")
+        rivals = [{"change": rival.change, "nats": rival.nats} for rival in self.separates]
+        return {
+            "context": dict(self.context),
+            **{n: getattr(self, n) for n in names},
+            "separates": rivals,
+        }
+
+    def plot(self, out: str | os.PathLike[str]) -> Path:
+        """Draw the diverging forecasts in a new .png, .svg or .pdf file."""
+        from discover.report.canvas import INK, SERIES, WIDE, drawing, grid, label
+
+        path = Path(out)
+        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise DiscoverError(f"--plot takes a name that ends in .png, .svg or .pdf, not {path}")
+        with drawing():
+            figure, (upper, lower) = grid(2.2, 1.6)
+            first = (
+                int(np.nan_to_num(self.forecast.std(axis=0), nan=-1).argmax())
+                if self.forecast.shape[1] > 9
+                else int(np.isfinite(self.forecast[0]).argmax())
+            )
+            upper.plot(self.times, self.forecast[:, first], color=INK, label="selected")
+            for rival, colour in zip(self.separates[:_SHOWN], SERIES, strict=False):
+                if rival.forecast is not None:
+                    upper.plot(
+                        self.times,
+                        rival.forecast[:, first],
+                        color=colour,
+                        label=label(rival.change, 40),
+                    )
+                    lower.plot(
+                        self.times, self._departure(rival.forecast), ".-", ms=2, color=colour
+                    )
+            upper.set(title=label(self.text.splitlines()[0], 90), ylabel=label(self.labels[1]))
+            lower.set(xlabel=label(self.labels[0]), ylabel="distance from the selected")
+            figure.set_figwidth(WIDE)
+            figure.legend(loc="outside right upper")
+            try:
+                with path.open("xb") as file:
+                    figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+            except OSError as error:
+                raise DiscoverError(f"cannot write {path}: {error.strerror}") from error
+        return path
+
+
+def cost_of(context: Context, costs: Mapping[str, float]) -> float:
+    return 1 + sum(cost * abs(float(context[name])) for name, cost in costs.items())
+
+
+def _table(run: Run) -> Floats:
+    return np.hstack([values.reshape(len(run), -1) for values in run.observed.values()])
+
+
+def _suggestion(study: "Study", planner: Planner, choice: Choice, cost: float) -> Suggestion:
+    option, separated, dataset = choice.option, list[Separated](), study.dataset
+    for place in np.argsort(-option.separations, kind="stable").tolist():
+        if choice.aim == "structure" and option.separations[place] > planner.needed[place]:
+            run = next(planner.courses(option, place, 1.0, 1)) if len(separated) < _SHOWN else None
+            rival = Law(Entry(planner.rivals[place].scored, 0.0), study)
+            change, nats = difference(study.selected, rival), float(option.separations[place])
+            separated.append(Separated(change, nats, _table(run) if run else None))
+    clock = dataset.time.name if dataset.time else "t"
+    labels = (
+        "ln " * (dataset.layout == "scale") + clock,
+        str(option.context.get("observe", dataset.observed[0].name)),
+    )
+    return Suggestion(
+        option.context, choice.nats, choice.aim, option.constants_nats, cost, tuple(separated),
+        option.run.times, _table(option.run), labels,
+    )  # fmt: skip
+
+
+def suggest(
+    study: "Study", vary: Ranges, limit: Ranges, cost: Mapping[str, float], spend: float,
+    plugins: Sequence[Spec], allowed: Callable[[Context], bool] = lambda context: True,
+) -> Suggestion:  # fmt: skip
+    scorer, dataset = scorer_of(study, plugins), study.dataset
+    bench, channels = (
+        bench_of(study, scorer),
+        [n for c in dataset.observed for n in (c.name, c.symbol)],
+    )
+    varied = ranges(vary, bench, list(dict.fromkeys(channels)))
+    known = {n: c.name for c in (*dataset.observed, *dataset.inputs) for n in (c.name, c.symbol)}
+    for name in limit.keys() - known.keys():
+        raise DiscoverError(f"--limit knows no {name!r}; it has {', '.join(known)}")
+    for name in cost.keys() - (varied.keys() - {"observe"}):
+        raise DiscoverError(f"--cost takes a number that is varied, and {name!r} is not one")
+    stage = study.store.stages()[-1]
+    fitted = [trial.scored for trial in stage.trials if math.isfinite(trial.scored.total_nats)]
+    if stage.protocol != study.outcome.protocol:  # only the finalists were scored on all rows
+        fitted = [entry.scored for entry in (*study.outcome.rivals, *study.outcome.unproven)]
+    alive, weights = live_rivals(scorer, study.selected.scored, fitted, list(varied))
+    found = [Rival.of(bench, scored) for scored in alive]
+    if found[0] is None:
+        raise DiscoverError("the selected law runs away on its own data; `discover resume` goes on")
+    weights = weights[[rival is not None for rival in found]]
+    planner = Planner(
+        bench, list(filter(None, found)), weights / weights.sum(),
+        {known[name]: interval(name, bounds, "--limit") for name, bounds in limit.items()},
+        lambda context: cost_of(context, cost) <= spend and allowed(context),
+    )  # fmt: skip
+    with np.errstate(all="ignore"):
+        choice = planner.choose(varied, _DEAR_LOOKS if dataset.layout == "fields" else _LOOKS)
+        if choice is None:
+            raise NoExperiment(
+                "every setting that was tried costs too much, runs away, or may break a limit "
+                "under some live rival; widen --vary towards what has been measured"
+            )
+        return _suggestion(study, planner, choice, cost_of(choice.option.context, cost))
+
+
+class NoExperiment(DiscoverError):
+    """Nothing within the ranges keeps the budget and the limits."""

@@ -1,0 +1,1 @@
+"""Laws and studies as text, JSON and code."""

@@ -1,0 +1,163 @@
+"""A law as source text that works without this package."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from discover.evaluators.series.simulate import Simulator
+from discover.forecast import own_runs
+from discover.grammar.errors import DiscoverError
+from discover.law import Law
+from discover.present.notation import plain
+from discover.present.tex import greek, printable, tex_text
+from discover.present.views import measured
+from discover.report.templates import render
+
+TARGETS = ("python", "sympy", "latex", "torch")
+_FUNCTIONS = ("Abs", "Max", "Min", "cos", "exp", "log", "sign", "sin", "sqrt", "tanh")
+_RESERVED = {*_FUNCTIONS, "sympy", "rates", "constants", "energy", "__debug__"}
+
+
+@dataclass(frozen=True)
+class _Variable:
+    identifier: str
+    key: str
+    """What the exported code's user calls it: a column's header, or a symbol."""
+    value: float = 0.0
+    note: str = ""
+    symbol: str = ""
+
+
+def export(law: Law, to: str) -> str:
+    """The source of a Python module for `python`, `torch` and `sympy`; a fragment for `latex`."""
+    if to not in TARGETS:
+        raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
+    if law.family == "none":
+        raise DiscoverError("no law was found, so there is nothing to export")
+    if to != "latex" and not law.differential:
+        raise DiscoverError(
+            f"only ordinary differential equations are exported as {to}; use --to latex, "
+            "or `discover simulate` for this law's predictions"
+        )
+    return _latex(law) if to == "latex" else _module(law, to)
+
+
+def _identifiers(names: Iterable[str]) -> dict[str, str]:
+    """Only these reach the code unquoted, so they are checked here whatever their origin."""
+    found: dict[str, str] = {}
+    for name in names:
+        word = unicodedata.normalize("NFKC", name)
+        word = word if word.isidentifier() else "v"
+        while keyword.iskeyword(word) or word in _RESERVED or word in found.values():
+            word += "_"
+        found[name] = word
+    return found
+
+
+def _code(formula: Any, identifiers: dict[str, str]) -> str:
+    """Real symbols keep sympy from writing re(x), and plain numbers from writing E or sqrt(2)."""
+    real = {s: sympy.Symbol(identifiers[s.name], real=True) for s in formula.free_symbols}
+    return plain(
+        formula.xreplace(real).replace(
+            lambda e: e.is_number and not e.is_Number, lambda e: sympy.Float(float(e))
+        )
+    )
+
+
+def _module(law: Law, to: str) -> str:
+    equations, notation, dataset = law.scored.equations, law.notation, law.study.dataset
+    used = {symbol.name for rate in law.formulas.values() for symbol in rate.free_symbols}
+    inputs = {
+        channel: way
+        for channel, way in zip(notation.inputs, equations.between, strict=True)
+        if channel.symbol in used
+    }
+    energy = notation.formula(equations.energy) if law.energy is not None else None
+    if to == "sympy" and energy is not None:
+        used |= {symbol.name for symbol in energy.free_symbols}
+    parameters = [p for p in law.parameters if p.name in used]
+    names = _identifiers(
+        ["t", *law.states, *(c.symbol for c in notation.inputs), *(p.name for p in law.parameters)]
+    )
+    rates = [_code(rate, names) for rate in law.formulas.values()]
+    energy_code = _code(energy, names) if to == "sympy" and energy is not None else ""
+    called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
+    if unknown := called.difference(_FUNCTIONS):
+        raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
+    clock = dataset.time.name if dataset.time else "t"
+    zeros = [equations.sensed[channel] for channel in equations.rezeroed]
+    time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
+    return render(
+        f"{to}.py.j2",
+        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        time=_Variable("t", f"ln {clock}" if dataset.layout == "scale" else clock, time),
+        states=[_Variable(names[s], s, x) for s, x in zip(law.states, start, strict=False)],
+        zeros={law.states[i]: x for i, x in zip(zeros, start[len(law.states) :], strict=True)},
+        inputs=[
+            _Variable(names[c.symbol], c.name, note=way, symbol=c.symbol)
+            for c, way in inputs.items()
+        ],
+        constants=[
+            _Variable(
+                names[p.name], p.name, p.value, printable(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
+            )
+            for p in parameters
+        ],
+        observed={dataset.observed[c].name: law.states[i] for c, i in equations.own.items()},
+        sizes=[law.study.outcome.protocol.scales.size(state) for state in equations.states],
+        time_scale=law.study.outcome.protocol.scales.time,
+        rates=rates,
+        energy=energy_code,
+        functions=[name for name in _FUNCTIONS if name in called],
+    )
+
+
+def _start(law: Law) -> tuple[float, list[float]]:
+    """Where `simulate` starts the study's first run."""
+    simulator = Simulator(law.scored.equations, law.scored.fit.values, law.study.outcome.protocol)
+    piece, opening = own_runs(law, simulator)[0]
+    return float(piece.times[0]), simulator.starts([opening])[0].tolist()
+
+
+def _tex_unit(unit: str) -> str:
+    parts = re.split(r"\^(-?\d+(?:\.\d+)?)", unit)
+    return "".join(f"$^{{{p}}}$" if i % 2 else tex_text(p) for i, p in enumerate(parts))
+
+
+def _tex_number(text: str) -> str:
+    powers = re.sub(r"e([-+]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", text)
+    return "$" + powers.replace("±", r"\pm").replace("inf", r"\infty") + "$"
+
+
+def _tex_math(formula: str) -> str:
+    """Math fonts hold no other scripts, so their letters are set as text."""
+    formula = "".join(f"{{{g}}}" if (g := greek(c)) else c for c in formula)
+    return re.sub(r"[^\x00-\x7f]+", lambda found: rf"\text{{{found[0]}}}", formula)
+
+
+def _latex(law: Law) -> str:
+    dataset = law.study.dataset
+    constants = [
+        (tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), tex_text(p.meaning))
+        for p in law.parameters
+    ]
+    columns = [
+        (tex_text(c.symbol), tex_text(c.name)) for c in (*dataset.observed, *law.notation.inputs)
+    ]
+    lines = [r"% Needs \usepackage{amsmath}.", r"\begin{equation}", _tex_math(law.latex)]
+    lines.append(r"\end{equation}")
+    for header, rows in (
+        (("constant", "value", "unit", "meaning"), constants),
+        (("symbol", "column"), [pair for pair in columns if pair[0] != pair[1]]),
+    ):
+        if rows:
+            lines += ["", r"\begin{center}", rf"\begin{{tabular}}{{{'l' * len(header)}}}"]
+            lines.append(" & ".join(header) + r" \\ \hline")
+            lines += [" & ".join(row) + r" \\" for row in rows]
+            lines += [r"\end{tabular}", r"\end{center}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,359 @@
+"""Studies and readings as text for people and as JSON for programs."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from discover.auditing import standing
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.results import FOLLOWING_R2
+from discover.evaluators.row_selection import Stretch
+from discover.grammar.equations import rate_of, variable
+from discover.grammar.expr import derivative
+from discover.grammar.modules.couplings import MAPS
+from discover.grammar.modules.instrument import SENSOR_NOISES
+from discover.grammar.program import Term
+from discover.law import Law, Parameter
+from discover.present.findings import findings, gap_json, history
+from discover.present.notation import plain
+from discover.present.printing import columns, wrapped
+from discover.study import SCHEMA, Study
+
+if TYPE_CHECKING:
+    from discover.reading import Reading
+
+_LISTED, _CONSTANTS = 5, 30
+_SENSOR_NOISES = {module.name for module in SENSOR_NOISES}
+_ENDINGS = {
+    "converged": "converged",
+    "budget": "stopped at its budget; `discover resume` goes on",
+    "rounds": "ran out of rounds; `discover resume` goes on",
+    "interrupted": "is still running, or was interrupted; `discover resume` goes on",
+}
+
+
+def ending(study: Study) -> str:
+    """What follows "The search"."""
+    unfitted = study.outcome.protocol.added != study.added_runs
+    return _ENDINGS[study.outcome.status] + ", and fits the runs that were added" * unfitted
+
+
+def data_json(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "runs": len(dataset.runs),
+        "rows": dataset.rows,
+        "time": dataset.time.name if dataset.time else None,
+        "layout": dataset.layout,
+        "time_range": list(dataset.time_range),
+        **{n: [c.name for c in getattr(dataset, n)] for n in ("observed", "inputs", "context")},
+    }
+
+
+def reading_json(reading: "Reading") -> dict[str, Any]:
+    account = {"columns": [asdict(role) for role in reading.roles], "notes": list(reading.notes)}
+    return {"data": data_json(reading.dataset) | account | {"question": reading.question}}
+
+
+def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
+    outcome, ladder = study.outcome, study.ladder
+    review, audit = study.review and study.review.to_json(), standing(study)
+    set_aside = [{"name": name, "reason": reason} for name, reason in study.settings.set_aside]
+    return {
+        "schema": SCHEMA,
+        "status": study.status,
+        "ending": outcome.status,
+        "candidates_scored": outcome.candidates_scored,
+        "study": study.path and str(study.path),
+        "data": data_json(study.dataset)
+        | {"set_aside": set_aside, "notes": list(study.settings.notes)},
+        "protocol": {
+            "rows_sealed": _sealed(study),
+            "unsealed_because": study.settings.unsealed_because or None,
+            "inputs_sealed": _hidden_inputs(study),
+            "rows_scored": outcome.rows_scored,
+            "horizon": outcome.protocol.horizon,
+            "stretches": [
+                {"run": s.run + 1, "start": s.start, "end": s.end, "reason": s.reason}
+                for s in outcome.protocol.stretches
+            ],
+        },
+        "selected": study.ranked(rank).to_json(),
+        "refitted": study.refitted is not None,
+        "rivals": [law.to_json() for law in study.rivals],
+        "unproven": [law.to_json() for law in study.unproven],
+        "ladder": [
+            {"edit": edit, "gain_nats": gain} | law.to_json()
+            for law, (edit, gain) in zip(ladder, ladder_steps(ladder), strict=True)
+        ],
+        "compared": [
+            {"equation": text, "law": law and law.to_json()}
+            for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+        ],
+        "alarms": [asdict(alarm) for alarm in study.alarms],
+        "candidates": review and review["candidates"],
+        "bic": review and review["bic"],
+        "gaps": [gap_json(study, gap) for gap in outcome.gaps],
+        "parts": review and review["parts"],
+        "symmetries": review and review["symmetries"],
+        "energy_drift": review and review["energy_drift"],
+        "added": study.blocks,
+        "explored": study.explored,
+        "audit": audit and audit.to_json(),
+    }
+
+
+def _sealed(study: Study) -> int:
+    return sum(end - first for _, first, end in study.settings.seal)
+
+
+def _hidden_inputs(study: Study) -> list[str]:
+    settings, names = study.settings, (channel.name for channel in study.dataset.inputs)
+    return [name for name in names if settings.seal and name not in settings.known_inputs]
+
+
+def data_summary(dataset: Dataset) -> str:
+    start, end = dataset.time_range
+    runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
+    clock = dataset.time.name if dataset.time and dataset.layout == "scale" else "t"
+    timed = dataset.time or dataset.layout == "series"
+    return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(
+        timed
+    )
+
+
+def reading_text(reading: "Reading") -> str:
+    table = [(c.name, c.role, c.unit, c.reason) for c in reading.roles]
+    lines = [data_summary(reading.dataset), *(f"  {note}" for note in reading.notes), ""]
+    lines += columns([("column", "role", "unit", ""), *table])
+    return "\n".join([*lines, *(["", reading.question] if reading.question else [])])
+
+
+def measured(parameter: Parameter) -> str:
+    """A value to the second digit of its error."""
+    value, error = parameter.value, parameter.stderr
+    if not (value and 0 < error < math.inf):
+        return f"{value:.5g} ± {error:.2g}"
+    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 15)
+    return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
+
+
+def term_text(law: Law, term: Term) -> str:
+    """A rate term as its formula, and any other by its meaning."""
+    equations, notation = law.scored.equations, law.notation
+    if str(term) in equations.labels:
+        return equations.labels[str(term)]
+    own = [c for c in equations.constants if c.term == str(term)]
+    if term.module in ("times", "only"):
+        how = "in one chart" if term.module == "only" else f"by {_factor(law, term)}"
+        return f"{term_text(law, term.factors[0])} {how}"
+    if term.module == "between":
+        way = equations.between[term.site[0]]
+        return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
+    if term.module in ("reads", "overlap"):
+        return f"{own[0].meaning}: {notation.variable(2 * term.site[0])}"
+    if not own:
+        return "your term" if term.formula else term.module.replace("_", " ")
+    last = own[-1]
+    if last.name == "r" and last.linear:
+        state = max(s for s in equations.states if s // 2 == term.site[-1])
+        shape = derivative(equations.rates[equations.states.index(state)], last.leaf)
+        what, where = (plain(law.primed(notation.formula(e))) for e in (shape, rate_of(state)))
+        return f"{'a constant' if what == '1' else what} in {where}"
+    several = len(law.scored.program.slots) > 1
+    return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
+
+
+def _factor(law: Law, term: Term) -> str:
+    return plain(law.notation.formula(MAPS[term.site[1]](variable(-1 - term.site[0]))))
+
+
+def difference(old: Law, new: Law) -> str:
+    """The edits that lead from one program to the other."""
+    before, after = old.scored.program, new.scored.program
+    added, dropped = set(after.terms) - set(before.terms), set(before.terms) - set(after.terms)
+    sensors = {t for t in added | dropped if t.module in _SENSOR_NOISES}
+    if (added | dropped) - sensors:  # beside a change of the law, the kind of noise is a detail
+        added, dropped = added - sensors, dropped - sensors
+    parts = [f"+ {term_text(new, term)}" for term in sorted(added)]
+    parts += [f"- {term_text(old, term)}" for term in sorted(dropped)]
+    parts += [f"+ state {name}" for name in new.states if name not in old.states and old.states]
+    parts += [f"- state {name}" for name in old.states if name not in new.states]
+    return "  ".join(dict.fromkeys(parts)) or f"as {new.family}"
+
+
+def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
+    steps = [(difference(a, b), a.nats.total - b.nats.total) for a, b in itertools.pairwise(ladder)]
+    first = "; ".join(ladder[0].text.splitlines())
+    return [("no law" if ladder[0].family == "none" else first, 0.0), *steps]
+
+
+def r2_text(law: Law) -> str:
+    r2 = law.free_run_r2
+    if math.isnan(r2) and not law.scored.equations.states:
+        return "-"
+    if not math.isfinite(r2):
+        return "not yet run" if math.isnan(r2) else "diverges"
+    return f"{r2:.4f}" if r2 > -9 else "< -9"
+
+
+def forecast_text(law: Law) -> str:
+    """How well the law predicts. R² says nothing of one that is chaotic or driven by noise."""
+    if math.isnan(ahead := law.forecast_horizon):
+        start = "first period" if law.differential else "start of each run"
+        return f"a free run from the {start} has R² {r2_text(law)}"
+    time = law.study.dataset.time
+    unit = f" {time.unit}" if time and time.unit else " in t"
+    return (
+        f"it forecasts about {ahead:.2g}{unit} ahead with R² above {FOLLOWING_R2:g}; "
+        "a free run does not follow the whole record"
+    )
+
+
+def stretch_text(stretch: Stretch, several: bool) -> str:
+    times = f"{stretch.start:.10g}" + (
+        f" to {stretch.end:.10g}" if stretch.end > stretch.start else ""
+    )
+    return f"{f'run {stretch.run + 1}, ' * several}t = {times}: {stretch.reason}"
+
+
+def _protocol(study: Study) -> list[str]:
+    outcome, dataset = study.outcome, study.dataset
+    protocol = outcome.protocol
+    unit = f" {dataset.time.unit}" if dataset.time and dataset.time.unit else ""
+    ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
+    lines = [
+        f"Data: {data_summary(dataset)}",
+        f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored"
+        + f", {ahead} ahead" * dataset.filtered,
+    ]
+    if dataset.filtered and (hidden := _hidden_inputs(study)):
+        lines.append(f"  sealed with them, as it may follow the state: {', '.join(hidden)}")
+    lines += [f"  {note}" for note in study.settings.notes]
+    lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
+    stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
+    lines += [
+        f"  left out {stretch_text(s, len(dataset.runs) > 1)}" for s in stretches[: 2 * _LISTED]
+    ]
+    if len(stretches) > 2 * _LISTED:
+        lines.append(f"  and {len(stretches) - 2 * _LISTED} more stretches, listed by --json")
+    return lines
+
+
+def _spelt(law: Law) -> bool:
+    """Whether the law is equations, in which the constants' names show their places."""
+    return law.differential or law.study.dataset.layout == "fields"
+
+
+def law_text(law: Law) -> list[str]:
+    nats = law.nats
+    lines = [f"  {line}" for line in law.text.splitlines()]
+    if law.family != "none" and law.parameters:
+        refitted = law.study.refitted and law.study.refitted.scored is law.scored
+        lines += ["", "Constants" + ", fitted to the audited rows too" * bool(refitted)]
+        lines += [f"  {line}" for line in law.form.splitlines() if _spelt(law)]
+        rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
+        shown = rows if law.differential else rows[:_CONSTANTS]
+        lines += columns(shown)
+        lines += [f"  and {len(rows) - len(shown)} more, listed by --json"] * (shown != rows)
+    lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
+    lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
+    if law.family != "none" and r2_text(law) != "-":
+        lines.append(f"  {forecast_text(law)}")
+        review = law.study.review
+        if review and review.energy_drift is not None and law.text == law.study.selected.text:
+            lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
+        if law.scored.equations.stochastic and FOLLOWING_R2 <= law.free_run_r2 < 0.9:
+            lines.append(
+                "  process noise does much of the work: this law predicts only a short way ahead"
+            )
+    return lines
+
+
+def _checks(study: Study) -> list[str]:
+    """The alarms that fired, and what the others amount to."""
+    if not (review := study.review):
+        return ["Alarms: not run; `discover resume` runs them"]
+    fired = [alarm for alarm in review.alarms if alarm.fired]
+    lines = [f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}"]
+    lines += [line for alarm in fired for line in wrapped(f"{alarm.name}: {alarm.message}")]
+    if any(alarm.name == "BIC" for alarm in fired):
+        rows = [(f"{r.delta_bic:+.1f}", f"{r.delta_nats:+.1f}", r.change) for r in review.bic[1:]]
+        lines += [f"  {line}" for line in columns([("ΔBIC", "nats", "change"), *rows], (0, 1))]
+    for message, same in itertools.groupby(
+        (a for a in review.alarms if not a.ran), lambda a: a.message
+    ):
+        lines += wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
+    others = review.candidates.members[1:]
+    lines += [
+        "",
+        "Not ruled out by the data:" + ("" if others else " no other program that was scored"),
+    ]
+    lines += [f"  {member.change}" for member in others[:_LISTED]]
+    return lines + [f"  and {len(others) - _LISTED} more, listed by --json"] * (
+        len(others) > _LISTED
+    )
+
+
+def _audit(study: Study) -> list[str]:
+    if audit := standing(study):
+        return ["", audit.text]
+    reason = study.settings.unsealed_because
+    return ["", "Audit: nothing is sealed", *wrapped(reason)] if reason else []
+
+
+def _compared(study: Study) -> list[str]:
+    best = study.selected.nats.total
+    rows = [
+        (f"{law.nats.total - best:+.1f}", r2_text(law), "; ".join(law.text.splitlines())) if law
+        else ("", "", f"could not be fitted: {text}")
+        for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+    ]  # fmt: skip
+    return (
+        ["", "Your equations", *columns([("nats", "free-run R²", "as fitted"), *rows], (0, 1))]
+        if rows
+        else []
+    )
+
+
+def study_text(study: Study, rank: int = 1) -> str:
+    law, selected, ladder = study.ranked(rank), study.selected, study.ladder
+    lines = [
+        f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
+        *law_text(law),
+        "",
+        *_checks(study),
+        *findings(study),
+        *_audit(study),
+        *_compared(study),
+        "",
+        "Ladder",
+    ]
+    steps = zip(ladder, ladder_steps(ladder), strict=True)
+    rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
+    lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))
+    count = study.outcome.candidates_scored
+    rivals, first = study.rivals, 2 + len(study.outcome.rivals)
+    for title, laws, start in (
+        ("Rivals", rivals[:_LISTED], 2),
+        ("Shorter, but not proven", study.unproven, first),
+    ):
+        table = [
+            (
+                str(i),
+                f"{other.nats.total - selected.nats.total:+.1f}",
+                r2_text(other),
+                difference(selected, other),
+            )
+            for i, other in enumerate(laws, start)
+        ]
+        if table:
+            lines += [
+                "",
+                title,
+                *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
+            ]
+    lines += [*history(study), "", *_protocol(study), ""]
+    lines.append(f"The search scored {count} programs and {ending(study)}.")
+    return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])

@@ -1,0 +1,216 @@
+"""One run of a search: gather what it needs, run it, and review its answer."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from discover.audit.review import review
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.devices import check_device
+from discover.evaluators.judges import warm_up_for
+from discover.evaluators.results import Scored
+from discover.extend.extensions import Extensions, load_extensions
+from discover.grammar.errors import DiscoverError
+from discover.grammar.expr import Expr
+from discover.grammar.language import BUILT_IN
+from discover.grammar.module import Module
+from discover.grammar.program import Term
+from discover.languages import language_of
+from discover.law import Law
+from discover.present.notation import arranged, plain
+from discover.present.views import difference, term_text
+from discover.search.beam import Beam
+from discover.search.execute.executors import Executor, Threads
+from discover.search.loop import Search
+from discover.search.propose import proposers
+from discover.search.propose.special.direct import proposer_for
+from discover.search.records import Entry, Proposer
+from discover.settings import seconds
+from discover.study import Progress, Study
+from discover.worlds.world import World
+
+_REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
+"""The part of a budget that a search which uses all of it leaves for the alarms."""
+
+
+@dataclass(frozen=True)
+class _Words:
+    """The user's names for the parts of the selected program."""
+
+    law: Law
+
+    def constant(self, key: str) -> str:
+        return self.law.notation.constants.get(key, key)
+
+    def variable(self, index: int) -> str:
+        return self.law.notation.variable(index)
+
+    def term(self, term: Term) -> str:
+        return term_text(self.law, term)
+
+    def formula(self, e: Expr) -> str:
+        law = self.law
+        numbers = law.notation.numbers(law.scored.fit.values)
+        return plain(arranged(law.primed(law.notation.formula(e)), numbers, numeric=True), "none")
+
+    def change(self, other: Scored) -> str:
+        return difference(self.law, Law(Entry(other, 0.0), self.law.study))
+
+
+@dataclass(frozen=True)
+class SearchRun:
+    seconds: float
+    rounds: int | None
+    workers: int | None
+    ray: str | None
+    extensions: Extensions
+    pysr: bool | str
+    alarms: bool
+    progress: Progress | None
+    device: str | None
+    began: float = field(default_factory=time.monotonic)
+
+    @staticmethod
+    def of(
+        budget: float | str,
+        rounds: int | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
+        plugins: Sequence[str | os.PathLike[str]] = (),
+        pysr: bool | str = False,
+        alarms: bool = True,
+        progress: Progress | None = None,
+        device: str | None = None,
+    ) -> "SearchRun":
+        for option, value in (("--rounds", rounds), ("--workers", workers)):
+            if value is not None and value < 1:
+                raise DiscoverError(f"{option} takes a whole number from 1 up, not {value}")
+        extensions = load_extensions(
+            [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+        )
+        check_device(device)
+        return SearchRun(
+            seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress, device
+        )
+
+    @property
+    def module_names(self) -> tuple[str, ...]:
+        return tuple(module.name for module in self.extensions.modules)
+
+    def check(self, dataset: Dataset) -> None:
+        """Refuse what was asked for and would be ignored."""
+        asked = ["--pysr"] * bool(self.pysr) + [
+            f"the {'module' if isinstance(member, Module) else 'proposer'} {member.name}"
+            for plugin in self.extensions.plugins
+            for member in plugin.members
+            if plugin.named and not isinstance(member, World)
+        ]
+        if asked and not dataset.filtered:
+            raise DiscoverError(
+                f"{asked[0]} is for time series and tables of couplings, and these data are "
+                f"{dataset.layout}; leave it out"
+            )
+
+    def search(self, study: Study, home: Path | None = None) -> None:
+        """With `home`, the study moves there as soon as it holds an answer."""
+        self.check(study.dataset)
+        store, language = study.store, language_of(study, self.extensions.modules)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(store.exclusive())
+            if study.dataset.filtered and set(self.module_names) - {*study.settings.plugin_modules}:
+                names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
+                study.settings = replace(study.settings, plugin_modules=names)
+                with store.transaction():
+                    store.put("settings", study.settings.to_json())
+
+            def recorded() -> None:
+                study.refresh()
+                if home and not study.path:
+                    store.save(home)
+                    stack.enter_context(store.exclusive())
+
+            # Reading counts against the budget. Compiling and starting other processes do not.
+            left = self.seconds - (time.monotonic() - self.began)
+            warm_up_for(study.dataset)
+            stop = stack.enter_context(_deferred_interrupt())
+            data, executor = study.searched, self._executor(stack)
+            search = Search(
+                language, data, store, executor, stop.is_set, self._reporter(study), recorded,
+                self._proposers(study, stack), study.added_runs, self.device, study.replayed,
+            )  # fmt: skip
+            deadline = time.monotonic() + left
+            reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
+            beam = search.run(left, self.rounds, reserve)
+            reviewed = study.review and all(alarm.ran for alarm in study.alarms)
+            if beam and self.alarms and not reviewed:
+                _review(study, beam, stop, deadline)
+
+    def _executor(self, stack: contextlib.ExitStack) -> Executor:
+        here = self.workers or min(os.cpu_count() or 1, 8)
+        if self.ray is None:
+            return Threads(here)
+        from discover.search.execute.cluster import RayExecutor
+
+        workers = here if self.ray == "local" else self.workers
+        return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
+
+    def _proposers(self, study: Study, stack: contextlib.ExitStack) -> list[Proposer]:
+        if not study.dataset.filtered:
+            return [proposer_for(study.dataset.layout)]
+        found: list[Proposer] = [*proposers.BUILT_IN, *self.extensions.proposers]
+        if self.pysr:
+            from discover.search.propose.pysr import PySR
+
+            interpreter = None if self.pysr is True else self.pysr
+            found.append(stack.enter_context(PySR(interpreter)))
+        return found
+
+    def _reporter(self, study: Study) -> Callable[[int, Scored | None], None]:
+        shown: dict[Scored | None, Law | None] = {None: None}
+
+        def report(count: int, best: Scored | None) -> None:
+            if self.progress:
+                if best and best not in shown:
+                    shown[best] = Law(Entry(best, 0.0), study)
+                self.progress(count, shown[best])
+
+        return report
+
+
+def _review(study: Study, beam: Beam, stop: threading.Event, deadline: float) -> None:
+    def wanted() -> bool:
+        return not stop.is_set() and time.monotonic() < deadline
+
+    selected, words = beam.rungs[-1], _Words(study.selected)
+    others = [scored for scored in beam.ranked if scored is not selected]
+    found = review(
+        beam.scorer, selected, others, words, wanted,
+        seconds_left=lambda: deadline - time.monotonic(),
+    )  # fmt: skip
+    with study.store.transaction():
+        study.store.put("review", found.to_json())
+    study.refresh()
+
+
+@contextlib.contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that the search can stop between two fits."""
+    event = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield event
+        return
+
+    def handle(*_: object) -> None:
+        event.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, handle)
+    try:
+        yield event
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,1 @@
+"""Which rows of a time series are scored."""

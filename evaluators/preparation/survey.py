@@ -1,0 +1,131 @@
+"""Choose the protocol from the unsealed data: what to leave out, and how far ahead to predict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.direct import EVERY_ROW
+from discover.evaluators.judges import Judge
+from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
+from discover.evaluators.preparation.stretches import rests, spikes
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import (
+    ROW_LIMIT,
+    Piece,
+    RowSelection,
+    Stretch,
+    pieces,
+    scored_pieces,
+)
+from discover.evaluators.scaling import measure, typical_step
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
+from discover.grammar.equations import variable
+from discover.grammar.language import Language
+
+_HORIZON = 0.9
+"""In time scales: about a seventh of a period."""
+_FEWEST_ROWS, _FEWEST_UNRHYTHMIC = 60, 150
+_MANY_TIME_SCALES = 30
+"""A shorter record that does not swing is one transient, which needs its rows to show its shape."""
+_GOVERNED_VARIANCE = 3.0
+_AMPLE_ROWS = 500
+"""With more rows than this to score, the horizon grows, up to double."""
+
+
+def unsurveyed(dataset: Dataset) -> RowSelection:
+    """A protocol that leaves nothing out, and so needs no fit."""
+    return measure(pieces(dataset))[0] if dataset.filtered else EVERY_ROW
+
+
+def survey(language: Language, dataset: Dataset) -> RowSelection:
+    """The protocol that a search starts with."""
+    if dataset.layout != "series":  # a table of measured couplings has no sensor to distrust
+        return unsurveyed(dataset)
+    stretches = sorted({spike for piece in pieces(dataset) for spike in spikes(piece)})
+    left = pieces(dataset, tuple(stretches))
+    protocol, swings = measure(left, stretches)
+
+    def leave_out(found: list[Stretch]) -> tuple[list[Piece], RowSelection]:
+        remaining = pieces(dataset, (*stretches, *found))
+        if not found or sum(int(p.seen.sum()) - 2 for p in remaining) < 12:
+            return left, protocol
+        stretches.extend(found)
+        return remaining, measure(remaining, stretches)[0]
+
+    if swings:
+        left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
+        left, protocol = leave_out(disturbances(language, protocol, left))
+        left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
+    step, rows = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
+    recurs = step * rows > _MANY_TIME_SCALES * protocol.scales.time
+    fewest = _FEWEST_ROWS if swings else _FEWEST_UNRHYTHMIC if recurs else _AMPLE_ROWS
+    fewest += 2 * len(left)
+    reach = _HORIZON * protocol.scales.time
+    reach = float(np.clip(step * rows / _AMPLE_ROWS, reach, 2 * reach))
+    horizon = min(reach, step * rows / fewest)
+    return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
+
+
+def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
+    """Whether the law, as fitted, predicts every row that is left with only these stretches out."""
+    protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
+    rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
+    seen = Model(selected.equations, rows).predict(selected.fit.values)
+    return seen.failed_at is None and bool(
+        np.mean(seen.innovations[:, 0] ** 2 / seen.variances[:, 0]) < _GOVERNED_VARIANCE
+    )
+
+
+def _event_by_event(scorer: Scorer) -> RowSelection | None:
+    """A count has no sensor to distrust. Its rows need only be about one event apart."""
+    protocol, left = scorer.protocol, pieces(scorer.dataset, scorer.protocol.stretches)
+    changes = np.concatenate([np.diff(piece.values[piece.seen], axis=0) for piece in left])
+    rows = max(1 / max(np.nanmean(changes**2, axis=0).max(), 1e-9), len(changes) / ROW_LIMIT)
+    horizon = float(rows * typical_step(left)) if rows > 1.5 else 0.0
+    return replace(protocol, horizon=horizon) if horizon < 0.7 * protocol.horizon else None
+
+
+def refined(scorer: Judge, selected: Scored) -> RowSelection | None:
+    """A protocol that scores more rows, once a law shows that the survey was too careful.
+
+    Thinning guards against sensor errors that are correlated from row to row, and a law that
+    leaves only white noise shows that there are none. It may also explain a supposed disturbance.
+    And if it needs no input, the gaps in the inputs need not cut the record into short pieces,
+    between which a slow loss would go unseen.
+    """
+    protocol = scorer.protocol
+    calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
+    if isinstance(scorer, Scorer) and selected.equations.counted:
+        return _event_by_event(scorer)
+    if not (isinstance(scorer, Scorer) and scorer.residuals_are_white(selected)):
+        return None
+    readmit = not selected.equations.stochastic and calm != protocol.stretches
+    stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
+    left = pieces(scorer.dataset, stretches)
+    step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
+    horizon = step * count / ROW_LIMIT if count > 1.5 * ROW_LIMIT else 0.0
+    horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
+    inputs = {variable(-1 - j) for j in range(len(scorer.dataset.inputs))}
+    undriven = not any(inputs.intersection(rate.leaves()) for rate in selected.equations.rates)
+    cut = len(left) > len(pieces(scorer.dataset, stretches, coasts=True)) if inputs else False
+    coasts = protocol.coasts or (undriven and cut)
+    revised = replace(protocol, horizon=horizon, stretches=stretches, coasts=coasts)
+    return None if revised == protocol else revised
+
+
+def is_long(dataset: Dataset, protocol: RowSelection) -> bool:
+    return dataset.filtered and sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
+
+
+def in_full(scorer: Judge, selected: Scored) -> RowSelection | None:
+    """A protocol for the finalists' last pass, if the search saw only a part of the data."""
+    if not isinstance(scorer, Scorer):
+        return None
+    protocol = scorer.protocol
+    horizon = 0.0 if scorer.residuals_are_white(selected) else protocol.horizon
+    whole = replace(protocol, horizon=horizon, excerpts=False)
+    rows = sum(map(len, scored_pieces(scorer.dataset, whole)))
+    return whole if rows > len(scorer.rows.times) else None

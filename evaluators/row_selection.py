@@ -1,0 +1,184 @@
+"""The rules under which programs are scored. Only scores under one protocol are comparable."""
+
+import itertools
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, Run, spans
+from discover.grammar.scales import Scales
+
+ROW_LIMIT = 8000
+"""A search scores at most about this many rows, in stretches spread along the data."""
+EDITION = 3
+"""Of the score. Raise it with any change that moves a program's nats."""
+_EXCERPTS = 8
+_BRIDGED_INPUT_ROWS = 7
+_COASTED_TIME_SCALES = 150
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, order=True)
+class Stretch:
+    """Times of one run that no law is asked to explain. Both ends are included."""
+
+    run: int
+    start: float
+    end: float
+    reason: str
+    restart: bool = True
+    """Whether the state is lost across it. It is not lost across a sensor's spike."""
+
+
+@dataclass(frozen=True)
+class RowSelection:
+    scales: Scales
+    floors: tuple[float, ...]
+    """For each channel, the least noise that a program may claim."""
+    horizon: float = 0.0
+    """The mean time between scored rows. Zero scores every row."""
+    stretches: tuple[Stretch, ...] = ()
+    excerpts: bool = True
+    """Whether long data is cut down to `ROW_LIMIT` rows."""
+    coasts: bool = False
+    """Whether the state is carried across stretches in which the inputs are unknown."""
+    added: int = 0
+    """How many of the runs were added after the study began."""
+    edition: int = EDITION
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(tree: dict[str, Any]) -> "RowSelection":
+        scales: Any = {name: _tuples(value) for name, value in tree["scales"].items()}
+        stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
+        return RowSelection(
+            Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"],
+            tree["coasts"], tree.get("added", 0), tree.get("edition", 0),
+        )  # fmt: skip
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Consecutive rows of one run, over which a state can be carried."""
+
+    run: int
+    times: Floats
+    values: Floats
+    """(row, channel), NaN in gaps."""
+    errors: Floats
+    """(row, channel), zero without error bars."""
+    inputs: Floats
+    """(row, input), then the context values. No gaps."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def seen(self) -> Mask:
+        return np.asarray(np.isfinite(self.values).any(axis=1))
+
+    def take(self, rows: slice | Ints | Mask, shown: Mask | None = None) -> "Piece":
+        """The given rows. Those that are not `shown` keep their inputs and lose their values."""
+        values = self.values[rows]
+        if shown is not None:
+            values = np.where(shown[:, None], values, np.nan)
+        return Piece(self.run, self.times[rows], values, self.errors[rows], self.inputs[rows])
+
+
+def _table(run: Run, columns: list[Floats]) -> Floats:
+    return np.column_stack(columns) if columns else np.empty((len(run), 0))
+
+
+def whole(dataset: Dataset, index: int) -> Piece:
+    """A run as one piece, with the gaps in its inputs bridged by straight lines."""
+    run = dataset.runs[index]
+    inputs = []
+    for channel in dataset.inputs:
+        values = run.inputs[channel.name]
+        known = np.isfinite(values)
+        inputs.append(
+            np.interp(run.times, run.times[known], values[known]) if known.any() else values
+        )
+    inputs += [np.full(len(run), run.context[channel.name]) for channel in dataset.context]
+    errors = [run.errors.get(channel.name, np.zeros(len(run))) for channel in dataset.observed]
+    values = _table(run, [run.observed[channel.name] for channel in dataset.observed])
+    return Piece(index, run.times, values, np.nan_to_num(_table(run, errors)), _table(run, inputs))
+
+
+def pieces(
+    dataset: Dataset, stretches: tuple[Stretch, ...] = (), coasts: bool = False
+) -> list[Piece]:
+    """The runs without the stretches. Unless it `coasts`, a long gap in an input cuts a piece."""
+    found = []
+    for index, run in enumerate(dataset.runs):
+        piece = whole(dataset, index)
+        usable, shown = np.asarray(np.isfinite(piece.inputs).all(axis=1)), piece.seen
+        for values in () if coasts else run.inputs.values():
+            for start, end in spans(np.isnan(values)):
+                usable[start:end] &= end - start <= _BRIDGED_INPUT_ROWS
+        for stretch in (s for s in stretches if s.run == index):
+            start = np.searchsorted(run.times, stretch.start, "left")
+            end = np.searchsorted(run.times, stretch.end, "right")
+            (usable if stretch.restart else shown)[start:end] = False
+        for start, end in spans(usable):
+            if shown[start:end].any():
+                found.append(showing(piece.take(slice(start, end)), shown[start:end]))
+    return found
+
+
+def showing(piece: Piece, shown: Mask) -> Piece:
+    """Only the `shown` rows, and those between them if they carry an input."""
+    rows = np.flatnonzero(shown)
+    if piece.inputs.shape[1]:
+        rows = np.arange(rows[0], rows[-1] + 1)
+    return piece.take(rows, shown[rows])
+
+
+def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:
+    """Keep one row a horizon, at uneven steps so that no frequency is aliased onto another.
+
+    `phase` shifts them all, by that share of a horizon.
+    """
+    seen = np.flatnonzero(piece.seen)
+    count = np.arange(min((piece.times[-1] - piece.times[0]) / horizon + 1, 50 * len(seen)))
+    wanted = piece.times[0] + horizon * (count + phase + 0.4 * (count * _GOLDEN % 1))
+    shown = np.zeros(len(piece), dtype=bool)
+    shown[seen[np.searchsorted(piece.times[seen], wanted).clip(max=len(seen) - 1)]] = True
+    return showing(piece, shown)
+
+
+def _excerpts(found: list[Piece], limit: int) -> list[Piece]:
+    total = sum(map(len, found))
+    if total <= limit:
+        return found
+    length = limit // _EXCERPTS
+    keep = np.zeros(total, dtype=bool)
+    for start in np.linspace(0, total - length, _EXCERPTS).astype(int):
+        keep[start : start + length] = True
+    masks = np.split(keep, np.cumsum([len(piece) for piece in found])[:-1])
+    parts = [
+        p.take(slice(*span)) for p, mask in zip(found, masks, strict=True) for span in spans(mask)
+    ]
+    return [showing(part, part.seen) for part in parts if part.seen.any()]
+
+
+def scored_pieces(
+    dataset: Dataset, protocol: RowSelection, limit: int | None = ROW_LIMIT
+) -> list[Piece]:
+    """The rows that the protocol scores."""
+    found = []
+    for piece in pieces(dataset, protocol.stretches, protocol.coasts):
+        pauses = np.diff(piece.times) > _COASTED_TIME_SCALES * protocol.scales.time
+        edges = [0, *(np.flatnonzero(pauses) + 1), len(piece)]
+        parts = [piece.take(slice(a, b)) for a, b in itertools.pairwise(edges)]
+        found += [part for part in parts if part.seen.any()]
+    if protocol.horizon:
+        found = [thin(piece, protocol.horizon) for piece in found]
+    return _excerpts(found, limit) if limit and protocol.excerpts else found

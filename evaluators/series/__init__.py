@@ -1,0 +1,1 @@
+"""Scores of state-space models, by the compiled Kalman filter."""

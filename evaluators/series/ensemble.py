@@ -1,0 +1,99 @@
+"""Draws of what a program expects over windows of the data, with all of its noise."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import Piece
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.simulate import Simulator
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, Expr, evaluate
+
+MEMBERS = 100
+_STEP = 0.25
+_MOST_STEPS = 200
+_DOUBT = 0.3
+"""The members' first scatter, in typical sizes of a state."""
+
+
+def forecasts(scorer: Scorer, scored: Scored, windows: Sequence[tuple[Piece, int]]) -> list[Floats]:
+    """For each window, (member, row, channel) after its lead-in, with the data's own gaps.
+
+    An ensemble Kalman filter reads the lead-in, and then each member runs free.
+    """
+    equations, random = scored.equations, np.random.default_rng(0)
+    simulator = Simulator(equations, scored.fit.values, scorer.protocol)
+    leads, longest = (
+        np.array([lead for _, lead in windows]),
+        max(len(piece) for piece, _ in windows),
+    )
+    padded = [piece.take(np.minimum(np.arange(longest), len(piece) - 1)) for piece, _ in windows]
+    times, values, inputs, errors = (
+        np.stack([getattr(p, n) for p in padded], axis=1)
+        for n in ("times", "values", "inputs", "errors")
+    )
+    constants = {constant.leaf: scored.fit.values[constant.key] for constant in equations.constants}
+    openings = [piece.take(slice(lead)) for piece, lead in windows]
+    starts, count = simulator.starts(openings), len(equations.states)
+    sizes = Rows(scorer.protocol, openings).sizes(equations)[:count]
+    zeros = np.zeros((len(windows), count))
+    zeros[:, [equations.sensed[channel] for channel in equations.rezeroed]] = starts[:, count:]
+    state = (
+        starts[:, :count] + _DOUBT * sizes * random.standard_normal((MEMBERS, len(windows), count))
+    ).T
+
+    def at(expressions: Sequence[Expr], state: Floats, row: int, share: float) -> Floats:
+        time, u = (a[row - 1] + share * (a[row] - a[row - 1]) for a in (times, inputs))
+        leaves: dict[Expr, Any] = {**constants, TIME: time[:, None]}
+        leaves |= zip(map(variable, equations.states), state - zeros.T[..., None], strict=True)
+        leaves |= {variable(-1 - j): own[:, None] for j, own in enumerate(u.T)}
+        return np.array([evaluate(e, leaves) + 0 * state[0] for e in expressions])
+
+    fastest = _fastest(scorer, scored)
+    found = np.empty((len(windows), MEMBERS, longest, values.shape[2]))
+    for row in range(longest):
+        span = (times[row] - times[max(row - 1, 0)])[:, None]
+        parts = min(math.ceil(span.max() / (_STEP * fastest)), _MOST_STEPS)
+        for part in range(parts):
+            h, slopes = span / parts, [0 * state]
+            for node in (0, 0.5, 0.5, 1):
+                slopes.append(
+                    at(equations.rates, state + node * h * slopes[-1], row, (part + node) / parts)
+                )
+            kicks = np.sqrt(h * at(equations.diffusion, state, row, part / parts).clip(0))
+            state = state + h / 6 * (slopes[1] + 2 * slopes[2] + 2 * slopes[3] + slopes[4])
+            state += kicks * random.standard_normal(state.shape)
+        for channel, floor in enumerate(scorer.protocol.floors):
+            shown = np.repeat(values[row], MEMBERS, axis=0)
+            read = simulator.readings(state.reshape(count, -1).T, shown)[:, channel].reshape(
+                -1, MEMBERS
+            )
+            noise = (
+                floor**2
+                + errors[row, :, channel, None] ** 2
+                + evaluate(equations.absolute[channel], constants)
+            )
+            noise = noise + evaluate(equations.relative[channel], constants) * read**2
+            noisy = read + np.sqrt(noise) * random.standard_normal(read.shape)
+            found[:, :, row, channel] = noisy + 0 * values[row, :, channel, None]
+            apart = read - read.mean(axis=1, keepdims=True)
+            gain = (state * apart).mean(axis=2) / ((apart**2).mean(axis=1) + noise.mean(axis=1))
+            state += (
+                gain[..., None]
+                * np.nan_to_num(values[row, :, channel, None] - noisy)
+                * (row < leads)[:, None]
+            )
+    return [own[:, lead : len(piece)] for own, (piece, lead) in zip(found, windows, strict=True)]
+
+
+def _fastest(scorer: Scorer, scored: Scored) -> float:
+    """The time scale to step by. Contacts and dry friction are far quicker than the motion."""
+    modules = {term.module for term in scored.program.terms}
+    sharpness = 100 if "impact" in modules else 8 if modules & {"bounce", "stop", "coulomb"} else 1
+    return scorer.protocol.scales.time / sharpness

@@ -1,0 +1,127 @@
+"""Pieces of data packed into the flat arrays that the filter reads."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.series.kalman import Record
+from discover.evaluators.series.lanes import WIDTH
+from discover.grammar.equations import Equations
+
+PRIOR_WIDTH = 3.0
+"""The filter's starting uncertainty, in typical sizes of a state."""
+_ZERO_SHARE = 0.1
+_EFFORT = 30.0
+
+
+def start_up(piece: Piece) -> int:
+    """The rows needed to see every channel twice, which fixes a position and its velocity."""
+    seen = [np.flatnonzero(np.isfinite(column)) for column in piece.values.T]
+    return max((int(rows[:2][-1]) + 1 for rows in seen if len(rows)), default=0)
+
+
+def _cubics(piece: Piece, way: str) -> Floats:
+    """(row, input, 4): the polynomial that each input follows from that row to the next."""
+    cubics = np.zeros((*piece.inputs.shape, 4))
+    cubics[:, :, 3] = piece.inputs
+    steps = np.diff(piece.times)[:, None]
+    if way == "cubic" and len(piece) > 3 and steps.all():
+        from scipy.interpolate import CubicSpline
+
+        cubics[:-1] = CubicSpline(piece.times, piece.inputs).c.transpose(1, 2, 0)
+    elif way != "held":
+        np.divide(np.diff(piece.inputs, axis=0), steps, out=cubics[:-1, :, 2], where=steps > 0)
+    return cubics
+
+
+class Rows:
+    """Each piece is one segment: the filter starts afresh on it.
+
+    A start-up's values pay for the starting state. They say little about the law's errors, so
+    `scored_rows`, `scored_channels` and `count`, which the checks of residuals use, leave them out.
+    """
+
+    def __init__(
+        self,
+        protocol: RowSelection,
+        pieces: Sequence[Piece],
+        start_ups: Sequence[int] | None = None,
+    ) -> None:
+        self.protocol, self.pieces = protocol, pieces
+        lengths = np.array([len(piece) for piece in pieces])
+        begins = np.cumsum(lengths) - lengths
+        unscored = np.minimum(
+            [start_up(p) for p in pieces] if start_ups is None else start_ups, lengths
+        )
+        self.segments: Ints = np.column_stack([begins, begins + unscored, begins + lengths])
+        self.times = np.concatenate([piece.times for piece in pieces])
+        self.values = np.concatenate([piece.values for piece in pieces])
+        self.inputs = np.concatenate([piece.inputs for piece in pieces])
+        self.floors = np.concatenate([p.errors for p in pieces]) ** 2 + np.square(protocol.floors)
+        scored = np.arange(len(self.times)) >= np.repeat(self.segments[:, 1], lengths)
+        self.scored_rows, self.scored_channels = np.nonzero(
+            np.isfinite(self.values) & scored[:, None]
+        )
+        self.coded: Ints = np.isfinite(self.values).sum(axis=0)
+        """How many values each channel has, those of the start-ups included."""
+        self._firsts = np.array([[_first(column) for column in p.values.T] for p in pieces])
+        self.longest = max(p.times[-1] - p.times[0] for p in pieces) / protocol.scales.time
+        """The duration of the longest piece, in time scales."""
+        self.least_floors: list[float] = self.floors.min(axis=0).tolist()
+        self._inputs: dict[tuple[str, ...], Floats] = {}
+
+    @property
+    def count(self) -> int:
+        """The number of values after the start-ups."""
+        return len(self.scored_rows)
+
+    def head(self, fraction: float) -> "Rows":
+        """The first part of every piece."""
+        heads = [piece.take(slice(math.ceil(fraction * len(piece)))) for piece in self.pieces]
+        return Rows(self.protocol, heads, (self.segments[:, 1] - self.segments[:, 0]).tolist())
+
+    def sizes(self, equations: Equations) -> Floats:
+        """The typical variation of each state, then of each sensor's own zero."""
+        scales = self.protocol.scales
+        sizes = np.array([scales.size(state) for state in equations.states])
+        for channel, place in equations.own.items():
+            sizes[place] = scales.spreads[channel]
+        return np.append(sizes, [_ZERO_SHARE * scales.spreads[i] for i in equations.rezeroed])
+
+    def record(self, equations: Equations) -> Record:
+        scales = self.protocol.scales
+        centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
+        for place, state in enumerate(equations.states):
+            if state // 2 >= len(scales.centres) and 0 in equations.centred:
+                centres[place] = 0.0  # a hidden variable is on the scale of channel 0 less its zero
+        for channel, place in equations.own.items():
+            centres[place] = scales.centres[channel]
+        means = np.tile(centres, (len(self.pieces), 1))
+        firsts, own = np.where(np.isnan(self._firsts), scales.centres, self._firsts), equations.own
+        guess = means.copy()
+        guess[:, list(own.values())] = firsts[:, list(own)]
+        variances = np.tile((PRIOR_WIDTH * self.sizes(equations)) ** 2, (len(self.pieces), 1))
+        tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
+        return Record(
+            self.times, self.values, self.floors, self._between(equations.between), self.segments,
+            guess, means, variances, np.zeros((len(centres), WIDTH)), scales.time,
+            tolerance, _EFFORT,
+        )  # fmt: skip
+
+    def _between(self, ways: tuple[str, ...]) -> Floats:
+        if ways not in self._inputs:
+            cubics = np.zeros((len(self.times), len(ways), 4))
+            for way in set(ways):
+                chosen = [j for j, own in enumerate(ways) if own == way]
+                cubics[:, chosen] = np.concatenate(
+                    [_cubics(p, way)[:, chosen] for p in self.pieces]
+                )
+            self._inputs[ways] = cubics
+        return self._inputs[ways]
+
+
+def _first(column: Floats) -> float:
+    return float(next((value for value in column if not math.isnan(value)), math.nan))

@@ -1,0 +1,209 @@
+"""The score of a program, in nats, and paired comparisons between two."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
+from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
+from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.series.fit import fit
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.simulate import Simulator
+from discover.evaluators.series.weak import WeakForm
+from discover.grammar.code import structure_nats
+from discover.grammar.equations import Equations, term_of
+from discover.grammar.expr import evaluate
+from discover.grammar.language import Language
+from discover.grammar.lower import lower
+from discover.grammar.modules.instrument import offset
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.scales import Scales
+
+BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
+"""Each block reaches this far into every piece of the data."""
+_SMALLEST_BLOCK = 12
+_TRACED_VALUES = 2_000_000
+_RECORDED_ZERO_NATS = 1.0
+"""The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
+_WHITE = 1.35
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What the filter saw under a fitted program."""
+
+    states: Floats
+    innovations: Floats
+    variances: Floats
+
+
+class Scorer:
+    """Scores programs on one dataset under one protocol. Safe to share between threads."""
+
+    def __init__(
+        self, language: Language, dataset: Dataset, protocol: RowSelection, rows: Rows | None = None
+    ) -> None:
+        self.language, self.dataset, self.protocol = language, dataset, protocol
+        self.rows = rows or Rows(protocol, scored_pieces(dataset, protocol))
+        self.trace = lru_cache(max(3, min(64, _TRACED_VALUES // len(self.rows.times))))(self._trace)
+        self.free_run_r2 = lru_cache(1024)(self._free_run_r2)
+        self.residuals_are_white = lru_cache(1024)(self._residuals_are_white)
+        self.gain_bound = lru_cache(4096)(self._gain_bound)
+
+    @property
+    def count(self) -> int:
+        """The number of scored values."""
+        return self.rows.count
+
+    @property
+    def rows_scored(self) -> int:
+        return int(np.isfinite(self.rows.values).any(axis=1).sum())
+
+    @cached_property
+    def weak_form(self) -> WeakForm:
+        return WeakForm(self.dataset, self.protocol)
+
+    @cached_property
+    def _roughness(self) -> list[tuple[Floats, Floats]]:
+        """For each channel, what white noise there is at some rows, and the values at them."""
+        found = []
+        for channel, floor in enumerate(self.protocol.floors):
+            parts = [series(p, channel) for p in pieces(self.dataset, self.protocol.stretches)]
+            rough = np.concatenate([roughness(*part) for part in parts])
+            values = np.concatenate([y[3:-3] for _, y in parts])
+            step = len(rough) // ROW_LIMIT + 1
+            found.append((np.hypot(rough[::step], floor), values[::step]))
+        return found
+
+    def _residuals_are_white(self, scored: Scored) -> bool:
+        """Whether the program leaves nothing but the white noise between neighbouring rows."""
+        equations, values = scored.equations, scored.fit.values
+        constants = {c.leaf: values[c.key] for c in equations.constants}
+        for channel, (rough, y) in enumerate(self._roughness):
+            own, floor = self.rows.scored_channels == channel, self.protocol.floors[channel]
+            if not (len(rough) and own.any()):
+                return False
+            if equations.stochastic:
+                left = trimmed_rms(self.trace(scored).innovations[own])
+            else:
+                left = np.sqrt(
+                    evaluate(equations.absolute[channel], constants)
+                    + evaluate(equations.relative[channel], constants) * y**2
+                    + floor**2
+                )
+            # Far more roughness than misfit means coarse sampling, which hides the white noise.
+            most = 2 * _WHITE if equations.stochastic else math.inf
+            if not 1 / _WHITE < trimmed_rms(rough / left) < most:
+                return False
+        return True
+
+    def lower(self, program: Program) -> Equations:
+        return self.language.knowledge.apply(lower(self.language, program, self.protocol.scales))
+
+    def code(self, program: Program, equations: Equations) -> tuple[float, float]:
+        """The structure and parameter nats.
+
+        Each constant, and each unobserved state, takes one part in √n. The place where a channel
+        rests is no constant that a law adds: it has one, whether fitted or taken to be zero. But
+        inside a nonlinear rate a fitted zero changes the shape, and counts like any constant.
+        """
+        plain = self.language.resting(program) - self.language.bent(program)
+        rests = {str(Term(offset.name, (slot,))) for slot in plain}
+        free = sum(constant.term in rests for constant in equations.constants)
+        return structure_nats(self.language, program), self.freedom_nats(equations, free)
+
+    def freedom_nats(self, equations: Equations, free: int = 0) -> float:
+        """½ ln n for each unobserved state, and for each constant but `free` of them."""
+        count = len(equations.constants) - free + len(equations.states) - len(equations.own)
+        return 0.5 * math.log(self.rows.coded.sum()) * count
+
+    def _zero_nats(self, program: Program, equations: Equations) -> float:
+        """What the prior of an offset would charge for the value 0, where a law rests there.
+
+        Otherwise a far zero that the data cannot rule out would be cheaper than any near rest.
+        """
+        scales, resting = self.protocol.scales, self.language.resting(program)
+        return sum(
+            _RECORDED_ZERO_NATS
+            if slot in equations.centred
+            else math.log1p((scales.centres[slot] / scales.spreads[slot]) ** 2)
+            for slot in resting
+        )
+
+    def score(
+        self,
+        program: Program,
+        equations: Equations,
+        starts: Sequence[Mapping[str, float]],
+        bar_nats: float = math.inf,
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> Scored:
+        """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
+        code, zero = self.code(program, equations), self._zero_nats(program, equations)
+        result = fit(Model(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted)
+        result = replace(result, data_nats=result.data_nats + zero)
+        zeros = {term_of(key) for key, value in result.values.items() if not value}
+        if zeros and zeros <= set(map(str, self.language.knowledge.required)):
+            result = replace(result, failure="")  # the user wants the term even if it is nothing
+        return Scored(program, equations, result, *code)
+
+    def blocks(
+        self,
+        equations: Equations,
+        start: Mapping[str, float],
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> list[Fit]:
+        """Fits to the first block, the first two, and so on, each started from the one before.
+
+        The rise in `data_nats` from one to the next is -log p(block | earlier blocks). No fit sees
+        a later block. This is also the safe way in from a rough start.
+        """
+        fits: list[Fit] = []
+        for end in BLOCK_ENDS:
+            rows = self.rows.head(end)
+            if rows.count >= _SMALLEST_BLOCK or end == 1:
+                starts = [start, *(last.values for last in fits[-1:])]
+                fits.append(fit(Model(equations, rows), starts, wanted=wanted))
+        return fits
+
+    def _trace(self, scored: Scored) -> Trace:
+        seen = Model(scored.equations, self.rows).predict(scored.fit.values)
+        return Trace(seen.states, seen.innovations[:, 0].copy(), seen.variances[:, 0].copy())
+
+    def _free_run_r2(self, scored: Scored) -> float:
+        return Simulator(scored.equations, scored.fit.values, self.protocol).r2(self.rows.pieces)
+
+    def _gain_bound(self, simpler: Scored, richer: Scored) -> float:
+        """A lower confidence bound on the nats that `richer` saves.
+
+        The noise is that of the total gain: each value's gain less what `richer` itself expects
+        there, summed in batches. Evidence that is merely uneven along the record adds nothing.
+        """
+        a, b = self.trace(simpler), self.trace(richer)
+        apart = a.innovations - b.innovations
+        # Data more exact than the floor are expected to miss by less than the variance says.
+        channels, squares = self.rows.scored_channels, b.innovations**2
+        usual = np.bincount(channels, squares / b.variances) / np.bincount(channels).clip(1)
+        expected = b.variances * np.minimum(usual, 1)[channels]
+        surprise = (squares - expected) * (1 / a.variances - 1 / b.variances) / 2
+        surprise += apart * b.innovations / a.variances
+        edges = np.arange(0, len(surprise), round(math.sqrt(len(surprise))))
+        noise = float(np.linalg.norm(np.add.reduceat(surprise, edges)))
+        return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * noise
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from disk, so that no budget is charged for it."""
+    scales = Scales(1.0, 0.0, (0.0,), (1.0,), (1.0,), ((0.0, 1.0),))
+    program = Program((Slot(Role.STILL),), (Term("sensor_noise", (0,)),))
+    piece = Piece(0, np.arange(4.0), np.ones((4, 1)), np.zeros((4, 1)), np.empty((4, 0)))
+    fit(
+        Model(lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])),
+        [{}],
+    )

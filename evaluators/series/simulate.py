@@ -1,0 +1,144 @@
+"""Free runs: the law alone, with no correction from the data after its start."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.row_selection import Piece, RowSelection, thin
+from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows, start_up
+from discover.grammar.equations import Equations
+from discover.grammar.expr import evaluate
+
+_POLISH = 4
+_NUDGE = 1e-7
+_RIDGE = 0.1
+"""Keeps a state that the rows cannot show from wandering beyond a few typical sizes."""
+_TOLERANCE = 1e-10
+_EFFORT = 3000.0
+_OPENING_ROWS, _AMPLE_OPENING = 12, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class FreeRun:
+    states: Floats
+    """(row, state) for all pieces in turn. NaN from a divergence on."""
+    diverged_at: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    equations: Equations
+    values: Mapping[str, float]
+    protocol: RowSelection
+
+    def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> Model:
+        rows = Rows(self.protocol, pieces, [0] * len(pieces))
+        model = Model(self.equations, rows, deterministic=True)
+        model.record = model.record._replace(
+            guess=np.array(starts), prior_variance=np.zeros_like(starts)
+        )
+        return model
+
+    def run(self, pieces: Sequence[Piece], starts: Floats, *, precise: bool = True) -> FreeRun:
+        """Integrate over each piece's times and inputs from its start. No value is read."""
+        blind = [piece.take(slice(None), np.zeros(len(piece), dtype=bool)) for piece in pieces]
+        model = self._open_loop(blind, starts)
+        if precise:
+            model.record = model.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
+        result = model.predict(self.values)
+        return FreeRun(result.states, result.failed_at)
+
+    def readings(self, states: Floats, measured: Floats | None = None) -> Floats:
+        """(row, channel) for these states. `measured` shows which channels each row has."""
+        found = states[:, self.equations.sensed]
+        values = {constant.leaf: self.values[constant.key] for constant in self.equations.constants}
+        for readout in self.equations.readouts:
+            state = states[:, self.equations.sensed[readout.channel]]
+            read = evaluate(readout.gain, values) * state + evaluate(readout.offset, values)
+            if readout.beside < 0:
+                found[:, readout.channel] = read
+            elif measured is not None:
+                rows = np.isfinite(measured[:, readout.beside])
+                found[rows, readout.channel] = read[rows]
+        return found
+
+    def starts(self, pieces: Sequence[Piece]) -> Floats:
+        """For each piece, the state at its first row from which a free run fits it best.
+
+        The fitted stretch doubles from one step to the next, so each step starts near its answer.
+        """
+        opening = Rows(self.protocol, [piece.take(slice(start_up(piece) or 1)) for piece in pieces])
+        guess = Model(self.equations, opening, deterministic=True)
+        starts = guess.predict(self.values).states[opening.segments[:, 0]]
+        starts = np.where(np.isnan(starts), guess.record.guess, starts)
+        model = self._open_loop(pieces, starts)
+        begins, _, ends = model.rows.segments.T
+        best, least = starts, np.full(len(starts), math.inf)
+        with np.errstate(all="ignore"):
+            for doubling in range(3, int(max(ends - begins)).bit_length()):
+                starts = self._step(model, starts, np.minimum(begins + 2**doubling, ends))[0]
+            for _ in range(_POLISH):
+                moved, miss = self._step(model, starts, ends)
+                better = (miss < least)[:, None]
+                best, least = np.where(better, starts, best), np.minimum(miss, least)
+                starts = np.where(better, moved, (best + starts) / 2)
+        return best
+
+    def _step(self, model: Model, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
+        """One Gauss-Newton step on every segment's start, and the squared miss before it."""
+        rows, sizes = model.rows, model.rows.sizes(self.equations)
+        begins, count = rows.segments[:, 0], len(sizes)
+        segment = np.searchsorted(begins, rows.scored_rows, "right") - 1
+        used = rows.scored_rows < ends[segment]
+        spreads = np.take(self.protocol.scales.spreads, rows.scored_channels[used])[:, None]
+        columns = []
+        for first in range(0, count, WIDTH - 1):
+            probed = np.arange(first, min(first + WIDTH - 1, count))
+            nudges = np.zeros((count, WIDTH))
+            nudges[probed, probed - first + 1] = _NUDGE * sizes[probed]
+            model.record = model.record._replace(
+                segments=np.column_stack([begins, begins, ends]), guess=starts, nudges=nudges
+            )
+            seen = model.predict(self.values)
+            if seen.failed_at is not None:
+                return starts, np.full(len(starts), math.inf)
+            misses = seen.innovations[: used.sum()] / spreads
+            columns.append((misses[:, 1 : len(probed) + 1] - misses[:, :1]) / _NUDGE)
+        table = np.nan_to_num(np.hstack([*columns, misses[:, :1]]))
+        edges = np.searchsorted(segment[used], np.arange(1, len(starts)))
+        normal = np.array([part.T @ part for part in np.split(table, edges)])
+        slopes, pull, miss = normal[:, :count, :count], normal[:, :count, -1:], normal[:, -1:, -1:]
+        ridge = _RIDGE * miss / (ends - begins)[:, None, None] + 1e-12 * slopes + 1e-18
+        step = np.linalg.solve(slopes + ridge * np.eye(count), -pull)[:, :, 0]
+        return starts + sizes * step, miss[:, 0, 0]
+
+    def opening(self, piece: Piece) -> Piece:
+        """The rows that set a free run's start: a period or a dozen scored rows, but at most half
+        the piece."""
+        span = max(2 * math.pi * self.protocol.scales.time, _OPENING_ROWS * self.protocol.horizon)
+        period = np.searchsorted(piece.times, piece.times[0] + span)
+        seen = np.flatnonzero(piece.seen)
+        rows = max(int(period), seen[:_OPENING_ROWS][-1] + 1)
+        opening = piece.take(slice(max(min(rows, len(piece) // 2), start_up(piece))))
+        if opening.seen.sum() < 2 * _AMPLE_OPENING:
+            return opening
+        return thin(opening, float(np.ptp(opening.times)) / _AMPLE_OPENING)
+
+    def r2(self, pieces: Sequence[Piece], originals: Sequence[Piece] = ()) -> float:
+        """The share of the variance that free runs from each piece's opening explain.
+
+        If the pieces were thinned from `originals`, the openings are taken from those.
+        """
+        starts = self.starts([self.opening(piece) for piece in originals or pieces])
+        measured = np.concatenate([piece.values for piece in pieces])
+        predicted = self.readings(self.run(pieces, starts, precise=False).states, measured)
+        known, scales = np.isfinite(measured), self.protocol.scales
+        miss = ((predicted - measured) / scales.spreads)[known]
+        total = ((measured - scales.centres) / scales.spreads)[known]
+        value = 1 - float(miss @ miss) / max(float(total @ total), 1e-300)
+        return value if math.isfinite(value) else -math.inf

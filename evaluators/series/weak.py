@@ -1,0 +1,127 @@
+"""The weak form: both sides of x' = f integrated against decaying exponentials.
+
+It turns the fit of a term's coefficient into linear regression with no differencing of data. With
+a leak near the system's own rate the errors are nearly white, so its sums of squares rank terms
+about as the filter would. It only ranks and starts candidates; it never scores them.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import lfilter
+
+from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import RowSelection, pieces, scored_pieces
+from discover.evaluators.scaling import roughness, typical_step
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, Expr
+
+_ROWS = 1200
+_FINEST = 0.15
+"""In time scales: a record is not thinned to rows further apart than this."""
+_LEAK = 0.7
+
+
+def _quadrature(steps: Floats) -> Floats:
+    """(4, row): the weights of rows i - 2 to i + 1 in the integral from row i - 1 to row i.
+
+    The trapezoid, less h³ f'' / 12 with f'' from each side that has a step of about the same size.
+    """
+    taps = np.outer([0.0, 0.5, 0.5, 0.0], steps)
+    sides = np.array([np.roll(steps, 1), np.roll(steps, -1)])
+    usable = (sides > steps / 2) & (steps > 0)
+    shares = usable / usable.sum(axis=0).clip(1)
+    for way, share, side in zip((1, -1), shares, np.where(usable, sides, 1.0), strict=True):
+        bend = share * steps**2 / 6 / (steps + side)
+        taps[::way][:3] -= bend * np.array([steps / side, -1 - steps / side, np.ones(len(steps))])
+    return taps
+
+
+class WeakForm:
+    def __init__(self, dataset: Dataset, protocol: RowSelection) -> None:
+        everything, time = pieces(dataset, protocol.stretches), protocol.scales.time
+        step = typical_step(everything)
+        horizon = min(step * sum(map(len, everything)) / _ROWS, _FINEST * time)
+        dense = replace(protocol, horizon=horizon if horizon > 2 * step else 0.0, excerpts=True)
+        limit = _ROWS * max(round(dense.horizon / step), 1) if everything[0].inputs.size else _ROWS
+        self.rows = Rows(protocol, scored_pieces(dataset, dense, limit))
+        self._kept = np.flatnonzero(np.isfinite(self.rows.values).any(axis=1))
+        self.times = self.rows.times[self._kept]
+        self._steps = np.diff(self.times, prepend=self.times[0])
+        usual = float(np.median(self._steps)) or step
+        self._breaks = self._steps > max(3.5 * usual, _FINEST * time)
+        self._breaks[
+            np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
+        ] = True
+        self._steps[self._breaks] = 0
+        self._decay = math.exp(-_LEAK * usual / time)
+        self._taps = _quadrature(self._steps)
+        self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-6))
+        """The share of a response's squares that the quadrature may miss."""
+        self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def _bridged(self, values: Floats) -> Floats:
+        known, index = np.isfinite(values), np.arange(len(values))
+        return (
+            np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
+        )
+
+    def leaves(self, sensed: Mapping[int, int], parent: Scored | None = None) -> dict[Expr, Floats]:
+        """Every variable along the record. `sensed` maps states to the channels that read them.
+
+        Other states come from the parent's filter.
+        """
+        leaves = {variable(-1 - j): u for j, u in enumerate(self.rows.inputs[self._kept].T)}
+        if parent and not sensed.keys() >= set(parent.equations.states):
+            states = (
+                Model(parent.equations, self.rows).predict(parent.fit.values).states[self._kept]
+            )
+            for state, values in zip(parent.equations.states, states.T, strict=False):
+                leaves[variable(state)] = self._bridged(values)
+        return (
+            leaves | {TIME: self.times} | {variable(s): self.channels[c] for s, c in sensed.items()}
+        )
+
+    def weights(self, values: Floats) -> Floats:
+        """The inverse of the local noise, which may grow with the signal."""
+        rough = np.pad(
+            roughness(np.arange(len(values), dtype=float), values, 2),
+            2,
+            mode="reflect" if len(values) > 8 else "constant",
+        )
+        smooth = uniform_filter1d(self._breaks.astype(float), 5) < 1e-9
+        rough = np.where(smooth, rough[: len(values)], 0) ** 2
+        local = uniform_filter1d(rough, 31).clip(0) / uniform_filter1d(
+            smooth.astype(float), 31
+        ).clip(0.03)
+        return np.asarray((local + 0.05 * rough.mean() + 1e-7 * values.var() + 1e-300) ** -0.5)
+
+    def response(self, values: Floats, weights: Floats) -> Floats:
+        """The left side, for the state with these values."""
+        change = np.where(self._breaks, 0, np.diff(values, prepend=values[0]))
+        return self._leak(change[None], weights).ravel()
+
+    def columns(self, terms: Floats, weights: Floats) -> Floats:
+        """The right side, for terms given as (term, row)."""
+        taps = zip(self._taps, (2, 1, 0, -1), strict=True)
+        increments = sum(tap * np.roll(terms, back, axis=1) for tap, back in taps)
+        return self._leak(np.asarray(increments), weights)
+
+    def _leak(self, increments: Floats, weights: Floats) -> Floats:
+        """Sum with a leak, then remove what the unknown state at each break would explain."""
+        sums = lfilter([1.0], [1.0, -self._decay], increments, axis=1) * weights
+        starts, stretch = np.flatnonzero(self._breaks), np.cumsum(self._breaks) - 1
+        transient = weights * self._decay ** (np.arange(len(self)) - starts[stretch])
+        share = np.add.reduceat(sums * transient, starts, axis=1) / np.add.reduceat(
+            transient**2, starts
+        )
+        return np.asarray(sums - share[:, stretch] * transient)

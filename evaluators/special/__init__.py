@@ -1,0 +1,1 @@
+"""Scores of detections, images, symbols, outcomes and words."""

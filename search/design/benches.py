@@ -1,0 +1,278 @@
+"""From named settings to the run that they would give, as each program sees it."""
+
+import math
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from discover.evaluators.dataset import Dataset, Floats, Run
+from discover.evaluators.direct import Linearised, stretches
+from discover.evaluators.prior import Prior
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import Piece, whole
+from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.model import Model
+from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.simulate import Simulator
+from discover.grammar.errors import DiscoverError
+
+Context = Mapping[str, float | str]
+SAMPLING = ("duration", "step")
+_LOOKED_AT, _MOST_ROWS = 300, 1_000_000
+_WAVEFORM = ("amplitude", "frequency", "offset")
+
+
+class Bench(typing.Protocol):
+    """What a planner needs of a kind of data."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """What may be varied."""
+
+    def plan(self, context: Context) -> Run | None:
+        """The run that the selected program expects, without noise. None if that runs away."""
+
+    def seen(self, scored: Scored, run: Run | None) -> Linearised | None:
+        """How a program sees a planned run, or with None the study's data."""
+
+    def course(self, scored: Scored, run: Run) -> Run | None:
+        """The run as this program would continue it from its start."""
+
+
+def _times(old: Floats, context: Context) -> Floats:
+    if not context.keys() & set(SAMPLING):
+        return old
+    step = float(context.get("step", np.median(np.diff(old))))
+    duration = float(context.get("duration", np.ptp(old)))
+    if not (step > 0 and 0 <= duration / step < _MOST_ROWS):
+        raise DiscoverError(f"'duration' over 'step' must give from 1 to {_MOST_ROWS:,} rows")
+    return np.asarray(old[0] + step * np.arange(math.floor(duration / step + 1e-9) + 1))
+
+
+def _inputs(dataset: Dataset, old: Run, times: Floats, context: Context) -> dict[str, Floats]:
+    """A held value, a cosine, or else what the last run had."""
+    found = {}
+    for channel in dataset.inputs:
+        values, names = old.inputs[channel.name], (channel.name, channel.symbol)
+        wave = {
+            p: float(context[k]) for p in _WAVEFORM for n in names if (k := f"{n}.{p}") in context
+        }
+        if held := [float(context[name]) for name in names if name in context]:
+            found[channel.name] = np.full((len(times), *channel.shape), held[0])
+        elif channel.shape:
+            found[channel.name] = values[np.searchsorted(old.times, times).clip(max=len(old) - 1)]
+        else:
+            known = np.isfinite(values)
+            own = np.interp(times, old.times[known], values[known]) if known.any() else 0 * times
+            shape = (own - own.mean()) / (np.ptp(own) / 2) if np.ptp(own) else 1 + 0 * own
+            if "frequency" in wave:
+                shape = np.cos(wave["frequency"] * (times - times[0]))
+            changed = (
+                wave.get("offset", own.mean()) + wave.get("amplitude", np.ptp(own) / 2) * shape
+            )
+            found[channel.name] = changed if wave else own
+    return found
+
+
+def _settings(dataset: Dataset, old: Run, context: Context) -> dict[str, Any]:
+    found: dict[str, Any] = dict(old.context)
+    for channel in dataset.context:
+        for name in {channel.name, channel.symbol} & context.keys():
+            found[channel.name] = np.full(channel.shape, context[name], dtype=float).tolist()
+    return found
+
+
+def _common_names(dataset: Dataset) -> list[str]:
+    inputs = [
+        f"{c.symbol}{part}" for c in dataset.inputs for part in ("", *(f".{p}" for p in _WAVEFORM))
+    ]
+    columns = (name for c in (*dataset.inputs, *dataset.context) for name in (c.symbol, c.name))
+    waves = (f"{c.name}.{part}" for c in dataset.inputs for part in _WAVEFORM)
+    return list(dict.fromkeys([*inputs, *columns, *waves, *SAMPLING]))
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesBench:
+    """A new run is like the last, but for what is varied."""
+
+    scorer: Scorer
+    selected: Scored
+    states: Mapping[str, int]
+    """The selected program's states by name."""
+
+    @property
+    def names(self) -> list[str]:
+        dataset = self.scorer.dataset
+        scale = [dataset.time.name] if dataset.time and dataset.layout == "scale" else []
+        return [*self.states, *scale, *_common_names(dataset), "observe"]
+
+    def _simulator(self, scored: Scored) -> Simulator:
+        return Simulator(scored.equations, scored.fit.values, self.scorer.protocol)
+
+    @cached_property
+    def _starts(self) -> tuple[list[int], Floats]:
+        """The runs that were scored, and the state that each began in."""
+        firsts = {piece.run: piece for piece in reversed(self.scorer.rows.pieces)}
+        runs, simulator = sorted(firsts)[-20:], self._simulator(self.selected)
+        return runs, simulator.starts([simulator.opening(firsts[run]) for run in runs])
+
+    def _start(self, context: Context, settings: Mapping[str, Any]) -> Floats:
+        """A context may also decide where a run starts, which the runs so far then show."""
+        dataset, (runs, starts) = self.scorer.dataset, self._starts
+        start = starts[-1].copy()
+        if dataset.context:
+            table = np.array(
+                [[dataset.runs[r].context[c.name] for c in dataset.context] for r in runs]
+            )
+            slopes = np.linalg.lstsq(table - table.mean(axis=0), starts - starts.mean(axis=0))[0]
+            start += (np.array([settings[c.name] for c in dataset.context]) - table[-1]) @ slopes
+        if chosen := {
+            self.states[name]: float(v) for name, v in context.items() if name in self.states
+        }:
+            start[[i for i, state in enumerate(self.selected.equations.states) if state % 2]] = 0
+            start[list(chosen)] = list(chosen.values())
+        return np.asarray(start)
+
+    def _piece(self, run: Run) -> Piece:
+        return whole(replace(self.scorer.dataset, runs=(run,)), 0)
+
+    def _run(self, scored: Scored, run: Run, start: Floats) -> Run | None:
+        simulator, piece = self._simulator(scored), self._piece(run)
+        free = simulator.run([piece], start[None], precise=False)
+        readings = simulator.readings(free.states, piece.values) + 0 * piece.values
+        names = (channel.name for channel in self.scorer.dataset.observed)
+        observed = dict(zip(names, readings.T, strict=True))
+        return replace(run, observed=observed) if free.diverged_at is None else None
+
+    def plan(self, context: Context) -> Run | None:
+        dataset = self.scorer.dataset
+        old = dataset.runs[self._starts[0][-1]]
+        times = _times(old.times, context)
+        if dataset.time and dataset.layout == "scale" and dataset.time.name in context:
+            reach = math.log(max(float(context[dataset.time.name]), 1e-300))
+            times = np.linspace(times[0], max(reach, times[0]), len(times))
+        watched = context.get("observe")
+        blank = {
+            c.name: np.full(len(times), 0 if watched in (None, c.name, c.symbol) else np.nan)
+            for c in dataset.observed
+        }
+        errors = {
+            name: np.full(len(times), np.nanmedian(bars)) for name, bars in old.errors.items()
+        }
+        settings = _settings(dataset, old, context)
+        run = Run(times, blank, _inputs(dataset, old, times, context), errors, settings)
+        return self._run(self.selected, run, self._start(context, settings))
+
+    def seen(self, scored: Scored, run: Run | None) -> Linearised | None:
+        rows, boost = self.scorer.rows, 1.0
+        if run is not None:  # a few rows stand for many, and count for as many as would be scored
+            piece, horizon = self._piece(run), self.scorer.protocol.horizon
+            count = min(len(piece), np.ptp(piece.times) / horizon + 1) if horizon else len(piece)
+            shown = np.zeros(len(piece), dtype=bool)
+            shown[np.linspace(0, len(piece) - 1, int(min(count, _LOOKED_AT))).astype(int)] = True
+            kept = shown | bool(self.scorer.dataset.inputs)
+            rows, boost = (
+                Rows(rows.protocol, [piece.take(kept, shown[kept])]),
+                (count / shown.sum()) ** 0.5,
+            )
+        prior = Prior(scored.equations.constants)
+        if not rows.count:
+            return Linearised(
+                np.zeros(1), np.zeros((1, len(prior.keys))), prior, prior.theta(scored.fit.values)
+            )
+        try:
+            slopes = linearise(Model(scored.equations, rows), scored.fit.values)
+        except ArithmeticError:
+            return None
+        mean = boost * slopes.mean * ~prior.noise
+        return Linearised(boost * slopes.residuals, mean, prior, prior.theta(scored.fit.values))
+
+    def course(self, scored: Scored, run: Run) -> Run | None:
+        """It starts where the planned run does, whatever it calls its states."""
+        first, mine = self._piece(run).take(slice(12)), self._simulator(self.selected)
+        same = scored.equations.states == self.selected.equations.states
+        same &= scored.equations.rezeroed == self.selected.equations.rezeroed
+        return self._run(
+            scored, run, (mine if same else self._simulator(scored)).starts([first])[0]
+        )
+
+
+class Imaginative(typing.Protocol):
+    dataset: Dataset
+
+    def imagine(self, scored: Scored, run: Run) -> Run: ...
+
+    def linearise(self, scored: Scored, dataset: Dataset) -> Linearised: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ShapedBench:
+    """For fields, objects and images. A field's name stands for the size of its first departure
+    from the mean, to which all fields are scaled alike."""
+
+    scorer: Imaginative
+    selected: Scored
+
+    @property
+    def names(self) -> list[str]:
+        dataset = self.scorer.dataset
+        if dataset.layout == "images":
+            return [*(channel.name for channel in dataset.inputs), "time", "frames"]
+        return [*(n for c in dataset.observed for n in (c.symbol, c.name)), *_common_names(dataset)]
+
+    def _exposure(self, old: Run, context: Context) -> Run:
+        count, latest = max(round(float(context.get("frames", 1))), 1), old.times[-1]
+        inputs = {n: np.full(count, float(context.get(n, v[-1]))) for n, v in old.inputs.items()}
+        inputs["band"] = inputs["band"].round().clip(0, 7)
+        return Run(np.full(count, float(context.get("time", latest))), {}, inputs)
+
+    def _episode(self, old: Run, context: Context) -> Run:
+        dataset, times = self.scorer.dataset, _times(old.times, context)
+        ring = {axis.name for axis in dataset.axes if axis.kind != "objects"}
+        start = {name: values[0].copy() for name, values in old.observed.items()}
+        fields = [channel.name for channel in dataset.observed if ring & set(channel.axes)]
+        for channel in dataset.observed:
+            for name in {channel.name, channel.symbol} & context.keys():
+                own, size = start[channel.name], float(context[name])
+                gain = size / (np.abs(own - own.mean()).max() or 1.0)
+                start |= {
+                    f: start[f].mean() + gain * (start[f] - start[f].mean())
+                    for f in fields
+                    if channel.name in fields
+                }
+                if channel.name not in fields:
+                    own[0] = size
+        observed = {
+            name: np.repeat(first[None], len(times), axis=0) for name, first in start.items()
+        }
+        return Run(
+            times,
+            observed,
+            _inputs(dataset, old, times, context),
+            {},
+            _settings(dataset, old, context),
+        )
+
+    def plan(self, context: Context) -> Run | None:
+        dataset = self.scorer.dataset
+        old = max(
+            reversed(stretches(replace(dataset, runs=dataset.runs[-3:])) or stretches(dataset)),
+            key=len,
+        )
+        shape = self._exposure if dataset.layout == "images" else self._episode
+        return self.course(self.selected, shape(old, context))
+
+    def seen(self, scored: Scored, run: Run | None) -> Linearised | None:
+        dataset = self.scorer.dataset
+        found = self.scorer.linearise(
+            scored, dataset if run is None else replace(dataset, runs=(run,))
+        )
+        return found if np.isfinite(found.residuals.sum() + found.slopes.sum()) else None
+
+    def course(self, scored: Scored, run: Run) -> Run | None:
+        return found if len(found := self.scorer.imagine(scored, run)) == len(run) else None

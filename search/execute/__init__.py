@@ -1,0 +1,1 @@
+"""Where proposals are fitted: on threads, or on Ray."""

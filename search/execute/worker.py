@@ -1,0 +1,123 @@
+"""What a Ray worker runs, and the form in which its work travels.
+
+Pickles pass only between a search and its own workers. None is ever stored.
+"""
+
+import contextlib
+import faulthandler
+import io
+import pickle
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from discover.evaluators.judges import Judge, judge
+from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import warm_up
+from discover.grammar.errors import DiscoverError
+from discover.grammar.expr import Expr
+from discover.grammar.language import BUILT_IN
+from discover.grammar.module import Module
+from discover.search.execute.executors import Round, Threads
+from discover.search.records import Proposal
+
+_BUILT_IN = {module.name: module for module in BUILT_IN}
+_FROZEN = 3
+"""After this many patiences without the GIL, a worker ends itself."""
+_held: dict[str, tuple[Judge, Threads]] = {}
+"""This process's scorer, under the name of its data in the object store."""
+
+
+def _built_in(name: str) -> Module:
+    return _BUILT_IN[name]
+
+
+def pack(thing: object, plugins: Sequence[str] = ()) -> bytes:
+    """Plug-ins travel as code, so that their files need not exist on any other node."""
+    from ray import cloudpickle
+
+    pickling: Any = cloudpickle
+
+    class Pickler(pickling.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: Any) -> Any:
+            if isinstance(part, Expr):  # its cached hash holds only in this process
+                return Expr, (part.op, part.args, part.label)
+            if isinstance(part, Module) and _BUILT_IN.get(part.name) is part:
+                return _built_in, (part.name,)
+            if isinstance(part, contextlib._GeneratorContextManager):  # used as a decorator
+                return type(part), (part.func, part.args, part.kwds)
+            return super().reducer_override(part)
+
+    # A plug-in that was run from a file is in no module, and so goes by value already.
+    names = {spec.partition(":")[0] for spec in plugins} & sys.modules.keys()
+    with contextlib.ExitStack() as stack:
+        for name in names - pickling.list_registry_pickle_by_value():
+            pickling.register_pickle_by_value(sys.modules[name])
+            stack.callback(pickling.unregister_pickle_by_value, sys.modules[name])
+        Pickler(buffer := io.BytesIO()).dump(thing)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes) -> Any:
+    return pickle.loads(packed)  # noqa: S301
+
+
+def pack_scorer(scorer: Judge, plugins: Sequence[str]) -> bytes:
+    try:
+        language, device = replace(scorer.language, _typed={}), getattr(scorer, "device", None)
+        return pack((language, scorer.dataset, scorer.protocol, device), plugins)
+    except (pickle.PicklingError, TypeError) as error:
+        raise DiscoverError(
+            f"a plug-in cannot be sent to Ray workers: {error}; "
+            "create that object inside its function, or leave out --ray"
+        ) from error
+
+
+@dataclass(frozen=True)
+class Batch:
+    proposals: Sequence[tuple[Proposal, bytes]]
+    """Each without its parent, which is packed apart so that a worker knows it again."""
+    round: int
+    bar_nats: float
+    patience_seconds: float
+
+
+@lru_cache(64)
+def _parent(packed: bytes) -> Scored | None:
+    """The scorer remembers a parent's trace by the parent's identity."""
+    parent: Scored | None = unpack(packed)
+    return parent
+
+
+def prepare() -> None:
+    """Load the filter. No watch for hangs may run meanwhile: a new node has to compile it."""
+    warm_up()
+
+
+def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
+    """Fit one batch, by the same executor and with the same watch for hangs as without Ray."""
+    batch: Batch = unpack(packed)
+    if name not in _held:
+        _held.clear()
+        prepare()
+        _held[name] = judge(*unpack(fetch())), Threads(1, batch.patience_seconds)
+    scorer, threads = _held[name]
+    proposals = [replace(p, parent=_parent(old)) for p, old in batch.proposals]
+    wound = 0.0
+
+    def wind() -> bool:
+        """A hang that holds the GIL stops the watch too. This timer needs no GIL."""
+        nonlocal wound
+        if time.monotonic() > wound + batch.patience_seconds / 2:
+            wound = time.monotonic()
+            faulthandler.dump_traceback_later(_FROZEN * batch.patience_seconds, exit=True, file=2)
+        return True
+
+    try:
+        wind()
+        return pack(list(threads.run(Round(scorer, proposals, batch.round, batch.bar_nats), wind)))
+    finally:
+        faulthandler.cancel_dump_traceback_later()

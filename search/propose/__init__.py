@@ -1,0 +1,1 @@
+"""Proposers for time series and tables of couplings."""

@@ -1,0 +1,1 @@
+"""Proposers for fields and many objects."""

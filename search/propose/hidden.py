@@ -1,0 +1,114 @@
+"""Edits that bring in something unobserved: a drive, or a variable with its couplings."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.spectrum import peaks
+from discover.grammar import edits
+from discover.grammar.modules import instrument, mechanics, rates
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.scales import HIDDEN_LIMIT
+from discover.search.records import Proposal, View
+from discover.search.starts import residual_peaks
+
+
+def _driven(scorer: Scorer, parent: Scored, slot: int) -> Iterator[Proposal]:
+    """At a peak of the residuals, or at the main rhythm, which the spring took for its own."""
+    damper, drive, jitter = (
+        Term(module.name, (slot,))
+        for module in (mechanics.viscous, mechanics.periodic, instrument.process_noise)
+    )
+    if drive not in parent.program.terms:
+        weak = scorer.weak_form
+        main = peaks(weak.times, weak.channels[slot], np.zeros(len(weak), dtype=np.int64), 1)
+        hints = tuple({f"{drive}/omega": peak} for peak in (*main, *residual_peaks(scorer, parent)))
+        child = parent.program.edited(add=[damper, drive, jitter])
+        yield Proposal(child, parent, hints, regress=True)
+
+
+def unseen_drives(view: View) -> Iterator[Proposal]:
+    """A drive and the loss that balances it help only together, and from the right start."""
+    channels = view.scorer.language.channels
+    for parent in view.leaders if view.leaders and view.wants_more else ():
+        if len(parent.program.slots) == channels and (parent in view.members or view.last_chance):
+            for slot in parent.program.having(Role.POSITION):
+                yield from _driven(view.scorer, parent, slot)
+
+
+def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+    """A second body, tuned to a peak of the residuals or to either side of the first."""
+    program, new = parent.program, len(parent.program.slots)
+    base = scorer.protocol.scales.time**-2
+    stiffnesses = [*(peak**2 for peak in residual_peaks(scorer, parent)), 0.6 * base, 1.6 * base]
+    own = [Term(m.name, (new,)) for m in (mechanics.spring, mechanics.viscous)]
+    for slot in program.having(Role.POSITION):
+        coupling = Term(mechanics.bilinear.name, (slot, new))
+        hints = tuple(
+            {
+                f"{own[0]}/k": k,
+                f"{own[1]}/c": 0.02 * k**0.5,
+                f"{coupling}/kappa": 0.15 * min(k, base),
+            }
+            for k in stiffnesses
+        )
+        grown = Program((*program.slots, Slot(Role.POSITION)), (*program.terms, coupling, own[0]))
+        drives = [t for t in program.terms if t.module == mechanics.periodic.name]
+        for child in (grown, grown.edited(add=own)):
+            yield Proposal(child.edited(drop=drives), parent, hints)
+
+
+def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+    """A level that a variable fills and that drains into a measured one: a lag, an upper tank."""
+    language, scales, weak = scorer.language, scorer.protocol.scales, scorer.weak_form
+    new = len(parent.program.slots)
+    for slot in (
+        i for i in parent.program.having(Role.LEVEL, Role.POSITION) if i < language.channels
+    ):
+        own = [term for term in language.law(parent.program) if slot in language.targets_of(term)]
+        kept = edits.recast(edits.without(parent.program, slot, own), slot, Slot(Role.LEVEL))
+        kept = edits.tidy(language, Program((*kept.slots, Slot(Role.LEVEL)), kept.terms))
+        centre, spread = scales.centre(2 * slot), scales.size(2 * slot)
+        sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
+        sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
+        offset = Term(instrument.offset.name, (slot,))
+        flows = [(rates.linear, 1.0, spread, kept.edited(add=[offset]))]
+        if weak.channels[slot].min() > 0:
+            flows.append((rates.root, 0.5, max(centre, spread), kept.edited(drop=[offset])))
+        for (source, values), (flow, power, level, frame) in itertools.product(
+            sources.items(), flows
+        ):
+            fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
+            drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))
+            loss = Term(rates.rate.name, (slot,), (Term(flow.name, (2 * slot,)),))
+            noises = [Term(instrument.process_noise.name, (i,)) for i in (slot, new)]
+            inflow = float(np.sqrt(np.mean(values**2))) or 1.0
+            sizes = {fill: inflow, drain: -(level**power), loss: -(level**power)}
+            hints = tuple(
+                {f"{term}/r": speed * level / scales.time / own for term, own in sizes.items()}
+                | {f"{noise}/jitter": 0.02 * level / scales.time**0.5 for noise in noises}
+                | {instrument.zero_key(slot): centre - level * float(values.mean()) / inflow}
+                for speed in (0.5, 3.0)
+            )
+            yield Proposal(frame.edited(add=[*sizes, *noises]), parent, hints)
+
+
+def hidden_variables(view: View) -> Iterator[Proposal]:
+    """A lag behind an input is tried at once, and other variables when edits have stalled."""
+    scorer, language = view.scorer, view.scorer.language
+    for parent in view.members:
+        if len(parent.program.slots) > language.channels:
+            smaller = Program(parent.program.slots[:-1], parent.program.terms)
+            yield Proposal(edits.tidy(language, smaller), parent)
+    if view.leaders and view.wants_more:
+        for parent in view.leaders[:1] if language.inputs and not view.last_chance else ():
+            if len(parent.program.slots) == language.channels:
+                yield from _stores(scorer, parent)
+    if view.last_chance and view.wants_more:
+        for parent in view.leaders[:2]:
+            if len(parent.program.slots) < language.channels + HIDDEN_LIMIT:
+                yield from _modes(scorer, parent)
+                yield from _stores(scorer, parent)

@@ -1,0 +1,162 @@
+"""Where candidates come from. Proposers only propose: the score alone decides."""
+
+import itertools
+from collections.abc import Iterator
+
+from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import Scorer
+from discover.grammar import edits
+from discover.grammar.edits import bare, everywhere
+from discover.grammar.equations import term_of
+from discover.grammar.language import Language
+from discover.grammar.module import Kind
+from discover.grammar.modules import instrument, mechanics, rates
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.search.propose.charts import charts, overlaps
+from discover.search.propose.hidden import hidden_variables, unseen_drives
+from discover.search.propose.known import own_equations
+from discover.search.propose.learned import learned_energy, pruned_formulas
+from discover.search.propose.lifts import central_forces, context_edits, events
+from discover.search.propose.regression import first_guesses, rate_edits
+from discover.search.propose.zeros import rest_points
+from discover.search.records import Proposal, Proposer, View
+
+_CLEAR_ERRORS = 3.0
+_COMBINED = 4
+_MOST_BODIES = 5
+
+
+def _stiffness(
+    scorer: Scorer, program: Program, parent: Program | None = None
+) -> tuple[dict[str, float], ...]:
+    """A new body's spring has nothing to inherit, so it starts at the data's own time scale."""
+    new = set(program.having(Role.POSITION)) - set(parent.having(Role.POSITION) if parent else ())
+    springs = (mechanics.spring.name, mechanics.sine.name)
+    keys = [f"{t}/k" for t in program.terms if t.module in springs and t.site[0] in new]
+    rate = scorer.protocol.scales.time**-2
+    return tuple(dict.fromkeys(keys, share * rate) for share in (1, 0.1)) if keys else ({},)
+
+
+def _relaxing(language: Language) -> Program:
+    """Every channel relaxes to a rest of its own, and every input moves it."""
+    levels = range(language.channels)
+    inputs = [Term(rates.linear.name, (-1 - j,)) for j in range(language.inputs)]
+    terms = [Term(rates.rate.name, (i,), (u,)) for i in levels for u in inputs]
+    terms += [term for i in levels for term in edits.relaxation(i)]
+    loose = bare(language, Role.LEVEL).edited(add=terms)
+    return everywhere(language, loose, instrument.process_noise)
+
+
+def seeds(view: View) -> Iterator[Proposal]:
+    """The null programs, and loose ones that relax or swing, from which edits reach the rest."""
+    if view.leaders:
+        return
+    scorer, language = view.scorer, view.scorer.language
+    still, moving = bare(language, Role.STILL), bare(language, Role.POSITION)
+    yield Proposal(still)
+    yield Proposal(everywhere(language, still, instrument.process_noise))
+    if language.channels > _MOST_BODIES:
+        return
+    yield Proposal(_relaxing(language), regress=True)
+    loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
+    yield Proposal(everywhere(language, loose, mechanics.weight))
+    m = mechanics
+    forms = [(m.spring,), (m.spring, m.viscous), (m.spring, m.link), (m.spring, m.viscous, m.link)]
+    for form in [*forms, *[(m.sine, m.linkage)] * (language.channels == 2)]:
+        program = everywhere(language, loose, instrument.offset, *form)
+        yield Proposal(program, hints=_stiffness(scorer, program))
+
+
+def repairs(view: View) -> Iterator[Proposal]:
+    """A fit with a constant stuck at zero is really the program without that term."""
+    for trial in view.latest:
+        scored, values = trial.scored, trial.scored.fit.values
+        if scored.fit.failure and scored.total_nats < trial.parent_nats - 1:
+            zeros = {term_of(key) for key, value in values.items() if not value}
+            smaller = scored.program.edited(
+                drop=[t for t in scored.program.terms if str(t) in zeros]
+            )
+            if zeros:
+                yield Proposal(edits.tidy(view.scorer.language, smaller), scored)
+
+
+def trimmings(view: View) -> Iterator[Proposal]:
+    """Drop at once all terms that the fit cannot tell from nothing, and the process noise too.
+
+    Seeds are loose on purpose, so the best with each set of roles is trimmed before it is judged.
+    """
+    language, seeded = view.scorer.language, dict[tuple[Slot, ...], Scored]()
+    for trial in sorted(view.latest, key=lambda trial: trial.scored.total_nats):
+        if trial.parent is None and not trial.scored.fit.failure:
+            seeded.setdefault(trial.scored.program.slots, trial.scored)
+    for parent in dict.fromkeys([*view.members, *seeded.values()]):
+        program, fit = parent.program, parent.fit
+        needed = {
+            c.term
+            for c in parent.equations.constants
+            if abs(fit.values[c.key]) > _CLEAR_ERRORS * fit.errors[c.key]
+        }
+        doubtful = {term_of(key) for key in fit.values} - needed
+        trimmed = program.edited(
+            drop=[t for t in program.terms if str(t) in doubtful and language[t].kind != Kind.NOISE]
+        )
+        jitter = [t for t in program.terms if t.module == instrument.process_noise.name]
+        for child in (trimmed, trimmed.edited(drop=jitter)):
+            if child != program:
+                yield Proposal(edits.tidy(language, child), parent)
+
+
+def combinations(view: View) -> Iterator[Proposal]:
+    """Edits that each helped one parent, made together: in pairs, and all that do not clash."""
+    language = view.scorer.language
+    helpful = [
+        t for t in view.latest if t.scored.total_nats < t.parent_nats and not t.scored.fit.failure
+    ]
+    helpful.sort(key=lambda trial: trial.scored.total_nats)
+    for parent in list(dict.fromkeys(trial.parent for trial in helpful if trial.parent))[:2]:
+        children = [trial.scored for trial in helpful if trial.parent == parent]
+        for a, b in itertools.combinations(children[:_COMBINED], 2):
+            if child := edits.combine(language, parent, a.program, b.program):
+                yield Proposal(child, a, ({**b.fit.values, **a.fit.values},))
+        merged, values = children[0].program, dict(children[0].fit.values)
+        for other in children[1:]:
+            apart = not edits.touched(language, parent, merged) & edits.touched(
+                language, parent, other.program
+            )
+            if apart and (child := edits.combine(language, parent, merged, other.program)):
+                slots = edits.touched(language, parent, other.program)
+                own = {c.key for c in other.equations.constants if (c.slot, False) in slots}
+                merged = child
+                values = {
+                    **other.fit.values,
+                    **values,
+                    **{key: other.fit.values[key] for key in own},
+                }
+        yield Proposal(merged, children[0], (values,))
+
+
+def _hints(scorer: Scorer, child: Program, parent: Scored) -> tuple[dict[str, float], ...]:
+    """A special case keeps the constants of the term that it came from."""
+    kept: dict[str, float] = {}
+    for term in set(child.terms) - set(parent.program.terms):
+        if case := scorer.language[term].special_case:
+            prefix = f"{Term(case[0], term.site)}/"
+            own = (item for item in parent.fit.values.items() if item[0].startswith(prefix))
+            kept |= {f"{term}/{key.removeprefix(prefix)}": value for key, value in own}
+    return tuple(hint | kept for hint in _stiffness(scorer, child, parent.program))
+
+
+def local_edits(view: View) -> Iterator[Proposal]:
+    """Add, drop, swap and specialise the terms that need no ranking."""
+    scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
+    for parent in view.members:
+        for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
+            if several_runs or all(term.module != instrument.rezeroed.name for term in child.terms):
+                yield Proposal(child, parent, _hints(scorer, child, parent))
+
+
+BUILT_IN: tuple[Proposer, ...] = (
+    seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
+    rest_points, unseen_drives, hidden_variables, central_forces, context_edits, events, charts,
+    overlaps, pruned_formulas, learned_energy,
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""Proposers for detections, images, symbols, outcomes and words."""

@@ -1,0 +1,83 @@
+"""Laws counted from where they rest, which is where a shifted column's own zero usually lies."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import root
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import Scorer
+from discover.grammar import edits
+from discover.grammar.equations import variable
+from discover.grammar.expr import TIME, Expr, evaluate
+from discover.grammar.modules import instrument, rates
+from discover.grammar.program import Program, Role, Term
+from discover.search.propose.library import Zeros, zero_values
+from discover.search.propose.regression import polynomials_about
+from discover.search.records import Proposal, View
+
+_REACHES = (0.0, -1.5, 1.5, -4.0, 4.0)
+"""In spreads from the data's centre: where the search for a rest point starts."""
+_DISTINCT = 0.05
+"""In spreads."""
+_MOST_POINTS = 3
+
+
+def _fixed_points(scorer: Scorer, parent: Scored) -> list[Floats]:
+    """The states at which the law stands still with its inputs at zero."""
+    equations, scales = parent.equations, scorer.protocol.scales
+    known: dict[Expr, float] = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
+    known |= {variable(-1 - j): 0.0 for j in range(scorer.language.inputs)} | {TIME: scales.epoch}
+    states, count = [*map(variable, equations.states)], len(equations.states)
+    centres = np.array([scales.centre(state) for state in equations.states])
+    sizes = scorer.rows.sizes(equations)[:count]
+
+    def flow(x: Floats) -> Floats:
+        leaves = known | dict(zip(states, centres + sizes * x, strict=True))
+        return np.multiply([evaluate(e, leaves) for e in equations.rates], scales.time / sizes)
+
+    found: list[Floats] = []
+    with np.errstate(all="ignore"):
+        for reach in _REACHES:
+            solved = root(flow, np.full(count, reach), method="lm", options={"maxiter": 40 * count})
+            still = np.abs(solved.fun).max() < 1e-6
+            if still and all(np.abs(solved.x - other).max() > _DISTINCT for other in found):
+                found.append(solved.x)
+    return [centres + sizes * x for x in found[:_MOST_POINTS]]
+
+
+def _places(scorer: Scorer, program: Program) -> list[Term]:
+    """The terms that hold a place as a constant of their own: a constant rate, or r (x - K)."""
+    return [
+        term
+        for term in program.terms
+        if term.module == rates.rate.name
+        and term.site[0] < scorer.language.channels
+        and term.factors in ((), (Term(rates.shifted.name, (2 * term.site[0],)),))
+    ]
+
+
+def _recounted(scorer: Scorer, program: Program, zeros: Zeros) -> Program:
+    """The program with offsets instead of its places."""
+    places = [term for term in _places(scorer, program) if term.site[0] in dict(zeros)]
+    linear = [edits.relaxation(term.site[0])[0] for term in places if term.factors]
+    offsets = [Term(instrument.offset.name, (slot,)) for slot, _ in zeros]
+    return edits.tidy(scorer.language, program.edited(add=[*linear, *offsets], drop=places))
+
+
+def rest_points(view: View) -> Iterator[Proposal]:
+    """Counted from a fixed point, a law needs no constant term, and often far fewer others."""
+    scorer, language = view.scorer, view.scorer.language
+    for parent in (member for member in view.members if _places(scorer, member.program)):
+        program, states = parent.program, parent.equations.states
+        moving = [i for i in program.having(Role.LEVEL, Role.POSITION) if i < language.channels]
+        for point in _fixed_points(scorer, parent):
+            zeros = tuple((slot, float(point[states.index(2 * slot)])) for slot in moving)
+            placed = {term.site[0] for term in _places(scorer, program)}
+            for some in dict.fromkeys([zeros, *((pair,) for pair in zeros if pair[0] in placed)]):
+                yield Proposal(_recounted(scorer, program, some), parent, (zero_values(some),))
+            if parent is view.leaders[0] and len(states) == language.channels == len(program.slots):
+                units = (t for t in program.terms if t.module == instrument.velocity_unit.name)
+                frame = Program(program.slots, tuple(units))
+                yield from polynomials_about(scorer, frame, zeros)
