@@ -17,7 +17,7 @@ from discover.evaluators.row_selection import Piece, pieces, scored_pieces
 from discover.evaluators.series.ensemble import forecasts
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
 
@@ -81,7 +81,7 @@ def _quantity(e: Expr, values: Floats, times: Floats) -> Floats:
         return np.asarray(evaluate(e, {**leaves, TIME: times}) + np.zeros(values.shape[:-1]))
 
 
-def events(scorer: Scorer, asked: Asked) -> Events:
+def events(scorer: SeriesScorer, asked: Asked) -> Events:
     if asked.kind in ("identity", "observer"):
         return Events(asked, (), np.empty(0), np.empty(0))
     assert asked.of is not None
@@ -123,7 +123,7 @@ def _bridged(times: Floats, values: Floats, longest: float) -> Floats:
     return filled
 
 
-def unbroken(scorer: Scorer, own: Events) -> Floats:
+def unbroken(scorer: SeriesScorer, own: Events) -> Floats:
     """Each event's value with its gaps bridged, by no law. NaN if one is too long for that.
 
     A program is pushed forward with the data's gaps, but a sketch sees only one number a window,
@@ -146,7 +146,7 @@ def unbroken(scorer: Scorer, own: Events) -> Floats:
     return found
 
 
-def _filtered(scorer: Scorer, scored: Scored, asked: Asked) -> Floats:
+def _filtered(scorer: SeriesScorer, scored: Scored, asked: Asked) -> Floats:
     """The filter's loss on each value, of this observer or of the other."""
     parts = scored_pieces(scorer.dataset, scorer.protocol)
     for place, piece in enumerate(parts if asked.sees else ()):
@@ -167,7 +167,7 @@ def _filtered(scorer: Scorer, scored: Scored, asked: Asked) -> Floats:
     return np.asarray(losses if found.failed_at is None else np.full(rows.count, np.inf))[chosen]
 
 
-def _pushed(scorer: Scorer, scored: Scored, own: Events) -> Floats:
+def _pushed(scorer: SeriesScorer, scored: Scored, own: Events) -> Floats:
     asked, losses = own.asked, []
     assert asked.of is not None
     for (piece, lead), members, value in zip(
@@ -194,7 +194,7 @@ def _pushed(scorer: Scorer, scored: Scored, own: Events) -> Floats:
     return np.array(losses)
 
 
-def losses(scorer: Scorer, scored: Scored, own: Events) -> Floats:
+def losses(scorer: SeriesScorer, scored: Scored, own: Events) -> Floats:
     """The log loss of each event. A program that runs away loses a fixed, large amount."""
     with np.errstate(all="ignore"):
         found = (

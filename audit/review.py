@@ -24,9 +24,9 @@ from discover.audit.review_records import Review
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.ascent import Abandoned
-from discover.evaluators.judges import Judge
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
+from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.model import Model
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ def _alarms(checks: Mapping[str, Check], case: Case[Any]) -> list[Alarm]:
 
 
 def review(
-    scorer: Judge,
+    scorer: Scorer,
     selected: Scored,
     others: Sequence[Scored],
     describe: Describer | None = None,

@@ -27,7 +27,7 @@ from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.execute.executors import Threads
@@ -160,13 +160,13 @@ def searched(data: Dataset, seed: int, seconds: float = 60):
             best.setdefault(scored.program, scored)
     selected = journal.last.ladder[-1].scored
     others = [scored for program, scored in best.items() if program != selected.program]
-    return Scorer(language(data), data, journal.last.protocol), selected, others
+    return SeriesScorer(language(data), data, journal.last.protocol), selected, others
 
 
 def fixed(data: Dataset, program: Program, start: dict[str, float], thinned: bool = False):
     """The scorer and one given program's fit."""
     protocol = survey(language(data), data) if thinned else measure(pieces(data))[0]
-    scorer = Scorer(language(data), data, protocol)
+    scorer = SeriesScorer(language(data), data, protocol)
     return scorer, scorer.score(program, scorer.lower(program), [start])
 
 

@@ -30,7 +30,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Dataset, Run
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import substitute
 from discover.grammar.language import Language
@@ -73,7 +73,9 @@ def true_law(world: Oscillator) -> dict[Term, tuple[str, float]]:
 def fitted_truth(world: Oscillator, dataset: Dataset, thinned: bool) -> Case:
     language = Language(1, len(dataset.inputs))
     protocol = survey(language, dataset)
-    scorer = Scorer(language, dataset, protocol if thinned else replace(protocol, horizon=0.0))
+    scorer = SeriesScorer(
+        language, dataset, protocol if thinned else replace(protocol, horizon=0.0)
+    )
     law = true_law(world)
     program = Program((Slot(Role.POSITION),), (Term("sensor_noise", (0,)), *law))
     start = {f"{term}/{name}": value for term, (name, value) in law.items()}
@@ -163,7 +165,7 @@ def quartic(trials: int = 30, beta: str = "0,0.01,0.05") -> None:
                 db.execute("INSERT INTO stages VALUES (0, ?, 0)", (protocol,))
             Search(language, data, store, Threads(1), proposers=LINEAR_PROPOSERS).run(60.0)
             outcome = discover.Study(store).outcome
-            scorer = Scorer(language, data, outcome.protocol)
+            scorer = SeriesScorer(language, data, outcome.protocol)
             fired += fit_gap(Case(scorer, outcome.ladder[-1].scored, ())).fired
         print(f"β = {strength}: fired in {fired} of {trials}")
 

@@ -31,7 +31,7 @@ from benchmarks import loopback
 from benchmarks.odebench_data import terms
 from benchmarks.speed_probe import Probe, probed
 from discover.evaluators.preparation.survey import survey
-from discover.evaluators.series.scorer import Scorer, warm_up
+from discover.evaluators.series.scorer import SeriesScorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
@@ -66,9 +66,9 @@ def _on_ray(workers: int, samples: int = 800) -> Probe:
     return _searched(samples, workers, "local")
 
 
-def _every_row(language: Language, dataset) -> Scorer:
+def _every_row(language: Language, dataset) -> SeriesScorer:
     protocol = replace(survey(language, dataset), horizon=0.0, stretches=(), excerpts=False)
-    return Scorer(language, dataset, protocol)
+    return SeriesScorer(language, dataset, protocol)
 
 
 def casadi() -> Iterator[Line]:
@@ -96,7 +96,7 @@ def casadi() -> Iterator[Line]:
     yield Line("the two filters differ by", value)
 
 
-def _cpu_seconds(scorer: Scorer, proposals: list) -> float:
+def _cpu_seconds(scorer: SeriesScorer, proposals: list) -> float:
     """For one program, fitted to the end: no bar lets a loser stop early."""
     began = time.process_time()
     for proposal in proposals:

@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import judge, warm_up_for
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.replay import Replay
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.extend.extensions import Spec, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.languages import direct_scorer_of, language_of
@@ -51,7 +51,7 @@ def refit(study: "Study", plugins: Sequence[Spec]) -> None:
         new = scorer.score(old.program, old.equations, [old.fit.values])
         if new.fit.failure:
             raise DiscoverError(f"the law cannot be fitted to all rows: {new.fit.failure}")
-        if isinstance(scorer, Scorer):
+        if isinstance(scorer, SeriesScorer):
             errors = spread(Model(new.equations, scorer.rows), new.fit.values).errors
             r2 = Replay(study.replayed, study.outcome.protocol).r2(new)
         else:

@@ -1,16 +1,15 @@
 """Which scorer a dataset gets. Each is imported only when its layout turns up."""
 
 import importlib
-from typing import TypeAlias
 
 from discover.evaluators.dataset import Dataset, Layout
 from discover.evaluators.direct import DirectScorer
 from discover.evaluators.row_selection import RowSelection
-from discover.evaluators.series.scorer import Scorer, warm_up
+from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.module import Module
 
-Judge: TypeAlias = Scorer | DirectScorer
 _HOMES: dict[Layout, tuple[str, str]] = {
     "fields": ("fields.scorer", "FieldScorer"),
     "detections": ("special.detections", "DetectionScorer"),
@@ -45,7 +44,7 @@ def direct_scorer(
 
 def judge(
     language: Language, dataset: Dataset, protocol: RowSelection, device: str | None = None
-) -> Judge:
+) -> Scorer:
     if dataset.filtered:
-        return Scorer(language, dataset, protocol)
+        return SeriesScorer(language, dataset, protocol)
     return direct_scorer(language, dataset, protocol, device)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from discover.evaluators.ascent import Abandoned
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import EDITION
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
 from discover.search.records import Proposal, Trial
@@ -17,7 +17,7 @@ _NO_EQUATIONS = Equations.stated("none", (), (), {})
 
 
 def attempt(
-    scorer: Judge, proposal: Proposal, round: int, bar_nats: float, wanted: Callable[[], bool]
+    scorer: Scorer, proposal: Proposal, round: int, bar_nats: float, wanted: Callable[[], bool]
 ) -> Trial:
     """The result depends on nothing but the arguments. Raises `Abandoned` when not `wanted`.
 
@@ -40,7 +40,7 @@ def attempt(
     return _trial(proposal, round, scored)
 
 
-def up_to_date(scorer: Judge, stored: Scored) -> Scored:
+def up_to_date(scorer: Scorer, stored: Scored) -> Scored:
     """A program that was stored under the scorer's protocol, with nats that compare with new ones.
 
     Under an earlier edition of the score, it is fitted again from its stored constants.
@@ -58,9 +58,9 @@ def up_to_date(scorer: Judge, stored: Scored) -> Scored:
 
 
 def _starts(
-    scorer: Judge, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
+    scorer: Scorer, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
 ) -> list[dict[str, float]]:
-    if not isinstance(scorer, Scorer):
+    if not isinstance(scorer, SeriesScorer):
         inherited = proposal.parent.fit.values if proposal.parent else {}
         return [{**inherited, **hint} for hint in proposal.hints]
     starts = warm_starts(scorer, proposal, equations)

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
+from discover.evaluators.scorer import Scorer
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program, Slot
 from discover.search.execute.executors import Round
@@ -34,7 +34,7 @@ _CROWDED = 250
 class Beam:
     """`propose`, score, go on from the beam `after` that. Stored rounds resume a search."""
 
-    scorer: Judge
+    scorer: Scorer
     inherited: Sequence[Scored] = ()
     """The best programs under the protocol before this one."""
     rounds: int = 0

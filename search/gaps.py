@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from discover.evaluators.direct import Contrast, DirectScorer
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Gap, Scored
+from discover.evaluators.scorer import Scorer
 from discover.grammar.module import Lift
 from discover.grammar.modules import atlas, rates
 
@@ -18,7 +18,7 @@ _NAMES = {
 _THRESHOLDS = {rates.excess.name, rates.shortfall.name, rates.ceiling.name}
 
 
-def _contrast(scorer: Judge, lift: Lift) -> Contrast:
+def _contrast(scorer: Scorer, lift: Lift) -> Contrast:
     language = scorer.language
 
     def lifted(scored: Scored) -> bool:
@@ -39,7 +39,7 @@ def _contrast(scorer: Judge, lift: Lift) -> Contrast:
     return Contrast(*_NAMES[lift], lifted, base)
 
 
-def gaps(scorer: Judge, selected: Scored, ranked: Sequence[Scored]) -> Iterator[Gap]:
+def gaps(scorer: Scorer, selected: Scored, ranked: Sequence[Scored]) -> Iterator[Gap]:
     """Of the lifts that were tried. The selected program stands for its own class, unless the lift
     would then be credited with unproven terms that its opponent could also have."""
     contrasts = [_contrast(scorer, lift) for lift in Lift]

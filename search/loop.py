@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.judges import Judge, judge
+from discover.evaluators.judges import judge
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.preparation.survey import in_full, is_long, refined, survey, unsurveyed
 from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
 from discover.evaluators.row_selection import EDITION, RowSelection
+from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.replay import Replay
 from discover.grammar.language import Language
 from discover.grammar.modules.instrument import SENSOR_NOISES
@@ -69,7 +70,7 @@ class Search:
     _before: Beam | None = None
     _cut_short: list[Trial] = field(default_factory=list)
     _deadline: float = math.inf
-    _scorer: Judge | None = None
+    _scorer: Scorer | None = None
 
     def __post_init__(self) -> None:
         self._replay = lru_cache(1)(partial(Replay, self.replayed or self.dataset))
@@ -207,7 +208,7 @@ class Search:
         self._past_candidates -= len(self._before.best)
         return self._before
 
-    def _judge(self, protocol: RowSelection) -> Judge:
+    def _judge(self, protocol: RowSelection) -> Scorer:
         """The search goes on with the null program's scorer if it can: a field's is dear."""
         if self._scorer is None or self._scorer.protocol != protocol:
             self._scorer = judge(self.language, self.dataset, protocol, self.device)

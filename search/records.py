@@ -13,9 +13,9 @@ from discover.evaluators.row_selection import RowSelection
 from discover.grammar.program import Program
 
 if typing.TYPE_CHECKING:
-    from discover.evaluators.series.scorer import Scorer
+    from discover.evaluators.series.scorer import SeriesScorer
 
-S = TypeVar("S", default="Scorer")
+S = TypeVar("S", default="SeriesScorer")
 Status = Literal["converged", "budget", "interrupted"]
 Ending = Status | Literal["rounds"]
 
@@ -61,7 +61,7 @@ class View(Generic[S]):
     """The torch device that the user named."""
 
     @property
-    def wants_more(self: "View[Scorer]") -> bool:
+    def wants_more(self: "View[SeriesScorer]") -> bool:
         """Whether the selected program leaves more than sensor noise, or leans on process noise."""
         selected = self.leaders[0]
         leans = selected.equations.stochastic and self.last_chance

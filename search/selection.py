@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from discover.evaluators.direct import DirectScorer
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
+from discover.evaluators.scorer import Scorer
 from discover.grammar.module import Kind, Lift
 from discover.grammar.program import Program, Role
 
@@ -20,7 +20,9 @@ itself, or a starting speed could stand in for any cause. It orders programs and
 _MATERIAL = 0.02
 
 
-def ladder(scorer: Judge, programs: Sequence[Scored], plain: Sequence[Scored] = ()) -> list[Scored]:
+def ladder(
+    scorer: Scorer, programs: Sequence[Scored], plain: Sequence[Scored] = ()
+) -> list[Scored]:
     """Programs of growing code length, each a proven gain on the last. The top one is selected.
 
     Something unseen must also matter beside the `plain` programs, even if those are longer.
@@ -47,14 +49,14 @@ def _slack(held: Scored) -> float:
     return _TOO_CLOSE_NATS * held.equations.stochastic
 
 
-def best_plain(scorer: Judge, programs: Sequence[Scored]) -> list[Scored]:
+def best_plain(scorer: Scorer, programs: Sequence[Scored]) -> list[Scored]:
     """The program, if any, that is selected among those which bring in nothing unseen."""
     return ladder(scorer, [scored for scored in programs if not latent_part_count(scorer, scored)])[
         -1:
     ]
 
 
-def latent_part_count(scorer: Judge, scored: Scored) -> int:
+def latent_part_count(scorer: Scorer, scored: Scored) -> int:
     """Parts that bring in something unseen: inferred drives, active forces, hidden variables,
     and the boundaries between charts."""
     program, language = scored.program, scorer.language
@@ -67,14 +69,14 @@ def latent_part_count(scorer: Judge, scored: Scored) -> int:
     return charts + drives + len(active) + len(program.slots) - language.channels
 
 
-def _miss(scorer: Judge, scored: Scored) -> float:
+def _miss(scorer: Scorer, scored: Scored) -> float:
     """The share of the variance that a free run leaves."""
     if isinstance(scorer, DirectScorer):
         return 1 - scorer.short_run_r2(scored)
     return 1 - scorer.free_run_r2(scored)
 
 
-def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
+def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
@@ -90,7 +92,7 @@ def incidental(scorer: Judge, held: Scored, candidate: Scored) -> bool:
     )
 
 
-def _displaces(scorer: Judge, held: Scored, candidate: Scored) -> bool:
+def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     # The paired bound guards a law against mere corrections, and a null program is none.
     lawless = held.equations.family == "none" and held.equations.states
     if lawless and candidate.total_nats < held.total_nats - _TOO_CLOSE_NATS:

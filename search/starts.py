@@ -12,7 +12,7 @@ from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar.equations import Constant, Equations, variable
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
@@ -23,7 +23,9 @@ _VISITED_ROWS = 96
 _PEAKS = 2
 
 
-def warm_starts(scorer: Scorer, proposal: Proposal, equations: Equations) -> list[dict[str, float]]:
+def warm_starts(
+    scorer: SeriesScorer, proposal: Proposal, equations: Equations
+) -> list[dict[str, float]]:
     """Inherit what the parent has, and try each new constant at each of its starts."""
     program, parent = proposal.program, proposal.parent
     linear = {constant.key for constant in equations.constants if constant.linear}
@@ -59,7 +61,7 @@ def _combinations(options: Sequence[Sequence[float]]) -> Iterator[list[float]]:
 
 
 def _options(
-    scorer: Scorer, parent: Scored | None, constant: Constant, neutral: Mapping[str, float]
+    scorer: SeriesScorer, parent: Scored | None, constant: Constant, neutral: Mapping[str, float]
 ) -> list[float]:
     if parent and constant.spectral:
         return residual_peaks(scorer, parent)
@@ -76,7 +78,7 @@ def _peaks(parent: Scored, rows: Rows, count: int) -> list[float]:
 
 
 @lru_cache(16)
-def residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
+def residual_peaks(scorer: SeriesScorer, parent: Scored) -> list[float]:
     """The last is from rows that are not thinned, where a fast rhythm cannot be aliased."""
     found = _peaks(parent, scorer.rows, _PEAKS)
     if scorer.protocol.horizon:
@@ -86,7 +88,7 @@ def residual_peaks(scorer: Scorer, parent: Scored) -> list[float]:
 
 
 @lru_cache(16)
-def visited(scorer: Scorer, parent: Scored) -> tuple[dict[Expr, float | Floats], Floats]:
+def visited(scorer: SeriesScorer, parent: Scored) -> tuple[dict[Expr, float | Floats], Floats]:
     """Some of the states that the parent passed through, and its rates there (state, row)."""
     rows, equations = scorer.rows, parent.equations
     chosen = rows.scored_rows[np.linspace(0, rows.count - 1, _VISITED_ROWS).astype(int)]
@@ -109,7 +111,7 @@ def _table(expressions: Sequence[Expr], leaves: Mapping[Expr, float | Floats]) -
 
 
 def _imitate(
-    scorer: Scorer, parent: Scored, child: Equations, start: Mapping[str, float]
+    scorer: SeriesScorer, parent: Scored, child: Equations, start: Mapping[str, float]
 ) -> dict[str, float]:
     """The coefficients with which the child's rates come closest to the parent's."""
     leaves, target = visited(scorer, parent)
@@ -118,7 +120,7 @@ def _imitate(
 
 
 def _regress(
-    scorer: Scorer, parent: Scored | None, child: Equations, start: Mapping[str, float]
+    scorer: SeriesScorer, parent: Scored | None, child: Equations, start: Mapping[str, float]
 ) -> dict[str, float]:
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form

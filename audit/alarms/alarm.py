@@ -14,10 +14,10 @@ from discover.grammar.expr import Expr
 from discover.grammar.program import Term
 
 if typing.TYPE_CHECKING:
-    from discover.evaluators.judges import Judge
-    from discover.evaluators.series.scorer import Scorer
+    from discover.evaluators.scorer import Scorer
+    from discover.evaluators.series.scorer import SeriesScorer
 
-S = TypeVar("S", bound="Judge", default="Scorer")
+S = TypeVar("S", bound="Scorer", default="SeriesScorer")
 
 
 @dataclass(frozen=True)

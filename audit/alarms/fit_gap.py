@@ -3,7 +3,7 @@
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.registration import MARGIN_NATS
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 
 NAME = "fit-gap"
 _LEAST_NATS = 5.0
@@ -14,7 +14,7 @@ def fit_gap(case: Case) -> Alarm:
     scorer, selected = case.scorer, case.selected
     rows = affordable(scorer.dataset, scorer.rows, selected.equations)
     if rows is not scorer.rows:
-        scorer = Scorer(scorer.language, scorer.dataset, scorer.protocol, rows)
+        scorer = SeriesScorer(scorer.language, scorer.dataset, scorer.protocol, rows)
         starts = [selected.fit.values]
         selected = scorer.score(selected.program, selected.equations, starts, wanted=case.wanted)
     control = fit_control(selected, rows, case.wanted) if selected.fit.values else None

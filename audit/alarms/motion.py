@@ -6,7 +6,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import Constant, Domain, Equations, variable
 from discover.grammar.expr import TIME, Expr, derivative, evaluate
 
@@ -33,7 +33,7 @@ def true_states(equations: Equations, states: Floats) -> Floats:
     return own
 
 
-def visited(scorer: Scorer, scored: Scored) -> Leaves:
+def visited(scorer: SeriesScorer, scored: Scored) -> Leaves:
     """The times, states and inputs at rows spread over the data, and the constants."""
     rows, equations = scorer.rows, scored.equations
     chosen = np.unique(rows.scored_rows)
@@ -57,7 +57,7 @@ def _order(equations: Equations) -> list[int]:
     return [*equations.sensed, *unseen]
 
 
-def same_law(scorer: Scorer, a: Scored, b: Scored) -> bool:
+def same_law(scorer: SeriesScorer, a: Scored, b: Scored) -> bool:
     """Whether two programs spell one law.
 
     They do if, over thrice the range of the data, they differ by far less than their least term.

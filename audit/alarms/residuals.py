@@ -14,7 +14,7 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.errors import series
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 
 NAME = "residuals"
@@ -71,7 +71,7 @@ def _predictable(z: Floats, variables: Floats) -> list[_Finding]:
     return [_Finding(chance, "can be predicted from the state and the inputs")]
 
 
-def _states(scorer: Scorer, scored: Scored) -> tuple[Floats, int]:
+def _states(scorer: SeriesScorer, scored: Scored) -> tuple[Floats, int]:
     """States whose errors are unrelated to the innovations, once so many values have passed.
 
     The filter's own errors are part of its innovations, and stand out where runs share an orbit.
@@ -88,7 +88,7 @@ def _states(scorer: Scorer, scored: Scored) -> tuple[Floats, int]:
     return trace.states, _SETTLING
 
 
-def _findings(scorer: Scorer, scored: Scored) -> list[_Finding]:
+def _findings(scorer: SeriesScorer, scored: Scored) -> list[_Finding]:
     found = []
     rows, protocol, trace = scorer.rows, scorer.protocol, scorer.trace(scored)
     states, settling = _states(scorer, scored)
@@ -113,7 +113,7 @@ def _worst(case: Case) -> tuple[bool, str]:
     found = _findings(scorer, selected)
     if selected.equations.stochastic and scorer.protocol.horizon:
         # Between thinned rows a smooth unseen force looks random. From row to row it does not.
-        close = Scorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.0))
+        close = SeriesScorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.0))
         starts = [selected.fit.values]
         refitted = close.score(selected.program, selected.equations, starts, wanted=case.wanted)
         found += _findings(close, refitted) if refitted.fit.values else []

@@ -10,7 +10,7 @@ from discover.audit.alarms.motion import table, visited
 from discover.audit.errors import spread
 from discover.evaluators.results import Scored
 from discover.evaluators.series.model import Model
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.modules import mechanics, rates
@@ -27,7 +27,7 @@ _STEP = (
 )
 
 
-def pumped_share(scorer: Scorer, scored: Scored) -> float:
+def pumped_share(scorer: SeriesScorer, scored: Scored) -> float:
     """Of the energy that friction-like forces move along the record, the share that they put in.
 
     The power of a spring, a drive or a magnetic force changes sign with some velocity, so its mean

@@ -7,7 +7,7 @@ import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import passive_form
 from discover.grammar.modules import couplings, mechanics, rates
 from discover.grammar.program import Term
@@ -45,7 +45,7 @@ def _respelt(term: Term, setting: int) -> Term | None:
     return replace(term, factors=(*others, Term(_OPPOSITE[own[0].module], (setting,))))
 
 
-def twins(scorer: Scorer, selected: Scored) -> Iterator[Twin]:
+def twins(scorer: SeriesScorer, selected: Scored) -> Iterator[Twin]:
     """One for each term that is multiplied by a context value of one sign."""
     program, values = selected.program, selected.fit.values
     for index in settings(scorer.rows):

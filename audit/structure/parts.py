@@ -12,10 +12,10 @@ from typing import Any
 
 from discover.audit.alarms.alarm import Case
 from discover.audit.review_records import Part
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
+from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import LAW, Language
@@ -33,7 +33,7 @@ def without(language: Language, program: Program, term: Term) -> Program:
 
 def refitted(case: Case[Any], programs: Sequence[Program]) -> Scored | None:
     """The shortest of these programs, from the search's fit if it made one."""
-    scorer: Judge = case.scorer
+    scorer: Scorer = case.scorer
     known, selected, found = {s.program: s for s in case.rivals}, case.selected, []
     for program in filter(scorer.language.admits, dict.fromkeys(programs)):
         with contextlib.suppress(DiscoverError):  # the other terms may have needed the part
@@ -55,7 +55,7 @@ def _gain(case: Case[Any], program: Program) -> float | None:
     return best.total_nats - case.selected.total_nats if best else None
 
 
-def _variables(case: Case[Scorer]) -> Iterator[Part]:
+def _variables(case: Case[SeriesScorer]) -> Iterator[Part]:
     """Each of several variables as an object, and each unobserved velocity as an attribute."""
     program, language = case.selected.program, case.scorer.language
     moving = program.having(Role.POSITION, Role.LEVEL)
@@ -74,7 +74,7 @@ def _variables(case: Case[Scorer]) -> Iterator[Part]:
             yield Part("attribute", f"the velocity of {case.names.variable(2 * slot)}", gain)
 
 
-def _shared_law(case: Case[Scorer]) -> Iterator[Part]:
+def _shared_law(case: Case[SeriesScorer]) -> Iterator[Part]:
     """One set of constants for all runs, against a set for each of a few groups of runs."""
     scorer, selected = case.scorer, case.selected
     runs = sorted({piece.run for piece in scorer.rows.pieces})
@@ -86,7 +86,7 @@ def _shared_law(case: Case[Scorer]) -> Iterator[Part]:
         rows = Rows(scorer.protocol, [p for p in scorer.rows.pieces if p.run in own])
         if not rows.count:
             return
-        alone = Scorer(scorer.language, scorer.dataset, scorer.protocol, rows).score(
+        alone = SeriesScorer(scorer.language, scorer.dataset, scorer.protocol, rows).score(
             selected.program, selected.equations, [selected.fit.values], wanted=case.wanted
         )
         apart += replace(alone, structure_nats=0.0).total_nats
@@ -108,6 +108,6 @@ def parts(case: Case[Any]) -> list[Part]:
             )
             kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
             found.append(Part(kind, name, gain))  # type: ignore[arg-type]
-    if isinstance(case.scorer, Scorer):
+    if isinstance(case.scorer, SeriesScorer):
         found += [*_variables(case), *_shared_law(case)]
     return sorted(found, key=lambda part: -math.inf if part.gain_nats is None else -part.gain_nats)

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from discover.evaluators.judges import Judge, direct_scorer
-from discover.evaluators.series.scorer import Scorer, warm_up
+from discover.evaluators.judges import direct_scorer
+from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer, warm_up
 from discover.extend.extensions import Spec, load_extensions
 from discover.forecast import states_by_name
 from discover.grammar.errors import DiscoverError
@@ -21,17 +22,17 @@ Ranges = Mapping[str, Any]
 PLANNED = ("series", "scale", "fields", "images")
 
 
-def scorer_of(study: "Study", plugins: Sequence[Spec] = ()) -> Judge:
+def scorer_of(study: "Study", plugins: Sequence[Spec] = ()) -> Scorer:
     """On the unsealed data, under the protocol of the study's answer."""
     language = language_of(study, load_extensions(plugins).modules)
     searched = study.searched
     if not searched.filtered:
         return direct_scorer(language, searched, study.outcome.protocol)
     warm_up()
-    return Scorer(language, searched, study.outcome.protocol)
+    return SeriesScorer(language, searched, study.outcome.protocol)
 
 
-def bench_of(study: "Study", scorer: Judge) -> Bench:
+def bench_of(study: "Study", scorer: Scorer) -> Bench:
     law = study.selected
     if study.dataset.layout not in PLANNED:
         raise DiscoverError(
@@ -42,7 +43,7 @@ def bench_of(study: "Study", scorer: Judge) -> Bench:
         raise DiscoverError(
             "no law was found, so nothing can be forecast; `discover add` more data"
         )
-    if not isinstance(scorer, Scorer):
+    if not isinstance(scorer, SeriesScorer):
         return ShapedBench(scorer, law.scored)  # type: ignore[arg-type]
     own = [study.dataset.observed[channel].name for channel in law.scored.equations.own]
     places = {name: next(iter(states_by_name(law, {name: 0}))) for name in (*law.states, *own)}

@@ -14,7 +14,7 @@ from discover.audit.registration import Printable
 from discover.audit.structure.parts import refitted, without
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.evaluators.results import ONE_SIDED_95, Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.experiments.planning import scorer_of
 from discover.experiments.protocols import Declared, read_protocol
 from discover.extend.extensions import Spec
@@ -128,7 +128,7 @@ def _sketch(
     data = Dataset(runs, Channel("t", "t"), (Channel("y", "y"),))
     study = run(data, holdout=0, budget=budget, workers=1, alarms=False)
     scorer, sketch = scorer_of(study), study.selected.scored
-    assert isinstance(scorer, Scorer)
+    assert isinstance(scorer, SeriesScorer)
     rows, trace = scorer.rows, scorer.trace(sketch)
     owners = np.repeat([piece.run for piece in rows.pieces], [len(piece) for piece in rows.pieces])
     scored = set(zip(labels[owners][rows.scored_rows], rows.times[rows.scored_rows], strict=True))
@@ -149,7 +149,7 @@ def weigh(
             f"a protocol is declared on a time series, and these data are {study.dataset.layout}"
         )
     asked, scorer = read_protocol(protocol, study.dataset), scorer_of(study, plugins)
-    assert isinstance(scorer, Scorer)
+    assert isinstance(scorer, SeriesScorer)
     declared = [events(scorer, each) for each in asked]
     for own in (own for own in declared if own.asked.window and not own.windows):
         raise DiscoverError(

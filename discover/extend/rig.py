@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import Piece, RowSelection, pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.edits import bare
 from discover.grammar.equations import Equations
@@ -106,10 +106,10 @@ class Rig:
         run = Simulator(equations, values, self.protocol).run(frame, start)
         return run.states[:, equations.sensed]
 
-    def observe(self, motion: Floats) -> tuple[Scorer, Scored]:
+    def observe(self, motion: Floats) -> tuple[SeriesScorer, Scored]:
         """A scorer of noisy measurements of the motion, and the bare rig as a parent in it."""
         noisy = motion + NOISE * np.random.default_rng(0).standard_normal(motion.shape)
-        scorer = Scorer(self.language, self._dataset(noisy), self.protocol)
+        scorer = SeriesScorer(self.language, self._dataset(noisy), self.protocol)
         equations = self.lower(self.program)
         fit = Fit(self.values, dict.fromkeys(self.values, 0.0), 0.0)
         return scorer, Scored(self.program, equations, fit, *scorer.code(self.program, equations))

@@ -6,7 +6,6 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import EVERY_ROW
-from discover.evaluators.judges import Judge
 from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
 from discover.evaluators.preparation.stretches import rests, spikes
 from discover.evaluators.results import Scored
@@ -19,9 +18,10 @@ from discover.evaluators.row_selection import (
     scored_pieces,
 )
 from discover.evaluators.scaling import measure, typical_step
+from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.equations import variable
 from discover.grammar.language import Language
 
@@ -69,7 +69,7 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
 
 
-def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
+def _governed(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
     """Whether the law, as fitted, predicts every row that is left with only these stretches out."""
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
     rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
@@ -79,7 +79,7 @@ def _governed(scorer: Scorer, selected: Scored, stretches: tuple[Stretch, ...]) 
     )
 
 
-def _event_by_event(scorer: Scorer) -> RowSelection | None:
+def _event_by_event(scorer: SeriesScorer) -> RowSelection | None:
     """A count has no sensor to distrust. Its rows need only be about one event apart."""
     protocol, left = scorer.protocol, pieces(scorer.dataset, scorer.protocol.stretches)
     changes = np.concatenate([np.diff(piece.values[piece.seen], axis=0) for piece in left])
@@ -88,7 +88,7 @@ def _event_by_event(scorer: Scorer) -> RowSelection | None:
     return replace(protocol, horizon=horizon) if horizon < 0.7 * protocol.horizon else None
 
 
-def refined(scorer: Judge, selected: Scored) -> RowSelection | None:
+def refined(scorer: Scorer, selected: Scored) -> RowSelection | None:
     """A protocol that scores more rows, once a law shows that the survey was too careful.
 
     Thinning guards against sensor errors that are correlated from row to row, and a law that
@@ -98,9 +98,9 @@ def refined(scorer: Judge, selected: Scored) -> RowSelection | None:
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
-    if isinstance(scorer, Scorer) and selected.equations.counted:
+    if isinstance(scorer, SeriesScorer) and selected.equations.counted:
         return _event_by_event(scorer)
-    if not (isinstance(scorer, Scorer) and scorer.residuals_are_white(selected)):
+    if not (isinstance(scorer, SeriesScorer) and scorer.residuals_are_white(selected)):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches
     stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
@@ -120,9 +120,9 @@ def is_long(dataset: Dataset, protocol: RowSelection) -> bool:
     return dataset.filtered and sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
 
 
-def in_full(scorer: Judge, selected: Scored) -> RowSelection | None:
+def in_full(scorer: Scorer, selected: Scored) -> RowSelection | None:
     """A protocol for the finalists' last pass, if the search saw only a part of the data."""
-    if not isinstance(scorer, Scorer):
+    if not isinstance(scorer, SeriesScorer):
         return None
     protocol = scorer.protocol
     horizon = 0.0 if scorer.residuals_are_white(selected) else protocol.horizon

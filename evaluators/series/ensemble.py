@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
@@ -22,7 +22,9 @@ _DOUBT = 0.3
 """The members' first scatter, in typical sizes of a state."""
 
 
-def forecasts(scorer: Scorer, scored: Scored, windows: Sequence[tuple[Piece, int]]) -> list[Floats]:
+def forecasts(
+    scorer: SeriesScorer, scored: Scored, windows: Sequence[tuple[Piece, int]]
+) -> list[Floats]:
     """For each window, (member, row, channel) after its lead-in, with the data's own gaps.
 
     An ensemble Kalman filter reads the lead-in, and then each member runs free.
@@ -92,7 +94,7 @@ def forecasts(scorer: Scorer, scored: Scored, windows: Sequence[tuple[Piece, int
     return [own[:, lead : len(piece)] for own, (piece, lead) in zip(found, windows, strict=True)]
 
 
-def _fastest(scorer: Scorer, scored: Scored) -> float:
+def _fastest(scorer: SeriesScorer, scored: Scored) -> float:
     """The time scale to step by. Contacts and dry friction are far quicker than the motion."""
     modules = {term.module for term in scored.program.terms}
     sharpness = 100 if "impact" in modules else 8 if modules & {"bounce", "stop", "coulomb"} else 1

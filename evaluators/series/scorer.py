@@ -43,7 +43,7 @@ class Trace:
     variances: Floats
 
 
-class Scorer:
+class SeriesScorer:
     """Scores programs on one dataset under one protocol. Safe to share between threads."""
 
     def __init__(

@@ -17,7 +17,7 @@ from discover.evaluators.row_selection import Piece, whole
 from discover.evaluators.series.fit import linearise
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.errors import DiscoverError
 
@@ -100,7 +100,7 @@ def _common_names(dataset: Dataset) -> list[str]:
 class SeriesBench:
     """A new run is like the last, but for what is varied."""
 
-    scorer: Scorer
+    scorer: SeriesScorer
     selected: Scored
     states: Mapping[str, int]
     """The selected program's states by name."""

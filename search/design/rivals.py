@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.judges import Judge
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.knowledge import Scope
 from discover.grammar.module import Kind
 from discover.grammar.program import Term
@@ -26,9 +26,9 @@ _WORSE_NATS = 12.0
 """A program is alive unless it fits the data worse by more than this, however long its code."""
 
 
-def _unexercised(scorer: Judge, selected: Scored, context: int) -> Iterator[Proposal | None]:
+def _unexercised(scorer: Scorer, selected: Scored, context: int) -> Iterator[Proposal | None]:
     """The ways in which a context that has had one value might multiply the law's terms."""
-    if isinstance(scorer, Scorer):
+    if isinstance(scorer, SeriesScorer):
         place = len(scorer.dataset.inputs) + context
         for target in scorer.language.law(selected.program)[:4]:
             yield factored(scorer, selected, Term("times", (place, 0), (target,)))
@@ -53,7 +53,7 @@ def _unexercised(scorer: Judge, selected: Scored, context: int) -> Iterator[Prop
 
 
 def live_rivals(
-    scorer: Judge, selected: Scored, scored: Sequence[Scored], varied: Sequence[str]
+    scorer: Scorer, selected: Scored, scored: Sequence[Scored], varied: Sequence[str]
 ) -> tuple[list[Scored], Floats]:
     """The selected program comes first. `varied` names the settings that may change."""
     language, twins = scorer.language, list[Scored]()
@@ -77,7 +77,7 @@ def live_rivals(
             alike = each.equations.stochastic == first.equations.stochastic
             if alike and each.fit.data_nats < first.fit.data_nats + _WORSE_NATS:
                 alive.setdefault(law(each), each)
-        return list(alive.values())[: _MOST if isinstance(scorer, Scorer) else _MOST_DEAR]
+        return list(alive.values())[: _MOST if isinstance(scorer, SeriesScorer) else _MOST_DEAR]
 
     rivals = living(selected, sorted(scored, key=lambda s: (s.total_nats, s.program)))
     if twins:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
-from discover.evaluators.judges import Judge
 from discover.evaluators.preemption import POLL_SECONDS
+from discover.evaluators.scorer import Scorer
 from discover.search.attempt import failed
 from discover.search.execute.executors import HANGS, PATIENCE_SECONDS, Culprits, Round
 from discover.search.execute.link import Link, linked
@@ -62,7 +62,7 @@ class RayExecutor:
     _stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack, init=False)
     _culprits: Culprits = field(default_factory=Culprits, init=False)
     _numbers: Iterator[int] = field(default_factory=itertools.count, init=False)
-    _shared: Judge | None = field(default=None, init=False)
+    _shared: Scorer | None = field(default=None, init=False)
     _cpus: int = field(default=1, init=False)
 
     def __enter__(self) -> Self:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from discover.evaluators.ascent import Abandoned
-from discover.evaluators.judges import Judge
 from discover.evaluators.preemption import POLL_SECONDS, Job
+from discover.evaluators.scorer import Scorer
 from discover.grammar.language import BUILT_IN
 from discover.grammar.program import Program, Term
 from discover.search.attempt import attempt, failed
@@ -26,7 +26,7 @@ _OWN_MODULES = frozenset(module.name for module in BUILT_IN)
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    scorer: Judge
+    scorer: Scorer
     proposals: Sequence[Proposal]
     number: int
     bar_nats: float

@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from discover.evaluators.judges import Judge, judge
+from discover.evaluators.judges import judge
 from discover.evaluators.results import Scored
+from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.scorer import warm_up
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
@@ -27,7 +28,7 @@ from discover.search.records import Proposal
 _BUILT_IN = {module.name: module for module in BUILT_IN}
 _FROZEN = 3
 """After this many patiences without the GIL, a worker ends itself."""
-_held: dict[str, tuple[Judge, Threads]] = {}
+_held: dict[str, tuple[Scorer, Threads]] = {}
 """This process's scorer, under the name of its data in the object store."""
 
 
@@ -65,7 +66,7 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(packed)  # noqa: S301
 
 
-def pack_scorer(scorer: Judge, plugins: Sequence[str]) -> bytes:
+def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
     try:
         language, device = replace(scorer.language, _typed={}), getattr(scorer, "device", None)
         return pack((language, scorer.dataset, scorer.protocol, device), plugins)

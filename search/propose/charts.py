@@ -12,7 +12,7 @@ from discover.evaluators.preparation.stretches import kinked_sides
 from discover.evaluators.results import Scored
 from discover.evaluators.series.fit import linearise
 from discover.evaluators.series.model import Model
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import Constant
 from discover.grammar.module import Kind, Lift
@@ -38,7 +38,7 @@ class _Break:
     """The constants that seem to differ, the likeliest first, each with its two values."""
 
 
-def _axes(scorer: Scorer, parent: Scored, boundary: int) -> Iterator[tuple[Term, Floats]]:
+def _axes(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[tuple[Term, Floats]]:
     """Each variable that a boundary may lie in, at every scored value."""
     rows, language, at = scorer.rows, scorer.language, scorer.rows.scored_rows
     yield Term(atlas.era.name, (boundary,)), rows.times[at]
@@ -49,7 +49,7 @@ def _axes(scorer: Scorer, parent: Scored, boundary: int) -> Iterator[tuple[Term,
             yield Term(atlas.zone.name, (boundary, state)), scorer.trace(parent).states[at, place]
 
 
-def _breaks(scorer: Scorer, parent: Scored, boundary: int) -> Iterator[_Break]:
+def _breaks(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[_Break]:
     """A score test, at each place along each axis, for each constant changing there."""
     constants, values = parent.equations.constants, parent.fit.values
     targets = set(map(str, scorer.language.targets(parent.program.terms)))
@@ -93,7 +93,7 @@ def _split(parent: Scored, found: _Break) -> Iterator[Proposal]:
         yield Proposal(parent.program.edited(add=added), parent, (hint,))
 
 
-def _regrouped(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+def _regrouped(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """Let one more constant differ, or a term be absent on one side. Deleting a term merges."""
     program, values = parent.program, parent.fit.values
     constants = [c for c in parent.equations.constants if c.linear or c.name == "x0"]
@@ -111,12 +111,12 @@ def _regrouped(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
             yield Proposal(program.edited(add=[only], drop=[differs]), parent, (hint,))
 
 
-def _wall(scorer: Scorer, slot: int, side: int) -> float:
+def _wall(scorer: SeriesScorer, slot: int, side: int) -> float:
     sign = atlas.SIDES[side]
     return sign * float(np.nanmax(sign * scorer.weak_form.rows.values[:, slot]))
 
 
-def _contacts(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+def _contacts(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     program, scales = parent.program, scorer.protocol.scales
     bodies = [slot for slot in program.having(Role.POSITION) if slot < scorer.language.channels]
     for slot, side in itertools.product(bodies, range(2)):
@@ -136,7 +136,7 @@ def _contacts(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
             yield Proposal(program.edited(add=[stop]), parent, hints)
 
 
-def _as_stops(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+def _as_stops(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """Rate terms that set in at a threshold of a position may all be one stop."""
     program, rate = parent.program, scorer.protocol.scales.time**-2
     sides = enumerate((rates.excess, rates.shortfall))
@@ -148,7 +148,7 @@ def _as_stops(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
             yield Proposal(program.edited(drop=old).edited(add=[stop]), parent, hints)
 
 
-def _bounces(scorer: Scorer) -> Iterator[Proposal]:
+def _bounces(scorer: SeriesScorer) -> Iterator[Proposal]:
     """Programs that start with their impacts or stops, which no smooth law leads up to."""
     language, scales = scorer.language, scorer.protocol.scales
     loose = edits.everywhere(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar import edits
 from discover.grammar.modules import instrument, mechanics, rates
@@ -16,7 +16,7 @@ from discover.search.records import Proposal, View
 from discover.search.starts import residual_peaks
 
 
-def _driven(scorer: Scorer, parent: Scored, slot: int) -> Iterator[Proposal]:
+def _driven(scorer: SeriesScorer, parent: Scored, slot: int) -> Iterator[Proposal]:
     """At a peak of the residuals, or at the main rhythm, which the spring took for its own."""
     damper, drive, jitter = (
         Term(module.name, (slot,))
@@ -39,7 +39,7 @@ def unseen_drives(view: View) -> Iterator[Proposal]:
                 yield from _driven(view.scorer, parent, slot)
 
 
-def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+def _modes(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """A second body, tuned to a peak of the residuals or to either side of the first."""
     program, new = parent.program, len(parent.program.slots)
     base = scorer.protocol.scales.time**-2
@@ -61,7 +61,7 @@ def _modes(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
             yield Proposal(child.edited(drop=drives), parent, hints)
 
 
-def _stores(scorer: Scorer, parent: Scored) -> Iterator[Proposal]:
+def _stores(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """A level that a variable fills and that drains into a measured one: a lag, an upper tank."""
     language, scales, weak = scorer.language, scorer.protocol.scales, scorer.weak_form
     new = len(parent.program.slots)

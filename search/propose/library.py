@@ -11,7 +11,7 @@ from scipy.optimize import leastsq
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.code import factor_nats
 from discover.grammar.equations import Constant, variable
 from discover.grammar.expr import ONE, Expr, evaluate
@@ -62,7 +62,11 @@ def _divided(starts: Sequence[float], parts: int) -> list[float]:
 
 class Library:
     def __init__(
-        self, scorer: Scorer, slots: tuple[Slot, ...], leaves: Mapping[Expr, Floats], zeros: Zeros
+        self,
+        scorer: SeriesScorer,
+        slots: tuple[Slot, ...],
+        leaves: Mapping[Expr, Floats],
+        zeros: Zeros,
     ) -> None:
         self._frame = frame = Program(slots, tuple(Term(offset.name, (i,)) for i, _ in zeros))
         self._scorer, self._zeros = scorer, {2 * slot: zero for slot, zero in zeros}

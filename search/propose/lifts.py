@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import variable
 from discover.grammar.expr import evaluate
@@ -19,14 +19,14 @@ _FEWEST_SCALES = 3
 _MOST_KINDS = 4
 
 
-def _typical(scorer: Scorer, term: Term) -> float:
+def _typical(scorer: SeriesScorer, term: Term) -> float:
     """The mean of what a `times` term multiplies by."""
     factor = couplings.MAPS[term.site[1]](variable(-1 - term.site[0]))
     with np.errstate(all="ignore"):
         return float(np.mean(np.abs(evaluate(factor, scorer.protocol.scales.samples))))
 
 
-def factored(scorer: Scorer, parent: Scored, term: Term) -> Proposal | None:
+def factored(scorer: SeriesScorer, parent: Scored, term: Term) -> Proposal | None:
     """The parent with a `times` term, in place of any other way that the context enters there."""
     target, program = term.factors[0], parent.program
     old = [
@@ -67,7 +67,7 @@ def context_edits(view: View) -> Iterator[Proposal]:
                 yield from (Proposal(rest.edited(add=[flows[0], t]), parent) for t in flows[1:])
 
 
-def _event_hints(scorer: Scorer, program: Program, share: float) -> dict[str, float]:
+def _event_hints(scorer: SeriesScorer, program: Program, share: float) -> dict[str, float]:
     """Rates at which each new event would turn its count over in a few time scales."""
     scales, hints = scorer.protocol.scales, {}
     for term in (term for term in program.terms if scorer.language[term].lift is Lift.SECTOR):

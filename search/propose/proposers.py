@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import term_of
@@ -27,7 +27,7 @@ _MOST_BODIES = 5
 
 
 def _stiffness(
-    scorer: Scorer, program: Program, parent: Program | None = None
+    scorer: SeriesScorer, program: Program, parent: Program | None = None
 ) -> tuple[dict[str, float], ...]:
     """A new body's spring has nothing to inherit, so it starts at the data's own time scale."""
     new = set(program.having(Role.POSITION)) - set(parent.having(Role.POSITION) if parent else ())
@@ -135,7 +135,7 @@ def combinations(view: View) -> Iterator[Proposal]:
         yield Proposal(merged, children[0], (values,))
 
 
-def _hints(scorer: Scorer, child: Program, parent: Scored) -> tuple[dict[str, float], ...]:
+def _hints(scorer: SeriesScorer, child: Program, parent: Scored) -> tuple[dict[str, float], ...]:
     """A special case keeps the constants of the term that it came from."""
     kept: dict[str, float] = {}
     for term in set(child.terms) - set(parent.program.terms):

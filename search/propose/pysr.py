@@ -12,7 +12,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits, formula
 from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
@@ -51,7 +51,7 @@ class _Job:
     equations: list[str] = field(default_factory=list)
 
 
-def _base(scorer: Scorer, program: Program, slot: int, rewrite: bool) -> Program:
+def _base(scorer: SeriesScorer, program: Program, slot: int, rewrite: bool) -> Program:
     """A rewrite keeps the ports, drives and couplings: they have a meaning that a formula lacks."""
     language = scorer.language
     replaced = [
@@ -124,7 +124,7 @@ def _terms(base: Program, slot: int, e: Expr) -> tuple[list[Term], dict[str, flo
     return terms, hints
 
 
-def _proposals(scorer: Scorer, parent: Scored, job: _Job) -> Iterator[Proposal]:
+def _proposals(scorer: SeriesScorer, parent: Scored, job: _Job) -> Iterator[Proposal]:
     """The equations of the Pareto front that the weak form ranks best."""
     slot = job.question.slot
     motion = Motion(scorer, parent, slot)

@@ -10,7 +10,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import Equations, variable
 from discover.grammar.expr import ZERO, derivative, evaluate
@@ -60,7 +60,13 @@ class DesignMatrix:
     """The library and its weak form, for one set of slots along one path."""
 
     def __init__(
-        self, scorer: Scorer, frame: Program, parent: Scored | None, zeros: Zeros, *, plain: bool
+        self,
+        scorer: SeriesScorer,
+        frame: Program,
+        parent: Scored | None,
+        zeros: Zeros,
+        *,
+        plain: bool,
     ) -> None:
         """A `plain` one has polynomials only."""
         self.scorer, self.weak = scorer, scorer.weak_form
@@ -153,12 +159,12 @@ class DesignMatrix:
 
 @lru_cache(4)
 def _design(
-    scorer: Scorer, slots: tuple[Slot, ...], parent: Scored | None, zeros: Zeros
+    scorer: SeriesScorer, slots: tuple[Slot, ...], parent: Scored | None, zeros: Zeros
 ) -> DesignMatrix:
     return DesignMatrix(scorer, Program(slots, ()), parent, zeros, plain=False)
 
 
-def _zeros(scorer: Scorer, parent: Scored) -> Zeros:
+def _zeros(scorer: SeriesScorer, parent: Scored) -> Zeros:
     """Rounded to a small part of each spread, so that relatives can share one library."""
     steps = {i: _ZERO_STEP * scorer.protocol.scales.spreads[i] for i in parent.equations.centred}
     values = {**parent.fit.values, **scorer.language.knowledge.fixed}
@@ -180,7 +186,7 @@ def _hint(shapes: Sequence[Shape]) -> tuple[Mapping[str, float], ...]:
     return ({key: value for shape in shapes for key, value in shape.constants.items()},)
 
 
-def _pairings(scorer: Scorer) -> Iterator[Program]:
+def _pairings(scorer: SeriesScorer) -> Iterator[Program]:
     """Frames in which some channels are the velocities of others, if the data look that way."""
     weak, channels = scorer.weak_form, range(scorer.language.channels)
     fits = []
@@ -216,7 +222,7 @@ def _systems(design: DesignMatrix, frame: Program, zeros: Zeros) -> Iterator[Pro
             yield Proposal(edits.tidy(language, program), None, hints, regress=True)
 
 
-def polynomials_about(scorer: Scorer, frame: Program, zeros: Zeros) -> Iterator[Proposal]:
+def polynomials_about(scorer: SeriesScorer, frame: Program, zeros: Zeros) -> Iterator[Proposal]:
     """Whole systems straight from the data, with the variables counted from these zeros."""
     return _systems(DesignMatrix(scorer, frame, None, zeros, plain=True), frame, zeros)
 
@@ -298,7 +304,7 @@ def _rewrites(design: DesignMatrix, parent: Scored, slot: int) -> Iterator[Propo
             yield Proposal(edits.tidy(language, child), parent, _hint(shapes), regress=True)
 
 
-def _uncentred(scorer: Scorer, parent: Scored) -> Scored | None:
+def _uncentred(scorer: SeriesScorer, parent: Scored) -> Scored | None:
     """The same law with r (x - K) wherever an offset only serves a relaxation.
 
     Such an offset says where x comes to rest, and other terms may still count x from zero.
@@ -318,7 +324,7 @@ def _uncentred(scorer: Scorer, parent: Scored) -> Scored | None:
     return replace(parent, program=program, equations=scorer.lower(program), fit=fit)
 
 
-def _rate_edits(scorer: Scorer, parent: Scored, *, rewrite: bool) -> Iterator[Proposal]:
+def _rate_edits(scorer: SeriesScorer, parent: Scored, *, rewrite: bool) -> Iterator[Proposal]:
     direct = len(parent.equations.states) == scorer.language.channels
     design = _design(
         scorer, parent.program.slots, None if direct else parent, _zeros(scorer, parent)

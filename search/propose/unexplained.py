@@ -14,7 +14,7 @@ from scipy.interpolate import make_lsq_spline
 from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import Constant, Equations, variable
 from discover.grammar.expr import Expr, derivative, evaluate
@@ -44,7 +44,7 @@ def _smooth(times: Floats, values: Floats) -> Floats:
 
 
 @lru_cache(2)
-def _curves(scorer: Scorer) -> tuple[Floats, Floats]:
+def _curves(scorer: SeriesScorer) -> tuple[Floats, Floats]:
     """(channel, order of derivative, row), and the share of each row that can be trusted."""
     weak = scorer.weak_form
     seen = np.flatnonzero(np.isfinite(weak.rows.values).any(axis=1))
@@ -76,7 +76,7 @@ class Balance:
 class Motion:
     """The record as the equation of one observed slot of `parent` sees it."""
 
-    def __init__(self, scorer: Scorer, parent: Scored, slot: int) -> None:
+    def __init__(self, scorer: SeriesScorer, parent: Scored, slot: int) -> None:
         self.scorer, self.parent, self.slot = scorer, parent, slot
         equations, (curves, trust) = parent.equations, _curves(scorer)
         sensed = {equations.states[i]: channel for channel, i in equations.own.items()}

@@ -7,7 +7,7 @@ from scipy.optimize import root
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
@@ -24,7 +24,7 @@ _DISTINCT = 0.05
 _MOST_POINTS = 3
 
 
-def _fixed_points(scorer: Scorer, parent: Scored) -> list[Floats]:
+def _fixed_points(scorer: SeriesScorer, parent: Scored) -> list[Floats]:
     """The states at which the law stands still with its inputs at zero."""
     equations, scales = parent.equations, scorer.protocol.scales
     known: dict[Expr, float] = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
@@ -47,7 +47,7 @@ def _fixed_points(scorer: Scorer, parent: Scored) -> list[Floats]:
     return [centres + sizes * x for x in found[:_MOST_POINTS]]
 
 
-def _places(scorer: Scorer, program: Program) -> list[Term]:
+def _places(scorer: SeriesScorer, program: Program) -> list[Term]:
     """The terms that hold a place as a constant of their own: a constant rate, or r (x - K)."""
     return [
         term
@@ -58,7 +58,7 @@ def _places(scorer: Scorer, program: Program) -> list[Term]:
     ]
 
 
-def _recounted(scorer: Scorer, program: Program, zeros: Zeros) -> Program:
+def _recounted(scorer: SeriesScorer, program: Program, zeros: Zeros) -> Program:
     """The program with offsets instead of its places."""
     places = [term for term in _places(scorer, program) if term.site[0] in dict(zeros)]
     linear = [edits.relaxation(term.site[0])[0] for term in places if term.factors]

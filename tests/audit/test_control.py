@@ -19,7 +19,7 @@ from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.worlds.oscillator import Oscillator
@@ -37,7 +37,7 @@ def swings(world, amplitudes, seed=0, **options):
 
 def scorer_of(dataset, horizon=0.0):
     protocol = replace(measure(pieces(dataset))[0], horizon=horizon)
-    return Scorer(Language(1, len(dataset.inputs)), dataset, protocol)
+    return SeriesScorer(Language(1, len(dataset.inputs)), dataset, protocol)
 
 
 def fitted(scorer, *modules, role=Role.POSITION, start=STARTS):

@@ -22,7 +22,7 @@ import pytest
 
 import discover
 from discover.evaluators.preparation.survey import survey
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.extend.extensions import load_extensions
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.program import Program, Role, Slot, Term
@@ -146,7 +146,7 @@ def trials(study):
 
 def scorer_with(*plugins):
     language = Language(1, 0, (*BUILT_IN, *load_extensions(plugins).modules))
-    return Scorer(language, DATA, survey(language, DATA))
+    return SeriesScorer(language, DATA, survey(language, DATA))
 
 
 def edits(scorer, *names):

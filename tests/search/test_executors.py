@@ -12,7 +12,7 @@ import pytest
 
 import discover
 from discover.evaluators.preparation.survey import survey
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.expr import exp
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import port
@@ -30,7 +30,7 @@ QUICK = {"workers": 1, "alarms": False}
 def edits(names, *modules):
     """A round that adds each named module to a fitted spring."""
     language = Language(1, 0, (*BUILT_IN, *modules))
-    scorer = Scorer(language, DATA, survey(language, DATA))
+    scorer = SeriesScorer(language, DATA, survey(language, DATA))
     seed = Proposal(SPRING, hints=({"spring(0)/k": 2.25},))
     parent = attempt(scorer, seed, 0, math.inf, lambda: True).scored
     proposals = [Proposal(SPRING.edited(add=[Term(name, (0,))]), parent) for name in names]

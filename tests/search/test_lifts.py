@@ -9,7 +9,7 @@ import pytest
 from support import close, find
 
 import discover
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.program import Term
 from discover.languages import direct_scorer_of, language_of
 from discover.present.views import difference
@@ -61,7 +61,7 @@ def test_a_chart_is_not_credited_with_an_unproven_term_that_it_carries():
     (gap,) = (gap for gap in study.gaps if gap.name == "chart gain")
     plain = replace(gap.base, structure_nats=gap.base.structure_nats - gap.nats - 10)
     ranked = [plain, gap.lifted, gap.base]
-    scorer = Scorer(language_of(study), study.dataset, study.outcome.protocol)
+    scorer = SeriesScorer(language_of(study), study.dataset, study.outcome.protocol)
     assert [each.nats for each in gaps(scorer, gap.base, ranked)] == close([-10])
 
 

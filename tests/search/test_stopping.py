@@ -10,7 +10,7 @@ from support import find
 
 import discover
 from discover.audit import review
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.search import beam, loop, starts
 from discover.search.propose import regression
 from discover.search_run import SearchRun
@@ -46,7 +46,8 @@ def straight():
 
 
 @pytest.mark.parametrize(
-    "place", [(loop, "survey"), (regression, "_bench"), (beam, "ladder", 1), (Scorer, "score", 1)]
+    "place",
+    [(loop, "survey"), (regression, "_bench"), (beam, "ladder", 1), (SeriesScorer, "score", 1)],
 )
 def test_a_stop_in_the_first_round_leaves_an_answer_to_resume(stall, straight, tmp_path, place):
     stall(*place)

@@ -4,7 +4,7 @@ import numpy as np
 from support import body, dataset, swing
 
 from discover.evaluators.preparation.survey import survey
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.search.attempt import attempt
 from discover.search.records import Proposal, View
@@ -20,7 +20,7 @@ def last_chance(force, rows, start, metre=1.0, second=1.0, damping=0.05):
     x = swing(times, 0, damping, (start, 0), lambda t, x, v: force(x), rtol=1e-10, atol=1e-12)[0]
     x = x + 0.002 * np.random.default_rng(0).standard_normal(rows)
     data = dataset(times * second, x * metre)
-    scorer = Scorer(language, data, survey(language, data))
+    scorer = SeriesScorer(language, data, survey(language, data))
     program = body("spring", "viscous", "process_noise")
     parent = fitted(scorer, Proposal(program, hints=({"spring(0)/k": 2 / second**2},)))
     return View(scorer, [], [parent], [], True, lambda: True)

@@ -9,7 +9,7 @@ import discover
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 
@@ -57,7 +57,7 @@ def dataset(times, values):
 
 def scorer_of(data, protocol=None):
     language = Language(len(data.observed), len(data.inputs))
-    return Scorer(language, data, protocol or measure(pieces(data))[0])
+    return SeriesScorer(language, data, protocol or measure(pieces(data))[0])
 
 
 def body(*names):

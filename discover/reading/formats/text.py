@@ -90,7 +90,7 @@ def _width(line: str, separator: str) -> int:
 
 
 def _separator(head: Sequence[str]) -> str:
-    """Judge by the last rows, because titles and settings are punctuated freely."""
+    """Scorer by the last rows, because titles and settings are punctuated freely."""
     lines = [line for line in head if line.strip() and not line.startswith(COMMENT_MARKS)]
     numeric = [line for line in lines if re.search(r"\d", line)]
     if len(numeric) < len(lines) / 2:  # a table of labels

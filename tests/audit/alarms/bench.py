@@ -10,7 +10,7 @@ from discover.audit.alarms.alarm import Case
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 
@@ -57,7 +57,7 @@ def scorer_of(*runs):
     channels = [tuple(Channel(name, name) for name in group) for group in groups]
     data = Dataset(runs, Channel("t", "t"), *channels)
     language = Language(len(data.observed), len(data.inputs) + len(data.context))
-    return Scorer(language, data, measure(pieces(data))[0])
+    return SeriesScorer(language, data, measure(pieces(data))[0])
 
 
 def fitted(scorer, law, start=None):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.audit.alarms.residuals import residuals
-from discover.evaluators.series.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.program import Role
 
 from .bench import TIMES, body, case, case_of, program, record, ring, scorer_of, sense, swing
@@ -14,7 +14,7 @@ LOOSE = ("spring", "viscous", "process_noise")
 
 def thinned(x):
     scorer = scorer_of(record(sense(x)))
-    return Scorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.6))
+    return SeriesScorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.6))
 
 
 def test_white_noise_is_quiet():
