@@ -14,7 +14,7 @@ from discover.audit.network import Network, Transitions, train, weight_count
 from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import scored_pieces
-from discover.evaluators.series.fit import fit
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Constant, Domain, Equations, variable

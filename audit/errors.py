@@ -13,7 +13,7 @@ import numpy as np
 from scipy.signal import fftconvolve, lfilter, lfiltic
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 

@@ -11,11 +11,11 @@ from discover.audit.registration import Rule
 from discover.audit.seal import Seal
 from discover.audit.units import Look, Unit
 from discover.audit.verdict import Comparison, Role, compare
-from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import DirectScorer, blocks
+from discover.evaluators.fit import square_root
 from discover.evaluators.results import Scored
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Domain

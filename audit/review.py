@@ -23,7 +23,7 @@ from discover.audit.errors import spread
 from discover.audit.review_records import Review
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
-from discover.evaluators.ascent import Abandoned
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer

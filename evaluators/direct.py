@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.ascent import Point, Surface, square_root
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
+from discover.evaluators.fit import Point, Surface, square_root
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
 from discover.evaluators.row_selection import RowSelection

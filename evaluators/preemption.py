@@ -15,7 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from discover.evaluators.ascent import Abandoned
+from discover.evaluators.fit import Abandoned
 
 T = TypeVar("T")
 POLL_SECONDS = 0.05

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from discover.evaluators.ascent import Abandoned
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import EDITION
 from discover.evaluators.scorer import Scorer

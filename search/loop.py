@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import TypeVar
 
-from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.judges import judge
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.preparation.survey import in_full, is_long, refined, survey, unsurveyed

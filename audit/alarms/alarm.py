@@ -85,7 +85,7 @@ class Case(Generic[S]):
     rivals: Sequence[Scored]
     """Every other valid program, shortest first. Some may be shorter than the selected one."""
     wanted: Callable[[], bool] = lambda: True
-    """Once this turns false, a check should stop by raising `evaluators.ascent.Abandoned`."""
+    """Once this turns false, a check should stop by raising `evaluators.fit.Abandoned`."""
     describe: Describer | None = None
     seconds_left: Callable[[], float] = lambda: math.inf
     """For a check that cannot be cut short once it has begun."""

@@ -12,7 +12,7 @@ from discover.audit.alarms.motion import law_constants
 from discover.audit.errors import spread
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, RowSelection
-from discover.evaluators.series.fit import fit
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 

@@ -12,7 +12,7 @@ from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
 from discover.audit.errors import Spread, spread
 from discover.evaluators.results import Scored
-from discover.evaluators.series.fit import fit
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.model import Model
 from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.expr import Expr, lift, substitute

@@ -7,8 +7,8 @@ import numpy as np
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import fitted, table, true_states
-from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Floats
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.simulate import FreeRun, Simulator
 from discover.grammar.equations import variable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.audit.registration import Printable
-from discover.evaluators.ascent import square_root
+from discover.evaluators.fit import square_root
 from discover.experiments.planning import Ranges, bench_of, ranges, scorer_of
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError

@@ -9,8 +9,8 @@ from scipy.interpolate import CubicSpline
 
 from discover.evaluators.dataset import Dataset, Floats, Mask
 from discover.evaluators.row_selection import Piece, pieces, scored_pieces
-from discover.evaluators.series.fit import linearise
 from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model, Prediction
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.ascent import Point, Surface
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import Wanted, gaussian_nats
@@ -21,6 +20,7 @@ from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
 from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
+from discover.evaluators.fit import Point, Surface
 from discover.grammar.equations import Constant
 from discover.grammar.modules.fields import FORGETTING
 

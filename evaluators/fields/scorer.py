@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Dataset, Floats, Run
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import (
@@ -28,6 +27,7 @@ from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
 from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
+from discover.evaluators.fit import square_root
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import RowSelection

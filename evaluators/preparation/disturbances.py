@@ -15,7 +15,7 @@ from scipy.ndimage import median_filter
 
 from discover.evaluators.dataset import Floats, Ints, Mask, spans
 from discover.evaluators.row_selection import Piece, RowSelection, Stretch
-from discover.evaluators.series.fit import fit
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.grammar.edits import bare, everywhere

@@ -11,7 +11,7 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
-from discover.evaluators.series.fit import fit
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.direct import Assessment, DirectScorer, Forecast, Request, Starts, Wanted
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Fit, Scored
 from discover.grammar.equations import Domain, Equations, marked, sized
 from discover.grammar.errors import DiscoverError

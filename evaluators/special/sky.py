@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from discover.evaluators.ascent import Point, Surface
 from discover.evaluators.dataset import Dataset, Floats, Mask, Run
 from discover.evaluators.direct import (
     Assessment,
@@ -22,6 +21,7 @@ from discover.evaluators.direct import (
     Wanted,
     gaussian_nats,
 )
+from discover.evaluators.fit import Point, Surface
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.camera import PLACES, Camera
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized

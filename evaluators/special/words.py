@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from discover.evaluators.ascent import Point, Surface
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run
 from discover.evaluators.direct import (
     Assessment,
@@ -19,6 +18,7 @@ from discover.evaluators.direct import (
     Wanted,
     gaussian_nats,
 )
+from discover.evaluators.fit import Point, Surface
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.signatures import signatures
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized

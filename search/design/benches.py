@@ -14,7 +14,7 @@ from discover.evaluators.direct import Linearised, stretches
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, whole
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from discover.evaluators.ascent import square_root
 from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.direct import Linearised
+from discover.evaluators.fit import square_root
 from discover.evaluators.results import Scored
 from discover.search.design.benches import Bench, Context
 from discover.search.design.information import (

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from discover.evaluators.ascent import Abandoned
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import POLL_SECONDS, Job
 from discover.evaluators.scorer import Scorer
 from discover.grammar.language import BUILT_IN

@@ -10,7 +10,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.preparation.stretches import kinked_sides
 from discover.evaluators.results import Scored
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits

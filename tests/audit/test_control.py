@@ -15,8 +15,8 @@ from discover.audit.network import Transitions, train
 from discover.audit.registration import Rule
 from discover.audit.units import cut_units
 from discover.audit.verdict import decide
-from discover.evaluators.ascent import Abandoned
 from discover.evaluators.dataset import Channel, Dataset, Run
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import measure
 from discover.evaluators.series.scorer import SeriesScorer

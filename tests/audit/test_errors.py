@@ -6,7 +6,7 @@ from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 from discover.audit.errors import autocovariance, spread
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 
 from .alarms.bench import C, K, body, fitted, record, ring, scorer_of, sense

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from discover.evaluators import preemption
-from discover.evaluators.ascent import Abandoned
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from programs import quick
 from support import TIMES, body, dataset, noisy, scored, scorer_of, swing
 
-from discover.evaluators.series.fit import linearise
+from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.model import Model
 from discover.grammar.program import Term
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discover.evaluators.ascent import Point, Surface
 from discover.evaluators.dataset import Floats
+from discover.evaluators.fit import Point, Surface
 from discover.evaluators.results import Fit
 from discover.evaluators.series.kalman import information
 from discover.evaluators.series.lanes import WIDTH
