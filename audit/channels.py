@@ -15,11 +15,11 @@ from discover.evaluators.dataset import Floats, Ints, spans
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, pieces, scored_pieces
 from discover.evaluators.series.ensemble import forecasts
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
+from discover.grammar.variables import variable
 
 REDUCTIONS: Mapping[str, Callable[[Floats, Floats], Any]] = {
     "mean": lambda y, t: np.nanmean(y, axis=-1),
@@ -157,7 +157,7 @@ def _filtered(scorer: SeriesScorer, scored: Scored, asked: Asked) -> Floats:
         parts[place] = replace(piece, values=np.column_stack(seen))
     rows = Rows(scorer.protocol, parts)
     found, times = (
-        Model(scored.equations, rows).predict(scored.fit.values),
+        KalmanFilter(scored.equations, rows).predict(scored.fit.values),
         rows.times[rows.scored_rows],
     )
     variances = found.variances[:, 0]

@@ -14,11 +14,12 @@ from discover.audit.network import Network, Transitions, train, weight_count
 from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import scored_pieces
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import Constant, Domain, Equations, variable
+from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate, tanh
+from discover.grammar.variables import variable
 
 _WEIGHTS_PER_CONSTANT = 4
 _HIDDEN = (3, 8)
@@ -76,9 +77,9 @@ def _visited(selected: Scored, rows: Rows, jitter: Sequence[Expr]) -> Floats:
     """(row, feature), from a filter that trusts the program's law only loosely."""
     equations, values = selected.equations, selected.fit.values
     diffusion = tuple(a + b for a, b in zip(equations.diffusion, jitter, strict=True))
-    seen = Model(replace(equations, diffusion=diffusion), rows).predict(values)
+    seen = KalmanFilter(replace(equations, diffusion=diffusion), rows).predict(values)
     if seen.failed_at is not None:
-        seen = Model(equations, rows).predict(values)
+        seen = KalmanFilter(equations, rows).predict(values)
     states = seen.states[:, : len(equations.states)]
     for place, channel in enumerate(equations.rezeroed, len(equations.states)):
         states[:, equations.sensed[channel]] -= seen.states[:, place]
@@ -172,7 +173,7 @@ def fit_control(
     data = Transitions(standard[first], standard[first + 1], steps, np.array(driven), known)
     z = [(x - float(c)) * float(1 / s) for x, c, s in zip(features, centres, sizes, strict=True)]
     control = _lowered(equations, train(data, capacity(equations)[0]), z, sizes, time)
-    result = fit(Model(control, rows), [selected.fit.values], wanted=wanted)
+    result = fit(KalmanFilter(control, rows), [selected.fit.values], wanted=wanted)
     if not math.isfinite(result.data_nats):
         return None
     return replace(selected, equations=control, fit=result)

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.signal import fftconvolve, lfilter, lfiltic
 
 from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 
 _MOST_ORDER = 12
@@ -102,7 +102,7 @@ def _by_key(keys: Sequence[str], numbers: Floats) -> dict[str, float]:
 
 
 def spread(
-    model: Model, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+    model: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
 ) -> Spread:
     """The uncertainty around fitted `values`. No error is below the fit's own."""
     slopes, channels = linearise(model, values, wanted), series(model.rows)

@@ -15,8 +15,8 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import DirectScorer, blocks
 from discover.evaluators.fit import square_root
 from discover.evaluators.results import Scored
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Domain
 
@@ -52,7 +52,7 @@ class Forecaster:
         precision = np.eye(self._free.sum())
         # The control may have seen only excerpts, and run away on the rest. It keeps its prior.
         with contextlib.suppress(ArithmeticError):
-            slopes = linearise(Model(self._equations, searched), self._values)
+            slopes = linearise(KalmanFilter(self._equations, searched), self._values)
             mean = slopes.mean[:, self._free]
             precision = mean.T @ mean + np.diag(slopes.precision[self._free])
         self.spread = square_root(precision)
@@ -68,7 +68,7 @@ class Forecaster:
         It averages over the linearised posterior of the constants, and over the unit's own noise
         level, so that a noisier run does not hand the win to whichever program was vaguest.
         """
-        model = Model(self._equations, look.rows)
+        model = KalmanFilter(self._equations, look.rows)
         try:
             seen = linearise(model, self._values)
         except ArithmeticError:

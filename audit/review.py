@@ -27,7 +27,7 @@ from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 
 T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]
@@ -73,7 +73,7 @@ def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
 
 def _errors(case: Case) -> dict[str, float]:
     fit = case.selected.fit
-    wide = spread(Model(case.selected.equations, case.scorer.rows), fit.values).errors
+    wide = spread(KalmanFilter(case.selected.equations, case.scorer.rows), fit.values).errors
     return {key: max(error, wide[key]) for key, error in fit.errors.items()}
 
 

@@ -31,11 +31,11 @@ from discover.evaluators.dataset import Dataset, Run
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import variable
 from discover.grammar.expr import substitute
 from discover.grammar.language import Language
 from discover.grammar.modules import instrument, mechanics
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import variable
 from discover.search.execute.executors import Threads
 from discover.search.loop import Search
 from discover.search.propose import proposers

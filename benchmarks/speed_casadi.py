@@ -11,12 +11,13 @@ from collections.abc import Callable
 import casadi
 import numpy as np
 
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.kalman import _STAGES, information
 from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import Equations, variable
+from discover.grammar.equations import Equations
 from discover.grammar.expr import Expr, derivative
+from discover.grammar.variables import variable
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From the constants to the log loss, less its 2π, and the gradient by their logarithms."""
@@ -28,7 +29,7 @@ _OPS = {
 
 
 def ours(equations: Equations, rows: Rows) -> Evaluate:
-    model, count = Model(equations, rows), len(equations.constants)
+    model, count = KalmanFilter(equations, rows), len(equations.constants)
 
     def evaluate(values):
         seen = model.run(values[:, None] * (1 + _NUDGE * np.eye(count, WIDTH, 1)))

@@ -14,8 +14,9 @@ from discover.evaluators.row_selection import Piece, whole
 from discover.evaluators.scaling import typical_step
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.equations import Domain, variable
+from discover.grammar.equations import Domain
 from discover.grammar.errors import DiscoverError, Diverged
+from discover.grammar.variables import variable
 from discover.law import Law
 from discover.predicting import check_context, check_used, predict
 from discover.reading import Source, read_like

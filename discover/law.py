@@ -10,8 +10,8 @@ import sympy
 from sympy.core.alphabets import greeks
 
 from discover.evaluators.direct import GIVEN_ROWS
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO
+from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.notation import Notation, arranged, plain
 from discover.present.tex import tex_text
 from discover.search.records import Entry
@@ -106,13 +106,15 @@ class Law:
         return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
 
     @cached_property
-    def _folded(self) -> dict[int, str]:
+    def _folded(self) -> dict[Variable, str]:
         """Each unobserved velocity, with the name of its position."""
         equations, names = self.scored.equations, self.notation.states
         return {
-            state: names[state - 1]
+            state: names[value_of(state.slot)]
             for i, state in enumerate(equations.states)
-            if state % 2 and i not in equations.sensed and equations.rates[i - 1] == variable(state)
+            if state.is_velocity
+            and i not in equations.sensed
+            and equations.rates[i - 1] == state.leaf
         }
 
     def primed(self, formula: Any) -> Any:
@@ -135,7 +137,7 @@ class Law:
         ]
         lines = []
         for state, formula in zip(equations.states, formulas, strict=True):
-            if state + 1 not in folded:
+            if state.is_velocity or velocity_of(state.slot) not in folded:
                 right = self.primed(formula)
                 name, order = (folded[state], 2) if state in folded else (names[state], 1)
                 lines.append((name, order, arranged(right, numbers, numeric=numeric)))

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from discover.evaluators.dataset import Dataset
-from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift
 from discover.grammar.formula import tokenise
@@ -20,6 +19,7 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.recognise import recognise, summands
 from discover.grammar.scales import HIDDEN_LIMIT
+from discover.grammar.variables import variable
 from discover.settings import Physics
 
 _LEFT = re.compile(r"\s*(?:(\w+?)(_dot)?\s*('{1,2})|d(\w+)\s*/\s*dt)\s*")

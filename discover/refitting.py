@@ -8,7 +8,7 @@ from discover.audit.errors import spread
 from discover.audit.seal import Seal
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import judge, warm_up_for
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.replay import Replay
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.extend.extensions import Spec, load_extensions
@@ -52,7 +52,7 @@ def refit(study: "Study", plugins: Sequence[Spec]) -> None:
         if new.fit.failure:
             raise DiscoverError(f"the law cannot be fitted to all rows: {new.fit.failure}")
         if isinstance(scorer, SeriesScorer):
-            errors = spread(Model(new.equations, scorer.rows), new.fit.values).errors
+            errors = spread(KalmanFilter(new.equations, scorer.rows), new.fit.values).errors
             r2 = Replay(study.replayed, study.outcome.protocol).r2(new)
         else:
             errors, r2 = scorer.errors(new), direct_scorer_of(study).free_run_r2(new)

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from discover.grammar.language import Language, passive_form
-from discover.grammar.module import Kind, Module, Socket
+from discover.grammar.module import Kind, Module
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import value_of, velocity_of
 
 _SNAP_WITHIN = 0.1
 _SHARE_WITHIN = 0.3
@@ -38,7 +39,7 @@ def spellings(program: Program, term: Term) -> list[Term]:
 def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
     """Take terms out of one slot's equation. The other end of a transfer keeps its share."""
     ends = [
-        Term(rates.rate.name, (other,), term.factors)
+        rates.rate.at(other, factors=term.factors)
         for term in terms
         if term.module == rates.transfer.name
         for other in set(term.site) - {slot}
@@ -85,10 +86,10 @@ def _unused(language: Language, program: Program) -> list[Term]:
 
 
 def additions(language: Language, program: Program) -> Iterator[Program]:
-    jitter = [term for term in program.terms if term.module == instrument.process_noise.name]
+    jitter = program.using(instrument.process_noise)
     for term in _unused(language, program):
         if term.module == instrument.rezeroed.name:
-            yield program.edited(add=[term, Term(instrument.offset.name, term.site)])
+            yield program.edited(add=[term, instrument.offset.at(*term.site)])
         yield program.edited(add=[term])
         if jitter and language[term].kind is not Kind.NOISE:  # the noise may stand in for the term
             yield program.edited(add=[term], drop=jitter)
@@ -102,14 +103,12 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
-        if term.factors == (Term(rates.shifted.name, (2 * term.site[0] + 1,)),):  # r (v - K)
-            damper, weight = (
-                Term(m.name, term.site) for m in (mechanics.viscous, mechanics.weight)
-            )
+        if term.factors == (rates.shifted.at(velocity_of(term.site[0])),):  # r (v - K)
+            damper, weight = (m.at(*term.site) for m in (mechanics.viscous, mechanics.weight))
             yield program.edited(add=[damper], drop=[term])
             yield program.edited(add=[damper, weight], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):
-        yield program.edited(drop=[term for term in program.terms if term.module == module.name])
+        yield program.edited(drop=program.using(module))
 
 
 def swaps(language: Language, program: Program) -> Iterator[Program]:
@@ -128,7 +127,7 @@ def swaps(language: Language, program: Program) -> Iterator[Program]:
 
 def noise_changes(language: Language, program: Program) -> Iterator[Program]:
     """One kind of noise for all channels, or process noise on all states, in a single step."""
-    sensors = [t for t in program.terms if language[t].sockets == (Socket.CHANNEL,)]
+    sensors = [t for t in program.terms if language[t].is_sensor_noise]
     for noise in instrument.SENSOR_NOISES:
         yield everywhere(language, program.edited(drop=sensors), noise)
     yield everywhere(language, program, instrument.process_noise)
@@ -136,9 +135,9 @@ def noise_changes(language: Language, program: Program) -> Iterator[Program]:
 
 def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]:
     """Code once a constant that two terms nearly share, or let a shared one differ."""
-    plain = [term for term in program.terms if term.module == rates.rate.name]
+    plain = program.using(rates.rate)
     for a, b in itertools.combinations(plain, 2):
-        if abs(values[f"{a}/r"] + values[f"{b}/r"]) > _SHARE_WITHIN * abs(values[f"{a}/r"]):
+        if abs(values[a.key("r")] + values[b.key("r")]) > _SHARE_WITHIN * abs(values[a.key("r")]):
             continue
         if a.factors == b.factors:
             yield program.edited(
@@ -148,15 +147,15 @@ def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]
         if a.site == b.site and [f.module for f in apart] == [rates.linear.name] * 2:
             pair = Term(rates.difference.name, apart[0].site + apart[1].site)
             yield program.edited(add=[Term(a.module, a.site, (*common, pair))], drop=[a, b])
-    for term in (term for term in program.terms if term.module == rates.transfer.name):
+    for term in program.using(rates.transfer):
         yield program.edited(
-            add=[Term(rates.rate.name, (i,), term.factors) for i in term.site], drop=[term]
+            add=[rates.rate.at(i, factors=term.factors) for i in term.site], drop=[term]
         )
 
 
 def _close(term: Term, fixed: Mapping[str, float], values: Mapping[str, float]) -> bool:
     return all(
-        abs(values[f"{term}/{k}"] - v) < _SNAP_WITHIN * (abs(v) or 1) for k, v in fixed.items()
+        abs(values[term.key(k)] - v) < _SNAP_WITHIN * (abs(v) or 1) for k, v in fixed.items()
     )
 
 
@@ -167,12 +166,12 @@ def snaps(language: Language, program: Program, values: Mapping[str, float]) -> 
             general, fixed = module.special_case
             for term in (term for term in program.terms if term.module == general):
                 if _close(term, fixed, values):
-                    yield replaced(program, term, Term(module.name, term.site))
+                    yield replaced(program, term, module.at(*term.site))
             for term in (term for term in program.terms if not language[term].targeted):
                 for old in (
                     f for f in term.factors if f.module == general and _close(f, fixed, values)
                 ):
-                    factors = (*(set(term.factors) - {old}), Term(module.name, old.site))
+                    factors = (*(set(term.factors) - {old}), module.at(*old.site))
                     yield program.edited(add=[Term(term.module, term.site, factors)], drop=[term])
 
 
@@ -185,13 +184,13 @@ def snap_all(language: Language, program: Program, values: Mapping[str, float]) 
 def oscillator(slot: int) -> tuple[Term, ...]:
     """The terms with which a new degree of freedom is tried: loose enough to fit any swing."""
     modules = (mechanics.spring, instrument.offset, instrument.process_noise)
-    return tuple(Term(module.name, (slot,)) for module in modules)
+    return tuple(module.at(slot) for module in modules)
 
 
 def relaxation(slot: int) -> tuple[Term, Term]:
     """The terms of x' = r (x - x0)."""
-    own = Term(rates.linear.name, (2 * slot,))
-    return Term(rates.rate.name, (slot,), (own,)), Term(instrument.offset.name, (slot,))
+    own = rates.linear.at(value_of(slot))
+    return rates.rate.at(slot, factors=[own]), instrument.offset.at(slot)
 
 
 def recast(program: Program, index: int, slot: Slot) -> Program:
@@ -207,7 +206,7 @@ def role_changes(language: Language, program: Program) -> Iterator[Program]:
             yield recast(program, i, Slot(Role.POSITION)).edited(add=oscillator(i))
         elif slot.role is not Role.VELOCITY:
             lawless = recast(program, i, Slot(Role.STILL))
-            walk = Term(instrument.process_noise.name, (i,))
+            walk = instrument.process_noise.at(i)
             yield lawless.edited(add=[walk])
             yield lawless.edited(drop=[walk])
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from discover.grammar.expr import ZERO, Expr
+from discover.grammar.variables import Variable
 
 Dimension = tuple[tuple[str, float], ...]
 """Powers of the base units "t", "x<slot>" and "u<input>". The base "?" marks an unknown unit."""
@@ -73,13 +74,8 @@ MARK = "\ue000"
 
 
 def marked(name: str | int) -> str:
-    """In a statement: a constant by its key, or a variable as `variable` numbers it."""
+    """In a statement: a constant by its key, or a `Variable`."""
     return f"{MARK}{name}{MARK}"
-
-
-def variable(index: int) -> Expr:
-    """2 slot for a slot's value, 2 slot + 1 for its velocity, and -1 - j for input j."""
-    return Expr("state", label=index) if index >= 0 else Expr("input", label=-1 - index)
 
 
 def rate_of(state: int) -> Expr:
@@ -109,8 +105,7 @@ class Flow:
 @dataclass(frozen=True)
 class Equations:
     family: str
-    states: tuple[int, ...]
-    """As `variable` numbers them."""
+    states: tuple[Variable, ...]
     rates: tuple[Expr, ...]
     diffusion: tuple[Expr, ...]
     """For each state, the variance that process noise adds in unit time."""
@@ -176,6 +171,7 @@ class Equations:
     def from_json(tree: dict[str, Any]) -> "Equations":
         fields: dict[str, Any] = {n: tuple(map(Expr.from_json, tree[n])) for n in _EXPRESSIONS}
         fields |= {name: tuple(tree.get(name, ())) for name in _LISTS}
+        fields["states"] = tuple(map(Variable, tree["states"]))
         for name, kind in (("readouts", Readout), ("flows", Flow)):
             rows: Any = (
                 [Expr.from_json(v) if isinstance(v, list) else v for v in row]

@@ -11,10 +11,10 @@ other constants has the same tokens and the same score in any units.
 
 from collections.abc import Iterator, Mapping
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, lift
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import variable
 
 ARITY = {
     "add": 2, "sub": 2, "mul": 2, "div": 2, "pow": 2, "max": 2, "min": 2,

@@ -21,6 +21,7 @@ from discover.grammar.modules import (
 from discover.grammar.modules.stated import stated
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import HIDDEN_LIMIT
+from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 
 BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
@@ -108,9 +109,9 @@ class Language:
             case Socket.COUNT:
                 return [i for i in having(Role.LEVEL) if i in self.counts]
             case Socket.VARIABLE:
-                values = [2 * i for i in having(Role.POSITION, Role.LEVEL)]
-                velocities = [2 * i + 1 for i in having(Role.POSITION)]
-                return [*values, *velocities, *range(-1, -1 - self.inputs, -1)]
+                values = map(value_of, having(Role.POSITION, Role.LEVEL))
+                velocities = map(velocity_of, having(Role.POSITION))
+                return [*values, *velocities, *map(input_of, range(self.inputs))]
 
     def terms(self, slots: Sequence[Slot], module: Module) -> Iterator[Term]:
         """Every use of a module, without factors."""
@@ -118,12 +119,13 @@ class Language:
             if _distinct(module, site):
                 yield Term(module.name, site)
 
-    def variables_of(self, term: Term) -> set[int]:
-        """The states and inputs that a term names, numbered as by `variable`."""
-        found = formula.variables(term.formula).union(*map(self.variables_of, term.factors))
+    def variables_of(self, term: Term) -> set[Variable]:
+        """The states and inputs that a term names."""
+        found = set(map(Variable, formula.variables(term.formula)))
+        found.update(*map(self.variables_of, term.factors))
         for socket, index in zip(self[term].sockets, term.site, strict=True):
             if socket in (Socket.VARIABLE, Socket.INPUT, Socket.CONTEXT):
-                found.add(index if socket is Socket.VARIABLE else -1 - index)
+                found.add(Variable(index) if socket is Socket.VARIABLE else input_of(index))
         return found
 
     def targets_of(self, term: Term) -> list[int]:
@@ -133,10 +135,13 @@ class Language:
 
     def slots_of(self, term: Term) -> set[int]:
         """The slots whose motion a term changes or depends on."""
-        return {i // 2 for i in self.variables_of(term) if i >= 0}.union(self.targets_of(term))
+        return {
+            *(x.slot for x in self.variables_of(term) if not x.is_input),
+            *self.targets_of(term),
+        }
 
     def inputs_of(self, term: Term) -> set[int]:
-        return {-1 - i for i in self.variables_of(term) if i < 0}
+        return {x.column for x in self.variables_of(term) if x.is_input}
 
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
@@ -159,7 +164,7 @@ class Language:
             and formula.variables(term.formula) <= set(self.options(slots, Socket.VARIABLE))
             and (
                 not (module.free_form and module.kind is Kind.ENERGY)
-                or formula.variables(term.formula) == {2 * slot for slot in term.site}
+                or formula.variables(term.formula) == {value_of(slot) for slot in term.site}
             )
             and targeted <= len(term.factors) <= FACTOR_LIMIT * product + targeted
             and all(self._fits(slots, factor, not targeted) for factor in term.factors)
@@ -210,11 +215,11 @@ class Language:
 
     def _senses(self, program: Program) -> bool:
         """Whether each channel has a noise or is a count, and each input one interpolation."""
-        noisy = {t.site[0] for t in program.terms if self[t].sockets == (Socket.CHANNEL,)}
+        noisy = {t.site[0] for t in program.terms if self[t].is_sensor_noise}
         noisy.update(
             *(t.site for t in program.terms if self[t].lift is Lift.SECTOR and self.counts)
         )
-        ways = [t.site[0] for t in program.terms if t.module == instrument.between.name]
+        ways = [t.site[0] for t in program.using(instrument.between)]
         return len(noisy) == self.channels and len(set(ways)) == len(ways)
 
     def anchors(self, term: Term) -> set[int]:
@@ -223,7 +228,7 @@ class Language:
             slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
         else:
             factors = (f for f in term.factors if self[term].product and not self[f].located)
-            slots = {i // 2 for f in factors for i in self.variables_of(f) if i >= 0 and i % 2 == 0}
+            slots = {x.slot for f in factors for x in self.variables_of(f) if x.is_value}
         return {slot for slot in slots if slot < self.channels}  # a hidden variable has no origin
 
     def resting(self, program: Program) -> set[int]:
@@ -243,19 +248,15 @@ class Language:
         used = set[int]().union(*map(self.inputs_of, law))
         held = set[int]().union(*map(self.anchors, law))
         sprung = set[int]().union(*(self.anchors(t) for t in law if self[t].kind is Kind.ENERGY))
-        shifted = {t.site[0] for t in program.terms if t.module == instrument.offset.name} & sprung
+        shifted = {t.site[0] for t in program.using(instrument.offset)} & sprung
         targets = self.targets(program.terms)
         loose = {t for t in program.terms if self[t].targeted and t.factors[0] not in targets}
         loose |= {*atlas.idle(program, loose), *couplings.idle(program)}
-        return [
-            term
-            for term in program.terms
-            if term in loose
-            or (term.module == instrument.between.name and term.site[0] not in used)
-            or (term.module == instrument.offset.name and term.site[0] not in held)
-            or (term.module == mechanics.weight.name and term.site[0] in shifted)
-            or (term.module == instrument.rezeroed.name and term.site[0] not in shifted)
-        ]
+        loose.update(t for t in program.using(instrument.between) if t.site[0] not in used)
+        loose.update(t for t in program.using(instrument.offset) if t.site[0] not in held)
+        loose.update(t for t in program.using(mechanics.weight) if t.site[0] in shifted)
+        loose.update(t for t in program.using(instrument.rezeroed) if t.site[0] not in shifted)
+        return sorted(loose)
 
 
 def _polynomial_spring(slots: Sequence[Slot], term: Term) -> bool:
@@ -265,7 +266,7 @@ def _polynomial_spring(slots: Sequence[Slot], term: Term) -> bool:
         slots[slot].role is Role.POSITION
         and rates.shifted.name in names
         and names <= {module.name for module in (rates.shifted, *rates.POWERS)}
-        and all(factor.site == (2 * slot,) for factor in term.factors)
+        and all(factor.site == (value_of(slot),) for factor in term.factors)
     )
 
 
@@ -274,7 +275,7 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
     slot = term.site[0]
     if term.module != rates.rate.name or slots[slot].role is not Role.POSITION:
         return None
-    m, r, q, v = mechanics, rates, 2 * slot, 2 * slot + 1
+    m, r, q, v = mechanics, rates, value_of(slot), velocity_of(slot)
     spelt = {(factor.module, factor.site[0]) for factor in term.factors}
     for module, factors in (
         (m.weight, []), (m.spring, [(r.linear, q)]), (m.quadratic_spring, [(r.square, q)]),
@@ -283,16 +284,16 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
         (m.drag, [(r.linear, v), (r.magnitude, v)]),
     ):  # fmt: skip
         if spelt == {(factor.name, index) for factor, index in factors}:
-            return Term(module.name, (slot,))
+            return module.at(slot)
     for side, threshold in enumerate((r.excess, r.shortfall)):
         if spelt == {(threshold.name, q)}:
-            return Term(atlas.stop.name, (slot, side))
+            return atlas.stop.at(slot, side)
     if [factor.module for factor in term.factors] == [r.linear.name]:
-        other = term.factors[0].site[0]
-        if other < 0:
-            return Term(m.forcing.name, (slot, -1 - other))
-        if other % 2 == 0 and slots[other // 2].role is Role.POSITION:
-            return Term(m.bilinear.name, tuple(sorted((slot, other // 2))))
+        other = Variable(term.factors[0].site[0])
+        if other.is_input:
+            return m.forcing.at(slot, other.column)
+        if other.is_value and slots[other.slot].role is Role.POSITION:
+            return Term(m.bilinear.name, (*sorted((slot, other.slot)),))
     return None
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from discover.grammar.equations import Constant, Equations, rate_of, variable
+from discover.grammar.equations import Constant, Equations, rate_of
 from discover.grammar.expr import ONE, ZERO, Expr, derivative
 from discover.grammar.formula import expression
 from discover.grammar.knowledge import Scope
@@ -11,6 +11,7 @@ from discover.grammar.module import Kind, Lift, Socket
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.scales import Scales
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 
 _LIFTED = {
     Lift.SECTOR: "sector", Lift.SCALE: "scale-flow", Lift.GLUING: "atlas", Lift.CHART: "atlas",
@@ -29,17 +30,15 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         system.pushes[slot] += push
     pushes, coupled, kinetic = _accelerate(system)
     coupled = coupled or (shown if system.contacts else {})
-    rates: dict[int, Expr] = {}
+    rates: dict[Variable, Expr] = {}
     for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
         if program.slots[i].role is Role.POSITION:
-            rates[2 * i], rates[2 * i + 1] = system.coordinate(i).v, pushes[i] / system.gains[i]
+            rates[value_of(i)] = system.coordinate(i).v
+            rates[velocity_of(i)] = pushes[i] / system.gains[i]
         elif i not in system.readers:
-            rates[2 * i] = pushes[i]
+            rates[value_of(i)] = pushes[i]
     states, channels = tuple(rates), range(language.channels)
-    sensed = [
-        2 * system.readers.get(i, i) if slot.of < 0 else 2 * slot.of + 1
-        for i, slot in enumerate(program.slots)
-    ]
+    sensed = [program.measured(system.readers.get(i, i)) for i in channels]
     return Equations(
         family=_family(language, program, bool(system.diffusion)),
         states=states,
@@ -50,7 +49,7 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         relative=tuple(system.relative[channel] for channel in channels),
         between=tuple(system.between[j] for j in range(language.inputs)),
         rezeroed=tuple(system.rezeroed),
-        coupled=tuple(coupled[i // 2] if i % 2 else rate for i, rate in rates.items() if coupled),
+        coupled=tuple(coupled[x.slot] if x.is_velocity else f for x, f in rates.items() if coupled),
         energy=kinetic + system.potential,
         constants=tuple(system.constants.values()),
         centred=tuple(sorted(system.centred)),
@@ -69,7 +68,7 @@ def _declare_factors(language: Language, system: System) -> None:
         if scope is Scope.COUPLING:
             own = [t for t in terms if len(language.slots_of(t)) > 1] or own or terms
         for term in own:
-            system.factors[str(term)] *= variable(language.contexts - language.inputs - 1 - place)
+            system.factors[str(term)] *= input_of(language.inputs - language.contexts + place).leaf
 
 
 def lower_factor(
@@ -109,8 +108,8 @@ def _weigh(language: Language, system: System) -> None:
             first = {i: min(joined) if root in joined else root for i, root in first.items()}
     for slot, root in first.items():
         if root != slot and slot < language.channels:  # a hidden body's unit absorbs its mass
-            ratio = system.scales.size(2 * root) / system.scales.size(2 * slot)
-            unit = (variable(2 * root) / variable(2 * slot)) ** 2
+            ratio = system.scales.size(value_of(root)) / system.scales.size(value_of(slot))
+            unit = (value_of(root).leaf / value_of(slot).leaf) ** 2
             constants = Constants(system, f"mass({slot},{root})", slot, "mass ratio")
             system.masses[slot] = constants.sized("m", ratio**2, unit)
 
@@ -126,7 +125,7 @@ def _accelerate(system: System) -> tuple[dict[int, Expr], dict[int, Expr], Expr]
     matrix = {(i, j): ONE if i == j else ZERO for i in bodies for j in bodies}
     for a, b, part in system.inertia:
         kinetic += part * v[a] * v[b]
-        slopes = {k: derivative(part, variable(2 * k)) for k in bodies}
+        slopes = {k: derivative(part, value_of(k).leaf) for k in bodies}
         for i, j in ((a, b), (b, a)):
             matrix[i, j] += part / system.masses[i]
             for k in (k for k in bodies if k != i):  # k = i cancels against the pull on body i
@@ -137,7 +136,9 @@ def _accelerate(system: System) -> tuple[dict[int, Expr], dict[int, Expr], Expr]
             pushes[k] += slopes[k] * v[a] * v[b] / system.masses[k]
     coupled = {}
     for i in bodies:
-        others = (matrix[i, j] * system.gains[j] * rate_of(2 * j + 1) for j in bodies if j != i)
+        others = (
+            matrix[i, j] * system.gains[j] * rate_of(velocity_of(j)) for j in bodies if j != i
+        )
         coupled[i] = (pushes[i] - sum(others, ZERO)) / matrix[i, i] / system.gains[i]
     for n, i in enumerate(bodies):  # a mass matrix is positive definite, so needs no pivoting
         for j in bodies[n + 1 :]:

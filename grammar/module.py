@@ -1,14 +1,15 @@
 """The interface of a module type. Built-in modules and plug-ins use the same decorators."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, StrEnum
 from typing import Any
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, Expr, derivative
+from discover.grammar.program import Term
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import Variable, input_of, value_of
 
 
 class Kind(IntEnum):
@@ -87,6 +88,14 @@ class Module:
     removable: bool = True
     """False if a program without one of its terms is no matched comparison."""
 
+    def at(self, *site: int, factors: Iterable[Term] = ()) -> Term:
+        """Its use at a site."""
+        return Term(self.name, site, tuple(factors))
+
+    @property
+    def is_sensor_noise(self) -> bool:
+        return self.sockets == (Socket.CHANNEL,)
+
     @property
     def product(self) -> bool:
         """Whether its terms are products of factors."""
@@ -163,9 +172,9 @@ def _operand(system: System, socket: Socket | tuple[Any, ...], index: int, locat
         return socket[index]
     if socket is Socket.POSITION:
         return system.coordinate(index)
-    if socket is Socket.VARIABLE and index >= 0 and index % 2 == 0 and not located:
-        return system.coordinate(index // 2).q
-    return variable(-1 - index if socket is Socket.INPUT else index)
+    own = input_of(index) if socket is Socket.INPUT else Variable(index)
+    counted_from_zero = socket is Socket.VARIABLE and own.is_value and not located
+    return system.coordinate(own.slot).q if counted_from_zero else own.leaf
 
 
 def _forces(system: System, forces: Mapping[int, Expr]) -> dict[int, Expr]:
@@ -180,7 +189,7 @@ def energy(coefficient: str = "k", bodies: int = 1, **options: Any) -> Decorator
     _called("energy", coefficient)
 
     def assemble(system: System, constants: Constants, slots: list[int], shape: Expr) -> None:
-        forces = {slot: -derivative(shape, variable(2 * slot)) for slot in slots}
+        forces = {slot: -derivative(shape, value_of(slot).leaf) for slot in slots}
         if forces[slots[0]] == ZERO:
             raise TypeError("it exerts no force: an energy must depend on each body's q")
         strength = system.push(constants.coefficient(coefficient), _forces(system, forces))

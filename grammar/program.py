@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
+
+from discover.grammar.variables import Variable, value_of, velocity_of
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
 
 class Role(StrEnum):
@@ -46,6 +53,10 @@ class Term:
         head = f"{self.module}({','.join([*map(str, self.site), *self.formula])})"
         return "*".join([head, *map(str, self.factors)])
 
+    def key(self, name: str) -> str:
+        """The `Constant.key` of this term's constant of that name."""
+        return f"{self}/{name}"
+
     def to_json(self) -> list[Any]:
         return [self.module, self.site, [factor.to_json() for factor in self.factors], self.formula]
 
@@ -69,6 +80,20 @@ class Program:
 
     def having(self, *roles: Role) -> tuple[int, ...]:
         return tuple(i for i, slot in enumerate(self.slots) if slot.role in roles)
+
+    def using(self, *modules: Named) -> list[Term]:
+        """The terms of these modules."""
+        names = [module.name for module in modules]
+        return [term for term in self.terms if term.module in names]
+
+    def pushed(self, slot: int) -> Variable:
+        """The state that a push on this slot changes."""
+        return velocity_of(slot) if self.slots[slot].role is Role.POSITION else value_of(slot)
+
+    def measured(self, channel: int) -> Variable:
+        """The state that a channel's slot stands for."""
+        slot = self.slots[channel]
+        return velocity_of(slot.of) if slot.role is Role.VELOCITY else value_of(channel)
 
     def edited(self, add: Iterable[Term] = (), drop: Iterable[Term] = ()) -> "Program":
         return Program(self.slots, tuple(set(self.terms).difference(drop).union(add)))

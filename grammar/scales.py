@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr
+from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 
 HIDDEN_LIMIT = 2
 
@@ -25,13 +25,13 @@ class Scales:
     rows: tuple[tuple[float, ...], ...]
     """A few typical rows: the time, the channels, then the inputs."""
 
-    def centre(self, index: int) -> float:
-        """The typical value of a state, numbered as by `variable`."""
-        return 0.0 if index % 2 else self.centres[self._channel(index // 2)]
+    def centre(self, state: Variable) -> float:
+        """Its typical value."""
+        return 0.0 if state.is_velocity else self.centres[self._channel(state.slot)]
 
-    def size(self, index: int) -> float:
-        """The typical variation of a state, numbered as by `variable`."""
-        return self.spreads[self._channel(index // 2)] / (self.time if index % 2 else 1)
+    def size(self, state: Variable) -> float:
+        """Its typical variation."""
+        return self.spreads[self._channel(state.slot)] / (self.time if state.is_velocity else 1)
 
     def _channel(self, slot: int) -> int:
         """A hidden variable has no unit of its own, and borrows the first channel's."""
@@ -45,8 +45,8 @@ class Scales:
         leaves = {TIME: table[0]}
         for slot in range(channels + HIDDEN_LIMIT):
             values = table[1 + self._channel(slot)]
-            leaves[variable(2 * slot)] = values if slot < channels else shuffle(values)
-            leaves[variable(2 * slot + 1)] = shuffle(values - values.mean()) / self.time
+            leaves[value_of(slot).leaf] = values if slot < channels else shuffle(values)
+            leaves[velocity_of(slot).leaf] = shuffle(values - values.mean()) / self.time
         for j, values in enumerate(table[1 + channels :]):
-            leaves[variable(-1 - j)] = values
+            leaves[input_of(j).leaf] = values
         return leaves

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discover.grammar.equations import Constant, Dimension, Domain, Flow, Readout, variable
+from discover.grammar.equations import Constant, Dimension, Domain, Flow, Readout
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
 from discover.grammar.program import Program, Role
 from discover.grammar.scales import Scales
+from discover.grammar.variables import Variable, value_of, velocity_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ Variation = Callable[[Constant, Expr], Expr]
 
 
 class System:
-    """Everything is in the user's units. States are numbered as by `variable`."""
+    """Everything is in the user's units."""
 
     def __init__(self, program: Program, scales: Scales) -> None:
         self.program, self.scales = program, scales
@@ -62,32 +63,27 @@ class System:
         self._typical: dict[Expr, float | np.ndarray] = dict(scales.samples)
         self._measured = {s.of: i for i, s in enumerate(program.slots) if s.role is Role.VELOCITY}
         for slot, channel in self._measured.items():
-            self._typical[variable(2 * slot + 1)] = scales.samples[variable(2 * channel)]
+            self._typical[velocity_of(slot).leaf] = scales.samples[value_of(channel).leaf]
 
     def centre(self, slot: int, zero: Expr) -> None:
         """Count a channel from `zero`. Hidden variables have the scale of channel 0 less that."""
         self.offsets[slot] = zero
         self.centred.append(slot)
         for hidden in () if slot else range(len(self.scales.centres), len(self.program.slots)):
-            self._typical[variable(2 * hidden)] = self._typical[variable(2 * hidden)] - self.mean(
-                variable(0)
-            )
+            leaf = value_of(hidden).leaf
+            self._typical[leaf] = self._typical[leaf] - self.mean(value_of(0).leaf)
 
     def coordinate(self, slot: int) -> Coordinate:
-        velocity = self.gains[slot] * variable(2 * slot + 1)
-        return Coordinate(variable(2 * slot) - self.offsets[slot], velocity)
+        velocity = self.gains[slot] * velocity_of(slot).leaf
+        return Coordinate(value_of(slot).leaf - self.offsets[slot], velocity)
 
-    def pushed(self, slot: int) -> int:
-        """The state that a push on this slot changes."""
-        return 2 * slot + (self.program.slots[slot].role is Role.POSITION)
+    def state_size(self, state: Variable) -> float:
+        return self.scales.size(self._own(state))
 
-    def state_size(self, index: int) -> float:
-        return self.scales.size(self._own(index))
-
-    def _own(self, index: int) -> int:
+    def _own(self, state: Variable) -> Variable:
         """A measured velocity is in its column's units."""
-        measured = index % 2 and index // 2 in self._measured
-        return 2 * self._measured[index // 2] if measured else index
+        measured = state.is_velocity and state.slot in self._measured
+        return value_of(self._measured[state.slot]) if measured else state
 
     def declare(self, constant: Constant) -> Expr:
         leaf = constant.leaf
@@ -122,9 +118,9 @@ class System:
         """Add coefficient × effect to each slot. The coefficient's size and unit are set here."""
         factor = self.factors.get(coefficient.term, ONE)
         slot, effect = next((slot, factor * effect) for slot, effect in effects.items())
-        order = self.pushed(slot) % 2 + 1
-        wanted = self.scales.size(2 * slot) / self.scales.time**order
-        unit = self.dimension(variable(2 * slot) / (effect * TIME**order))
+        order = 2 if self.program.pushed(slot).is_velocity else 1
+        wanted = self.scales.size(value_of(slot)) / self.scales.time**order
+        unit = self.dimension(value_of(slot).leaf / (effect * TIME**order))
         sized = replace(coefficient, size=wanted / self.magnitude(effect), dimension=unit)
         strength = self.varied(self.declare(sized)) * factor
         for slot, effect in effects.items():
@@ -139,9 +135,9 @@ class System:
     def _collect(self, e: Expr, power: float, powers: dict[str, float]) -> None:
         match e.op:
             case "state":
-                index = self._own(e.label)
-                powers[f"x{index // 2}"] += power
-                powers["t"] -= power * (index % 2)
+                state = self._own(Variable(e.label))
+                powers[f"x{state.slot}"] += power
+                powers["t"] -= power * state.is_velocity
             case "input":
                 powers[f"u{e.label}"] += power
             case "time":
@@ -240,8 +236,9 @@ class Constants:
     def coefficient(self, name: str, *, nonnegative: bool = False) -> Constant:
         """The multiplier of a whole term, to be handed to `System.push`."""
         domain = Domain.NONNEGATIVE if nonnegative else Domain.REAL
-        key = f"{self._owner}/{name}"
-        return Constant(key, name, self._slot, self._meaning, domain, 1.0, (), linear=True)
+        return Constant(
+            self.key(name), name, self._slot, self._meaning, domain, 1.0, (), linear=True
+        )
 
     def _add(
         self,
@@ -254,7 +251,7 @@ class Constants:
         spectral: bool = False,
     ) -> Expr:
         constant = Constant(
-            f"{self._owner}/{name}", name, self._slot, self._meaning, domain, size,
+            self.key(name), name, self._slot, self._meaning, domain, size,
             self._system.dimension(like), centre, tuple(starts), spectral=spectral,
         )  # fmt: skip
         return self._system.declare(constant)

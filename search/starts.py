@@ -10,12 +10,13 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
-from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.equations import Constant, Equations
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
+from discover.grammar.variables import input_of, variable
 from discover.search.records import Proposal
 
 _MOST_STARTS = 6
@@ -31,7 +32,7 @@ def warm_starts(
     linear = {constant.key for constant in equations.constants if constant.linear}
     inherited = parent.fit.values if parent else {}
     neutral = {
-        f"{term}/{name}": value
+        term.key(name): value
         for term in program.terms
         for name, value in scorer.language[term].neutral.items()
     }
@@ -70,7 +71,7 @@ def _options(
 
 
 def _peaks(parent: Scored, rows: Rows, count: int) -> list[float]:
-    seen = Model(parent.equations, rows).predict(parent.fit.values)
+    seen = KalmanFilter(parent.equations, rows).predict(parent.fit.values)
     if seen.failed_at is not None:
         return []
     residuals = seen.innovations[:, 0] / np.sqrt(seen.variances[:, 0])
@@ -96,7 +97,7 @@ def visited(scorer: SeriesScorer, parent: Scored) -> tuple[dict[Expr, float | Fl
     leaves |= zip(
         map(variable, equations.states), scorer.trace(parent).states[chosen].T, strict=False
     )
-    leaves |= {variable(-1 - j): u for j, u in enumerate(rows.inputs[chosen].T)}
+    leaves |= {input_of(j).leaf: u for j, u in enumerate(rows.inputs[chosen].T)}
     values = {constant.leaf: parent.fit.values[constant.key] for constant in equations.constants}
     return leaves, _table(equations.rates, leaves | values)
 
@@ -125,7 +126,7 @@ def _regress(
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form
     leaves = weak.leaves({child.states[i]: channel for channel, i in child.own.items()}, parent)
-    states = [leaves[variable(state)] for state in child.states]
+    states = [leaves[state.leaf] for state in child.states]
     weights = [weak.weights(values) for values in states]
     target = np.array([weak.response(*pair) for pair in zip(states, weights, strict=True)])
 

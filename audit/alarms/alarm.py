@@ -12,6 +12,7 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Scored
 from discover.grammar.expr import Expr
 from discover.grammar.program import Term
+from discover.grammar.variables import Variable
 
 if typing.TYPE_CHECKING:
     from discover.evaluators.scorer import Scorer
@@ -58,10 +59,11 @@ class Literal:
         return key
 
     def variable(self, index: int) -> str:
-        if index < 0:
-            return (*self.dataset.inputs, *self.dataset.context)[-1 - index].symbol
-        slot, observed = index // 2, self.dataset.observed
-        return (observed[slot].symbol if slot < len(observed) else f"z{slot}") + "'" * (index % 2)
+        own, observed = Variable(index), self.dataset.observed
+        if own.is_input:
+            return (*self.dataset.inputs, *self.dataset.context)[own.column].symbol
+        name = observed[own.slot].symbol if own.slot < len(observed) else f"z{own.slot}"
+        return name + "'" * own.is_velocity
 
     def term(self, term: Term) -> str:
         return str(term)

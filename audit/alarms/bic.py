@@ -9,7 +9,7 @@ from discover.audit.alarms.motion import same_law
 from discover.audit.review_records import BicRow
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Scored
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.grammar.module import Kind
 from discover.grammar.program import Term
 
@@ -37,7 +37,7 @@ def _law(case: Case, scored: Scored) -> object:
     language = case.scorer.language
 
     def moves(term: Term) -> bool:
-        owned = any(c.key.startswith(f"{term}/") for c in scored.equations.constants)
+        owned = any(c.term == str(term) for c in scored.equations.constants)
         return owned and language[term].kind is not Kind.NOISE
 
     return scored.program.slots, tuple(filter(moves, scored.program.terms))
@@ -47,7 +47,7 @@ def _bic(case: Case, scored: Scored) -> float:
     if not case.wanted():
         raise Abandoned
     rows, equations = case.scorer.rows, scored.equations
-    misfit = Model(equations, rows).predict(scored.fit.values).settled_nats
+    misfit = KalmanFilter(equations, rows).predict(scored.fit.values).settled_nats
     return 2 * misfit + len(equations.constants) * math.log(rows.count)
 
 

@@ -8,7 +8,7 @@ from discover.audit.alarms.alarm import Case, listed
 from discover.audit.alarms.motion import Leaves, fitted, table, visited
 from discover.audit.candidates import near_rivals
 from discover.evaluators.dataset import Floats
-from discover.grammar.equations import variable
+from discover.grammar.variables import variable
 
 _POINTS = 400
 _MARGIN = 0.5

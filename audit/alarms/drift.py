@@ -12,8 +12,8 @@ from discover.audit.alarms.motion import law_constants
 from discover.audit.errors import spread
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 
 NAME = "drift"
@@ -48,7 +48,7 @@ def split_test(
     equations, pooled = scored.equations, scored.fit.values
     if not all(parts):
         return []
-    models = [Model(equations, Rows(protocol, pieces)) for pieces in parts]
+    models = [KalmanFilter(equations, Rows(protocol, pieces)) for pieces in parts]
     spare = min(model.rows.count for model in models) - len(equations.constants)
     if spare < _SPARE_VALUES:
         return []

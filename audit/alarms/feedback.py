@@ -15,8 +15,8 @@ from discover.audit.alarms.twins import settings
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import roughness, trimmed_rms
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, Expr, derivative
+from discover.grammar.variables import Variable, input_of
 
 _UNEXPLAINED = 0.15
 """The share of an input's spread that may be its own, or the sensors' noise."""
@@ -30,7 +30,7 @@ def _standard(x: Floats) -> Floats:
     return np.asarray((x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300))
 
 
-def _followed(case: Case, index: int) -> tuple[list[int], bool]:
+def _followed(case: Case, index: int) -> tuple[list[Variable], bool]:
     """The states of which the input is nearly a linear function, and whether it is within noise."""
     rows, equations = case.scorer.rows, case.selected.equations
     at = np.unique(rows.scored_rows)
@@ -68,19 +68,19 @@ def feedback(case: Case) -> Iterator[str]:
     rows, names, effects = case.scorer.rows, case.names, _effects(case)
     leaves = visited(case.scorer, case.selected)
 
-    def stands_for(effect: Expr, state: int) -> bool:
-        a, b = _standard(table([effect, variable(state)], leaves).T).T
-        return variable(state) in effect.leaves() and abs(np.mean(a * b)) > _ALIKE
+    def stands_for(effect: Expr, state: Variable) -> bool:
+        a, b = _standard(table([effect, state.leaf], leaves).T).T
+        return state.leaf in effect.leaves() and abs(np.mean(a * b)) > _ALIKE
 
     for index in sorted(set(range(rows.inputs.shape[1])) - set(settings(rows))):
         states, exactly = _followed(case, index)
-        driven = [key for key, e in effects.items() if variable(-1 - index) in e.leaves()]
+        driven = [key for key, e in effects.items() if input_of(index).leaf in e.leaves()]
         own = [[key for key, e in effects.items() if stands_for(e, state)] for state in states]
         keys = list(dict.fromkeys([*driven, *(key for found in own for key in found)]))
         both = bool(driven) and all(own)
         if not states or not keys or (both and not exactly):  # then the profile can judge
             continue
-        u, followed = names.variable(-1 - index), listed([names.variable(s) for s in states])
+        u, followed = names.variable(input_of(index)), listed([names.variable(s) for s in states])
         other = "each other" if both else f"a term in {followed if driven else u}"
         yield (
             f"The input {u} follows {followed}, as under feedback, so "

@@ -12,8 +12,8 @@ from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
 from discover.audit.errors import Spread, spread
 from discover.evaluators.results import Scored
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.evaluators.series.model import Model
 from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.expr import Expr, lift, substitute
 
@@ -61,14 +61,14 @@ def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mappin
     values = selected.fit.values
     for share in (0.1, 0.4, 1.0):  # in steps, to stay in a curved valley
         value = selected.fit.values[constant.key] + share * move
-        model = Model(held(selected.equations, constant, value), rows)
+        model = KalmanFilter(held(selected.equations, constant, value), rows)
         values = fit(model, [values], wanted=case.wanted).values
         if not values or model.predict(values).nats > nats:
             return {}
     return values
 
 
-def _loose(case: Case, model: Model, uncertainty: Spread) -> Iterator[str]:
+def _loose(case: Case, model: KalmanFilter, uncertainty: Spread) -> Iterator[str]:
     selected, names = case.selected, case.names
     values, yardsticks = selected.fit.values, _yardsticks(selected)
     doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
@@ -115,7 +115,7 @@ def identifiability(case: Case) -> Alarm:
     selected = case.selected
     if selected.equations.family == "none":
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
-    model = Model(selected.equations, case.scorer.rows)
+    model = KalmanFilter(selected.equations, case.scorer.rows)
     uncertainty = spread(model, selected.fit.values, case.wanted)
     found = [*_signs(case), *feedback(case), *idle_inputs(case)]
     found += [*_loose(case, model, uncertainty), *coverage(case)]

@@ -7,7 +7,7 @@ import numpy as np
 from discover.audit.alarms.alarm import Case, listed
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece, pieces
-from discover.grammar.equations import variable
+from discover.grammar.variables import input_of, value_of
 
 _SHARED_RHYTHM = 0.5
 """The share of an input's variance at a drive's frequency that makes them one thing."""
@@ -40,10 +40,10 @@ def idle_inputs(case: Case) -> Iterator[str]:
     used = {leaf for rate in equations.rates for leaf in rate.leaves()}
     drives = [c.key for c in equations.constants if c.spectral]
     time = scorer.protocol.scales.time
-    resting = listed([names.variable(2 * slot) for slot in equations.centred])
+    resting = listed([names.variable(value_of(slot)) for slot in equations.centred])
     for index in range(len(scorer.dataset.inputs)):
-        u, values = names.variable(-1 - index), scorer.rows.inputs[:, index]
-        acts, mean = variable(-1 - index) in used, float(values.mean())
+        u, values = names.variable(input_of(index)), scorer.rows.inputs[:, index]
+        acts, mean = input_of(index).leaf in used, float(values.mean())
         omegas = [case.selected.fit.values[key] for key in drives] if np.ptp(values) else []
         if any(_share_at(parts, index, omega) > _SHARED_RHYTHM for omega in omegas):
             rest = f", nor where {resting} would rest without it" * bool(resting)

@@ -7,8 +7,9 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import Constant, Domain, Equations, variable
+from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.expr import TIME, Expr, derivative, evaluate
+from discover.grammar.variables import input_of, variable
 
 Leaves = dict[Expr, float | Floats]
 _VISITED_ROWS = 1000
@@ -41,7 +42,7 @@ def visited(scorer: SeriesScorer, scored: Scored) -> Leaves:
     states = true_states(equations, scorer.trace(scored).states[chosen])
     leaves = fitted(scored) | {TIME: rows.times[chosen]}
     leaves |= zip(map(variable, equations.states), states.T, strict=True)
-    return leaves | {variable(-1 - j): u for j, u in enumerate(rows.inputs[chosen].T)}
+    return leaves | {input_of(j).leaf: u for j, u in enumerate(rows.inputs[chosen].T)}
 
 
 def table(expressions: Sequence[Expr], leaves: Leaves) -> Floats:

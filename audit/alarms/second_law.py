@@ -9,12 +9,12 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import table, visited
 from discover.audit.errors import spread
 from discover.evaluators.results import Scored
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.modules import mechanics, rates
-from discover.grammar.program import Role, Term
+from discover.grammar.program import Role
+from discover.grammar.variables import value_of, velocity_of
 
 NAME = "second law"
 _SIGMAS = 3.5
@@ -35,8 +35,8 @@ def pumped_share(scorer: SeriesScorer, scored: Scored) -> float:
     """
     equations, leaves = scored.equations, visited(scorer, scored)
     flows = zip(equations.states, equations.rates, strict=True)
-    parts = [derivative(equations.energy, variable(state)) * rate for state, rate in flows]
-    velocities = [variable(state) for state in equations.states if state % 2]
+    parts = [derivative(equations.energy, state.leaf) * rate for state, rate in flows]
+    velocities = [state.leaf for state in equations.states if state.is_velocity]
     powers = np.nan_to_num([
         table(parts, leaves | {v: s * leaves[v] for v, s in zip(velocities, signs, strict=True)})
         for signs in itertools.product((1, -1), repeat=len(velocities))
@@ -53,11 +53,11 @@ def _freed(case: Case) -> Iterator[tuple[int, str, Scored]]:
     """
     scorer, program = case.scorer, case.selected.program
     for slot in program.having(Role.POSITION):
-        free = Term(rates.rate.name, (slot,), (Term(rates.linear.name, (2 * slot + 1,)),))
-        if not {free, Term(mechanics.viscous.name, (slot,))} & set(program.terms):
+        free = rates.rate.at(slot, factors=[rates.linear.at(velocity_of(slot))])
+        if not {free, mechanics.viscous.at(slot)} & set(program.terms):
             wider, starts = program.edited(add=[free]), [case.selected.fit.values]
             scored = scorer.score(wider, scorer.lower(wider), starts, wanted=case.wanted)
-            yield slot, f"{free}/r", scored
+            yield slot, free.key("r"), scored
 
 
 def second_law(case: Case) -> Alarm:
@@ -70,10 +70,10 @@ def second_law(case: Case) -> Alarm:
     for slot, key, freed in _freed(case):
         if (growth := freed.fit.values.get(key, 0.0)) <= 0:
             continue
-        model = Model(freed.equations, scorer.rows)
+        model = KalmanFilter(freed.equations, scorer.rows)
         error = spread(model, freed.fit.values, case.wanted).errors[key]
         if growth > _SIGMAS * error and pumped_share(scorer, freed) > _PUMPED:
-            name = case.names.variable(2 * slot)
+            name = case.names.variable(value_of(slot))
             seen = f"the damping of {name} comes out as {-growth:.3g} ± {error:.2g}"
             return Alarm(NAME, True, f"A sign-free port beats the one-way port: {seen}. {_STEP}")
     return Alarm(NAME, False, "A port that may add energy fits no better than a one-way port.")

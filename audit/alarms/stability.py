@@ -11,8 +11,8 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.simulate import FreeRun, Simulator
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, ZERO
+from discover.grammar.variables import input_of, variable
 
 NAME = "stability"
 HORIZONS = 100
@@ -100,9 +100,9 @@ def _energy_drift(case: Case, flight: _Flight) -> str:
         return ""
     leaves = fitted(case.selected) | {TIME: flight.times}
     leaves |= zip(map(variable, equations.states), flight.states.T, strict=True)
-    leaves |= {variable(-1 - j): float(u) for j, u in enumerate(flight.inputs)}
+    leaves |= {input_of(j).leaf: float(u) for j, u in enumerate(flight.inputs)}
     energy = table([equations.energy], leaves)[0]
-    still = leaves | {variable(state): 0.0 for state in equations.states if state % 2}
+    still = leaves | {state.leaf: 0.0 for state in equations.states if state.is_velocity}
     kinetic = np.abs(energy - table([equations.energy], still)[0])
     change = np.diff(energy[1:].reshape(_LEGS, -1).mean(axis=1))
     share = change.sum() / max(kinetic[: _LEG_ROWS + 1].max(), 1e-300)

@@ -11,6 +11,7 @@ from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import passive_form
 from discover.grammar.modules import couplings, mechanics, rates
 from discover.grammar.program import Term
+from discover.grammar.variables import Variable, input_of
 
 _MAGNITUDE = couplings.MAPS.index(abs)
 _OPPOSITE = {rates.linear.name: rates.magnitude.name, rates.magnitude.name: rates.linear.name}
@@ -19,8 +20,8 @@ _OPPOSITE = {rates.linear.name: rates.magnitude.name, rates.magnitude.name: rate
 @dataclass(frozen=True, eq=False)
 class Twin:
     scored: Scored
-    setting: int
-    """The context value, numbered as by `variable`."""
+    setting: Variable
+    """The context value."""
     sign: int
     """The one sign that it has in the data."""
 
@@ -31,13 +32,13 @@ def settings(rows: Rows) -> list[int]:
     return np.flatnonzero(changes == 0).tolist()
 
 
-def _respelt(term: Term, setting: int) -> Term | None:
+def _respelt(term: Term, setting: Variable) -> Term | None:
     """The term with G in place of |G|, or |G| in place of G."""
-    if term.module == couplings.times.name and term.site[0] == -1 - setting:
+    if term.module == couplings.times.name and term.site[0] == setting.column:
         way = {0: _MAGNITUDE, _MAGNITUDE: 0}.get(term.site[1])
         return None if way is None else replace(term, site=(term.site[0], way))
-    if term.module == mechanics.forcing.name and term.site[1] == -1 - setting:
-        return Term(rates.rate.name, term.site[:1], (Term(rates.magnitude.name, (setting,)),))
+    if term.module == mechanics.forcing.name and term.site[1] == setting.column:
+        return Term(rates.rate.name, term.site[:1], (rates.magnitude.at(setting),))
     own = [f for f in term.factors if f.module in _OPPOSITE and f.site == (setting,)]
     if len(own) != 1:
         return None
@@ -54,7 +55,7 @@ def twins(scorer: SeriesScorer, selected: Scored) -> Iterator[Twin]:
             continue
         sign = signs.pop()
         for old in program.terms:
-            if (new := _respelt(old, -1 - index)) is None:
+            if (new := _respelt(old, input_of(index))) is None:
                 continue
             if not scorer.language.fits(program.slots, new):
                 new = passive_form(program.slots, new) or new
@@ -68,4 +69,4 @@ def twins(scorer: SeriesScorer, selected: Scored) -> Iterator[Twin]:
             start = {c.key: flipped.get(c.key, flipped[was.key]) for c in equations.constants}
             scored = scorer.score(twin, equations, [start])
             if not scored.fit.failure:
-                yield Twin(scored, -1 - index, sign)
+                yield Twin(scored, input_of(index), sign)

@@ -22,6 +22,7 @@ from discover.grammar.language import LAW, Language
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import value_of
 
 _MOST_TERMS = 60
 _GROUPS = 4
@@ -65,13 +66,13 @@ def _variables(case: Case[SeriesScorer]) -> Iterator[Part]:
         else:
             lawless = Program(program.slots[:slot], program.terms)
         gain = _gain(case, edits.tidy(language, lawless))
-        yield Part("object", case.names.variable(2 * slot), gain)
+        yield Part("object", case.names.variable(value_of(slot)), gain)
     measured = {slot.of for slot in program.slots}
     for slot in set(program.having(Role.POSITION)) - measured if len(moving) == 1 else ():
         first_order = (s for s in case.rivals if not s.program.having(Role.POSITION))
         if best := next(first_order, None):
             gain = best.total_nats - case.selected.total_nats
-            yield Part("attribute", f"the velocity of {case.names.variable(2 * slot)}", gain)
+            yield Part("attribute", f"the velocity of {case.names.variable(value_of(slot))}", gain)
 
 
 def _shared_law(case: Case[SeriesScorer]) -> Iterator[Part]:

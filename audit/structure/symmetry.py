@@ -17,12 +17,12 @@ from discover.audit.alarms.motion import table, visited
 from discover.audit.review_records import Symmetry
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, ZERO, Expr, derivative
 from discover.grammar.program import Role
+from discover.grammar.variables import input_of, value_of, velocity_of
 
 _EXACT = 1e-7
 """Whether two constants are equal is for the score to say, so only exact symmetries count."""
@@ -45,11 +45,11 @@ class _Generator:
 class _Analysis:
     def __init__(self, case: Case) -> None:
         self.case, self.equations = case, case.selected.equations
-        self.z = [variable(state) for state in self.equations.states]
+        self.z = [state.leaf for state in self.equations.states]
         self.sizes = case.scorer.rows.sizes(self.equations)[: len(self.z)]
         slots = case.selected.program.having(Role.POSITION, Role.LEVEL)
-        self.places = [self.equations.states.index(2 * slot) for slot in slots]
-        self.names = [case.names.variable(2 * slot) for slot in slots]
+        self.places = [self.equations.states.index(value_of(slot)) for slot in slots]
+        self.names = [case.names.variable(value_of(slot)) for slot in slots]
         seen, random = visited(case.scorer, case.selected), np.random.default_rng(0)
         rows = random.integers(np.size(seen[TIME]), size=_POINTS)
         self.leaves = {
@@ -75,7 +75,7 @@ class _Analysis:
         matrix, states = np.zeros((len(self.z), len(self.z) + 1)), self.equations.states
         matrix[np.ix_(self.places, [*self.places, -1])] = own
         for (i, a), (j, b) in itertools.product(enumerate(self.places), repeat=2):
-            if states[a] + 1 in states and states[b] + 1 in states:
+            if {velocity_of(states[a].slot), velocity_of(states[b].slot)} <= set(states):
                 matrix[a + 1, b + 1] = own[i, j]
         return matrix
 
@@ -159,7 +159,7 @@ class _Analysis:
         ]
         losses = []
         for each in (rows, Rows(rows.protocol, seen)):
-            found = Model(self.equations, each).predict(self.case.selected.fit.values)
+            found = KalmanFilter(self.equations, each).predict(self.case.selected.fit.values)
             square, variance = found.innovations[:, 0] ** 2, found.variances[:, 0]
             losses.append(
                 np.mean(square / variance + np.log(variance)) / 2
@@ -212,7 +212,7 @@ def symmetries(case: Case) -> list[Symmetry]:
     closed = equations.family == "H" and not equations.stochastic
     closed &= not any(leaf.op == "input" for leaf in leaves)
     if TIME not in leaves and not any(
-        variable(-1 - j) in leaves for j in range(len(case.scorer.dataset.inputs))
+        input_of(j).leaf in leaves for j in range(len(case.scorer.dataset.inputs))
     ):
         waiting = Symmetry("shift of time", "∂/∂t", 0.0, 0.0, None)
         found.append(analysis.noether(waiting, "energy", equations.energy) if closed else waiting)

@@ -13,10 +13,10 @@ import numpy as np
 from discover.audit.channels import REDUCTIONS, Asked
 from discover.evaluators.dataset import Dataset
 from discover.experiments.planning import interval
-from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.parse import parse
+from discover.grammar.variables import variable
 
 Declared = str | os.PathLike[str] | Sequence[Mapping[str, Any]]
 _KEYS = (

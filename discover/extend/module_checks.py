@@ -13,10 +13,11 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.extend.rig import Rig
 from discover.grammar.code import decode, encode, structure_nats
-from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.equations import Constant, Equations
 from discover.grammar.expr import TIME, Expr, derivative, evaluate
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
+from discover.grammar.variables import variable
 
 _TRIALS = 20_000
 _ROUNDING = 1e-9

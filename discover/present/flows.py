@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.equations import variable
 from discover.grammar.expr import Expr, evaluate
+from discover.grammar.variables import variable
 from discover.present.notation import arranged, plain
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
-from discover.grammar.equations import MARK, Constant, Equations, rate_of, variable
+from discover.grammar.equations import MARK, Constant, Equations, rate_of
 from discover.grammar.expr import TIME, Expr, smoothed
+from discover.grammar.variables import Variable, input_of, value_of
 
 _SYMPY: dict[str, Callable[..., Any]] = {
     "add": sympy.Add, "sub": lambda a, b: a - b, "mul": sympy.Mul, "div": lambda a, b: a / b,
@@ -40,8 +41,9 @@ class Notation:
         names = {equations.states[i]: dataset.observed[c].symbol for c, i in equations.own.items()}
         for state in equations.states:
             if state not in names:
-                hidden = f"z{state // 2 - len(dataset.observed) + 1}"
-                names[state] = _fresh(f"{names[state - 1]}_dot" if state % 2 else hidden, taken)
+                hidden = f"z{state.slot - len(dataset.observed) + 1}"
+                name = f"{names[value_of(state.slot)]}_dot" if state.is_velocity else hidden
+                names[state] = _fresh(name, taken)
         self.states = {state: names[state] for state in equations.states}
         self.constants = self._name_constants(taken)
 
@@ -50,7 +52,8 @@ class Notation:
         constants = self._equations.constants
         plain = Counter(c.name for c in constants)
         owners = [
-            self.states.get(2 * c.slot) or self._dataset.observed[c.slot].symbol for c in constants
+            self.states.get(value_of(c.slot)) or self._dataset.observed[c.slot].symbol
+            for c in constants
         ]
         names = [
             f"{c.name}_{owner}" if plain[c.name] > 1 and len(set(owners)) > 1 else c.name
@@ -64,18 +67,18 @@ class Notation:
 
     @cached_property
     def symbols(self) -> dict[Expr, Any]:
-        names = {variable(state): name for state, name in self.states.items()}
-        names |= {variable(-1 - j): channel.symbol for j, channel in enumerate(self.inputs)}
+        names = {state.leaf: name for state, name in self.states.items()}
+        names |= {input_of(j).leaf: channel.symbol for j, channel in enumerate(self.inputs)}
         for state, name in self.states.items():
             names[rate_of(state)] = f"{name}'"
         names |= {c.leaf: self.constants[c.key] for c in self._equations.constants}
         return {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
 
     def variable(self, index: int) -> str:
-        """The name of a state, a channel or an input, numbered as by `variable`."""
-        if index < 0:
-            return self.inputs[-1 - index].symbol
-        return self.states.get(index) or self._dataset.observed[index // 2].symbol
+        """The name of a state, a channel or an input, by its `Variable`."""
+        if (own := Variable(index)).is_input:
+            return self.inputs[own.column].symbol
+        return self.states.get(own) or self._dataset.observed[own.slot].symbol
 
     def sentence(self, line: str, values: Mapping[str, float] | None) -> str:
         """A line of a statement, with the constants' values if given, or else their names."""

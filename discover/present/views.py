@@ -10,11 +10,12 @@ from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
-from discover.grammar.equations import rate_of, variable
+from discover.grammar.equations import rate_of
 from discover.grammar.expr import derivative
 from discover.grammar.modules.couplings import MAPS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
+from discover.grammar.variables import variable
 from discover.law import Law, Parameter
 from discover.present.findings import findings, gap_json, history
 from discover.present.notation import plain

@@ -9,9 +9,9 @@ from scipy.interpolate import CubicSpline
 
 from discover.evaluators.dataset import Dataset, Floats, Mask
 from discover.evaluators.row_selection import Piece, pieces, scored_pieces
+from discover.evaluators.series.filter import KalmanFilter, Prediction
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model, Prediction
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
@@ -57,7 +57,7 @@ class Replay:
         self.law, self.protocol, self._searched = law, law.study.outcome.protocol, searched
         self.equations, self.values = law.scored.equations, law.scored.fit.values
         self.rows = Rows(self.protocol, scored_pieces(searched, self.protocol))
-        self._model = Model(self.equations, self.rows)
+        self._model = KalmanFilter(self.equations, self.rows)
         self._simulator = Simulator(self.equations, self.values, self.protocol)
 
     @cached_property
@@ -137,7 +137,7 @@ class Replay:
         values, errors = piece.values.copy(), piece.errors.copy()
         values[asked], errors[asked] = curve[asked], np.hypot(wide, errors[asked])
         probe = replace(piece, values=values, errors=errors).take(slice(asked[-1] + 1))
-        model = Model(self.equations, Rows(self.protocol, [probe]))
+        model = KalmanFilter(self.equations, Rows(self.protocol, [probe]))
         variances = self._variances(model, np.isin(model.rows.scored_rows, asked))
         if variances.size != curve[asked].size:
             return result
@@ -146,7 +146,7 @@ class Replay:
             result[later, channel] = np.interp(piece.times[later], piece.times[asked], column)
         return result
 
-    def _variances(self, model: Model, wanted: Mask) -> Floats:
+    def _variances(self, model: KalmanFilter, wanted: Mask) -> Floats:
         """Empty if the filter cannot follow the law."""
         centre = np.array([self.values[c.key] for c in self.equations.constants])[:, None]
         from_constants = np.zeros(np.count_nonzero(wanted))

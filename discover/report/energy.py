@@ -8,8 +8,9 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.equations import Constant, variable
+from discover.grammar.equations import Constant
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
+from discover.grammar.variables import variable
 from discover.law import Law
 from discover.report.courses import Course
 

@@ -8,8 +8,8 @@ from matplotlib.ticker import FuncFormatter
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, evaluate
+from discover.grammar.variables import variable
 from discover.law import Law
 from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 from discover.report.courses import Course, Replay

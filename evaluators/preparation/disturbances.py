@@ -15,8 +15,8 @@ from scipy.ndimage import median_filter
 
 from discover.evaluators.dataset import Floats, Ints, Mask, spans
 from discover.evaluators.row_selection import Piece, RowSelection, Stretch
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.equations import Domain, Equations
@@ -80,7 +80,7 @@ def _misses(
 ) -> tuple[Floats, Floats]:
     """Each window's surprise in deviations, and its miss in units of its channel's spread."""
     rows = Rows(protocol, cuts)
-    seen = Model(equations, rows).predict(values)
+    seen = KalmanFilter(equations, rows).predict(values)
     if seen.failed_at is not None:
         if len(cuts) == 1:
             return np.full(1, _LOST), np.full(1, _LOST)
@@ -114,7 +114,7 @@ def _pilot(
     kept = sample
     for share in _TRIMS:
         equations = lower(language, program, protocol.scales)
-        values = fit(Model(equations, Rows(protocol, kept)), [values]).values or values
+        values = fit(KalmanFilter(equations, Rows(protocol, kept)), [values]).values or values
         if len(values) < len(equations.constants):
             return None
         surprise, miss = _misses(equations, values, protocol, sample)
@@ -152,7 +152,7 @@ def _stopped(
             }
             for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
         ]
-        found = fit(Model(equations, Rows(protocol, sample)), starts).values
+        found = fit(KalmanFilter(equations, Rows(protocol, sample)), starts).values
         if not found or found[f"{stop}/k_stop"] <= 0:
             continue
         # A body that only ever leaves the stop may as well have left a hand.

@@ -19,11 +19,11 @@ from discover.evaluators.row_selection import (
 )
 from discover.evaluators.scaling import measure, typical_step
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import variable
 from discover.grammar.language import Language
+from discover.grammar.variables import variable
 
 _HORIZON = 0.9
 """In time scales: about a seventh of a period."""
@@ -73,7 +73,7 @@ def _governed(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, 
     """Whether the law, as fitted, predicts every row that is left with only these stretches out."""
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
     rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
-    seen = Model(selected.equations, rows).predict(selected.fit.values)
+    seen = KalmanFilter(selected.equations, rows).predict(selected.fit.values)
     return seen.failed_at is None and bool(
         np.mean(seen.innovations[:, 0] ** 2 / seen.variances[:, 0]) < _GOVERNED_VARIANCE
     )

@@ -12,8 +12,8 @@ from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
+from discover.grammar.variables import input_of, variable
 
 MEMBERS = 100
 _STEP = 0.25
@@ -54,7 +54,7 @@ def forecasts(
         time, u = (a[row - 1] + share * (a[row] - a[row - 1]) for a in (times, inputs))
         leaves: dict[Expr, Any] = {**constants, TIME: time[:, None]}
         leaves |= zip(map(variable, equations.states), state - zeros.T[..., None], strict=True)
-        leaves |= {variable(-1 - j): own[:, None] for j, own in enumerate(u.T)}
+        leaves |= {input_of(j).leaf: own[:, None] for j, own in enumerate(u.T)}
         return np.array([evaluate(e, leaves) + 0 * state[0] for e in expressions])
 
     fastest = _fastest(scorer, scored)

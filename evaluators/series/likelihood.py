@@ -9,9 +9,9 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Point, Surface
 from discover.evaluators.results import Fit
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.kalman import information
 from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.model import Model
 
 _PROBES = WIDTH - 1
 
@@ -37,7 +37,7 @@ class Slopes:
 
 
 class _Surface(Surface):
-    def __init__(self, model: Model, wanted: Callable[[], bool]) -> None:
+    def __init__(self, model: KalmanFilter, wanted: Callable[[], bool]) -> None:
         super().__init__(model.equations.constants, wanted)
         self.model = model
         index = np.arange(len(self.prior.keys))
@@ -104,7 +104,7 @@ class _Surface(Surface):
 
 
 def fit(
-    model: Model,
+    model: KalmanFilter,
     starts: Sequence[Mapping[str, float]],
     bar: float = math.inf,
     wanted: Callable[[], bool] = lambda: True,
@@ -114,7 +114,7 @@ def fit(
 
 
 def linearise(
-    model: Model, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+    model: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
 ) -> Slopes:
     """Raises `ArithmeticError` if the law cannot be followed at these values."""
     surface = _Surface(model, wanted)

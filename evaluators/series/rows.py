@@ -95,7 +95,7 @@ class Rows:
         scales = self.protocol.scales
         centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
         for place, state in enumerate(equations.states):
-            if state // 2 >= len(scales.centres) and 0 in equations.centred:
+            if state.slot >= len(scales.centres) and 0 in equations.centred:
                 centres[place] = 0.0  # a hidden variable is on the scale of channel 0 less its zero
         for channel, place in equations.own.items():
             centres[place] = scales.centres[channel]

@@ -11,8 +11,8 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.weak import WeakForm
@@ -146,7 +146,9 @@ class SeriesScorer:
     ) -> Scored:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
         code, zero = self.code(program, equations), self._zero_nats(program, equations)
-        result = fit(Model(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted)
+        result = fit(
+            KalmanFilter(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted
+        )
         result = replace(result, data_nats=result.data_nats + zero)
         zeros = {term_of(key) for key, value in result.values.items() if not value}
         if zeros and zeros <= set(map(str, self.language.knowledge.required)):
@@ -169,11 +171,11 @@ class SeriesScorer:
             rows = self.rows.head(end)
             if rows.count >= _SMALLEST_BLOCK or end == 1:
                 starts = [start, *(last.values for last in fits[-1:])]
-                fits.append(fit(Model(equations, rows), starts, wanted=wanted))
+                fits.append(fit(KalmanFilter(equations, rows), starts, wanted=wanted))
         return fits
 
     def _trace(self, scored: Scored) -> Trace:
-        seen = Model(scored.equations, self.rows).predict(scored.fit.values)
+        seen = KalmanFilter(scored.equations, self.rows).predict(scored.fit.values)
         return Trace(seen.states, seen.innovations[:, 0].copy(), seen.variances[:, 0].copy())
 
     def _free_run_r2(self, scored: Scored) -> float:
@@ -204,6 +206,8 @@ def warm_up() -> None:
     program = Program((Slot(Role.STILL),), (Term("sensor_noise", (0,)),))
     piece = Piece(0, np.arange(4.0), np.ones((4, 1)), np.zeros((4, 1)), np.empty((4, 0)))
     fit(
-        Model(lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])),
+        KalmanFilter(
+            lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])
+        ),
         [{}],
     )

@@ -8,8 +8,8 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection, thin
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows, start_up
 from discover.grammar.equations import Equations
 from discover.grammar.expr import evaluate
@@ -36,9 +36,9 @@ class Simulator:
     values: Mapping[str, float]
     protocol: RowSelection
 
-    def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> Model:
+    def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> KalmanFilter:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
-        model = Model(self.equations, rows, deterministic=True)
+        model = KalmanFilter(self.equations, rows, deterministic=True)
         model.record = model.record._replace(
             guess=np.array(starts), prior_variance=np.zeros_like(starts)
         )
@@ -73,7 +73,7 @@ class Simulator:
         The fitted stretch doubles from one step to the next, so each step starts near its answer.
         """
         opening = Rows(self.protocol, [piece.take(slice(start_up(piece) or 1)) for piece in pieces])
-        guess = Model(self.equations, opening, deterministic=True)
+        guess = KalmanFilter(self.equations, opening, deterministic=True)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
         starts = np.where(np.isnan(starts), guess.record.guess, starts)
         model = self._open_loop(pieces, starts)
@@ -89,7 +89,7 @@ class Simulator:
                 starts = np.where(better, moved, (best + starts) / 2)
         return best
 
-    def _step(self, model: Model, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
+    def _step(self, model: KalmanFilter, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
         """One Gauss-Newton step on every segment's start, and the squared miss before it."""
         rows, sizes = model.rows, model.rows.sizes(self.equations)
         begins, count = rows.segments[:, 0], len(sizes)

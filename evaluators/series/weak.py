@@ -17,10 +17,10 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, typical_step
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr
+from discover.grammar.variables import Variable, input_of, variable
 
 _ROWS = 1200
 _FINEST = 0.15
@@ -75,18 +75,22 @@ class WeakForm:
             np.interp(index, index[known], values[known]) if known.any() else np.zeros(len(values))
         )
 
-    def leaves(self, sensed: Mapping[int, int], parent: Scored | None = None) -> dict[Expr, Floats]:
+    def leaves(
+        self, sensed: Mapping[Variable, int], parent: Scored | None = None
+    ) -> dict[Expr, Floats]:
         """Every variable along the record. `sensed` maps states to the channels that read them.
 
         Other states come from the parent's filter.
         """
-        leaves = {variable(-1 - j): u for j, u in enumerate(self.rows.inputs[self._kept].T)}
+        leaves = {input_of(j).leaf: u for j, u in enumerate(self.rows.inputs[self._kept].T)}
         if parent and not sensed.keys() >= set(parent.equations.states):
             states = (
-                Model(parent.equations, self.rows).predict(parent.fit.values).states[self._kept]
+                KalmanFilter(parent.equations, self.rows)
+                .predict(parent.fit.values)
+                .states[self._kept]
             )
             for state, values in zip(parent.equations.states, states.T, strict=False):
-                leaves[variable(state)] = self._bridged(values)
+                leaves[state.leaf] = self._bridged(values)
         return (
             leaves | {TIME: self.times} | {variable(s): self.channels[c] for s, c in sensed.items()}
         )

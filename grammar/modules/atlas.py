@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from discover.grammar.equations import Constant, Readout, marked, variable
+from discover.grammar.equations import Constant, Readout, marked
 from discover.grammar.expr import TIME, Expr, log, maximum, sqrt, step
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.modules import instrument
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import value_of, variable
 
 BOUNDARIES = (0, 1, 2)
 SIDES = (1, -1)
@@ -46,7 +47,9 @@ def zone(system: System, c: Constants, boundary: int, index: int) -> None:
     """value at which a chart begins"""
     x = variable(index)
     edge, spread = c.within("boundary", x), system.magnitude(x, about_mean=True)
-    system.edges[boundary] = step(x - edge, _steepness(_EDGE * spread / (4 if index < 0 else 1)))
+    system.edges[boundary] = step(
+        x - edge, _steepness(_EDGE * spread / (4 if x.op == "input" else 1))
+    )
     system.statement.append(f"chart {boundary + 2}: {marked(index)} > {marked(edge.label)}")
 
 
@@ -77,9 +80,11 @@ def only(system: System, c: Constants, boundary: int, side: int, target: Term) -
 
 def _depth(system: System, c: Constants, slot: int, side: int, what: str = "") -> Expr:
     """How far the body is beyond a boundary."""
-    x, sign = variable(2 * slot), SIDES[side]
+    x, sign = value_of(slot).leaf, SIDES[side]
     edge = c.within("boundary", x, starts=(0.8 * sign, 0.2 * sign))
-    system.statement.append(f"chart: {marked(2 * slot)} {'><'[side]} {marked(edge.label)}{what}")
+    system.statement.append(
+        f"chart: {marked(value_of(slot))} {'><'[side]} {marked(edge.label)}{what}"
+    )
     return x - edge if sign > 0 else edge - x
 
 
@@ -98,7 +103,7 @@ def _contact(system: System, c: Constants, slot: int, side: int, duration: Expr 
     depth, leaf = _depth(system, c, slot, side, said), c.fraction("restitution", 0.8)
     rate = math.pi / duration if duration else _steepness(system.scales.time / _CONTACT)
     damping = -log(leaf) / sqrt(math.pi**2 + log(leaf) ** 2)  # gives that ratio in half a swing
-    inside = step(depth, _steepness(0.1 * system.scales.size(2 * slot) / _CONTACT))
+    inside = step(depth, _steepness(0.1 * system.scales.size(value_of(slot)) / _CONTACT))
     system.contacts[slot] -= SIDES[side] * rate**2 * maximum(depth, 0)
     system.potential += system.masses[slot] * rate**2 * maximum(depth, 0) ** 2 / 2
     system.contacts[slot] -= 2 * rate * damping * inside * system.coordinate(slot).v
@@ -117,12 +122,12 @@ def bounce(system: System, c: Constants, slot: int, side: int) -> None:
 
 
 def _map(system: System, c: Constants, channel: int, slot: int, beside: int, name: str) -> None:
-    own, read = variable(2 * channel), variable(2 * slot)
-    ratio = system.scales.size(2 * channel) / system.scales.size(2 * slot)
+    own, read = value_of(channel).leaf, value_of(slot).leaf
+    ratio = system.scales.size(value_of(channel)) / system.scales.size(value_of(slot))
     gain, offset = c.signed(f"gain{name}", ratio, own / read, (1.0,)), c.within(f"zero{name}", own)
     system.readouts.append(Readout(channel, gain, offset, beside))
-    line = f"{marked(2 * channel)} = {marked(gain.label)}*{marked(2 * slot)}"
-    where = f", beside {marked(2 * beside)}" if beside >= 0 else ""
+    line = f"{marked(value_of(channel))} = {marked(gain.label)}*{marked(value_of(slot))}"
+    where = f", beside {marked(value_of(beside))}" if beside >= 0 else ""
     system.statement.append(f"{line} + {marked(offset.label)}{where}")
 
 
@@ -136,8 +141,7 @@ def reads(system: System, c: Constants, channel: int, slot: int) -> None:
 @module(Kind.FRAME, Socket.CHANNEL, Socket.CHANNEL, ordered=True, offered=False, lift=Lift.GLUING)
 def overlap(system: System, c: Constants, channel: int, beside: int) -> None:
     """a map that holds on one overlap only"""
-    terms = system.program.terms
-    slot = next(t.site[1] for t in terms if t.module == reads.name and t.site[0] == channel)
+    slot = next(t.site[1] for t in system.program.using(reads) if t.site[0] == channel)
     _map(system, c, channel, slot, beside, "_overlap")
 
 
@@ -146,7 +150,7 @@ def idle(program: Program, loose: Collection[Term]) -> list[Term]:
     edges: dict[int, Term] = {}
     readers: dict[int, Term] = {}
     overlaps: dict[int, Term] = {}
-    crossing = [t for t in program.terms if t.module in (differs.name, only.name)]
+    crossing = program.using(differs, only)
     for term in program.terms:
         if term.module in (era.name, zone.name):
             edges.setdefault(term.site[0], term)
@@ -157,13 +161,8 @@ def idle(program: Program, loose: Collection[Term]) -> list[Term]:
     used = {term.site[0] for term in crossing if term not in loose}
     kept = {t for i, t in edges.items() if i in used} | {t for t in crossing if t.site[0] in edges}
     kept |= {*readers.values(), *(t for i, t in overlaps.items() if i in readers)}
-    ours = (era.name, zone.name, differs.name, only.name, reads.name, overlap.name)
-    return [
-        term
-        for term in program.terms
-        if (term.module in ours and term not in kept)
-        or (term.module == instrument.process_noise.name and term.site[0] in readers)
-    ]
+    unused = [t for t in program.using(era, zone, differs, only, reads, overlap) if t not in kept]
+    return unused + [t for t in program.using(instrument.process_noise) if t.site[0] in readers]
 
 
 MODULES = (differs, era, zone, only, reads, overlap, stop, impact, bounce)

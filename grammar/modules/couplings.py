@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.equations import Constant, Domain, Flow, marked, variable
+from discover.grammar.equations import Constant, Domain, Flow, marked
 from discover.grammar.expr import ONE, ZERO, Expr, evaluate, exp, log, sqrt
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.program import Program, Term
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import input_of
 
 MAPS: tuple[Callable[[Expr], Expr], ...] = (
     lambda u: u, lambda u: 1 / u, lambda u: u**2, abs, lambda u: sqrt(abs(u)),
@@ -25,7 +26,7 @@ _LINEAR = POWERS.index(1)
 
 def distinct_maps(values: NDArray[np.float64]) -> list[int]:
     """The maps that these values tell apart, from no factor and from every earlier map."""
-    shapes, found, u = [np.ones(len(values))], [], variable(-1)
+    shapes, found, u = [np.ones(len(values))], [], input_of(0).leaf
     for place, way in enumerate(MAPS):
         with np.errstate(all="ignore"):
             shape = evaluate(way(u), {u: values})
@@ -39,29 +40,29 @@ def distinct_maps(values: NDArray[np.float64]) -> list[int]:
 @module(Kind.FRAME, Socket.CONTEXT, MAPS, targeted=True, offered=False)
 def times(system: System, c: Constants, context: int, way: int, target: Term) -> None:
     """a context value that multiplies a term"""
-    system.factors[str(target)] *= MAPS[way](variable(-1 - context))
+    system.factors[str(target)] *= MAPS[way](input_of(context).leaf)
 
 
 def reference(system: System, context: int) -> float:
     """A round scale amid the data, at which a running constant is quoted."""
-    return float(f"{math.exp(system.mean(log(variable(-1 - context)))):.1g}")
+    return float(f"{math.exp(system.mean(log(input_of(context).leaf))):.1g}")
 
 
 @module(Kind.FRAME, Socket.CONTEXT, POWERS, targeted=True, offered=False, lift=Lift.SCALE)
 def flow(system: System, c: Constants, context: int, power: int, target: Term) -> None:
     """term of β"""
-    own = [t for t in system.program.terms if t.module == "flow" and t.factors == (target,)]
+    own = [t for t in system.program.using(flow) if t.factors == (target,)]
     if own[0].site != (context, power):
         return  # the first term of a β builds all of it
     scale = reference(system, context)
-    ell = log(variable(-1 - context) / scale)
+    ell = log(input_of(context).leaf / scale)
 
     def run(constant: Constant, g: Expr) -> Expr:
         terms = {POWERS[t.site[1]]: _beta_constant(system, constant, t) for t in own}
         beta = sum((b * constant.leaf**n for n, b in terms.items()), ZERO)
         system.flows.append(Flow(constant.key, context, beta))
         system.statement.append(
-            f"{marked(constant.key)} is the value at {marked(-1 - context)} = {scale:g}"
+            f"{marked(constant.key)} is the value at {marked(input_of(context))} = {scale:g}"
         )
         return _solved(g, ell, terms)
 
@@ -72,7 +73,7 @@ def _beta_constant(system: System, constant: Constant, term: Term) -> Expr:
     n = POWERS[term.site[1]]
     return system.declare(
         replace(
-            constant, key=f"{term}/b{n}{constant.name}", name=f"b{n}", domain=Domain.REAL,
+            constant, key=term.key(f"b{n}{constant.name}"), name=f"b{n}", domain=Domain.REAL,
             meaning=f"power {n} in β", size=0.3 * constant.size ** (1 - n), centre=0.0,
             dimension=tuple((base, (1 - n) * power) for base, power in constant.dimension),
             starts=(0.3, -0.3) if n == 1 else (0.0,), linear=False,

@@ -2,10 +2,10 @@
 
 import math
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import ONE, TIME, sqrt
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import value_of, velocity_of
 
 _TYPICAL_NOISE = 0.02
 
@@ -13,12 +13,12 @@ _TYPICAL_NOISE = 0.02
 @module(Kind.FRAME, Socket.MOVING, neutral={"x0": 0.0})
 def offset(system: System, c: Constants, slot: int) -> None:
     """rest position"""
-    system.centre(slot, system.varied(c.within("x0", variable(2 * slot))))
+    system.centre(slot, system.varied(c.within("x0", value_of(slot).leaf)))
 
 
 def zero_key(slot: int) -> str:
     """The key of an offset's constant."""
-    return f"{offset.name}({slot})/x0"
+    return offset.at(slot).key("x0")
 
 
 @module(Kind.FRAME, Socket.POSITION)
@@ -36,8 +36,8 @@ def between(system: System, c: Constants, index: int, choice: int) -> None:
 @module(Kind.FRAME, Socket.PAIRED, neutral={"r": 1.0})
 def velocity_unit(system: System, c: Constants, slot: int) -> None:
     """unit of the measured velocity"""
-    size = system.scales.size(2 * slot + 1) / system.state_size(2 * slot + 1)
-    unit = variable(2 * slot) / (TIME * variable(2 * slot + 1))
+    size = system.scales.size(velocity_of(slot)) / system.state_size(velocity_of(slot))
+    unit = value_of(slot).leaf / (TIME * velocity_of(slot).leaf)
     system.gains[slot] = c.sized("r", size, unit)
 
 
@@ -46,15 +46,15 @@ def sensor_noise(system: System, c: Constants, channel: int) -> None:
     """sensor noise"""
     size = _TYPICAL_NOISE * system.scales.spreads[channel]
     start = system.scales.noises[channel] / size
-    system.absolute[channel] = c.deviation("noise", size, variable(2 * channel), start) ** 2
+    system.absolute[channel] = c.deviation("noise", size, value_of(channel).leaf, start) ** 2
 
 
 @module(Kind.NOISE, Socket.SLOT)
 def process_noise(system: System, c: Constants, slot: int) -> None:
     """process noise"""
-    state = system.pushed(slot)
+    state = system.program.pushed(slot)
     size = _TYPICAL_NOISE * system.state_size(state) / math.sqrt(system.scales.time)
-    system.diffusion[state] += c.deviation("jitter", size, variable(state) / sqrt(TIME)) ** 2
+    system.diffusion[state] += c.deviation("jitter", size, state.leaf / sqrt(TIME)) ** 2
 
 
 @module(Kind.NOISE, Socket.CHANNEL)

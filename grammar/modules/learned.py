@@ -1,9 +1,9 @@
 """Energies that hold a formula in one position. Only a proposer can write the formula."""
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import Expr, derivative
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import variable
 
 
 def _store(system: System, c: Constants, slot: int, shape: Expr, name: str, signed: bool) -> None:

@@ -2,10 +2,10 @@
 
 import math
 
-from discover.grammar.equations import variable
 from discover.grammar.expr import Expr, cos, sin, switch
 from discover.grammar.module import Kind, Socket, drive, energy, module, port
 from discover.grammar.system import Constants, Coordinate, System
+from discover.grammar.variables import value_of
 
 STICKING_SPEED = 0.005
 """The fraction of the typical speed within which dry friction changes sign."""
@@ -99,8 +99,8 @@ def biquadratic(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
 
 def _swing(system: System, c: Constants, i: int, j: int, wavenumber: Expr | float) -> None:
     """The kinetic energy μ cos(a (q_i - q_j)) v_i v_j of one arm hung from another."""
-    ratio = variable(2 * i) / variable(2 * j)
-    size = 0.5 * system.scales.size(2 * i) / system.scales.size(2 * j)
+    ratio = value_of(i).leaf / value_of(j).leaf
+    size = 0.5 * system.scales.size(value_of(i)) / system.scales.size(value_of(j))
     strength = c.signed("mu", size, ratio, starts=(1.0, -1.0, 0.2))
     angle = system.coordinate(i).q - system.coordinate(j).q
     system.inertia.append((i, j, strength * cos(wavenumber * angle)))

@@ -6,10 +6,11 @@ in unit time. So the scatter follows from the rates, and needs no constant of it
 
 from collections.abc import Mapping
 
-from discover.grammar.equations import marked, variable
+from discover.grammar.equations import marked
 from discover.grammar.expr import ONE, Expr, maximum
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import value_of
 
 _EVENT = {"offered": False, "lift": Lift.SECTOR}
 
@@ -20,15 +21,17 @@ def _event(
     effects = {slot: change * ways for slot, change in changes.items()}
     rate = system.push(c.coefficient(name, nonnegative=True), effects)
     for slot, change in changes.items():
-        system.diffusion[2 * slot] += change**2 * maximum(rate * ways, 0)
+        system.diffusion[value_of(slot)] += change**2 * maximum(rate * ways, 0)
         system.counted.add(slot)
-    system.statement.append(said.format(*(marked(2 * s) for s in changes), marked(c.key(name))))
+    system.statement.append(
+        said.format(*(marked(value_of(s)) for s in changes), marked(c.key(name)))
+    )
 
 
 @module(Kind.RATE, Socket.COUNT, **_EVENT)
 def death(system: System, c: Constants, slot: int) -> None:
     """death"""
-    _event(system, c, "death", variable(2 * slot), {slot: -1}, "each of {} dies at the rate {}")
+    _event(system, c, "death", value_of(slot).leaf, {slot: -1}, "each of {} dies at the rate {}")
 
 
 @module(Kind.RATE, Socket.COUNT, **_EVENT)
@@ -40,7 +43,7 @@ def birth(system: System, c: Constants, slot: int) -> None:
 @module(Kind.RATE, Socket.COUNT, **_EVENT)
 def annihilation(system: System, c: Constants, slot: int) -> None:
     """annihilation of a pair"""
-    n, said = variable(2 * slot), "each pair of {} vanishes at the rate {}"
+    n, said = value_of(slot).leaf, "each pair of {} vanishes at the rate {}"
     _event(system, c, "annihilation", n * (n - 1) / 2, {slot: -2}, said)
 
 
@@ -48,20 +51,23 @@ def annihilation(system: System, c: Constants, slot: int) -> None:
 def division(system: System, c: Constants, slot: int) -> None:
     """division into two"""
     said = "each of {} divides at the rate {}"
-    _event(system, c, "division", variable(2 * slot), {slot: 1}, said)
+    _event(system, c, "division", value_of(slot).leaf, {slot: 1}, said)
 
 
 @module(Kind.RATE, Socket.COUNT, Socket.COUNT, ordered=True, **_EVENT)
 def decay(system: System, c: Constants, first: int, second: int) -> None:
     """decay into another kind"""
     said = "each of {} decays into one of {} at the rate {}"
-    _event(system, c, "decay", variable(2 * first), {first: -1, second: 1}, said)
+    _event(system, c, "decay", value_of(first).leaf, {first: -1, second: 1}, said)
 
 
 @module(Kind.RATE, Socket.COUNT, Socket.COUNT, **_EVENT)
 def recombination(system: System, c: Constants, first: int, second: int) -> None:
     """annihilation of one of each kind"""
-    ways, said = variable(2 * first) * variable(2 * second), "each pair of {} and {} vanishes at {}"
+    ways, said = (
+        value_of(first).leaf * value_of(second).leaf,
+        "each pair of {} and {} vanishes at {}",
+    )
     _event(system, c, "recombination", ways, {first: -1, second: -1}, said)
 
 

@@ -14,8 +14,8 @@ from discover.evaluators.direct import Linearised, stretches
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, whole
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
@@ -186,7 +186,7 @@ class SeriesBench:
                 np.zeros(1), np.zeros((1, len(prior.keys))), prior, prior.theta(scored.fit.values)
             )
         try:
-            slopes = linearise(Model(scored.equations, rows), scored.fit.values)
+            slopes = linearise(KalmanFilter(scored.equations, rows), scored.fit.values)
         except ArithmeticError:
             return None
         mean = boost * slopes.mean * ~prior.noise

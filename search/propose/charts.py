@@ -10,14 +10,15 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.preparation.stretches import kinked_sides
 from discover.evaluators.results import Scored
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.equations import Constant
 from discover.grammar.module import Kind, Lift
 from discover.grammar.modules import atlas, instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import input_of, value_of
 from discover.search.records import Proposal, View
 
 _BREAK = 16.0
@@ -41,12 +42,12 @@ class _Break:
 def _axes(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[tuple[Term, Floats]]:
     """Each variable that a boundary may lie in, at every scored value."""
     rows, language, at = scorer.rows, scorer.language, scorer.rows.scored_rows
-    yield Term(atlas.era.name, (boundary,)), rows.times[at]
+    yield atlas.era.at(boundary), rows.times[at]
     for j in range(language.inputs - language.contexts, language.inputs):
-        yield Term(atlas.zone.name, (boundary, -1 - j)), rows.inputs[at, j]
+        yield atlas.zone.at(boundary, input_of(j)), rows.inputs[at, j]
     for place, state in enumerate(parent.equations.states):
-        if parent.program.slots[state // 2].role is not Role.STILL:
-            yield Term(atlas.zone.name, (boundary, state)), scorer.trace(parent).states[at, place]
+        if parent.program.slots[state.slot].role is not Role.STILL:
+            yield atlas.zone.at(boundary, state), scorer.trace(parent).states[at, place]
 
 
 def _breaks(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[_Break]:
@@ -57,7 +58,7 @@ def _breaks(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[_Br
         i for i, c in enumerate(constants) if c.term in targets and (c.linear or c.name == "x0")
     ]
     try:
-        slopes = linearise(Model(parent.equations, scorer.rows), values)
+        slopes = linearise(KalmanFilter(parent.equations, scorer.rows), values)
     except ArithmeticError:
         return
     design, count = slopes.mean[:, free], len(slopes.residuals)
@@ -85,11 +86,11 @@ def _breaks(scorer: SeriesScorer, parent: Scored, boundary: int) -> Iterator[_Br
 
 def _split(parent: Scored, found: _Break) -> Iterator[Proposal]:
     terms, boundary = {str(term): term for term in parent.program.terms}, found.edge.site[0]
-    hint, added = {f"{found.edge}/boundary": found.where}, [found.edge]
+    hint, added = {found.edge.key("boundary"): found.where}, [found.edge]
     for constant, below, above in found.changes[:3]:
         target = (terms[constant.term],)
-        added.append(Term(atlas.differs.name, (boundary,), target))
-        hint = hint | {constant.key: below, f"{added[-1]}/{constant.name}": above}
+        added.append(atlas.differs.at(boundary, factors=target))
+        hint = hint | {constant.key: below, added[-1].key(constant.name): above}
         yield Proposal(parent.program.edited(add=added), parent, (hint,))
 
 
@@ -97,17 +98,17 @@ def _regrouped(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """Let one more constant differ, or a term be absent on one side. Deleting a term merges."""
     program, values = parent.program, parent.fit.values
     constants = [c for c in parent.equations.constants if c.linear or c.name == "x0"]
-    edges = [t.site[0] for t in program.terms if t.module in (atlas.era.name, atlas.zone.name)]
+    edges = [t.site[0] for t in program.using(atlas.era, atlas.zone)]
     for boundary, target in itertools.product(edges, scorer.language.targets(program.terms)):
-        differs = Term(atlas.differs.name, (boundary,), (target,))
+        differs = atlas.differs.at(boundary, factors=[target])
         own = [c for c in constants if c.term == str(target)]
         if differs not in program.terms:
-            hint = {f"{differs}/{c.name}": values[c.key] for c in own}
+            hint = {differs.key(c.name): values[c.key] for c in own}
             yield Proposal(program.edited(add=[differs]), parent, (hint,))
             continue
         for side, prefix in enumerate((differs, target)):
-            only = Term(atlas.only.name, (boundary, side), (target,))
-            hint = {c.key: values[f"{prefix}/{c.name}"] for c in own}
+            only = atlas.only.at(boundary, side, factors=[target])
+            hint = {c.key: values[prefix.key(c.name)] for c in own}
             yield Proposal(program.edited(add=[only], drop=[differs]), parent, (hint,))
 
 
@@ -120,17 +121,20 @@ def _contacts(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     program, scales = parent.program, scorer.protocol.scales
     bodies = [slot for slot in program.having(Role.POSITION) if slot < scorer.language.channels]
     for slot, side in itertools.product(bodies, range(2)):
-        stop, centre = Term(atlas.stop.name, (slot, side)), scales.centres[slot]
-        if stop in program.terms and (k := parent.fit.values[f"{stop}/k_stop"]) > 0:
-            soft, edge = Term(atlas.bounce.name, stop.site), parent.fit.values[f"{stop}/boundary"]
-            hint = {f"{soft}/boundary": edge, f"{soft}/contact": np.pi / k**0.5}
+        stop, centre = atlas.stop.at(slot, side), scales.centres[slot]
+        if stop in program.terms and (k := parent.fit.values[stop.key("k_stop")]) > 0:
+            soft, edge = atlas.bounce.at(*stop.site), parent.fit.values[stop.key("boundary")]
+            hint = {soft.key("boundary"): edge, soft.key("contact"): np.pi / k**0.5}
             ports = [t for t in program.terms if scorer.language[t].kind is Kind.PORT]
             for child in (program.edited(add=[soft], drop=[stop, *old]) for old in ([], ports)):
-                yield Proposal(child, parent, (hint | {f"{soft}/restitution": 0.95},))
+                yield Proposal(child, parent, (hint | {soft.key("restitution"): 0.95},))
         elif not any(t.site == stop.site for t in program.terms if t.module in _CONTACTS):
             reach = _wall(scorer, slot, side) - centre
             hints = tuple(
-                {f"{stop}/boundary": centre + share * reach, f"{stop}/k_stop": k / scales.time**2}
+                {
+                    stop.key("boundary"): centre + share * reach,
+                    stop.key("k_stop"): k / scales.time**2,
+                }
                 for share, k in ((0.3, 0.3), (0.7, 1.0))
             )
             yield Proposal(program.edited(add=[stop]), parent, hints)
@@ -141,10 +145,10 @@ def _as_stops(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     program, rate = parent.program, scorer.protocol.scales.time**-2
     sides = enumerate((rates.excess, rates.shortfall))
     for slot, (side, module) in itertools.product(program.having(Role.POSITION), sides):
-        threshold, stop = Term(module.name, (2 * slot,)), Term(atlas.stop.name, (slot, side))
+        threshold, stop = module.at(value_of(slot)), atlas.stop.at(slot, side)
         if old := [term for term in program.terms if threshold in term.factors]:
-            edge = {f"{stop}/boundary": parent.fit.values[f"{threshold}/K"]}
-            hints = tuple(edge | {f"{stop}/k_stop": k * rate} for k in (1, 5))
+            edge = {stop.key("boundary"): parent.fit.values[threshold.key("K")]}
+            hints = tuple(edge | {stop.key("k_stop"): k * rate} for k in (1, 5))
             yield Proposal(program.edited(drop=old).edited(add=[stop]), parent, hints)
 
 
@@ -158,17 +162,17 @@ def _bounces(scorer: SeriesScorer) -> Iterator[Proposal]:
         sides = kinked_sides(scorer.weak_form.rows.pieces, slot)
         walls, rate = {side: _wall(scorer, slot, side) for side in sides}, scales.time**-2
         pull = -atlas.SIDES[sides[0]] * scales.spreads[slot] * rate if sides else 0.0
+        stiffness, force = mechanics.spring.at(slot).key("k"), mechanics.weight.at(slot).key("g")
         for contact, held in itertools.product(_CONTACTS, range(2)) if sides else ():
             terms = [Term(contact, (slot, side)) for side in sides]
             base = (mechanics.spring, instrument.offset) if held else (mechanics.weight,)
             depth = _CONTACTS[contact] * scales.spreads[slot]
             hint = {
-                f"{t}/boundary": walls[t.site[1]] - atlas.SIDES[t.site[1]] * depth for t in terms
+                t.key("boundary"): walls[t.site[1]] - atlas.SIDES[t.site[1]] * depth for t in terms
             }
-            hint |= {f"{t}/k_stop": 8 * rate for t in terms}
+            hint |= {t.key("k_stop"): 8 * rate for t in terms}
             hints = tuple(
-                hint | {f"spring({slot})/k": share * rate, f"weight({slot})/g": share * pull}
-                for share in (1.0, 0.3)
+                hint | {stiffness: share * rate, force: share * pull} for share in (1.0, 0.3)
             )
             yield Proposal(edits.everywhere(language, loose, *base).edited(add=terms), hints=hints)
 
@@ -192,7 +196,7 @@ def charts(view: View) -> Iterator[Proposal]:
     for parent in [member for member in lawful if member.program.having(Role.POSITION)][:2]:
         yield from _contacts(scorer, parent)
     for parent in lawful[:2]:
-        taken = {t.site[0] for t in parent.program.terms if t.module in ("era", "zone")}
+        taken = {t.site[0] for t in parent.program.using(atlas.era, atlas.zone)}
         for boundary in sorted(set(atlas.BOUNDARIES) - taken)[:1]:
             found = sorted(_breaks(scorer, parent, boundary), key=lambda each: -each.chi2)
             for each in found[:_BREAKS]:
@@ -222,14 +226,16 @@ def overlaps(view: View) -> Iterator[Proposal]:
 
     def carried(term: Term, source: int, suffix: str) -> tuple[float, float]:
         (a, b), (gain, zero) = maps[source], _line(values, source, term.site[0])
-        hint.update({f"{term}/gain{suffix}": gain * a, f"{term}/zero{suffix}": gain * b + zero})
+        hint.update(
+            {term.key(f"gain{suffix}"): gain * a, term.key(f"zero{suffix}"): gain * b + zero}
+        )
         return gain * a, gain * b + zero
 
-    shared = [Term(atlas.reads.name, (channel, 0)) for _, channel in tree]
+    shared = [atlas.reads.at(channel, 0) for _, channel in tree]
     for (source, channel), term in zip(tree, shared, strict=True):
         maps[channel] = carried(term, source, "")
     chords = sorted(edge for edge in map(sorted, graph.edges) if {*edge} not in map(set, tree))
-    loops = [Term(atlas.overlap.name, (channel, source)) for source, channel in chords]
+    loops = [atlas.overlap.at(channel, source) for source, channel in chords]
     for term in loops:
         carried(term, term.site[1], "_overlap")
     for parent in view.members:
@@ -239,8 +245,8 @@ def overlaps(view: View) -> Iterator[Proposal]:
             yield Proposal(parent.program.edited(drop=loops), parent)
     if not view.leaders:
         still = edits.bare(language, Role.STILL)
-        body = [*edits.oscillator(0), Term(mechanics.viscous.name, (0,))]
-        hint["spring(0)/k"] = scorer.protocol.scales.time**-2
+        body = [*edits.oscillator(0), mechanics.viscous.at(0)]
+        hint[body[0].key("k")] = scorer.protocol.scales.time**-2
         moving = edits.recast(still, 0, Slot(Role.POSITION)).edited(add=[*body, *shared])
         level = Program((Slot(Role.LEVEL), *still.slots[1:]), (*still.terms, *shared, body[2]))
         for program, extra in itertools.product((moving, level), ([], loops)):

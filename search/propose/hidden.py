@@ -10,8 +10,9 @@ from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar import edits
 from discover.grammar.modules import instrument, mechanics, rates
-from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.program import Program, Role, Slot
 from discover.grammar.scales import HIDDEN_LIMIT
+from discover.grammar.variables import input_of, value_of
 from discover.search.records import Proposal, View
 from discover.search.starts import residual_peaks
 
@@ -19,13 +20,15 @@ from discover.search.starts import residual_peaks
 def _driven(scorer: SeriesScorer, parent: Scored, slot: int) -> Iterator[Proposal]:
     """At a peak of the residuals, or at the main rhythm, which the spring took for its own."""
     damper, drive, jitter = (
-        Term(module.name, (slot,))
+        module.at(slot)
         for module in (mechanics.viscous, mechanics.periodic, instrument.process_noise)
     )
     if drive not in parent.program.terms:
         weak = scorer.weak_form
         main = peaks(weak.times, weak.channels[slot], np.zeros(len(weak), dtype=np.int64), 1)
-        hints = tuple({f"{drive}/omega": peak} for peak in (*main, *residual_peaks(scorer, parent)))
+        hints = tuple(
+            {drive.key("omega"): peak} for peak in (*main, *residual_peaks(scorer, parent))
+        )
         child = parent.program.edited(add=[damper, drive, jitter])
         yield Proposal(child, parent, hints, regress=True)
 
@@ -44,19 +47,19 @@ def _modes(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     program, new = parent.program, len(parent.program.slots)
     base = scorer.protocol.scales.time**-2
     stiffnesses = [*(peak**2 for peak in residual_peaks(scorer, parent)), 0.6 * base, 1.6 * base]
-    own = [Term(m.name, (new,)) for m in (mechanics.spring, mechanics.viscous)]
+    own = [m.at(new) for m in (mechanics.spring, mechanics.viscous)]
     for slot in program.having(Role.POSITION):
-        coupling = Term(mechanics.bilinear.name, (slot, new))
+        coupling = mechanics.bilinear.at(slot, new)
         hints = tuple(
             {
-                f"{own[0]}/k": k,
-                f"{own[1]}/c": 0.02 * k**0.5,
-                f"{coupling}/kappa": 0.15 * min(k, base),
+                own[0].key("k"): k,
+                own[1].key("c"): 0.02 * k**0.5,
+                coupling.key("kappa"): 0.15 * min(k, base),
             }
             for k in stiffnesses
         )
         grown = Program((*program.slots, Slot(Role.POSITION)), (*program.terms, coupling, own[0]))
-        drives = [t for t in program.terms if t.module == mechanics.periodic.name]
+        drives = program.using(mechanics.periodic)
         for child in (grown, grown.edited(add=own)):
             yield Proposal(child.edited(drop=drives), parent, hints)
 
@@ -71,25 +74,25 @@ def _stores(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
         own = [term for term in language.law(parent.program) if slot in language.targets_of(term)]
         kept = edits.recast(edits.without(parent.program, slot, own), slot, Slot(Role.LEVEL))
         kept = edits.tidy(language, Program((*kept.slots, Slot(Role.LEVEL)), kept.terms))
-        centre, spread = scales.centre(2 * slot), scales.size(2 * slot)
-        sources = {-1 - j: values for j, values in enumerate(weak.rows.inputs.T)}
-        sources |= {2 * i: values for i, values in enumerate(weak.channels) if i != slot}
-        offset = Term(instrument.offset.name, (slot,))
+        centre, spread = scales.centre(value_of(slot)), scales.size(value_of(slot))
+        sources = {input_of(j): values for j, values in enumerate(weak.rows.inputs.T)}
+        sources |= {value_of(i): values for i, values in enumerate(weak.channels) if i != slot}
+        offset = instrument.offset.at(slot)
         flows = [(rates.linear, 1.0, spread, kept.edited(add=[offset]))]
         if weak.channels[slot].min() > 0:
             flows.append((rates.root, 0.5, max(centre, spread), kept.edited(drop=[offset])))
         for (source, values), (flow, power, level, frame) in itertools.product(
             sources.items(), flows
         ):
-            fill = Term(rates.rate.name, (new,), (Term(rates.linear.name, (source,)),))
-            drain = Term(rates.transfer.name, (slot, new), (Term(flow.name, (2 * new,)),))
-            loss = Term(rates.rate.name, (slot,), (Term(flow.name, (2 * slot,)),))
-            noises = [Term(instrument.process_noise.name, (i,)) for i in (slot, new)]
+            fill = rates.rate.at(new, factors=[rates.linear.at(source)])
+            drain = rates.transfer.at(slot, new, factors=[flow.at(value_of(new))])
+            loss = rates.rate.at(slot, factors=[flow.at(value_of(slot))])
+            noises = [instrument.process_noise.at(i) for i in (slot, new)]
             inflow = float(np.sqrt(np.mean(values**2))) or 1.0
             sizes = {fill: inflow, drain: -(level**power), loss: -(level**power)}
             hints = tuple(
-                {f"{term}/r": speed * level / scales.time / own for term, own in sizes.items()}
-                | {f"{noise}/jitter": 0.02 * level / scales.time**0.5 for noise in noises}
+                {term.key("r"): speed * level / scales.time / own for term, own in sizes.items()}
+                | {noise.key("jitter"): 0.02 * level / scales.time**0.5 for noise in noises}
                 | {instrument.zero_key(slot): centre - level * float(values.mean()) / inflow}
                 for speed in (0.5, 3.0)
             )

@@ -7,7 +7,7 @@ from discover.evaluators.results import Scored
 from discover.grammar import edits
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
-from discover.grammar.modules import instrument
+from discover.grammar.modules import instrument, mechanics
 from discover.grammar.program import Program, Role
 from discover.search.records import Proposal, View
 
@@ -35,9 +35,9 @@ def own_equations(view: View) -> Iterator[Proposal]:
     knowledge, rate = language.knowledge, scorer.protocol.scales.time**-2
     for law in knowledge.programs:
         if not view.leaders:
-            springs = [t for t in law.terms if t.module in ("spring", "pendulum")]
+            springs = law.using(mechanics.spring, mechanics.pendulum)
             hints = tuple(
-                {f"{term}/k": share * rate for term in springs} | dict(knowledge.guesses)
+                {term.key("k"): share * rate for term in springs} | dict(knowledge.guesses)
                 for share in (_LOOSE_STARTS if springs else (1.0,))
             )
             direct = len(law.having(Role.POSITION)) == len(law.having(Role.VELOCITY))

@@ -11,11 +11,11 @@ from scipy.interpolate import CubicSpline
 
 from discover.evaluators.dataset import Floats
 from discover.grammar import edits
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, Expr, tanh
 from discover.grammar.module import Kind, Module
 from discover.grammar.modules import instrument, learned, mechanics
 from discover.grammar.program import Program, Role, Term
+from discover.grammar.variables import variable
 from discover.search.propose.spelling import Template, canonicalise, prunings
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View

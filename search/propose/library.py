@@ -13,13 +13,14 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.code import factor_nats
-from discover.grammar.equations import Constant, variable
+from discover.grammar.equations import Constant
 from discover.grammar.expr import ONE, Expr, evaluate
 from discover.grammar.lower import lower_factor
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import rates
 from discover.grammar.modules.instrument import offset, zero_key
 from discover.grammar.program import Program, Slot, Term
+from discover.grammar.variables import value_of
 
 _MOST_PRODUCTS = 5000
 _TUNING, _LOST = 14, 1e60
@@ -68,8 +69,8 @@ class Library:
         leaves: Mapping[Expr, Floats],
         zeros: Zeros,
     ) -> None:
-        self._frame = frame = Program(slots, tuple(Term(offset.name, (i,)) for i, _ in zeros))
-        self._scorer, self._zeros = scorer, {2 * slot: zero for slot, zero in zeros}
+        self._frame = frame = Program(slots, tuple(offset.at(i) for i, _ in zeros))
+        self._scorer, self._zeros = scorer, {value_of(slot): zero for slot, zero in zeros}
         self._leaves: dict[Expr, float | Floats] = dict(leaves)
         self._leaves |= {Expr("constant", label=k): v for k, v in zero_values(zeros).items()}
         self._variables = scorer.language.options(frame.slots, Socket.VARIABLE)
@@ -86,7 +87,7 @@ class Library:
     def _sensible(self, factor: Term) -> bool:
         language = self._scorer.language
         for index in language.variables_of(factor):
-            values = np.asarray(self._leaves[variable(index)]) - self._zeros.get(index, 0.0)
+            values = np.asarray(self._leaves[index.leaf]) - self._zeros.get(index, 0.0)
             if language[factor].positive and values.min() < -0.1 * values.std():
                 return False
             if factor.module in _ANGULAR and not _RADIANS[0] < values.std() < _RADIANS[1]:

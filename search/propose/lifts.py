@@ -8,11 +8,11 @@ import numpy as np
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import variable
 from discover.grammar.expr import evaluate
 from discover.grammar.module import Kind, Lift, Socket
-from discover.grammar.modules import central, couplings, instrument, sector
+from discover.grammar.modules import central, couplings, instrument, mechanics, sector
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import input_of
 from discover.search.records import Proposal, View
 
 _FEWEST_SCALES = 3
@@ -20,8 +20,10 @@ _MOST_KINDS = 4
 
 
 def _typical(scorer: SeriesScorer, term: Term) -> float:
-    """The mean of what a `times` term multiplies by."""
-    factor = couplings.MAPS[term.site[1]](variable(-1 - term.site[0]))
+    """The mean of what a `times` term multiplies by. A flow is quoted amid the data, so gives 1."""
+    if scorer.language[term].lift is Lift.SCALE:
+        return 1.0
+    factor = couplings.MAPS[term.site[1]](input_of(term.site[0]).leaf)
     with np.errstate(all="ignore"):
         return float(np.mean(np.abs(evaluate(factor, scorer.protocol.scales.samples))))
 
@@ -29,12 +31,10 @@ def _typical(scorer: SeriesScorer, term: Term) -> float:
 def factored(scorer: SeriesScorer, parent: Scored, term: Term) -> Proposal | None:
     """The parent with a `times` term, in place of any other way that the context enters there."""
     target, program = term.factors[0], parent.program
-    old = [
-        t for t in program.terms
-        if t.factors == (target,) and t.module in ("times", "flow") and t.site[0] == term.site[0]
-    ]  # fmt: skip
-    change = np.prod([_typical(scorer, t) for t in old if t.module == "times"])
-    size = _typical(scorer, term) if term.module == "times" else 1.0
+    ways = program.using(couplings.times, couplings.flow)
+    old = [t for t in ways if t.factors == (target,) and t.site[0] == term.site[0]]
+    change = np.prod([_typical(scorer, t) for t in old])
+    size = _typical(scorer, term)
     own = [c.key for c in parent.equations.constants if c.term == str(target) and c.linear]
     if not (own and 0 < size < np.inf):
         return None
@@ -55,9 +55,9 @@ def context_edits(view: View) -> Iterator[Proposal]:
             if language[target].kind is Kind.FRAME or (settled and target not in varied):
                 continue
             ways = couplings.distinct_maps(values)
-            terms = [Term(couplings.times.name, (context, way), (target,)) for way in ways]
+            terms = [couplings.times.at(context, way, factors=[target]) for way in ways]
             flows = [
-                Term(couplings.flow.name, (context, power), (target,))
+                couplings.flow.at(context, power, factors=[target])
                 for power in range(len(couplings.POWERS))
                 if len(values) >= _FEWEST_SCALES and values[0] > 0
             ]
@@ -73,7 +73,7 @@ def _event_hints(scorer: SeriesScorer, program: Program, share: float) -> dict[s
     for term in (term for term in program.terms if scorer.language[term].lift is Lift.SECTOR):
         sizes = [max(scales.centres[slot], 1.0) for slot in term.site]
         per = {"birth": sizes[0], "annihilation": 1 / sizes[0], "recombination": 1 / sizes[-1]}
-        hints[f"{term}/{term.module}"] = share * per.get(term.module, 1.0) / scales.time
+        hints[term.key(term.module)] = share * per.get(term.module, 1.0) / scales.time
     return hints
 
 
@@ -90,7 +90,7 @@ def events(view: View) -> Iterator[Proposal]:
         for modules in ((s.birth, s.death), (s.death,), (s.birth, s.annihilation), (s.division,)):
             program = edits.everywhere(language, frame, *modules)
             hint = _event_hints(scorer, program, 0.5)
-            exact = [Term(instrument.sensor_noise.name, (slot,)) for slot in language.counts]
+            exact = [instrument.sensor_noise.at(slot) for slot in language.counts]
             yield from (Proposal(program.edited(drop=each), hints=(hint,)) for each in ([], exact))
     recent = (trial.scored for trial in view.latest if not trial.scored.fit.failure)
     lifted = [s for s in (*view.members, *recent) if Lift.SECTOR in language.lifts(s.program)]
@@ -106,7 +106,7 @@ def events(view: View) -> Iterator[Proposal]:
                 hints = _event_hints(scorer, Program((), (new,)), 0.3 if old else 0.05)
                 yield Proposal(child, parent, (hints,))
         yield from (Proposal(program.edited(drop=[old]), parent) for old in own)
-        sensors = [t for t in program.terms if language[t].sockets == (Socket.CHANNEL,)]
+        sensors = [t for t in program.terms if language[t].is_sensor_noise]
         yield Proposal(
             program.edited(drop=[t for t in sensors if t.site[0] in language.counts]), parent
         )
@@ -124,16 +124,16 @@ def central_forces(view: View) -> Iterator[Proposal]:
         scales = scorer.protocol.scales
         radius = float(np.linalg.norm([*scales.centres, *scales.spreads]))
         for module, name, power in ((central.kepler, "GM", 3), (central.central_spring, "k", 0)):
-            term = Term(module.name, (0, 1))
-            hint = {f"{term}/{name}": radius**power / scales.time**2}
+            term = module.at(0, 1)
+            hint = {term.key(name): radius**power / scales.time**2}
             yield Proposal(loose.edited(add=[term]), hints=(hint,))
     for parent in view.members[:2]:
         program, bodies = parent.program, parent.program.having(Role.POSITION)
         if len(bodies) == 2 and bodies[-1] < language.channels:
             energies = [t for t in program.terms if language[t].kind is Kind.ENERGY]
-            springs = [term for term in energies if term.module == "spring"]
+            springs = program.using(mechanics.spring)
             pulled = any(language[term].one_body for term in energies)
             modules = central.MODULES if pulled else central.MODULES[:4]
             for term, old in itertools.product(modules, ([], springs, energies)[not pulled :]):
-                child = program.edited(drop=old).edited(add=[Term(term.name, bodies)])
+                child = program.edited(drop=old).edited(add=[term.at(*bodies)])
                 yield Proposal(edits.tidy(language, child), parent)

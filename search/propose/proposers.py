@@ -12,6 +12,7 @@ from discover.grammar.language import Language
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import input_of
 from discover.search.propose.charts import charts, overlaps
 from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
@@ -31,8 +32,7 @@ def _stiffness(
 ) -> tuple[dict[str, float], ...]:
     """A new body's spring has nothing to inherit, so it starts at the data's own time scale."""
     new = set(program.having(Role.POSITION)) - set(parent.having(Role.POSITION) if parent else ())
-    springs = (mechanics.spring.name, mechanics.sine.name)
-    keys = [f"{t}/k" for t in program.terms if t.module in springs and t.site[0] in new]
+    keys = [t.key("k") for t in program.using(mechanics.spring, mechanics.sine) if t.site[0] in new]
     rate = scorer.protocol.scales.time**-2
     return tuple(dict.fromkeys(keys, share * rate) for share in (1, 0.1)) if keys else ({},)
 
@@ -40,8 +40,8 @@ def _stiffness(
 def _relaxing(language: Language) -> Program:
     """Every channel relaxes to a rest of its own, and every input moves it."""
     levels = range(language.channels)
-    inputs = [Term(rates.linear.name, (-1 - j,)) for j in range(language.inputs)]
-    terms = [Term(rates.rate.name, (i,), (u,)) for i in levels for u in inputs]
+    inputs = [rates.linear.at(input_of(j)) for j in range(language.inputs)]
+    terms = [rates.rate.at(i, factors=[u]) for i in levels for u in inputs]
     terms += [term for i in levels for term in edits.relaxation(i)]
     loose = bare(language, Role.LEVEL).edited(add=terms)
     return everywhere(language, loose, instrument.process_noise)
@@ -100,7 +100,7 @@ def trimmings(view: View) -> Iterator[Proposal]:
         trimmed = program.edited(
             drop=[t for t in program.terms if str(t) in doubtful and language[t].kind != Kind.NOISE]
         )
-        jitter = [t for t in program.terms if t.module == instrument.process_noise.name]
+        jitter = program.using(instrument.process_noise)
         for child in (trimmed, trimmed.edited(drop=jitter)):
             if child != program:
                 yield Proposal(edits.tidy(language, child), parent)
@@ -140,9 +140,9 @@ def _hints(scorer: SeriesScorer, child: Program, parent: Scored) -> tuple[dict[s
     kept: dict[str, float] = {}
     for term in set(child.terms) - set(parent.program.terms):
         if case := scorer.language[term].special_case:
-            prefix = f"{Term(case[0], term.site)}/"
-            own = (item for item in parent.fit.values.items() if item[0].startswith(prefix))
-            kept |= {f"{term}/{key.removeprefix(prefix)}": value for key, value in own}
+            general = str(Term(case[0], term.site))
+            own = (item for item in parent.fit.values.items() if term_of(item[0]) == general)
+            kept |= {term.key(key.removeprefix(f"{general}/")): value for key, value in own}
     return tuple(hint | kept for hint in _stiffness(scorer, child, parent.program))
 
 
@@ -151,7 +151,7 @@ def local_edits(view: View) -> Iterator[Proposal]:
     scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
     for parent in view.members:
         for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
-            if several_runs or all(term.module != instrument.rezeroed.name for term in child.terms):
+            if several_runs or not child.using(instrument.rezeroed):
                 yield Proposal(child, parent, _hints(scorer, child, parent))
 
 

@@ -14,13 +14,13 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits, formula
-from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import rates
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import variable
 from discover.search.propose.pysr_process import Child, Died, running
 from discover.search.propose.spelling import canonicalise, summands
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion

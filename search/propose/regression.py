@@ -12,11 +12,11 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import Equations, variable
 from discover.grammar.expr import ZERO, derivative, evaluate
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, rates
 from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import value_of, variable
 from discover.search.propose.library import Library, Shape, Zeros, zero_values
 from discover.search.propose.subsets import Regression, Subset
 from discover.search.records import Proposal, View
@@ -36,11 +36,6 @@ _PLAIN_TERMS = 3
 _FAR = 3.0
 """In spreads, between a channel's mean and its zero."""
 _ZERO_STEP = 0.005
-
-
-def _sensed(program: Program, channels: int) -> dict[int, int]:
-    slots = enumerate(program.slots[:channels])
-    return {2 * i if slot.of < 0 else 2 * slot.of + 1: i for i, slot in slots}
 
 
 def _front(ranked: Sequence[Subset], count: int) -> list[Subset]:
@@ -70,17 +65,18 @@ class DesignMatrix:
     ) -> None:
         """A `plain` one has polynomials only."""
         self.scorer, self.weak = scorer, scorer.weak_form
-        self.leaves = self.weak.leaves(_sensed(frame, scorer.language.channels), parent)
+        sensed = {frame.measured(i): i for i in range(scorer.language.channels)}
+        self.leaves = self.weak.leaves(sensed, parent)
         self.library = Library(scorer, frame.slots, self.leaves, zeros)
         tiers = [self.library.polynomials()] if plain else self.library.tiers()
         self.shapes = [shape for tier in tiers for shape in tier]
         self.ends = list(itertools.accumulate(map(len, tiers)))
-        self.pushed = [2 * i + (slot.role is Role.POSITION) for i, slot in enumerate(frame.slots)]
+        self.pushed = frame.pushed
         self._table = lru_cache(4)(self._tabulate)
         self.pool = lru_cache(None)(self._pool)
 
     def _tabulate(self, slot: int) -> tuple[Floats, Floats, Floats]:
-        state = self.leaves[variable(self.pushed[slot])]
+        state = self.leaves[variable(self.pushed(slot))]
         weights = self.weak.weights(state)
         return weights, self.weak.response(state, weights), self._columns(self.shapes, weights)
 
@@ -101,7 +97,7 @@ class DesignMatrix:
         costs = np.array([shape.nats for shape in shapes]) + _TERM_NATS + math.log(len(self.weak))
         knowledge = self.scorer.language.knowledge
         if knowledge.forbidden or knowledge.forbidden_modules:
-            terms = (Term(rates.rate.name, (slot,), shape.factors) for shape in shapes)
+            terms = (rates.rate.at(slot, factors=shape.factors) for shape in shapes)
             costs += [math.inf if knowledge.forbids(term) else 0 for term in terms]
         names = [shape.factors for shape in shapes]
         return Regression(columns, response, costs, names, self.weak.error)
@@ -131,7 +127,7 @@ class DesignMatrix:
         Each is fitted beside a relaxation, or beside the rest of one of the best small subsets.
         """
         weights, response, columns = self._table(slot)
-        own = (Term(rates.linear.name, (self.pushed[slot],)),)
+        own = (rates.linear.at(self.pushed(slot)),)
         one, loss = (j for j, shape in enumerate(self.shapes) if shape.factors in ((), own))
         small = {len(subset): subset for subset in reversed(ranked) if len(subset) <= _TUNED_SIZE}
         rests = (s[:i] + s[i + 1 :] for s in small.values() for i in range(len(s)))
@@ -176,9 +172,7 @@ def _zeros(scorer: SeriesScorer, parent: Scored) -> Zeros:
 
 def _with(program: Program, slot: int, shapes: Sequence[Shape]) -> list[Program]:
     """The program with these terms added. One in the velocity may be a port or be active."""
-    spellings = [
-        edits.spellings(program, Term(rates.rate.name, (slot,), s.factors)) for s in shapes
-    ]
+    spellings = [edits.spellings(program, rates.rate.at(slot, factors=s.factors)) for s in shapes]
     return [program.edited(add=terms) for terms in itertools.product(*spellings)]
 
 
@@ -202,7 +196,7 @@ def _pairings(scorer: SeriesScorer) -> Iterator[Program]:
     for fit, i, j, ratio in sorted(fits, reverse=True):
         if fit > _DERIVATIVE_FIT and slots[i].role is slots[j].role is Role.LEVEL:
             slots[i], slots[j] = Slot(Role.POSITION), Slot(Role.VELOCITY, i)
-            units += [Term(instrument.velocity_unit.name, (i,))] * (abs(ratio - 1) > 0.1)
+            units += [instrument.velocity_unit.at(i)] * (abs(ratio - 1) > 0.1)
     if Slot(Role.POSITION) in slots:
         yield Program(tuple(slots), tuple(units))
 
@@ -210,7 +204,7 @@ def _pairings(scorer: SeriesScorer) -> Iterator[Program]:
 def _systems(design: DesignMatrix, frame: Program, zeros: Zeros) -> Iterator[Proposal]:
     """For each tier of the library, the best right-hand side in every equation."""
     language, moving = design.scorer.language, frame.having(Role.LEVEL, Role.POSITION)
-    frame = frame.edited(add=[Term(instrument.offset.name, (slot,)) for slot, _ in zeros])
+    frame = frame.edited(add=[instrument.offset.at(slot) for slot, _ in zeros])
     frame = edits.everywhere(language, frame, instrument.process_noise)
     for tier, noise in itertools.product(range(len(design.ends)), instrument.SENSOR_NOISES):
         programs = [edits.everywhere(language, frame, noise)]
@@ -248,9 +242,9 @@ def _contribution(design: DesignMatrix, parent: Scored, slot: int, term: Term) -
     """A term of the parent as a column, whatever module it comes from."""
     if design.scorer.language[term].kind is Kind.RATE and not term.formula:
         return design.library.fitted(term.factors, parent.fit.values)
-    equations: Equations = parent.equations
-    rate = equations.rates[equations.states.index(design.pushed[slot])]
-    own = [c for c in equations.constants if c.linear and c.key.startswith(f"{term}/")]
+    equations = parent.equations
+    rate = equations.rates[equations.states.index(design.pushed(slot))]
+    own = [c for c in equations.constants if c.linear and c.term == str(term)]
     e = sum((c.leaf * derivative(rate, c.leaf) for c in own), ZERO)
     constants = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
     with np.errstate(all="ignore"):
@@ -313,11 +307,11 @@ def _uncentred(scorer: SeriesScorer, parent: Scored) -> Scored | None:
     for slot in parent.equations.centred:
         linear, offset = edits.relaxation(slot)
         if [term for term in language.law(program) if slot in language.anchors(term)] == [linear]:
-            factor = Term(rates.shifted.name, (2 * slot,))
+            factor = rates.shifted.at(value_of(slot))
             shifted = Term(linear.module, linear.site, (factor,))
             program = program.edited(add=[shifted], drop=[linear, offset])
-            values[f"{shifted}/r"] = values[f"{linear}/r"]
-            values[f"{factor}/K"] = values[instrument.zero_key(slot)]
+            values[shifted.key("r")] = values[linear.key("r")]
+            values[factor.key("K")] = values[instrument.zero_key(slot)]
     if program == parent.program or not language.admits(program):
         return None
     fit = replace(parent.fit, values=values)

@@ -16,10 +16,11 @@ from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import Constant, Equations, variable
+from discover.grammar.equations import Constant, Equations
 from discover.grammar.expr import Expr, derivative, evaluate
 from discover.grammar.modules import instrument
-from discover.grammar.program import Program, Role, Term
+from discover.grammar.program import Program, Term
+from discover.grammar.variables import velocity_of
 from discover.search.records import Proposal
 
 _DEGREE = 5
@@ -82,10 +83,10 @@ class Motion:
         sensed = {equations.states[i]: channel for channel, i in equations.own.items()}
         self.leaves = dict(scorer.weak_form.leaves(sensed, parent))
         for state, channel in sensed.items():
-            self.leaves[variable(state)] = curves[channel, 0]
-            if state % 2 == 0 and state + 1 in equations.states and state + 1 not in sensed:
-                self.leaves[variable(state + 1)] = curves[channel, 1]
-        self._state = 2 * slot + (parent.program.slots[slot].role is Role.POSITION)
+            self.leaves[state.leaf] = curves[channel, 0]
+            if (velocity := velocity_of(state.slot)) in equations.states and velocity not in sensed:
+                self.leaves[velocity.leaf] = curves[channel, 1]
+        self._state = parent.program.pushed(slot)
         channel = sensed.get(self._state, slot)
         self._order = 1 if self._state in sensed else 2
         self._rate, self._smoothed = curves[channel, self._order], trust > 0

@@ -9,10 +9,10 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import variable
 from discover.grammar.expr import TIME, Expr, evaluate
 from discover.grammar.modules import instrument, rates
 from discover.grammar.program import Program, Role, Term
+from discover.grammar.variables import input_of, value_of, variable
 from discover.search.propose.library import Zeros, zero_values
 from discover.search.propose.regression import polynomials_about
 from discover.search.records import Proposal, View
@@ -28,7 +28,7 @@ def _fixed_points(scorer: SeriesScorer, parent: Scored) -> list[Floats]:
     """The states at which the law stands still with its inputs at zero."""
     equations, scales = parent.equations, scorer.protocol.scales
     known: dict[Expr, float] = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
-    known |= {variable(-1 - j): 0.0 for j in range(scorer.language.inputs)} | {TIME: scales.epoch}
+    known |= {input_of(j).leaf: 0.0 for j in range(scorer.language.inputs)} | {TIME: scales.epoch}
     states, count = [*map(variable, equations.states)], len(equations.states)
     centres = np.array([scales.centre(state) for state in equations.states])
     sizes = scorer.rows.sizes(equations)[:count]
@@ -49,20 +49,15 @@ def _fixed_points(scorer: SeriesScorer, parent: Scored) -> list[Floats]:
 
 def _places(scorer: SeriesScorer, program: Program) -> list[Term]:
     """The terms that hold a place as a constant of their own: a constant rate, or r (x - K)."""
-    return [
-        term
-        for term in program.terms
-        if term.module == rates.rate.name
-        and term.site[0] < scorer.language.channels
-        and term.factors in ((), (Term(rates.shifted.name, (2 * term.site[0],)),))
-    ]
+    own = (term for term in program.using(rates.rate) if term.site[0] < scorer.language.channels)
+    return [t for t in own if t.factors in ((), (rates.shifted.at(value_of(t.site[0])),))]
 
 
 def _recounted(scorer: SeriesScorer, program: Program, zeros: Zeros) -> Program:
     """The program with offsets instead of its places."""
     places = [term for term in _places(scorer, program) if term.site[0] in dict(zeros)]
     linear = [edits.relaxation(term.site[0])[0] for term in places if term.factors]
-    offsets = [Term(instrument.offset.name, (slot,)) for slot, _ in zeros]
+    offsets = [instrument.offset.at(slot) for slot, _ in zeros]
     return edits.tidy(scorer.language, program.edited(add=[*linear, *offsets], drop=places))
 
 
@@ -73,11 +68,10 @@ def rest_points(view: View) -> Iterator[Proposal]:
         program, states = parent.program, parent.equations.states
         moving = [i for i in program.having(Role.LEVEL, Role.POSITION) if i < language.channels]
         for point in _fixed_points(scorer, parent):
-            zeros = tuple((slot, float(point[states.index(2 * slot)])) for slot in moving)
+            zeros = tuple((slot, float(point[states.index(value_of(slot))])) for slot in moving)
             placed = {term.site[0] for term in _places(scorer, program)}
             for some in dict.fromkeys([zeros, *((pair,) for pair in zeros if pair[0] in placed)]):
                 yield Proposal(_recounted(scorer, program, some), parent, (zero_values(some),))
             if parent is view.leaders[0] and len(states) == language.channels == len(program.slots):
-                units = (t for t in program.terms if t.module == instrument.velocity_unit.name)
-                frame = Program(program.slots, tuple(units))
+                frame = Program(program.slots, tuple(program.using(instrument.velocity_unit)))
                 yield from polynomials_about(scorer, frame, zeros)

@@ -6,8 +6,8 @@ from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 from discover.audit.errors import autocovariance, spread
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 
 from .alarms.bench import C, K, body, fitted, record, ring, scorer_of, sense
 
@@ -17,13 +17,13 @@ LAW = body("spring", "viscous")
 def fit_and_spread(*records):
     scorer = scorer_of(*map(record, records))
     scored = fitted(scorer, LAW)
-    return scored.fit, spread(Model(scored.equations, scorer.rows), scored.fit.values)
+    return scored.fit, spread(KalmanFilter(scored.equations, scorer.rows), scored.fit.values)
 
 
 def test_slopes_match_finite_differences():
     scorer = scorer_of(record(sense(ring())))
     scored = fitted(scorer, LAW)
-    model, values = Model(scored.equations, scorer.rows), scored.fit.values
+    model, values = KalmanFilter(scored.equations, scorer.rows), scored.fit.values
     slopes, here = linearise(model, values), model.predict(values)
     for i, key in enumerate(values):
         step = 1e-6 * values[key]

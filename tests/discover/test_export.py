@@ -10,7 +10,8 @@ import sympy
 
 import discover
 from discover.grammar import expr
-from discover.grammar.equations import Constant, Domain, variable
+from discover.grammar.equations import Constant, Domain
+from discover.grammar.variables import value_of, variable
 from discover.law import Law
 from discover.present.export import export
 from discover.search.records import Entry
@@ -91,7 +92,8 @@ def tangle():
         expr.sqrt(2 + x**2) - (1 + z**2) ** p + expr.tanh(n) * expr.exp(expr.ONE),
     )
     return planted(
-        study, values, family="rates", states=(0, 2, 4, 6), rates=rates, energy=expr.ZERO,
+        study, values, family="rates", states=tuple(map(value_of, range(4))), rates=rates,
+        energy=expr.ZERO,
         diffusion=(expr.ZERO,) * 4, sensed=(0, 1, 2), absolute=(expr.lift(0.01),) * 3,
         relative=(expr.ZERO,) * 3, between=("held", "linear", "cubic"), rezeroed=(),
     )  # fmt: skip

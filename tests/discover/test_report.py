@@ -17,8 +17,8 @@ import discover
 from discover import auditing
 from discover.audit.alarms.alarm import Alarm
 from discover.audit.review_records import BicRow, Candidate, CandidateSet, Review
-from discover.grammar.equations import variable
 from discover.grammar.expr import ZERO, lift
+from discover.grammar.variables import value_of, variable
 from discover.report import mathml, notebook_html, write_report
 from discover.report.courses import Replay
 from discover.report.energy import budget
@@ -138,7 +138,7 @@ def test_band_covers_the_data(swing):
 
 def test_band_grows_as_a_random_walk_does(swing):
     study = with_equations(
-        swing, states=(0,), rates=(ZERO,), diffusion=(lift(0.04),), family="rates"
+        swing, states=(value_of(0),), rates=(ZERO,), diffusion=(lift(0.04),), family="rates"
     )
     (course,) = replay(study).courses(0)
     later = course.piece.times > course.given_until + 5

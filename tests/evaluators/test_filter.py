@@ -5,11 +5,11 @@ import pytest
 from scipy.linalg import expm
 from support import body, dataset, noisy, scorer_of, swing
 
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH, kernel
-from discover.evaluators.series.model import Model
 from discover.evaluators.series.tape import Assembler, as_code, execute
 from discover.grammar import expr
-from discover.grammar.equations import variable
+from discover.grammar.variables import variable
 
 K, C, JITTER, NOISE = 2.25, 0.3, 0.05, 0.02
 VALUES = {
@@ -41,7 +41,7 @@ def test_it_equals_an_exact_kalman_filter_with_uneven_times_and_gaps(seed):
     times = np.cumsum(random.uniform(0.01, 0.2, 200))
     x = np.where(random.random(200) < 0.15, np.nan, noisy(swing(times, c=C)[0], 0.05, seed))
     scorer = scorer_of(dataset(times, x))
-    model = Model(scorer.lower(body("spring", "viscous", "process_noise")), scorer.rows)
+    model = KalmanFilter(scorer.lower(body("spring", "viscous", "process_noise")), scorer.rows)
     seen, record = model.predict(VALUES), model.record
     innovations, variances = exact_kalman(
         record.times, record.values[:, 0], record.prior_mean[0], np.diag(record.prior_variance[0]),
@@ -54,7 +54,7 @@ def test_it_equals_an_exact_kalman_filter_with_uneven_times_and_gaps(seed):
 def test_a_runaway_law_fails_with_its_time():
     times = np.array([0, 0.1, 0.2, 30.0])
     scorer = scorer_of(dataset(times, [1, 1.1, 1.2, 1.3]))
-    model = Model(scorer.lower(body("cubic_spring")), scorer.rows)
+    model = KalmanFilter(scorer.lower(body("cubic_spring")), scorer.rows)
     noise = {"sensor_noise(0)/noise": NOISE}
     assert model.predict(noise | {"cubic_spring(0)/k3": 0.1}).failed_at is None
     assert 0.2 < model.predict(noise | {"cubic_spring(0)/k3": -1.0}).failed_at < 3

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from programs import quick
 from support import TIMES, body, dataset, noisy, scored, scorer_of, swing
 
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
-from discover.evaluators.series.model import Model
 from discover.grammar.program import Term
 
 X = noisy(swing()[0])
@@ -44,7 +44,10 @@ def test_a_blocks_score_is_its_log_loss_averaged_over_the_earlier_fits_uncertain
     scorer = scorer_of(dataset(TIMES, X))
     equations = scorer.lower(LAW)
     *_, half, whole = scorer.blocks(equations, START)
-    early, model = Model(equations, scorer.rows.head(0.5)), Model(equations, scorer.rows)
+    early, model = (
+        KalmanFilter(equations, scorer.rows.head(0.5)),
+        KalmanFilter(equations, scorer.rows),
+    )
     slopes, keys = linearise(early, half.values), list(half.values)
     draws = np.random.default_rng(0).multivariate_normal(
         np.zeros(len(keys)), np.linalg.inv(slopes.fisher), 600

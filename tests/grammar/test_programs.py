@@ -9,12 +9,13 @@ from programs import ANY_VALUES, LANGUAGE, programs, quick
 
 from discover.evaluators.prior import Prior
 from discover.grammar import edits
-from discover.grammar.equations import Equations, variable
+from discover.grammar.equations import Equations
 from discover.grammar.expr import TIME, derivative, evaluate
 from discover.grammar.lower import lower
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import Scales
+from discover.grammar.variables import variable
 
 ROWS = np.random.default_rng(0).uniform(0.5, 1.5, (30, 4))
 SCALES = Scales(1.0, 0.0, (1.0, 1.0), (0.3, 0.3), (0.01, 0.01), tuple(map(tuple, ROWS.tolist())))

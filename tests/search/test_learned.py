@@ -8,13 +8,13 @@ import pytest
 from stalling import fitted, last_chance
 
 from discover.grammar.code import decode, encode
-from discover.grammar.equations import variable
 from discover.grammar.expr import evaluate
 from discover.grammar.formula import expression
 from discover.grammar.language import Language
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, System
+from discover.grammar.variables import variable
 from discover.search.propose.learned import learned_energy
 from discover.search.propose.spelling import canonicalise, prunings
 from discover.search.records import Proposal

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from stalling import fitted, last_chance
 
-from discover.grammar.equations import variable
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import evaluate
 from discover.grammar.program import Term
+from discover.grammar.variables import variable
 from discover.search.propose.pysr import PySR
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the mocks use signals and FIFOs")

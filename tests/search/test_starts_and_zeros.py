@@ -20,7 +20,7 @@ from support import (
     swing,
 )
 
-from discover.evaluators.series.model import Model
+from discover.evaluators.series.filter import KalmanFilter
 
 SHORT = TIMES[:300]
 
@@ -28,7 +28,7 @@ SHORT = TIMES[:300]
 def test_the_filter_gives_the_density_of_every_value_from_the_prior_of_the_start():
     t, noise = SHORT[:12], 0.01
     scorer = scorer_of(dataset(t, noisy(swing(t, c=0)[0], 0.05)))
-    model = Model(scored(scorer, body("spring")).equations, scorer.rows)
+    model = KalmanFilter(scored(scorer, body("spring")).equations, scorer.rows)
     record, paths = model.record, np.column_stack([np.cos(1.5 * t), np.sin(1.5 * t) / 1.5])
     covariance = paths * record.prior_variance[0] @ paths.T + np.diag(
         noise**2 + record.floors[:, 0]

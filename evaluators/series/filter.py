@@ -11,8 +11,9 @@ from discover.evaluators.series.kalman import Machine, Record, run_filter
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.tape import Assembler, as_code
-from discover.grammar.equations import Equations, variable
+from discover.grammar.equations import Equations
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate, substitute
+from discover.grammar.variables import input_of, value_of, variable
 
 _SOLVER_SHARE = 4e-3
 _SHORT_SPAN = 50
@@ -52,16 +53,16 @@ class Prediction:
         return 0.5 * float(np.sum(misses**2 / variances + np.log(2 * math.pi * variances)))
 
 
-class Model:
+class KalmanFilter:
     def __init__(self, equations: Equations, rows: Rows, *, deterministic: bool = False) -> None:
         """`deterministic` leaves out the process noise."""
         self.equations, self.rows = equations, rows
-        zeros = {2 * channel: Expr("zero", label=channel) for channel in equations.rezeroed}
-        shifts = {variable(state): variable(state) - zero for state, zero in zeros.items()}
+        zeros = {value_of(channel): Expr("zero", label=channel) for channel in equations.rezeroed}
+        shifts = {state.leaf: state.leaf - zero for state, zero in zeros.items()}
         states = [*map(variable, equations.states), *zeros.values()]
         flow = [substitute(rate, shifts) if shifts else rate for rate in equations.rates]
         flow += [ZERO] * len(zeros)
-        inputs = [variable(-1 - j) for j in range(len(equations.between))]
+        inputs = [input_of(j).leaf for j in range(len(equations.between))]
         varying = [*states, *inputs, TIME]
         assembler = Assembler(varying, [constant.leaf for constant in equations.constants])
         rates = assembler.section(flow)
