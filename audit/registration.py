@@ -4,12 +4,13 @@ import hashlib
 import html
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from discover.audit.seal import BLOCK_VALUES, UNITS
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
+from discover.serialise import to_tree
 
 ALPHA = 0.05
 MARGIN_NATS = 0.01
@@ -128,10 +129,4 @@ class Registration(Printable):
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"files": [asdict(file) for file in self.files]}
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Registration":
-        files = tuple(SealedFile(**file) for file in tree["files"])
-        typed: dict[str, Any] = {"rule": Rule(**tree["rule"]), "files": files}
-        return Registration(**tree | typed)
+        return dict(to_tree(self))

@@ -17,10 +17,10 @@ from discover.audit.alarms import (
     stability,
 )
 from discover.audit.alarms.alarm import Alarm, Case, Describer
+from discover.audit.alarms.candidates import candidate_set
+from discover.audit.alarms.review_records import Review
 from discover.audit.alarms.twins import twins
-from discover.audit.candidates import candidate_set
 from discover.audit.errors import spread
-from discover.audit.review_records import Review
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.fit import Abandoned

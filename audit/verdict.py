@@ -3,13 +3,14 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from discover.audit.registration import Printable, Registration, Rule
 from discover.evaluators.dataset import Floats, Mask
+from discover.serialise import to_tree
 
 Verdict = Literal["confirmed", "refuted", "undecided"]
 Role = Literal["simpler", "richer", "control"]
@@ -168,20 +169,7 @@ class Audit(Printable):
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "registration": self.registration.to_json(),
-            "comparisons": [asdict(comparison) for comparison in self.comparisons],
-            "notes": list(self.notes),
-            "reason": self.reason,
-        }
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Audit":
-        fields = {name: value for name, value in tree.items() if name != "reason"}
-        fields["registration"] = Registration.from_json(tree["registration"])
-        fields["comparisons"] = tuple(Comparison(**each) for each in tree["comparisons"])
-        fields["notes"] = tuple(tree["notes"])
-        return Audit(**fields)
+        return {**to_tree(self), "reason": self.reason}
 
 
 def _called(comparison: Comparison) -> str:

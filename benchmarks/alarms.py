@@ -18,8 +18,8 @@ import typer
 from scipy.integrate import odeint
 from scipy.signal import lfilter
 
-from discover.audit import candidates_calibration
-from discover.audit.candidates import ALPHA, conformal_threshold
+from discover.audit.alarms import candidates_calibration
+from discover.audit.alarms.candidates import ALPHA, conformal_threshold
 from discover.audit.holdout import choose_holdout
 from discover.audit.review import CHECKS, review
 from discover.audit.seal import unsealed

@@ -16,7 +16,6 @@ from scipy.signal import lfilter
 import discover
 from benchmarks import repeats as cases
 from benchmarks.common import data_folder
-from discover import auditing
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
 from discover.audit.evidence import Finalist, role_of, weigh
@@ -39,6 +38,7 @@ from discover.grammar.variables import variable
 from discover.search.execute.executors import Threads
 from discover.search.loop import Search
 from discover.search.propose import proposers
+from discover.serialise import to_tree
 from discover.settings import Settings
 from discover.store import Store
 from discover.worlds.oscillator import LADDER, Oscillator
@@ -135,11 +135,11 @@ def ladder(trials: int = 5) -> None:
         random = np.random.default_rng([place, seed])
         study = discover.run(world.observe(int(random.integers(2**31))), seed=seed, workers=1)
         right = set(Language(1, 1).law(study.selected.scored.program)) == set(true_law(world))
-        verdicts = {"holdout": auditing.audit(study)}
+        verdicts = {"holdout": study.audit()}
         for name, amplitudes in (("same", np.ones(10)), ("varied", random.uniform(0.5, 2, 10))):
             fresh = [world.observe(int(random.integers(2**31)), amplitude=a) for a in amplitudes]
-            auditing.preregister(study, fresh)
-            verdicts[name] = auditing.audit(study)
+            study.preregister(fresh)
+            verdicts[name] = study.audit()
         for name, record in verdicts.items():
             counts[f"{name}: {'true' if right else 'wrong'} law {record.verdict}"] += 1
             if name != "holdout" and not (right and record.verdict == "confirmed"):
@@ -161,7 +161,7 @@ def quartic(trials: int = 30, beta: str = "0,0.01,0.05") -> None:
             store = Store.create(data, Settings(Columns(), seed, 0.0, (), ()))
             # The survey fits nonlinear terms of its own, so it is done with the whole grammar.
             with store.transaction() as db:
-                protocol = json.dumps(survey(Language(1, 0), data).to_json())
+                protocol = json.dumps(to_tree(survey(Language(1, 0), data)))
                 db.execute("INSERT INTO stages VALUES (0, ?, 0)", (protocol,))
             Search(language, data, store, Threads(1), proposers=LINEAR_PROPOSERS).run(60.0)
             outcome = discover.Study(store).outcome

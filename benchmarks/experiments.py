@@ -28,7 +28,7 @@ MOST = 5
 
 
 def modules(study: discover.Study) -> list[str]:
-    terms, language = study.selected.scored.program.terms, language_of(study, ())
+    terms, language = study.selected.scored.program.terms, language_of(study.result, ())
     return sorted(t.module for t in terms if language[t].kind is not Kind.NOISE)
 
 

@@ -53,7 +53,7 @@ def search(
     options = {"seed": seed, "workers": 1, "budget": 600, "alarms": alarms, "rounds": rounds}
     study = discover.run(data, factor=FACTORS[name], **options)
     scored, true = study.selected.scored, truth(name, **settings)
-    law = {str(term) for term in direct_scorer_of(study).language.law(scored.program)}
+    law = {str(term) for term in direct_scorer_of(study.result).language.law(scored.program)}
     odd = {"member", "absent", "heavy", "forgetting"} & {t.module for t in scored.program.terms}
     right = not odd and law == {key.partition("/")[0] for key in true if "(" in key}
     if not right:
@@ -110,17 +110,23 @@ def forecast(
     if scored is None:
         table = study.selected.simulate(data, given=given)
         return stacked([run for _, run in table.groupby("run")], data, names)
-    like = read_like(data, study.dataset, study.settings.columns)
-    runs = direct_scorer_of(study).predict(scored, Request(like, like, scored, given, None)).runs
+    like = read_like(data, study.dataset, study.result.settings.columns)
+    runs = (
+        direct_scorer_of(study.result)
+        .predict(scored, Request(like, like, scored, given, None))
+        .runs
+    )
     return stacked(runs, data, names)
 
 
 def refitted(study: discover.Study, data: Arrays, drop=(), add=(), start=None) -> Scored:
     """The selected program, edited, with its constants fitted to as many rows of `data`."""
-    own, scored = direct_scorer_of(study), study.selected.scored
-    like = read_like(data, study.dataset, study.settings.columns)
+    own, scored = direct_scorer_of(study.result), study.selected.scored
+    like = read_like(data, study.dataset, study.result.settings.columns)
     scorer = type(own)(
-        own.language, unsealed(like, study.settings.seal, study.settings.known_inputs), own.protocol
+        own.language,
+        unsealed(like, study.result.settings.seal, study.result.settings.known_inputs),
+        own.protocol,
     )
     program = scored.program.edited(drop=drop).edited(add=add)
     return scorer.score(program, scorer.lower(program), [{**scored.fit.values, **(start or {})}])

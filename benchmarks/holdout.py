@@ -37,12 +37,12 @@ def trial(name: str, data: object, options: dict) -> dict:
             for n, h in (("held", None), ("whole", 0))
         )
         programs = [study.selected.scored.program for study in (held, whole)]
-        first, second = ((p.slots, language_of(held).law(p)) for p in programs)
+        first, second = ((p.slots, language_of(held.result).law(p)) for p in programs)
         return {
             "name": name,
             "rows": held.dataset.rows,
             "same": first == second,
-            "verdict": held.audit().verdict if held.settings.seal else "not sealed",
+            "verdict": held.audit().verdict if held.result.settings.seal else "not sealed",
             "laws": [f"{s.selected.text} (R² {s.selected.free_run_r2:.4f})" for s in (held, whole)],
         }
 

@@ -32,7 +32,7 @@ def _machine(study: discover.Study, seed: int) -> dict:
 
 
 def _symmetry(study: discover.Study, seed: int) -> dict:
-    found = study.review.symmetries
+    found = study.result.review.symmetries
     return {
         "rotation": any(each.name.startswith("rotation") for each in found),
         "drifts": {each.conserved: each.drift for each in found if each.conserved},

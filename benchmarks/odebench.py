@@ -49,7 +49,7 @@ def _spellings_of_truth(system: System, study: discover.Study) -> list[Law]:
     most = sum(len(terms(rate)) for rate in system.rates)
     alike = (
         trial.scored
-        for stage in study.store.stages()
+        for stage in study.result.store.stages()
         for trial in stage.trials
         if trial.scored.fit.values
         and len(trial.scored.equations.states) == len(system.rates)
@@ -57,7 +57,7 @@ def _spellings_of_truth(system: System, study: discover.Study) -> list[Law]:
     )
     verdicts, found = {}, []
     for scored in sorted(alike, key=lambda scored: scored.total_nats):
-        law, rates = Law(Entry(scored, 0.0), study), scored.equations.rates
+        law, rates = Law(Entry(scored, 0.0), study.result), scored.equations.rates
         if rates not in verdicts:
             verdicts[rates] = exact(system, law.rates)
         found += [law] * verdicts[rates]
@@ -74,7 +74,11 @@ def ours(system: System, noise: float, seed: int, budget: float, alarms: bool) -
     result.alarms = tuple(alarm.name for alarm in study.alarms if alarm.fired)
     if not result.exact:
         truths = _spellings_of_truth(system, study)
-        kept = {member.program for member in study.review.candidates.members} if alarms else set()
+        kept = (
+            {member.program for member in study.result.review.candidates.members}
+            if alarms
+            else set()
+        )
         result.truth_kept = any(truth.scored.program in kept for truth in truths)
         if truths:
             result.miss = "outscored" if r2(system, truths[0].rates, 0) > 0.9 else "badly fitted"

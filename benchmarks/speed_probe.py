@@ -39,7 +39,7 @@ class Probe:
         """Every stored program with its score and constants, in a canonical order."""
         return sorted(
             (index, t.round, t.scored.program, t.scored.total_nats, [*t.scored.fit.values.items()])
-            for index, stage in enumerate(self.study.store.stages())
+            for index, stage in enumerate(self.study.result.store.stages())
             for t in stage.trials
         )
 

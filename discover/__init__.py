@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from discover.api import load, peek, run
-    from discover.experiments.exploring import explore
-    from discover.experiments.sampling import Experiment, list_worlds, sample_world
+    from discover.exploring import explore
     from discover.extend.checking import Check, check_module
     from discover.extend.listing import modules
+    from discover.extend.sampling import Experiment, list_worlds, sample_world
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
     from discover.study import Study
@@ -21,8 +21,8 @@ __all__ = [
 _HOMES = {
     "extend.checking": ("Check", "check_module"),
     "extend.listing": ("modules",),
-    "experiments.sampling": ("Experiment", "list_worlds", "sample_world"),
-    "experiments.exploring": ("explore",),
+    "extend.sampling": ("Experiment", "list_worlds", "sample_world"),
+    "exploring": ("explore",),
     "grammar.errors": ("DiscoverError", "Diverged"),
     "law": ("Law",),
     "study": ("Study",),

@@ -15,9 +15,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool
 
 import discover
+from discover.columns import column_options
 from discover.grammar.errors import DiscoverError
 from discover.law import Law
-from discover.ledger import Ledger
 from discover.present.printing import write_csv
 from discover.present.views import reading_json
 from discover.store import claimed
@@ -119,9 +119,7 @@ def server(root: Path) -> MCPServer:
         layout: str | None = None, time_format: str | None = None,
     ) -> Json:  # fmt: skip
         """How the data files are read, and each column's role."""
-        roles: Json = {"time": time, "dt": dt, "observe": observe, "input": input, "run": run}
-        roles |= {"context": context, "error": error, "scale": scale, "symbols": symbols}
-        roles |= {"layout": layout, "time_format": time_format}
+        roles = column_options(locals())
         return await _called(
             ctx, lambda _: reading_json(discover.peek(folder.paths(data), **roles))
         )
@@ -137,15 +135,14 @@ def server(root: Path) -> MCPServer:
         workers: int | None = None,
     ) -> Json:  # fmt: skip
         """Search for the law of the data files, for up to `budget` seconds, in a new study file."""
+        roles = column_options(locals())
 
         def work(progress: Progress) -> Json:
             paths = folder.paths(data)
             stem = folder.root / (paths[0].stem if paths else "data")
             with contextlib.nullcontext(folder.path(out)) if out else claimed(stem) as home:
                 return discover.run(
-                    paths, out=home, time=time, dt=dt, observe=observe, input=input, run=run,
-                    context=context, error=error, scale=scale, symbols=symbols, layout=layout,
-                    time_format=time_format, factor=factor or (), budget=budget, rounds=rounds,
+                    paths, out=home, **roles, factor=factor or (), budget=budget, rounds=rounds,
                     holdout=holdout, seed=seed, workers=workers, progress=progress,
                 ).to_json()  # fmt: skip
 
@@ -244,7 +241,7 @@ def server(root: Path) -> MCPServer:
 
         def work(_: Progress) -> Json:
             opened = folder.study(study)
-            for docket in Ledger(opened.store).dockets()[-1:]:  # an audit rereads what was sealed
+            for docket in opened.result.ledger.dockets()[-1:]:  # an audit rereads what was sealed
                 folder.paths([file.path for file in docket.registration.files if not docket.audit])
             return opened.audit().to_json()
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from discover.audit.seal import DEFAULT_SHARE
-from discover.columns import Columns
+from discover.auditing import labels, listed
+from discover.columns import Columns, texts
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 from discover.settings import Physics, Settings
 from discover.store import Store, check_free, claimed
-from discover.study import DEFAULT_BUDGET, Options, Study
+from discover.study import DEFAULT_BUDGET, Options, Study, search_run
 
 if TYPE_CHECKING:
     from discover.reading import Reading, Source
@@ -20,25 +21,6 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 """One column, a comma-separated list, or a sequence of them."""
 Texts = str | Sequence[str]
-
-
-def sources_of(data: "Source | Sequence[Source]") -> "list[Source]":
-    return list(data) if isinstance(data, list | tuple) else [data]  # type: ignore[list-item]
-
-
-def _texts(texts: Texts | None) -> tuple[str, ...]:
-    return (texts,) if isinstance(texts, str) else tuple(texts or ())
-
-
-def _columns(
-    time: str | None, dt: float | None, run: str | None, scale: str | None, symbols: str | None,
-    layout: str | None, time_format: str | None, *lists: Names | None,
-) -> Columns:  # fmt: skip
-    observe, inputs, context, error = map(_texts, lists)
-    return Columns(
-        time, dt, observe, inputs, run, context, error, scale, symbols,
-        layout=layout, time_format=time_format,
-    )  # fmt: skip
 
 
 def peek(
@@ -56,12 +38,25 @@ def peek(
     layout: str | None = None,
     time_format: str | None = None,
 ) -> "Reading":
-    """How the data would be read, and each column's role."""
+    """How the data would be read, and each column's role.
+
+    Args:
+        data: A file, DataFrame, dict of arrays or array, or a list of them. Each is one run.
+        time: The time column.
+        dt: The time between rows, if no column holds it.
+        observe: Columns that the law must explain.
+        input: Columns that drove the system.
+        run: The column that says which run a row is in.
+        context: Settings that are constant in each run.
+        error: Error bars of the observed columns, in their order.
+        scale: The column of scales, in a table of couplings.
+        symbols: A column whose values are symbols.
+        layout: What kind of data it is, such as "series" or "fields".
+        time_format: How the times are written, such as "%M:%S".
+    """
     from discover.reading import read
 
-    lists = observe, input, context, error
-    columns = _columns(time, dt, run, scale, symbols, layout, time_format, *lists)
-    return read(sources_of(data), columns)
+    return read(listed(data), Columns.of(locals()))
 
 
 def run(
@@ -92,25 +87,38 @@ def run(
     factor: Texts = (),
     **options: Unpack[Options],
 ) -> Study:
-    """Search for the law of `data`: a file, DataFrame, dict of arrays or array, or a list of them.
+    """Search for the law of the data. Ctrl-C stops and keeps the best answer.
 
-    The study is written to `out`. By default a file's study is named after it, in the current
-    folder, and any other stays in memory. No file is ever overwritten.
+    Args:
+        data: As in `peek`, or a `Dataset`.
+        out: The new study. By default a file's study is named after it, in the current folder,
+            and any other stays in memory. No file is ever overwritten.
+        time, dt, observe, input, run, context, error, scale, symbols, layout, time_format: Which
+            column is what, as in `peek`.
+        budget: The longest time to search: seconds, or text such as "90s" or "5m".
+        seed: Decides which rows are sealed.
+        holdout: The share of rows to seal. By default 0.2, if that can decide an audit.
+        audit: Other measurements to seal for the audit.
+        start: Your equations, to be edited.
+        require: Terms that the law must have, as equations.
+        forbid: Terms or modules that it may not have.
+        compare: Your equations, to be scored as they are.
+        fix: The known values of constants in your equations.
+        guess: Starting values for the others.
+        factor: Contexts that multiply a coupling.
+        options: See `Options`.
     """
+    columns = Columns.of(locals())
     from discover.audit.holdout import choose_holdout, shortfall
-    from discover.auditing import register_holdout
-    from discover.sealing import repeats_in
-    from discover.search_run import SearchRun
+    from discover.audit.repeats.fresh import repeats_in
 
-    search_run = SearchRun.of(budget, **options)
+    search = search_run(budget, options)
     if holdout is not None and not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")
     if out is not None:
         check_free(Path(out))
-    lists = observe, input, context, error
-    columns = _columns(time, dt, run, scale, symbols, layout, time_format, *lists)
     home: contextlib.AbstractContextManager[Path | None]
     home = contextlib.nullcontext(None if out is None else Path(out))
     if isinstance(data, Dataset):
@@ -118,7 +126,7 @@ def run(
     else:
         from discover.reading import read
 
-        sources = sources_of(data)
+        sources = listed(data)
         reading = read(sources, columns)
         if reading.question:
             raise DiscoverError(reading.question)
@@ -126,28 +134,33 @@ def run(
         set_aside = [(c.name, c.reason) for c in reading.roles if c.role == "set aside"]
         if out is None and isinstance(sources[0], str | os.PathLike):
             home = claimed(Path(Path(sources[0]).stem))
-    repeats = repeats_in(dataset, [] if isinstance(data, Dataset) else sources)
+    repeats = repeats_in(dataset, [] if isinstance(data, Dataset) else labels(sources, "table"))
     notes += [
         f"run {copy + 1} repeats run {source + 1}, noise and all, so it was left out"
         for copy, source in sorted(repeats.items())
     ]
     held = choose_holdout(dataset, holdout, seed, repeats.keys())
     physics = Physics(
-        _texts(start), _texts(require), _texts(forbid), _texts(compare),
-        tuple((fix or {}).items()), tuple((guess or {}).items()), _texts(factor),
+        texts(start), texts(require), texts(forbid), texts(compare),
+        tuple((fix or {}).items()), tuple((guess or {}).items()), texts(factor),
     )  # fmt: skip
     settings = Settings(
         columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),
-        physics, search_run.module_names, tuple(notes), held.known_inputs,
+        physics, search.module_names, tuple(notes), held.known_inputs,
         shortfall(dataset) if holdout is None and not held.seal else "", tuple(repeats),
     )  # fmt: skip
     study = Study(Store.create(dataset, settings))
-    register_holdout(study, [] if audit is None else sources_of(audit))
+    if listed(audit) or held.seal:
+        study.preregister(audit)
     with home as path:
-        search_run.search(study, path)
+        search.search(study.result, path)
     return study
 
 
 def load(path: str | os.PathLike[str]) -> Study:
-    """Open a study, also while a search is writing it."""
+    """Open a study, also while a search is writing it.
+
+    Args:
+        path: A file that `run` or `Study.save` wrote.
+    """
     return Study(Store.open(Path(path)))

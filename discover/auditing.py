@@ -1,175 +1,111 @@
-"""Preregistration, the one audit that it allows, and where a study stands with both."""
+"""What an audit needs from outside itself: new data read, and its finalists named.
 
+Showing a study or a finished audit must not wait for pandas or numba, so those load late.
+"""
+
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from discover.audit.registration import ALPHA, Printable, Registration, Rule, digest_of
-from discover.audit.verdict import Audit, Verdict
-from discover.grammar.errors import DiscoverError
-from discover.ledger import Docket, Ledger
-from discover.sealing import holdout_registration, new_data
+from discover.audit.custody import Custody
+from discover.audit.ledger import Finalists
+from discover.audit.registration import Registration, Rule
+from discover.audit.seal import Seal
+from discover.audit.verdict import Audit
+from discover.evaluators.dataset import Dataset
+from discover.evaluators.results import Scored
+from discover.grammar.program import Program
+from discover.present.fitted import FittedLaw
+from discover.present.views import difference
+from discover.result import Result
 
 if TYPE_CHECKING:
-    from discover.evaluators.dataset import Dataset
     from discover.reading import Source
-    from discover.study import Study
 
 
-def register_holdout(study: "Study", audit_data: "Sequence[Source | Dataset]" = ()) -> None:
-    """Before a search: register `audit_data`, or else the holdout, under the default rule."""
-    if audit_data or study.settings.seal:
-        preregister(study, list(audit_data))
+def listed(data: object) -> list[Any]:
+    """No source, one or several, as a list."""
+    return list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
 
 
-def preregister(
-    study: "Study",
-    data: "Source | Dataset | Sequence[Source | Dataset] | None" = None,
-    *,
-    alpha: float = ALPHA,
-    margin: float | None = None,
-) -> Registration:
-    """Seal `data` and the rule for the next audit. Without `data`, set the rule for what is sealed.
-
-    It takes the place of a registration that was never opened, which stays on record.
-    """
-    rule, ledger = Rule.of(alpha, margin), Ledger(study.store)
-    sources: Any = data if isinstance(data, list | tuple) else [] if data is None else [data]
-    # Reading files is slow, so it is done first, and done again if an audit came in between.
-    while True:
-        before = ledger.dockets()
-        registration, dataset = _draft(study, sources, rule, before)
-        with ledger.writing() as dockets:
-            if [d.opened for d in dockets] != [d.opened for d in before]:
-                continue
-            if not dockets or replace(dockets[-1].registration, digest="") != registration:
-                if dataset:
-                    ledger.keep(dataset)
-                ledger.append("registration", registration.to_json())
-            return ledger.dockets()[-1].registration
+def labels(sources: Sequence[object], otherwise: str) -> list[str]:
+    return [
+        str(source) if isinstance(source, str | os.PathLike) else f"{otherwise} {number}"
+        for number, source in enumerate(sources, 1)
+    ]
 
 
-def _draft(
-    study: "Study", sources: "Sequence[Source | Dataset]", rule: Rule, dockets: Sequence[Docket]
-) -> "tuple[Registration, Dataset | None]":
-    opened = [docket.registration for docket in dockets if docket.opened]
-    if dockets and dockets[-1].opened and not dockets[-1].audit:
-        raise DiscoverError("an audit of this study is unfinished; `discover audit` finishes it")
-    if sources:
-        ledger = Ledger(study.store)
-        spent = [ledger.kept(old, study.dataset) for old in opened if not old.holdout]
-        registration, dataset = new_data(study, sources, spent, rule)
-        if all(old.data_sha256 != registration.data_sha256 for old in opened):
-            return registration, dataset
-    elif dockets and not dockets[-1].opened:
-        return replace(dockets[-1].registration, rule=rule, digest=""), None
-    elif study.settings.seal and not any(old.holdout for old in opened):
-        return holdout_registration(study, rule), None
-    cause = "the sealed data has been opened" if opened else "this study has no sealed data"
-    if not opened and study.settings.unsealed_because:
-        raise DiscoverError(f"{cause}: {study.settings.unsealed_because}")
-    raise DiscoverError(f"{cause}; seal new measurements with `discover preregister STUDY DATA...`")
+def read_fresh(
+    result: Result, sources: "Sequence[Source | Dataset]", seen: Sequence[tuple[str, Dataset]],
+    *, whole: bool,
+) -> Dataset:  # fmt: skip
+    """The sources, read as the study's data was. See `fresh_runs`."""
+    from discover.audit.repeats.fresh import fresh_runs
+    from discover.reading import read_like
+
+    like, columns = result.dataset, result.settings.columns
+    tables = (
+        s if isinstance(s, Dataset) else read_like(s, like, columns, errors=True) for s in sources
+    )
+    names = labels(sources, "audit table" if whole else "new table")
+    return fresh_runs(like, zip(names, tables, strict=True), seen, whole=whole)
 
 
-def audit(study: "Study") -> Audit:
-    """Open the sealed data, once. Every later call returns the same record.
-
-    Several processes may get here at once. Each step is stored by whichever is first, and the
-    others go on from what was stored.
-    """
-    ledger = Ledger(study.store)
-    if not ledger.dockets():
-        preregister(study)
-    while not (docket := (before := ledger.dockets())[-1]).audit:
-        from discover.opening import freeze, judge, sealed_data
-
-        registration = docket.registration
-        dataset, seal = sealed_data(study, registration)
-        if docket.opened:
-            body = judge(study, registration, docket.finalists, dataset, seal).to_json()
-        else:
-            body = freeze(study, registration.rule)
-        with ledger.writing() as dockets:
-            own = dockets[len(before) - 1]
-            if own.audit:
-                return own.audit
-            if len(dockets) == len(before) and own.opened == docket.opened:
-                ledger.append("verdict" if docket.opened else "finalists", body)
-    return docket.audit
+def _custody(result: Result) -> Custody:
+    settings = result.settings
+    return Custody(
+        result.ledger, result.dataset, result.added_runs, settings.seal, settings.known_inputs,
+        settings.unsealed_because,
+    )  # fmt: skip
 
 
-@dataclass(frozen=True, repr=False)
-class Standing(Printable):
-    """The newest registration, and what became of it."""
+def preregister(result: Result, sources: "Sequence[Source | Dataset]", rule: Rule) -> Registration:
+    def intake(opened: Sequence[Dataset]) -> tuple[Dataset, list[Path]]:
+        seen = [("data that an earlier audit opened", dataset) for dataset in opened]
+        paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
+        return read_fresh(result, sources, seen, whole=True), [p for p in paths if p.is_file()]
 
-    registration: Registration | None
-    """None if the record is damaged."""
-    audit: Audit | None = None
-    covered: bool = True
-    """False once the search has gone on after the finalists were frozen."""
-    earlier: tuple[Verdict, ...] = ()
-    """The verdicts of the audits before this one."""
-    problem: str = ""
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.audit.verdict if self.audit else None
-
-    @property
-    def caveats(self) -> list[str]:
-        lines = [self.problem] if self.problem else []
-        if not self.covered:
-            lines.append(
-                "The search went on after the audit, and what it found since is not covered. "
-                "A new audit needs new data."
-            )
-        if self.earlier:
-            lines.append(f"Earlier audits, each with its own alpha: {', '.join(self.earlier)}.")
-        return lines
-
-    @property
-    def text(self) -> str:
-        if self.registration is None:
-            return f"Audit: void; {self.problem}"
-        if self.audit is None:
-            lines = [f"Audit: sealed, {self.registration.data}; `discover audit` opens it, once"]
-        elif self.covered:
-            lines = [f"Audit: {self.verdict}", self.audit.reason]
-        else:
-            audited = "; ".join(self.audit.selected.splitlines())
-            lines = [f"Audit: not covered; the verdict was {self.verdict}, for {audited}"]
-        return "\n  ".join([*lines, *self.caveats, f"Registration: {self.registration.digest}"])
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "covered": self.covered if self.audit else None,
-            "digest": self.registration and self.registration.digest,
-            "registration": self.registration and self.registration.to_json(),
-            "record": self.audit and self.audit.to_json(),
-            "earlier": list(self.earlier),
-            "text": self.text,
-        }
+    return _custody(result).register(rule, intake if sources else None)
 
 
-def standing(study: "Study") -> Standing | None:
-    """None if nothing was ever registered. It loads neither torch nor the compiled filter."""
-    try:
-        dockets = Ledger(study.store).dockets()
-    except DiscoverError as error:  # the law can still be shown, without a verdict
-        return Standing(None, problem=str(error))
-    if not dockets:
-        return None
-    *older, last = dockets
-    covered, problem = True, ""
-    if frozen := last.finalists:
-        outcome = study.outcome
-        selected = outcome.ladder[-1].scored
-        now = [outcome.candidates_scored, selected.program.to_json(), vars(selected.fit)]
-        then = [frozen["candidates_scored"], *map(frozen["selected"].get, ("program", "fit"))]
-        covered = digest_of(now) == digest_of(then)
-        problem = (
-            "" if last.audit else "An audit began and is unfinished; its finalists are frozen."
-        )
-    earlier = tuple(docket.audit.verdict for docket in older if docket.audit)
-    return Standing(last.registration, last.audit, covered, earlier, problem)
+def _opponents(law: FittedLaw, rule: Rule) -> dict[Scored, str]:
+    """The finalists beside the selected law, each with its name."""
+    outcome, program = law.result.outcome, law.scored.program
+    entries = (*outcome.ladder[:-1], *outcome.rivals[: rule.rivals], *outcome.unproven)
+    others = {entry.scored.program: entry.scored for entry in entries}
+    lifts: dict[Program, str] = {}
+    for gap in outcome.gaps:  # a gap is audited as the selected program against its opponent
+        opponent = {gap.lifted.program: gap.base, gap.base.program: gap.lifted}.get(program)
+        # Charts are tried on any record that is not fully explained. A failed one is no claim.
+        if opponent and (opponent is gap.base or opponent.equations.family != "atlas"):
+            others[opponent.program] = opponent
+            sign = "-" * (opponent is gap.lifted)
+            lifts[opponent.program] = f"{lifts.get(opponent.program, '')}{sign}{gap.name}: "
+    return {
+        other.scored: lifts.get(other.scored.program, "")
+        + ("no law" if other.family == "none" != law.family else difference(law, other))
+        for other in (FittedLaw.of(scored, law.result) for scored in others.values())
+    }
+
+
+def audit(result: Result) -> Audit:
+    def freeze(rule: Rule) -> Finalists:
+        from discover.audit import finalists
+
+        outcome = result.outcome
+        law = FittedLaw(outcome.ladder[-1], result)
+        return finalists.freeze(
+            law.scored, law.text, _opponents(law, rule), result.searched, outcome.protocol,
+            outcome.candidates_scored,
+        )  # fmt: skip
+
+    def judge(registration: Registration, frozen: Finalists, data: Dataset, seal: Seal) -> Audit:
+        from discover.audit import finalists
+        from discover.languages import direct_scorer_of
+
+        scorer = partial(direct_scorer_of, result)
+        return finalists.judge(result.searched, scorer, registration, frozen, data, seal)
+
+    return _custody(result).audit(freeze, judge)

@@ -1,6 +1,12 @@
 """Which column is what, as the user said it. Opening a study needs this, and no reader."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+def texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 @dataclass(frozen=True)
@@ -21,3 +27,16 @@ class Columns:
     """Whether a few rows are enough, as they are beside a study that exists."""
     layout: str | None = None
     time_format: str | None = None
+
+    @staticmethod
+    def of(arguments: Mapping[str, Any]) -> "Columns":
+        return Columns(**column_options(arguments))
+
+
+def column_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a function's arguments that say which column is what."""
+    return {
+        f.name: texts(arguments[f.name]) if f.default == () else arguments[f.name]
+        for f in fields(Columns)
+        if f.name in arguments
+    }

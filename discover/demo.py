@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.api import run
-from discover.experiments.exploring import Step, explore
-from discover.experiments.sampling import sample_world
-from discover.present.views import study_text
+from discover.exploring import explore
+from discover.extend.sampling import sample_world
+from discover.result import Step
 from discover.study import Progress, Study
 from discover.worlds.oscillator import Oscillator
 
@@ -22,7 +22,7 @@ def search(progress: Progress | None = None) -> Study:
 def story(study: Study) -> Iterator[str]:
     w = _WORLD
     yield "The search saw 800 noisy positions of a hidden oscillator: no velocity, and no drive.\n"
-    yield study_text(study)
+    yield repr(study)
     yield "\nThe truth was"
     drive = f"{w.force}*cos({w.frequency}*t)"
     yield f"  x'' = -{w.quartic}*x**3 - {w.stiffness}*x - {w.damping}*x' + {drive}"

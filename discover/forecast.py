@@ -17,8 +17,8 @@ from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.grammar.variables import variable
-from discover.law import Law
 from discover.predicting import check_context, check_used, predict
+from discover.present.fitted import FittedLaw
 from discover.reading import Source, read_like
 
 _MOST_ROWS = 5_000_000
@@ -26,44 +26,44 @@ _run_of = attrgetter("run")
 
 
 def forecast(
-    law: Law,
+    law: FittedLaw,
     like: Source | None,
     given: int,
     initial: Mapping[str, float],
     until: float | None,
     changes: Mapping[str, float],
 ) -> pd.DataFrame:
-    study, scored = law.study, law.scored
+    result, scored = law.result, law.scored
     if law.family == "none":
         raise DiscoverError("no law was found, so there is nothing to simulate")
     if given < 1:
         raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
     if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
         raise DiscoverError("--initial, --set and --until take finite numbers")
-    if not study.dataset.filtered:
+    if not result.dataset.filtered:
         return predict(law, like, given, initial, until, changes)
     values, held = _changes(law, changes)
     for j, value in held.items():
         check_context(law, law.notation.inputs[j], [value])
         check_used(law.notation.inputs[j], _uses(law, j))
-    if study.dataset.layout == "scale" and until is not None:
+    if result.dataset.layout == "scale" and until is not None:
         until = _log_scale(law, until)
     chosen = states_by_name(law, initial)
-    fitted = Simulator(scored.equations, scored.fit.values, study.outcome.protocol)
+    fitted = Simulator(scored.equations, scored.fit.values, result.outcome.protocol)
     changed = replace(fitted, values=values)
     if like is None:
         pairs = own_runs(law, fitted)
         if initial or until is not None:
             pairs = _unbroken(law, pairs)[: 1 if initial else None]
     else:
-        data = read_like(like, study.dataset, study.settings.columns)
+        data = read_like(like, result.dataset, result.settings.columns)
         for channel in data.context:
             if channel not in (law.notation.inputs[j] for j in held):
                 check_context(law, channel, data.settings(channel.name).tolist())
         pairs = [
             (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
         ]
-    frames, from_zero = [], bool(initial) and like is None and study.dataset.layout == "series"
+    frames, from_zero = [], bool(initial) and like is None and result.dataset.layout == "series"
     several = len({piece.run for piece, _ in pairs}) > 1
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
@@ -81,24 +81,26 @@ def forecast(
     return pd.concat(frames, ignore_index=True)
 
 
-def _uses(law: Law, j: int) -> bool:
+def _uses(law: FittedLaw, j: int) -> bool:
     """Whether input or context j enters a free run."""
     equations = law.scored.equations
     maps = (e for readout in equations.readouts for e in (readout.gain, readout.offset))
     return any(variable(-1 - j) in e.leaves() for e in (*equations.rates, *maps))
 
 
-def _log_scale(law: Law, scale: float) -> float:
-    if scale <= (first := law.study.dataset.time_range[0]):
+def _log_scale(law: FittedLaw, scale: float) -> float:
+    if scale <= (first := law.result.dataset.time_range[0]):
         raise DiscoverError(f"--until takes a scale above the first one, {first:g}")
     return math.log(scale)
 
 
-def _clock(law: Law, times: Floats) -> Floats:
-    return np.exp(times) if law.study.dataset.layout == "scale" else times
+def _clock(law: FittedLaw, times: Floats) -> Floats:
+    return np.exp(times) if law.result.dataset.layout == "scale" else times
 
 
-def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], dict[int, float]]:
+def _changes(
+    law: FittedLaw, changes: Mapping[str, float]
+) -> tuple[dict[str, float], dict[int, float]]:
     """The constants by key, and the inputs that are held at a value."""
     keys = {name: key for key, name in law.notation.constants.items()}
     inputs = {n: j for j, c in enumerate(law.notation.inputs) for n in (c.name, c.symbol)}
@@ -113,32 +115,32 @@ def _changes(law: Law, changes: Mapping[str, float]) -> tuple[dict[str, float], 
     return values, {inputs[name]: value for name, value in changes.items() if name in inputs}
 
 
-def states_by_name(law: Law, initial: Mapping[str, float]) -> dict[int, float]:
-    index = {law.study.dataset.observed[c].name: i for c, i in law.scored.equations.own.items()}
+def states_by_name(law: FittedLaw, initial: Mapping[str, float]) -> dict[int, float]:
+    index = {law.result.dataset.observed[c].name: i for c, i in law.scored.equations.own.items()}
     index |= {name: i for i, name in enumerate(law.states)}
     for name in initial.keys() - index.keys():
         raise DiscoverError(f"--initial knows no {name!r}; the states are {', '.join(law.states)}")
     return {index[name]: value for name, value in initial.items()}
 
 
-def own_runs(law: Law, simulator: Simulator) -> list[tuple[Piece, Piece]]:
+def own_runs(law: FittedLaw, simulator: Simulator) -> list[tuple[Piece, Piece]]:
     """Each run from wherever the law takes over, with the unsealed rows that give its start.
 
     After a disturbance the state is unknown, so the next stretch starts from its own first rows.
     """
-    study, pairs = law.study, []
-    for index, own in itertools.groupby(governed(study.replayed, simulator.protocol), _run_of):
-        run, parts = whole(study.dataset, index), list(own)
+    result, pairs = law.result, []
+    for index, own in itertools.groupby(governed(result.replayed, simulator.protocol), _run_of):
+        run, parts = whole(result.dataset, index), list(own)
         edges = np.searchsorted(run.times, [*(part.times[0] for part in parts), math.inf])
         for part, (first, end) in zip(parts, itertools.pairwise(edges), strict=True):
             pairs.append((run.take(slice(first, end)), simulator.opening(part)))
     return pairs
 
 
-def _unbroken(law: Law, pairs: Sequence[tuple[Piece, Piece]]) -> list[tuple[Piece, Piece]]:
+def _unbroken(law: FittedLaw, pairs: Sequence[tuple[Piece, Piece]]) -> list[tuple[Piece, Piece]]:
     """One for each run, from its first start to its end."""
     openings = {opening.run: opening for _, opening in reversed(pairs)}
-    runs = (whole(law.study.dataset, index) for index in sorted(openings))
+    runs = (whole(law.result.dataset, index) for index in sorted(openings))
     return [(r.take(r.times >= openings[r.run].times[0]), openings[r.run]) for r in runs]
 
 
@@ -148,7 +150,9 @@ def _holding(piece: Piece, held: Mapping[int, float]) -> Piece:
     return replace(piece, inputs=inputs)
 
 
-def _start(law: Law, simulator: Simulator, opening: Piece, chosen: Mapping[int, float]) -> Floats:
+def _start(
+    law: FittedLaw, simulator: Simulator, opening: Piece, chosen: Mapping[int, float]
+) -> Floats:
     """From the opening rows, unless states are chosen: then the other velocities start at rest."""
     equations = simulator.equations
     unknown = [i for i in equations.sensed if i not in chosen]
@@ -164,12 +168,12 @@ def _start(law: Law, simulator: Simulator, opening: Piece, chosen: Mapping[int, 
 
 
 def _retimed(
-    law: Law, piece: Piece, until: float, held: Mapping[int, float], from_zero: bool
+    law: FittedLaw, piece: Piece, until: float, held: Mapping[int, float], from_zero: bool
 ) -> Piece:
     """The piece cut at `until`, or continued to it at its usual step."""
     needed = [
         channel.name
-        for j, channel in enumerate(law.study.dataset.inputs)
+        for j, channel in enumerate(law.result.dataset.inputs)
         if _uses(law, j) and j not in held
     ]
     step = typical_step([replace(piece, values=np.zeros_like(piece.values))])
@@ -178,9 +182,11 @@ def _retimed(
     first, last = piece.times[0], piece.times[-1]
     if until <= first:
         raise DiscoverError(f"--until {until:g} is not after the start, t = {first:g}")
-    if law.study.dataset.layout == "scale" and until <= last:  # the last row is the scale asked for
+    if (
+        law.result.dataset.layout == "scale" and until <= last
+    ):  # the last row is the scale asked for
         piece, last = piece.take(piece.times < until), piece.times[piece.times < until][-1]
-    elif until <= last + step / 2 and law.study.dataset.layout == "series":
+    elif until <= last + step / 2 and law.result.dataset.layout == "series":
         return piece.take(piece.times <= until + 1e-6 * step)
     if needed:
         raise DiscoverError(
@@ -193,8 +199,8 @@ def _retimed(
     return replace(longer, times=np.append(piece.times, np.linspace(last, until, count + 1)[1:]))
 
 
-def _table(law: Law, piece: Piece, readings: Floats, numbered: bool) -> pd.DataFrame:
-    dataset = law.study.dataset
+def _table(law: FittedLaw, piece: Piece, readings: Floats, numbered: bool) -> pd.DataFrame:
+    dataset = law.result.dataset
     columns = {dataset.time.name if dataset.time else "t": _clock(law, piece.times)}
     columns |= {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}
     frame = pd.DataFrame(columns)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import DirectScorer
@@ -12,10 +11,8 @@ from discover.grammar.knowledge import Knowledge, Scope
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import Module
 from discover.physics import knowledge
+from discover.result import Result
 from discover.settings import Physics
-
-if TYPE_CHECKING:
-    from discover.study import Study
 
 
 def declared_factors(physics: Physics, dataset: Dataset) -> dict[int, Scope]:
@@ -40,9 +37,9 @@ def declared_factors(physics: Physics, dataset: Dataset) -> dict[int, Scope]:
     return found
 
 
-def language_of(study: "Study", plugged_in: Sequence[Module] = ()) -> Language:
+def language_of(result: Result, plugged_in: Sequence[Module] = ()) -> Language:
     """A study keeps the grammar that it began with, or its scores would not be comparable."""
-    data, physics, wanted = study.dataset, study.settings.physics, study.settings.plugin_modules
+    data, physics, wanted = result.dataset, result.settings.physics, result.settings.plugin_modules
     factors = declared_factors(physics, data)
     if not data.filtered:
         if replace(physics, factor=()) != Physics():
@@ -66,6 +63,6 @@ def language_of(study: "Study", plugged_in: Sequence[Module] = ()) -> Language:
     return replace(plain, knowledge=known, _typed={})
 
 
-def direct_scorer_of(study: "Study") -> DirectScorer:
-    searched = study.searched
-    return direct_scorer(language_of(study), searched, study.outcome.protocol)
+def direct_scorer_of(result: Result) -> DirectScorer:
+    searched = result.searched
+    return direct_scorer(language_of(result), searched, result.outcome.protocol)

@@ -51,7 +51,11 @@ def _describe(function: Callable[..., object]) -> str:
 
 
 def proposer(propose: Proposer) -> NamedProposer:
-    """`propose(view)` yields proposals before each round. The score alone decides among them."""
+    """Offer programs to the search. The score alone decides among them.
+
+    Args:
+        propose: Is called with a `View` before each round, and yields `Proposal`s.
+    """
 
     def checked(view: View) -> Iterator[Proposal]:
         for proposal in propose(view) or ():
@@ -64,7 +68,11 @@ def proposer(propose: Proposer) -> NamedProposer:
 
 
 def edit(change: Callable[[Program], Iterable[Program]]) -> NamedProposer:
-    """`change(program)` yields programs. It is applied to each program that the beam edits."""
+    """Add a way to change a program.
+
+    Args:
+        change: Is called with each program that the beam edits, and yields programs.
+    """
 
     def propose(view: View) -> Iterator[Proposal]:
         for parent in view.members:

@@ -11,17 +11,17 @@ from discover.evaluators.direct import Request
 from discover.grammar.equations import Domain
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.languages import declared_factors, direct_scorer_of
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.reading import Source, read_like
 
 
-def check_context(law: Law, channel: Channel, values: Sequence[float]) -> None:
+def check_context(law: FittedLaw, channel: Channel, values: Sequence[float]) -> None:
     """Refuse a new value of a context that never varied, unless its map was declared."""
-    dataset = law.study.dataset
+    dataset = law.result.dataset
     if channel.name not in (names := [each.name for each in dataset.context]):
         return
     seen, name = dataset.settings(channel.name), channel.symbol
-    declared = names.index(channel.name) in declared_factors(law.study.settings.physics, dataset)
+    declared = names.index(channel.name) in declared_factors(law.result.settings.physics, dataset)
     if len(seen) == 1 and set(values) != {seen[0]} and not declared:
         raise DiscoverError(
             f"{name} is {seen[0]:g} throughout the data, so the factors {name}, {name}² and 1 "
@@ -36,7 +36,7 @@ def check_used(channel: Channel, used: bool) -> None:
 
 
 def _set(
-    law: Law, dataset: Dataset, changes: Mapping[str, float]
+    law: FittedLaw, dataset: Dataset, changes: Mapping[str, float]
 ) -> tuple[Dataset, dict[str, float]]:
     """The data under other context values, and the constants by key. `q[1]` is one object's q."""
     keys = {name: key for key, name in law.notation.constants.items()}
@@ -67,22 +67,22 @@ def _set(
 
 
 def predict(
-    law: Law, like: Source | None, given: int, initial: Mapping[str, float], until: float | None,
-    changes: Mapping[str, float],
+    law: FittedLaw, like: Source | None, given: int, initial: Mapping[str, float],
+    until: float | None, changes: Mapping[str, float],
 ) -> pd.DataFrame:  # fmt: skip
-    study = law.study
+    result = law.result
     if initial:
         raise DiscoverError(
             "--initial is for a few variables; give the start in a file with --like"
         )
     if like is None:
-        data = study.replayed
+        data = result.replayed
     else:
-        data = read_like(like, study.dataset, study.settings.columns)
+        data = read_like(like, result.dataset, result.settings.columns)
     changed, values = _set(law, data, changes)
     for channel in changed.context:
         check_context(law, channel, changed.settings(channel.name).tolist())
-    scorer = direct_scorer_of(study)
+    scorer = direct_scorer_of(result)
     for j, channel in enumerate(changed.context):
         old, new = ([run.context[channel.name] for run in each.runs] for each in (data, changed))
         if not all(map(np.array_equal, old, new)):

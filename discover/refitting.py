@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from discover.audit.errors import spread
+from discover.audit.finalists import ungoverned
 from discover.audit.seal import Seal
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.judges import judge, warm_up_for
@@ -14,16 +14,12 @@ from discover.evaluators.series.scorer import SeriesScorer
 from discover.extend.extensions import Spec, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.languages import direct_scorer_of, language_of
-from discover.ledger import Ledger
-from discover.opening import ungoverned
-
-if TYPE_CHECKING:
-    from discover.study import Study
+from discover.result import Result
 
 
-def _opened(study: "Study") -> tuple[Dataset, Seal]:
+def _opened(result: Result) -> tuple[Dataset, Seal]:
     """The searched data with all that finished audits have opened, and which rows those are."""
-    ledger = Ledger(study.store)
+    ledger = result.ledger
     spent = [docket.registration for docket in ledger.dockets() if docket.audit]
     if not spent:
         raise DiscoverError(
@@ -31,19 +27,19 @@ def _opened(study: "Study") -> tuple[Dataset, Seal]:
             "`discover audit` opens them"
         )
     held = any(registration.holdout for registration in spent)
-    own = study.distinct if held else study.searched
-    new = [run for r in spent if not r.holdout for run in ledger.kept(r, study.dataset).runs]
+    own = result.distinct if held else result.searched
+    new = [run for r in spent if not r.holdout for run in ledger.kept(r, result.dataset).runs]
     whole = ((index, 0, len(run)) for index, run in enumerate(new, len(own.runs)))
-    return replace(own, runs=(*own.runs, *new)), (*study.settings.seal * held, *whole)
+    return replace(own, runs=(*own.runs, *new)), (*result.settings.seal * held, *whole)
 
 
-def refit(study: "Study", plugins: Sequence[Spec]) -> None:
+def refit(result: Result, plugins: Sequence[Spec]) -> None:
     """The structure, the scores and the verdict stay those of the search."""
-    with study.store.exclusive():
-        study.refresh()
-        (data, opened), protocol = _opened(study), study.outcome.protocol
-        entry = study.outcome.ladder[-1]
-        old, language = entry.scored, language_of(study, load_extensions(plugins).modules)
+    with result.store.exclusive():
+        result.refresh()
+        (data, opened), protocol = _opened(result), result.outcome.protocol
+        entry = result.outcome.ladder[-1]
+        old, language = entry.scored, language_of(result, load_extensions(plugins).modules)
         if data.layout == "series":
             protocol = replace(protocol, stretches=ungoverned(data, opened, protocol.stretches))
         warm_up_for(data)
@@ -53,11 +49,11 @@ def refit(study: "Study", plugins: Sequence[Spec]) -> None:
             raise DiscoverError(f"the law cannot be fitted to all rows: {new.fit.failure}")
         if isinstance(scorer, SeriesScorer):
             errors = spread(KalmanFilter(new.equations, scorer.rows), new.fit.values).errors
-            r2 = Replay(study.replayed, study.outcome.protocol).r2(new)
+            r2 = Replay(result.replayed, result.outcome.protocol).r2(new)
         else:
-            errors, r2 = scorer.errors(new), direct_scorer_of(study).free_run_r2(new)
+            errors, r2 = scorer.errors(new), direct_scorer_of(result).free_run_r2(new)
         fit = replace(old.fit, values=new.fit.values, errors=dict(errors))
         scored = replace(old, equations=new.equations, fit=fit)
-        with study.store.transaction():
-            study.store.put_refit(replace(entry, scored=scored, free_run_r2=r2), old)
-        study.refresh()
+        with result.store.transaction():
+            result.store.put_refit(replace(entry, scored=scored, free_run_r2=r2), old)
+        result.refresh()

@@ -10,30 +10,31 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from discover.audit.review import review
-from discover.evaluators.dataset import Dataset
 from discover.evaluators.devices import check_device
 from discover.evaluators.judges import warm_up_for
 from discover.evaluators.results import Scored
 from discover.extend.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
-from discover.grammar.language import BUILT_IN
+from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import Module
 from discover.grammar.program import Term
 from discover.languages import language_of
-from discover.law import Law
+from discover.present.fitted import FittedLaw, ranked
 from discover.present.notation import arranged, plain
 from discover.present.views import difference, term_text
+from discover.result import Result
 from discover.search.beam import Beam
 from discover.search.execute.executors import Executor, Threads
 from discover.search.loop import Search
 from discover.search.propose import proposers
 from discover.search.propose.special.direct import proposer_for
-from discover.search.records import Entry, Proposer
+from discover.search.records import Proposer
 from discover.settings import seconds
-from discover.study import Progress, Study
 from discover.worlds.world import World
 
+Reporter = Callable[[int, Scored | None, Result], None]
+"""Is told the number of programs scored, and the best so far."""
 _REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 """The part of a budget that a search which uses all of it leaves for the alarms."""
 
@@ -42,7 +43,7 @@ _REVIEW_SHARE, _REVIEW_SECONDS = 0.15, 8.0
 class _Words:
     """The user's names for the parts of the selected program."""
 
-    law: Law
+    law: FittedLaw
 
     def constant(self, key: str) -> str:
         return self.law.notation.constants.get(key, key)
@@ -59,7 +60,7 @@ class _Words:
         return plain(arranged(law.primed(law.notation.formula(e)), numbers, numeric=True), "none")
 
     def change(self, other: Scored) -> str:
-        return difference(self.law, Law(Entry(other, 0.0), self.law.study))
+        return difference(self.law, FittedLaw.of(other, self.law.result))
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class SearchRun:
     extensions: Extensions
     pysr: bool | str
     alarms: bool
-    progress: Progress | None
+    progress: Reporter | None
     device: str | None
     began: float = field(default_factory=time.monotonic)
 
@@ -84,7 +85,7 @@ class SearchRun:
         plugins: Sequence[str | os.PathLike[str]] = (),
         pysr: bool | str = False,
         alarms: bool = True,
-        progress: Progress | None = None,
+        progress: Reporter | None = None,
         device: str | None = None,
     ) -> "SearchRun":
         for option, value in (("--rounds", rounds), ("--workers", workers)):
@@ -102,8 +103,9 @@ class SearchRun:
     def module_names(self) -> tuple[str, ...]:
         return tuple(module.name for module in self.extensions.modules)
 
-    def check(self, dataset: Dataset) -> None:
-        """Refuse what was asked for and would be ignored."""
+    def language(self, result: Result) -> Language:
+        """Refuses a missing plug-in, and what was asked for and would be ignored."""
+        dataset = result.dataset
         asked = ["--pysr"] * bool(self.pysr) + [
             f"the {'module' if isinstance(member, Module) else 'proposer'} {member.name}"
             for plugin in self.extensions.plugins
@@ -115,40 +117,46 @@ class SearchRun:
                 f"{asked[0]} is for time series and tables of couplings, and these data are "
                 f"{dataset.layout}; leave it out"
             )
+        return language_of(result, self.extensions.modules)
 
-    def search(self, study: Study, home: Path | None = None) -> None:
+    def search(self, result: Result, home: Path | None = None) -> None:
         """With `home`, the study moves there as soon as it holds an answer."""
-        self.check(study.dataset)
-        store, language = study.store, language_of(study, self.extensions.modules)
+        store, language = result.store, self.language(result)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
-            if study.dataset.filtered and set(self.module_names) - {*study.settings.plugin_modules}:
+            if result.dataset.filtered and set(self.module_names) - {
+                *result.settings.plugin_modules
+            }:
                 names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
-                study.settings = replace(study.settings, plugin_modules=names)
+                result.settings = replace(result.settings, plugin_modules=names)
                 with store.transaction():
-                    store.put("settings", study.settings.to_json())
+                    store.put("settings", result.settings)
+
+            def report(count: int, best: Scored | None) -> None:
+                if self.progress:
+                    self.progress(count, best, result)
 
             def recorded() -> None:
-                study.refresh()
-                if home and not study.path:
+                result.refresh()
+                if home and not result.path:
                     store.save(home)
                     stack.enter_context(store.exclusive())
 
             # Reading counts against the budget. Compiling and starting other processes do not.
             left = self.seconds - (time.monotonic() - self.began)
-            warm_up_for(study.dataset)
+            warm_up_for(result.dataset)
             stop = stack.enter_context(_deferred_interrupt())
-            data, executor = study.searched, self._executor(stack)
+            data, executor = result.searched, self._executor(stack)
             search = Search(
-                language, data, store, executor, stop.is_set, self._reporter(study), recorded,
-                self._proposers(study, stack), study.added_runs, self.device, study.replayed,
+                language, data, store, executor, stop.is_set, report, recorded,
+                self._proposers(result, stack), result.added_runs, self.device, result.replayed,
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
             beam = search.run(left, self.rounds, reserve)
-            reviewed = study.review and all(alarm.ran for alarm in study.alarms)
+            reviewed = result.review and all(alarm.ran for alarm in result.alarms)
             if beam and self.alarms and not reviewed:
-                _review(study, beam, stop, deadline)
+                _review(result, beam, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
         here = self.workers or min(os.cpu_count() or 1, 8)
@@ -159,9 +167,9 @@ class SearchRun:
         workers = here if self.ray == "local" else self.workers
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
-    def _proposers(self, study: Study, stack: contextlib.ExitStack) -> list[Proposer]:
-        if not study.dataset.filtered:
-            return [proposer_for(study.dataset.layout)]
+    def _proposers(self, result: Result, stack: contextlib.ExitStack) -> list[Proposer]:
+        if not result.dataset.filtered:
+            return [proposer_for(result.dataset.layout)]
         found: list[Proposer] = [*proposers.BUILT_IN, *self.extensions.proposers]
         if self.pysr:
             from discover.search.propose.pysr import PySR
@@ -170,31 +178,20 @@ class SearchRun:
             found.append(stack.enter_context(PySR(interpreter)))
         return found
 
-    def _reporter(self, study: Study) -> Callable[[int, Scored | None], None]:
-        shown: dict[Scored | None, Law | None] = {None: None}
 
-        def report(count: int, best: Scored | None) -> None:
-            if self.progress:
-                if best and best not in shown:
-                    shown[best] = Law(Entry(best, 0.0), study)
-                self.progress(count, shown[best])
-
-        return report
-
-
-def _review(study: Study, beam: Beam, stop: threading.Event, deadline: float) -> None:
+def _review(result: Result, beam: Beam, stop: threading.Event, deadline: float) -> None:
     def wanted() -> bool:
         return not stop.is_set() and time.monotonic() < deadline
 
-    selected, words = beam.rungs[-1], _Words(study.selected)
+    selected, words = beam.rungs[-1], _Words(ranked(result))
     others = [scored for scored in beam.ranked if scored is not selected]
     found = review(
         beam.scorer, selected, others, words, wanted,
         seconds_left=lambda: deadline - time.monotonic(),
     )  # fmt: skip
-    with study.store.transaction():
-        study.store.put("review", found.to_json())
-    study.refresh()
+    with result.store.transaction():
+        result.store.put("review", found)
+    result.refresh()
 
 
 @contextlib.contextmanager

@@ -2,8 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from discover.audit.seal import Seal
 from discover.columns import Columns
@@ -44,20 +43,6 @@ class Settings:
     """Why the default holdout was not taken."""
     repeats: tuple[int, ...] = ()
     """The runs that only repeat another. Nothing is fitted to them, and none is sealed."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Settings":
-        fields: dict[str, Any] = {name: _frozen(value) for name, value in tree.items()}
-        for name, kind in (("columns", Columns), ("physics", Physics)):
-            fields[name] = kind(**{key: _frozen(value) for key, value in tree[name].items()})
-        return Settings(**fields)
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def seconds(budget: float | str) -> float:

@@ -7,22 +7,23 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 import numpy as np
 
-from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
-from discover.evaluators.results import Fit, Gap, Scored
+from discover.evaluators.dataset import Dataset, Floats, Run
+from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program
 from discover.search.records import Entry, Outcome, Stage, Trial
+from discover.serialise import from_tree, store_as_list, to_tree
 from discover.settings import Settings
 
+T = TypeVar("T")
 FORMAT_VERSION = 3
 """Each earlier format is this one without some keys that have defaults, so it opens unchanged."""
 _APPLICATION_ID = 0x4D444C44  # "MDLD"
@@ -36,36 +37,16 @@ CREATE TABLE trials (stage INTEGER, round INTEGER, parent TEXT, parent_nats REAL
 """
 _CHUNK = 2**23
 """The doubles in one row of `arrays`. SQLite holds at most 1 GB in a value."""
-_LISTS = ("ladder", "rivals", "unproven", "compared")
-_SIDES = ("lifted", "base")
+
+store_as_list(Entry)
 
 
-def scored_json(scored: Scored) -> dict[str, Any]:
-    parts = {"program": scored.program.to_json(), "equations": scored.equations.to_json()}
-    return vars(scored) | parts | {"fit": vars(scored.fit)}
+def _text(record: Any) -> str:
+    return json.dumps(to_tree(record))
 
 
-def scored_from_json(tree: dict[str, Any]) -> Scored:
-    return Scored(
-        Program.from_json(tree["program"]), Equations.from_json(tree["equations"]),
-        Fit(**tree["fit"]), tree["structure_nats"], tree["parameter_nats"],
-    )  # fmt: skip
-
-
-def _entry_json(entry: Entry) -> list[Any]:
-    return [scored_json(entry.scored), entry.free_run_r2, entry.forecast_horizon]
-
-
-def _entry(tree: list[Any]) -> Entry:
-    return Entry(scored_from_json(tree[0]), *tree[1:])
-
-
-def _channel(tree: dict[str, Any]) -> Channel:
-    return Channel(**_with_tuples(tree))
-
-
-def _with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in tree.items()}
+def _record(text: str, kind: type[T]) -> T:
+    return from_tree(json.loads(text), kind)
 
 
 class Store:
@@ -80,19 +61,16 @@ class Store:
         store = Store(sqlite3.connect(":memory:", check_same_thread=False), None)
         store._db.executescript(_SCHEMA)
         with store.transaction():
-            store.put("settings", settings.to_json())
+            store.put("settings", settings)
             store.extend(dataset, 0)
         return store
 
     def extend(self, dataset: Dataset, stored: int) -> None:
         """Write the runs after the first `stored`. Call it inside a `transaction`."""
-        tree: dict[str, Any] = {
-            name: [*map(asdict, getattr(dataset, name))]
-            for name in ("observed", "inputs", "context", "axes")
-        }
-        tree["time"] = asdict(dataset.time) if dataset.time else None
-        tree["contexts"] = [dict(run.context) for run in dataset.runs]
-        self.put("dataset", tree | {"layout": dataset.layout})
+        contexts = [dict(run.context) for run in dataset.runs]
+        tree = to_tree(replace(dataset, runs=()))
+        del tree["runs"]
+        self.put("dataset", tree | {"contexts": contexts})
         for index, run in enumerate(dataset.runs[stored:], stored):
             tables = {"times": {"": run.times}, "observed": run.observed}
             for role, arrays in (tables | {"inputs": run.inputs, "errors": run.errors}).items():
@@ -156,17 +134,21 @@ class Store:
         except sqlite3.Error as error:
             raise DiscoverError(f"{self.path} is not a readable study: {error}") from error
 
-    def put(self, name: str, tree: Any) -> None:
-        """Write a JSON document. Call it inside a `transaction`."""
-        self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(tree)))
+    def put(self, name: str, record: Any) -> None:
+        """Write a record or a tree as a JSON document. Call it inside a `transaction`."""
+        self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, _text(record)))
         self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def get(self, name: str) -> Any:
         rows = self._rows("SELECT body FROM documents WHERE name = ?", name)
         return json.loads(rows[0][0]) if rows else None
 
+    def read(self, name: str, kind: type[T]) -> T | None:
+        tree = self.get(name)
+        return None if tree is None else from_tree(tree, kind)
+
     def settings(self) -> Settings:
-        return Settings.from_json(self.get("settings"))
+        return from_tree(self.get("settings"), Settings)
 
     def dataset(self) -> Dataset:
         """Every row that was read, sealed ones included."""
@@ -186,73 +168,50 @@ class Store:
             )
             for i, context in enumerate(tree["contexts"])
         )
-        return Dataset(
-            tuple(runs), tree["time"] and _channel(tree["time"]),
-            **{n: tuple(map(_channel, tree[n])) for n in ("observed", "inputs", "context")},
-            layout=tree.get("layout", "series"),
-            axes=tuple(Axis(**_with_tuples(axis)) for axis in tree.get("axes", ())),
-        )  # fmt: skip
+        return from_tree(tree | {"runs": runs}, Dataset)
 
     def stages(self) -> list[Stage]:
         trials = defaultdict(list)
         for stage, number, parent, nats, scored in self._rows(
             "SELECT * FROM trials ORDER BY rowid"
         ):
-            parent = parent and Program.from_json(json.loads(parent))
-            trials[stage].append(Trial(scored_from_json(json.loads(scored)), number, parent, nats))
+            parent = parent and _record(parent, Program)
+            trials[stage].append(Trial(_record(scored, Scored), number, parent, nats))
         return [
-            Stage(RowSelection.from_json(json.loads(protocol)), rounds, trials[stage])
+            Stage(_record(protocol, RowSelection), rounds, trials[stage])
             for stage, protocol, rounds in self._rows("SELECT * FROM stages ORDER BY stage")
         ]
 
     def record(self, index: int, stage: Stage, outcome: Outcome | None) -> None:
-        protocol = json.dumps(stage.protocol.to_json())
+        protocol = _text(stage.protocol)
         rows = [
-            (index, t.round, t.parent and json.dumps(t.parent.to_json()), t.parent_nats,
-             json.dumps(scored_json(t.scored)))
+            (index, t.round, t.parent and _text(t.parent), t.parent_nats, _text(t.scored))
             for t in stage.trials
-        ]  # fmt: skip
+        ]
         with self.transaction() as db:
             db.execute("REPLACE INTO stages VALUES (?, ?, ?)", (index, protocol, stage.rounds))
             db.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
             if outcome:
-                self.put_outcome(outcome)
+                self.put("outcome", outcome)
             if outcome and stage.trials:  # the review was of an earlier answer
                 self.put("review", None)
 
     def conclude(self, outcome: Outcome) -> None:
         with self.transaction():
-            self.put_outcome(outcome)
-
-    def put_outcome(self, outcome: Outcome) -> None:
-        """Call it inside a `transaction`."""
-        lists: dict[str, Any] = {
-            name: [e and _entry_json(e) for e in getattr(outcome, name)] for name in _LISTS
-        }
-        lists["gaps"] = [
-            vars(gap) | {side: scored_json(getattr(gap, side)) for side in _SIDES}
-            for gap in outcome.gaps
-        ]
-        self.put("outcome", vars(outcome) | lists | {"protocol": outcome.protocol.to_json()})
+            self.put("outcome", outcome)
 
     def put_refit(self, entry: Entry, selected: Scored) -> None:
         """Store `selected` with other constants. Call it inside a `transaction`."""
-        self.put("refit", {"of": selected.fit.values, "entry": _entry_json(entry)})
+        self.put("refit", {"of": selected.fit.values, "entry": entry})
 
     def refit(self, selected: Scored) -> Entry | None:
         """None if there is none, or the search has gone on to another answer since."""
         tree = self.get("refit")
-        return _entry(tree["entry"]) if tree and tree["of"] == selected.fit.values else None
+        current = tree and tree["of"] == selected.fit.values
+        return from_tree(tree["entry"], Entry) if current else None
 
     def outcome(self) -> Outcome | None:
-        if (tree := self.get("outcome")) is None:
-            return None
-        lists: dict[str, Any] = {n: tuple(e and _entry(e) for e in tree[n]) for n in _LISTS}
-        lists["gaps"] = tuple(
-            Gap(**gap | {side: scored_from_json(gap[side]) for side in _SIDES})
-            for gap in tree.get("gaps", ())
-        )
-        return Outcome(**tree | lists | {"protocol": RowSelection.from_json(tree["protocol"])})
+        return self.read("outcome", Outcome)
 
 
 def check_free(path: Path) -> None:

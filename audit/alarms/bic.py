@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import same_law
-from discover.audit.review_records import BicRow
+from discover.audit.alarms.review_records import BicRow
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.audit.alarms.alarm import Case, listed
+from discover.audit.alarms.candidates import near_rivals
 from discover.audit.alarms.motion import Leaves, fitted, table, visited
-from discover.audit.candidates import near_rivals
 from discover.evaluators.dataset import Floats
 from discover.grammar.variables import variable
 

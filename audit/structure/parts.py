@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from discover.audit.alarms.alarm import Case
-from discover.audit.review_records import Part
+from discover.audit.alarms.review_records import Part
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.rows import Rows

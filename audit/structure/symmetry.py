@@ -14,7 +14,7 @@ from scipy.linalg import expm, null_space
 
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.motion import table, visited
-from discover.audit.review_records import Symmetry
+from discover.audit.alarms.review_records import Symmetry
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.filter import KalmanFilter

@@ -28,24 +28,20 @@ def preregister(
     as_json: Json = False,
 ) -> None:
     """Seal the data and the rule for an audit, and print a digest to publish."""
-    from discover import auditing
-
-    registration = auditing.preregister(discover.load(study), data, alpha=alpha, margin=margin)
+    registration = discover.load(study).preregister(data, alpha=alpha, margin=margin)
     emit(registration.to_json() if as_json else registration.text)
 
 
 @app.command()
 def audit(study: StudyFile, as_json: Json = False) -> None:
     """Open the sealed data, once, and say whether it confirms the selected program."""
-    from discover import auditing
-
     opened = discover.load(study)
-    record = auditing.audit(opened)
+    record = opened.audit()
     emit(record.to_json() if as_json else record.text)
-    if standing := auditing.standing(opened):
+    if standing := opened.result.standing:
         for line in standing.caveats:  # the JSON is the record alone, which never changes
             print(line, file=sys.stderr if as_json else sys.stdout)
-    if not (as_json or opened.refitted):
+    if not (as_json or opened.result.refitted):
         print("`discover refit` fits the constants to the opened rows too.", file=sys.stderr)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+import discover
 from discover.cli.common import Json, Pairs, Plugins, app, emit, option, settings
 from discover.grammar.errors import DiscoverError
 
@@ -16,9 +17,7 @@ from discover.grammar.errors import DiscoverError
 @app.command()
 def modules(plugins: Plugins = None, as_json: Json = False) -> None:
     """List the module types, edits, proposers and worlds."""
-    from discover.extend import listing
-
-    listed = listing.modules(plugins or ())
+    listed = discover.modules(plugins or ())
     rows = [(i.kind, i.name, i.meaning + (f"  [{i.plugin}]" if i.plugin else "")) for i in listed]
     emit({"modules": list(map(asdict, listed))} if as_json else _aligned(rows))
 
@@ -32,9 +31,7 @@ def check_module(
     as_json: Json = False,
 ) -> None:
     """Test a plug-in: types, code, passivity of a port, and recovery from simulated data."""
-    from discover.extend import checking
-
-    checks = checking.check_module(plugin, plugins or ())
+    checks = discover.check_module(plugin, plugins or ())
     failed = [f"{check.name} ({check.check})" for check in checks if not check.passed]
     rows = [("ok" if c.passed else "FAIL", c.name, c.check, c.message) for c in checks]
     emit({"passed": not failed, "checks": list(map(asdict, checks))} if as_json else _aligned(rows))
@@ -54,14 +51,14 @@ def world(
     as_json: Json = False,
 ) -> None:
     """Sample a world as CSV or .npz, or list the worlds."""
-    from discover.experiments.sampling import sample_world
-
     if name is None:
         if set or out:
             raise DiscoverError("--set and --out need a world's name; `discover world` lists them")
         _list_worlds(plugins or (), as_json)
         return
-    experiment = sample_world(name, settings("--set", set), seed=seed, plugins=plugins or ())
+    experiment = discover.sample_world(
+        name, settings("--set", set), seed=seed, plugins=plugins or ()
+    )
     table, options = experiment.table, experiment.options
     if out:
         experiment.save(out)
@@ -78,9 +75,7 @@ def world(
 
 
 def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
-    from discover.experiments.sampling import list_worlds
-
-    worlds = list_worlds(plugins)
+    worlds = discover.list_worlds(plugins)
     records = [
         {"name": w.name, "meaning": w.meaning, "settings": w.settings}
         | {"vary": {name: asdict(knob) for name, knob in w.vary.items()}}

@@ -14,9 +14,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the study as one HTML page that works offline."""
-    from discover.report import write_report
-
-    path = str(write_report(discover.load(study), out))
+    path = str(discover.load(study).report(out))
     emit({"report": path} if as_json else path)
 
 
@@ -28,7 +26,5 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Print the law as code that works without this package."""
-    from discover.present.export import export
-
-    source = export(discover.load(study).ranked(rank), to)
+    source = discover.load(study).ranked(rank).export(to)
     emit({"to": to, "source": source} if as_json else source.rstrip("\n"))

@@ -30,6 +30,7 @@ from discover.cli.common import (
     option,
     progress_line,
 )
+from discover.columns import column_options
 from discover.grammar.errors import Diverged
 from discover.present.printing import to_csv
 
@@ -67,10 +68,7 @@ def peek(
     """Show how the files are read, and each column's role."""
     from discover.present.views import reading_json, reading_text
 
-    reading = discover.peek(
-        data, time=time, dt=dt, observe=observe, input=input, run=run, context=context, error=error,
-        scale=scale, symbols=symbols, layout=layout, time_format=time_format,
-    )  # fmt: skip
+    reading = discover.peek(data, **column_options(locals()))
     emit(reading_json(reading) if as_json else reading_text(reading))
 
 
@@ -99,13 +97,12 @@ def run(
     """Search for the law of the data. Ctrl-C stops and keeps the best answer."""
     with progress_line() as progress:
         study = discover.run(
-            data, out=out, time=time, dt=dt, observe=observe, input=input, run=run, context=context,
-            error=error, budget=budget, seed=seed, holdout=holdout, audit=audit, start=start or (),
+            data, out=out, **column_options(locals()), budget=budget, seed=seed, holdout=holdout,
+            audit=audit, start=start or (), factor=factor or (), device=device,
             require=require or (), forbid=forbid or (), compare=compare or (),
             fix=numbers("--fix", fix), guess=numbers("--guess", guess), rounds=rounds,
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
-            alarms=not no_alarms, progress=progress, scale=scale, symbols=symbols,
-            factor=factor or (), device=device, layout=layout, time_format=time_format,
+            alarms=not no_alarms, progress=progress,
         )  # fmt: skip
     emit(study.to_json() if as_json else repr(study))
 
@@ -139,7 +136,7 @@ def show(
     if as_json:
         emit(opened.to_json(rank))
     else:
-        emit(opened.ranked(rank).latex if latex else study_text(opened, rank))
+        emit(opened.ranked(rank).latex if latex else study_text(opened.result, rank))
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from discover.evaluators.fit import square_root
 from discover.experiments.planning import Ranges, bench_of, ranges, scorer_of
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
+from discover.present.fitted import ranked
 from discover.present.printing import columns
+from discover.result import Result
 from discover.search.design.benches import Context
 from discover.search.design.choice import at, dense, first_look
-
-if TYPE_CHECKING:
-    from discover.study import Study
 
 _LOOKS = 24
 _FLAT = 1e-12
@@ -65,9 +64,9 @@ class Access(Printable):
         return {"dead": self.dead, "attributes": [asdict(each) for each in self.attributes]}
 
 
-def measurable(study: "Study", vary: Ranges, plugins: Sequence[Spec]) -> Access:
-    bench, law = bench_of(study, scorer_of(study, plugins)), study.selected
-    varied = ranges(vary, bench, [n for c in study.dataset.observed for n in (c.name, c.symbol)])
+def measurable(result: Result, vary: Ranges, plugins: Sequence[Spec]) -> Access:
+    bench, law = bench_of(result, scorer_of(result, plugins)), ranked(result)
+    varied = ranges(vary, bench, [n for c in result.dataset.observed for n in (c.name, c.symbol)])
     contexts, fishers, last = list[Context](), [], None
     with np.errstate(all="ignore"):
         for context in (at(varied, shares.tolist()) for shares in first_look(len(varied), _LOOKS)):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from discover.evaluators.judges import direct_scorer
 from discover.evaluators.scorer import Scorer
@@ -11,33 +11,32 @@ from discover.extend.extensions import Spec, load_extensions
 from discover.forecast import states_by_name
 from discover.grammar.errors import DiscoverError
 from discover.languages import language_of
+from discover.present.fitted import ranked
+from discover.result import Result
 from discover.search.design.benches import Bench, SeriesBench, ShapedBench
 from discover.search.design.choice import Range
-
-if TYPE_CHECKING:
-    from discover.study import Study
 
 Ranges = Mapping[str, Any]
 """By name: a tuple (low, high), a list of values to choose among, or one value."""
 PLANNED = ("series", "scale", "fields", "images")
 
 
-def scorer_of(study: "Study", plugins: Sequence[Spec] = ()) -> Scorer:
+def scorer_of(result: Result, plugins: Sequence[Spec] = ()) -> Scorer:
     """On the unsealed data, under the protocol of the study's answer."""
-    language = language_of(study, load_extensions(plugins).modules)
-    searched = study.searched
+    language = language_of(result, load_extensions(plugins).modules)
+    searched = result.searched
     if not searched.filtered:
-        return direct_scorer(language, searched, study.outcome.protocol)
+        return direct_scorer(language, searched, result.outcome.protocol)
     warm_up()
-    return SeriesScorer(language, searched, study.outcome.protocol)
+    return SeriesScorer(language, searched, result.outcome.protocol)
 
 
-def bench_of(study: "Study", scorer: Scorer) -> Bench:
-    law = study.selected
-    if study.dataset.layout not in PLANNED:
+def bench_of(result: Result, scorer: Scorer) -> Bench:
+    law = ranked(result)
+    if result.dataset.layout not in PLANNED:
         raise DiscoverError(
             "experiments are planned for time series, scales, fields and images, and these data "
-            f"are {study.dataset.layout}; `discover add` takes more of them"
+            f"are {result.dataset.layout}; `discover add` takes more of them"
         )
     if law.family == "none":
         raise DiscoverError(
@@ -45,7 +44,7 @@ def bench_of(study: "Study", scorer: Scorer) -> Bench:
         )
     if not isinstance(scorer, SeriesScorer):
         return ShapedBench(scorer, law.scored)  # type: ignore[arg-type]
-    own = [study.dataset.observed[channel].name for channel in law.scored.equations.own]
+    own = [result.dataset.observed[channel].name for channel in law.scored.equations.own]
     places = {name: next(iter(states_by_name(law, {name: 0}))) for name in (*law.states, *own)}
     return SeriesBench(scorer, law.scored, places)
 

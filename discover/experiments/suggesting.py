@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +14,13 @@ from discover.evaluators.dataset import Floats, Run
 from discover.experiments.planning import Ranges, bench_of, interval, ranges, scorer_of
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.law import Law
+from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import columns
 from discover.present.views import difference
+from discover.result import Result
 from discover.search.design.benches import Context
 from discover.search.design.choice import Aim, Choice, Planner, Rival
 from discover.search.design.rivals import live_rivals
-from discover.search.records import Entry
-
-if TYPE_CHECKING:
-    from discover.study import Study
 
 _LOOKS, _DEAR_LOOKS = 24, 12
 _DECISIVE = 1000
@@ -109,7 +106,11 @@ class Suggestion(Printable):
         }
 
     def plot(self, out: str | os.PathLike[str]) -> Path:
-        """Draw the diverging forecasts in a new .png, .svg or .pdf file."""
+        """Draw the diverging forecasts, and return the path.
+
+        Args:
+            out: A new .png, .svg or .pdf file.
+        """
         from discover.report.canvas import INK, SERIES, WIDE, drawing, grid, label
 
         path = Path(out)
@@ -154,13 +155,13 @@ def _table(run: Run) -> Floats:
     return np.hstack([values.reshape(len(run), -1) for values in run.observed.values()])
 
 
-def _suggestion(study: "Study", planner: Planner, choice: Choice, cost: float) -> Suggestion:
-    option, separated, dataset = choice.option, list[Separated](), study.dataset
+def _suggestion(result: Result, planner: Planner, choice: Choice, cost: float) -> Suggestion:
+    option, separated, dataset = choice.option, list[Separated](), result.dataset
     for place in np.argsort(-option.separations, kind="stable").tolist():
         if choice.aim == "structure" and option.separations[place] > planner.needed[place]:
             run = next(planner.courses(option, place, 1.0, 1)) if len(separated) < _SHOWN else None
-            rival = Law(Entry(planner.rivals[place].scored, 0.0), study)
-            change, nats = difference(study.selected, rival), float(option.separations[place])
+            rival = FittedLaw.of(planner.rivals[place].scored, result)
+            change, nats = difference(ranked(result), rival), float(option.separations[place])
             separated.append(Separated(change, nats, _table(run) if run else None))
     clock = dataset.time.name if dataset.time else "t"
     labels = (
@@ -174,12 +175,12 @@ def _suggestion(study: "Study", planner: Planner, choice: Choice, cost: float) -
 
 
 def suggest(
-    study: "Study", vary: Ranges, limit: Ranges, cost: Mapping[str, float], spend: float,
+    result: Result, vary: Ranges, limit: Ranges, cost: Mapping[str, float], spend: float,
     plugins: Sequence[Spec], allowed: Callable[[Context], bool] = lambda context: True,
 ) -> Suggestion:  # fmt: skip
-    scorer, dataset = scorer_of(study, plugins), study.dataset
+    scorer, dataset = scorer_of(result, plugins), result.dataset
     bench, channels = (
-        bench_of(study, scorer),
+        bench_of(result, scorer),
         [n for c in dataset.observed for n in (c.name, c.symbol)],
     )
     varied = ranges(vary, bench, list(dict.fromkeys(channels)))
@@ -188,11 +189,11 @@ def suggest(
         raise DiscoverError(f"--limit knows no {name!r}; it has {', '.join(known)}")
     for name in cost.keys() - (varied.keys() - {"observe"}):
         raise DiscoverError(f"--cost takes a number that is varied, and {name!r} is not one")
-    stage = study.store.stages()[-1]
+    stage = result.store.stages()[-1]
     fitted = [trial.scored for trial in stage.trials if math.isfinite(trial.scored.total_nats)]
-    if stage.protocol != study.outcome.protocol:  # only the finalists were scored on all rows
-        fitted = [entry.scored for entry in (*study.outcome.rivals, *study.outcome.unproven)]
-    alive, weights = live_rivals(scorer, study.selected.scored, fitted, list(varied))
+    if stage.protocol != result.outcome.protocol:  # only the finalists were scored on all rows
+        fitted = [entry.scored for entry in (*result.outcome.rivals, *result.outcome.unproven)]
+    alive, weights = live_rivals(scorer, result.entry().scored, fitted, list(varied))
     found = [Rival.of(bench, scored) for scored in alive]
     if found[0] is None:
         raise DiscoverError("the selected law runs away on its own data; `discover resume` goes on")
@@ -209,7 +210,7 @@ def suggest(
                 "every setting that was tried costs too much, runs away, or may break a limit "
                 "under some live rival; widen --vary towards what has been measured"
             )
-        return _suggestion(study, planner, choice, cost_of(choice.option.context, cost))
+        return _suggestion(result, planner, choice, cost_of(choice.option.context, cost))
 
 
 class NoExperiment(DiscoverError):

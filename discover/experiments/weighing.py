@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from discover.api import run
 from discover.audit.alarms.alarm import Case
 from discover.audit.channels import Events, events, losses, unbroken
 from discover.audit.registration import Printable
+from discover.audit.repeats.fresh import repeats_in
 from discover.audit.structure.parts import refitted, without
+from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.series.scorer import SeriesScorer
@@ -19,16 +20,15 @@ from discover.experiments.planning import scorer_of
 from discover.experiments.protocols import Declared, read_protocol
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.law import Law
+from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import columns
 from discover.present.views import difference, term_text
 from discover.reading.table import MIN_ROWS
+from discover.result import Result
 from discover.search.attempt import up_to_date
-from discover.search.records import Entry
-from discover.settings import seconds
-
-if TYPE_CHECKING:
-    from discover.study import Study
+from discover.search_run import SearchRun
+from discover.settings import Settings, seconds
+from discover.store import Store
 
 _RIVALS = 4
 
@@ -126,8 +126,10 @@ def _sketch(
     groups = [whole & (own.runs == each) for each in labels]
     runs = tuple(Run(own.times[rows], {"y": values[rows]}) for rows in groups)
     data = Dataset(runs, Channel("t", "t"), (Channel("y", "y"),))
-    study = run(data, holdout=0, budget=budget, workers=1, alarms=False)
-    scorer, sketch = scorer_of(study), study.selected.scored
+    settings = Settings(Columns(), 0, 0.0, (), (), repeats=tuple(repeats_in(data, ())))
+    result = Result(Store.create(data, settings))
+    SearchRun.of(budget, workers=1, alarms=False).search(result)
+    scorer, sketch = scorer_of(result), result.entry().scored
     assert isinstance(scorer, SeriesScorer)
     rows, trace = scorer.rows, scorer.trace(sketch)
     owners = np.repeat([piece.run for piece in rows.pieces], [len(piece) for piece in rows.pieces])
@@ -137,27 +139,28 @@ def _sketch(
         np.sum(trace.innovations**2 / trace.variances + np.log(2 * math.pi * trace.variances)) / 2
     )
     gain = direct_losses[shared].sum() + direct.code_nats - nats - sketch.code_nats
-    return Sketch(name, study.selected.text, float(gain))
+    return Sketch(name, ranked(result).text, float(gain))
 
 
 def weigh(
-    study: "Study", protocol: Declared, budget: float | str, plugins: Sequence[Spec]
+    result: Result, protocol: Declared, budget: float | str, plugins: Sequence[Spec]
 ) -> Weighing:
     """J = N Σ p_j (mean loss of channel j) + code, where N = Σ p_j (events of channel j)."""
-    if study.dataset.layout != "series":
+    if result.dataset.layout != "series":
         raise DiscoverError(
-            f"a protocol is declared on a time series, and these data are {study.dataset.layout}"
+            f"a protocol is declared on a time series, and these data are {result.dataset.layout}"
         )
-    asked, scorer = read_protocol(protocol, study.dataset), scorer_of(study, plugins)
+    asked, scorer = read_protocol(protocol, result.dataset), scorer_of(result, plugins)
     assert isinstance(scorer, SeriesScorer)
     declared = [events(scorer, each) for each in asked]
     for own in (own for own in declared if own.asked.window and not own.windows):
         raise DiscoverError(
             f"no window of the {own.asked.name} fits in the unsealed data; shorten it"
         )
-    laws = [*study.ladder[::-1], *study.unproven, *study.rivals[:_RIVALS]]
-    sides = (scored for gap in study.gaps for scored in (gap.lifted, gap.base))
-    stored = {s.program: s for s in (*(law.scored for law in laws), *sides)}
+    outcome = result.outcome
+    entries = (*outcome.ladder[::-1], *outcome.unproven, *outcome.rivals[:_RIVALS])
+    sides = (scored for gap in outcome.gaps for scored in (gap.lifted, gap.base))
+    stored = {s.program: s for s in (*(entry.scored for entry in entries), *sides)}
     finalists = {program: up_to_date(scorer, s) for program, s in stored.items()}
     table = {
         program: [losses(scorer, s, own) for own in declared] for program, s in finalists.items()
@@ -187,7 +190,7 @@ def weigh(
         noise = float(frequencies @ counts * np.linalg.norm(frequencies * errors))
         return Margin(name, nats[0], nats[0] - ONE_SIDED_95 * noise, min(nats), max(nats))
 
-    winner, *others = (Law(Entry(s, 0.0), study) for s in sorted(finalists.values(), key=total))
+    winner, *others = (FittedLaw.of(s, result) for s in sorted(finalists.values(), key=total))
     best, names, importance = winner.scored, [each.name for each in asked], {}
     for term in scorer.language.law(best.program):
         if rest := refitted(Case(scorer, best, ()), [without(scorer.language, best.program, term)]):
@@ -204,7 +207,7 @@ def weigh(
     rows = zip(names, frequencies.tolist(), counts.tolist(), table[best.program], strict=True)
     return Weighing(
         winner.text,
-        best.program == study.selected.scored.program,
+        best.program == result.entry().scored.program,
         {
             name: {"frequency": p, "events": count, "loss": float(own.mean())}
             for name, p, count, own in rows
@@ -213,7 +216,7 @@ def weigh(
             margin("no law" if o.family == "none" else difference(winner, o), best, o.scored)
             for o in others
         ),
-        tuple(margin(gap.name, gap.lifted, gap.base) for gap in study.gaps),
+        tuple(margin(gap.name, gap.lifted, gap.base) for gap in outcome.gaps),
         importance,
         tuple(
             _sketch(own, unbroken(scorer, own), best, mine, seconds(budget) / len(coarse))

@@ -6,17 +6,18 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from discover.api import peek
-from discover.experiments.sampling import Experiment, sample_world
+from discover.columns import Columns
 from discover.extend.extensions import BUILT_IN, Extension, Spec, blaming, load_extensions
 from discover.extend.listing import kind_of, of_other_layouts
 from discover.extend.module_checks import Flaw, check_code, check_passivity, check_types
 from discover.extend.recovery import check_recovery
 from discover.extend.rig import Rig
+from discover.extend.sampling import Experiment, sample_world
 from discover.grammar.errors import DiscoverError
 from discover.grammar.module import Kind, Module
 from discover.grammar.modules import mechanics
 from discover.plugin import NamedProposer
+from discover.reading import read
 from discover.search.records import Trial, View
 from discover.worlds.world import World
 
@@ -35,7 +36,9 @@ class Check:
 def check_module(plugin: Spec, plugins: Sequence[Spec] = ()) -> list[Check]:
     """Check everything in a plug-in, or one built-in module type or world given by its name.
 
-    `plugins` are others whose module types it names.
+    Args:
+        plugin: A file, an importable module, or a built-in's name.
+        plugins: Others whose module types it names.
     """
     if any(listed.name == plugin for listed in of_other_layouts()):
         raise DiscoverError(f"{plugin} is no module of a time series, so has no check")
@@ -116,7 +119,7 @@ def _check_world(world: World) -> str:
     with TemporaryDirectory() as folder:
         suffix = "csv" if experiment.arrays is None else "npz"
         experiment.save(path := Path(folder) / f"{world.name}.{suffix}")
-        reading = peek(path, **experiment.options)
+        reading = read([path], Columns.of(experiment.options))
     if reading.question:
         raise Flaw(reading.question)
     names = ", ".join(channel.name for channel in reading.dataset.observed)

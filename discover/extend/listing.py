@@ -56,7 +56,11 @@ def _placeholder(socket: re.Match[str]) -> str:
 
 
 def modules(plugins: Sequence[Spec] = ()) -> list[Listed]:
-    """Module types, edits, proposers and worlds. In a kind and layout, short codes come first."""
+    """Module types, edits, proposers and worlds. In a kind and layout, short codes come first.
+
+    Args:
+        plugins: Files or modules whose members are listed too.
+    """
     added = [(m, p.spec) for p in load_extensions(plugins).plugins for m in p.members]
     own = [(member, None) for member in (*BUILT_IN, *built_in_proposers())]
     listed = (Listed(kind_of(m), m.name, m.meaning, spec) for m, spec in (*own, *added))

@@ -18,6 +18,7 @@ from discover.grammar.expr import TIME, Expr, derivative, evaluate
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
 from discover.grammar.variables import variable
+from discover.serialise import from_tree, to_tree
 
 _TRIALS = 20_000
 _ROUNDING = 1e-9
@@ -133,8 +134,8 @@ def check_code(rig: Rig, module: Module) -> str:
     if decode(language, bits) != program or "".join(bits) != "10":
         raise Flaw("its code decodes to another program")
     # A study stores both, and a resumed search lowers the stored program again.
-    stored = json.loads(json.dumps([program.to_json(), rig.lower(program).to_json()]))
-    if rig.lower(Program.from_json(stored[0])) != Equations.from_json(stored[1]):
+    stored = json.loads(json.dumps(to_tree([program, rig.lower(program)])))
+    if rig.lower(from_tree(stored[0], Program)) != from_tree(stored[1], Equations):
         raise Flaw("a stored program gives other equations; use no random or changing values")
     nats = structure_nats(language, program) - structure_nats(language, rig.program)
     return f"survives the prefix code and the study file; one use costs {nats:.1f} nats"

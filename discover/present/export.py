@@ -12,7 +12,7 @@ import sympy
 from discover.evaluators.series.simulate import Simulator
 from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.present.notation import plain
 from discover.present.tex import greek, printable, tex_text
 from discover.present.views import measured
@@ -33,7 +33,7 @@ class _Variable:
     symbol: str = ""
 
 
-def export(law: Law, to: str) -> str:
+def export(law: FittedLaw, to: str) -> str:
     """The source of a Python module for `python`, `torch` and `sympy`; a fragment for `latex`."""
     if to not in TARGETS:
         raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
@@ -69,8 +69,8 @@ def _code(formula: Any, identifiers: dict[str, str]) -> str:
     )
 
 
-def _module(law: Law, to: str) -> str:
-    equations, notation, dataset = law.scored.equations, law.notation, law.study.dataset
+def _module(law: FittedLaw, to: str) -> str:
+    equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
     used = {symbol.name for rate in law.formulas.values() for symbol in rate.free_symbols}
     inputs = {
         channel: way
@@ -109,17 +109,17 @@ def _module(law: Law, to: str) -> str:
             for p in parameters
         ],
         observed={dataset.observed[c].name: law.states[i] for c, i in equations.own.items()},
-        sizes=[law.study.outcome.protocol.scales.size(state) for state in equations.states],
-        time_scale=law.study.outcome.protocol.scales.time,
+        sizes=[law.result.outcome.protocol.scales.size(state) for state in equations.states],
+        time_scale=law.result.outcome.protocol.scales.time,
         rates=rates,
         energy=energy_code,
         functions=[name for name in _FUNCTIONS if name in called],
     )
 
 
-def _start(law: Law) -> tuple[float, list[float]]:
+def _start(law: FittedLaw) -> tuple[float, list[float]]:
     """Where `simulate` starts the study's first run."""
-    simulator = Simulator(law.scored.equations, law.scored.fit.values, law.study.outcome.protocol)
+    simulator = Simulator(law.scored.equations, law.scored.fit.values, law.result.outcome.protocol)
     piece, opening = own_runs(law, simulator)[0]
     return float(piece.times[0]), simulator.starts([opening])[0].tolist()
 
@@ -140,8 +140,8 @@ def _tex_math(formula: str) -> str:
     return re.sub(r"[^\x00-\x7f]+", lambda found: rf"\text{{{found[0]}}}", formula)
 
 
-def _latex(law: Law) -> str:
-    dataset = law.study.dataset
+def _latex(law: FittedLaw) -> str:
+    dataset = law.result.dataset
     constants = [
         (tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), tex_text(p.meaning))
         for p in law.parameters

@@ -1,21 +1,18 @@
 """Gaps, parts, symmetries and past experiments, as `show` and `report` give them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from discover.audit.review_records import Symmetry
+from discover.audit.alarms.review_records import Symmetry
 from discover.evaluators.results import Gap
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.present.printing import columns, wrapped
-from discover.search.records import Entry
-
-if TYPE_CHECKING:
-    from discover.study import Study
+from discover.result import Result, Step
 
 HIDDEN_BREAKING = "The law leans on process noise, which may hide a force that breaks these."
 
 
-def gap_json(study: "Study", gap: Gap) -> dict[str, Any]:
-    lifted, base = (Law(Entry(scored, 0.0), study).text for scored in (gap.lifted, gap.base))
+def gap_json(result: Result, gap: Gap) -> dict[str, Any]:
+    lifted, base = (FittedLaw.of(scored, result).text for scored in (gap.lifted, gap.base))
     numbers = {"nats": gap.nats, "lower_nats": gap.lower_nats}
     return {"name": gap.name, "meaning": gap.meaning, **numbers, "lifted": lifted, "base": base}
 
@@ -32,9 +29,9 @@ def symmetry_text(symmetry: Symmetry) -> str:
     return text + "."
 
 
-def findings(study: "Study") -> list[str]:
-    lines, review = [], study.review
-    if gaps := study.outcome.gaps:
+def findings(result: Result) -> list[str]:
+    lines, review = [], result.review
+    if gaps := result.outcome.gaps:
         rows = [(g.name, f"{g.nats:+.1f}", f"{g.lower_nats:+.1f}", g.meaning) for g in gaps]
         lines += ["", "Gaps", *columns([("", "nats", "at least", ""), *rows], (1, 2))]
     if review and review.parts:
@@ -46,19 +43,17 @@ def findings(study: "Study") -> list[str]:
     if review and review.symmetries:
         lines += ["", "Symmetries"]
         lines += [line for each in review.symmetries for line in wrapped(symmetry_text(each))]
-        lines += wrapped(HIDDEN_BREAKING) * study.selected.scored.equations.stochastic
+        lines += wrapped(HIDDEN_BREAKING) * result.entry().scored.equations.stochastic
     return lines
 
 
-def history(study: "Study") -> list[str]:
+def history(result: Result) -> list[str]:
     """The experiments of an exploration, or else the last block that was added."""
-    if explored := study.explored:
-        from discover.experiments.exploring import Step
-
+    if explored := result.explored:
         steps = (f"{n}. {Step(**step).text}" for n, step in enumerate(explored["steps"]))
         lines = [line for step in steps for line in wrapped(step)]
         return ["", "Experiments", *lines, f"  The exploration ended: {explored['ending']}."]
-    for block in study.blocks[-1:]:
+    for block in result.blocks[-1:]:
         rows = [(f"{rival['gain_nats']:+.1f}", rival["change"]) for rival in block["rivals"]]
         said = f"Last added: {block['rows']:,} rows, predicted before they were fitted"
         header = ("nats gained", "over the program that was selected then, by")

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
+from discover.evaluators.results import Scored
 from discover.grammar.expr import Expr, evaluate
 from discover.grammar.variables import variable
-from discover.present.notation import arranged, plain
-
-if TYPE_CHECKING:
-    from discover.law import Law
+from discover.present.notation import Notation, arranged, plain
+from discover.result import Result
 
 _GRID = 4001
 _REACH = 3.0
@@ -76,16 +75,16 @@ def _fixed_points(
     ]
 
 
-def running(law: "Law") -> list[Running]:
-    equations, values, notation = law.scored.equations, law.scored.fit.values, law.notation
-    dataset, known = law.study.dataset, {c.leaf: values[c.key] for c in equations.constants}
+def running(scored: Scored, notation: Notation, result: Result) -> list[Running]:
+    equations, values = scored.equations, scored.fit.values
+    dataset, known = result.dataset, {c.leaf: values[c.key] for c in equations.constants}
     leaves = {c.key: c.leaf for c in equations.constants}
     flows = [
         (leaves[f.key], notation.variable(-1 - f.input), f.beta, [values[f.key]])
         for f in equations.flows
     ]
     if dataset.layout == "scale" and dataset.time:
-        samples = law.study.outcome.protocol.scales.samples
+        samples = result.outcome.protocol.scales.samples
         for state, rate in zip(map(variable, equations.states), equations.rates, strict=True):
             flows.append((state, dataset.time.name, rate, [*map(float, samples[state])]))
     found = []

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from discover.auditing import standing
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
@@ -16,15 +15,17 @@ from discover.grammar.modules.couplings import MAPS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
 from discover.grammar.variables import variable
-from discover.law import Law, Parameter
 from discover.present.findings import findings, gap_json, history
+from discover.present.fitted import FittedLaw, Parameter, as_laws, ranked
 from discover.present.notation import plain
 from discover.present.printing import columns, wrapped
-from discover.study import SCHEMA, Study
+from discover.result import Result
+from discover.serialise import to_tree
 
 if TYPE_CHECKING:
     from discover.reading import Reading
 
+SCHEMA = 1
 _LISTED, _CONSTANTS = 5, 30
 _SENSOR_NOISES = {module.name for module in SENSOR_NOISES}
 _ENDINGS = {
@@ -35,10 +36,10 @@ _ENDINGS = {
 }
 
 
-def ending(study: Study) -> str:
+def ending(result: Result) -> str:
     """What follows "The search"."""
-    unfitted = study.outcome.protocol.added != study.added_runs
-    return _ENDINGS[study.outcome.status] + ", and fits the runs that were added" * unfitted
+    unfitted = result.outcome.protocol.added != result.added_runs
+    return _ENDINGS[result.outcome.status] + ", and fits the runs that were added" * unfitted
 
 
 def data_json(dataset: Dataset) -> dict[str, Any]:
@@ -57,22 +58,22 @@ def reading_json(reading: "Reading") -> dict[str, Any]:
     return {"data": data_json(reading.dataset) | account | {"question": reading.question}}
 
 
-def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
-    outcome, ladder = study.outcome, study.ladder
-    review, audit = study.review and study.review.to_json(), standing(study)
-    set_aside = [{"name": name, "reason": reason} for name, reason in study.settings.set_aside]
+def study_json(result: Result, rank: int = 1) -> dict[str, Any]:
+    outcome, ladder = result.outcome, as_laws(result, result.outcome.ladder)
+    review, audit = to_tree(result.review), result.standing
+    set_aside = [{"name": name, "reason": reason} for name, reason in result.settings.set_aside]
     return {
         "schema": SCHEMA,
-        "status": study.status,
+        "status": result.status,
         "ending": outcome.status,
         "candidates_scored": outcome.candidates_scored,
-        "study": study.path and str(study.path),
-        "data": data_json(study.dataset)
-        | {"set_aside": set_aside, "notes": list(study.settings.notes)},
+        "study": result.path and str(result.path),
+        "data": data_json(result.dataset)
+        | {"set_aside": set_aside, "notes": list(result.settings.notes)},
         "protocol": {
-            "rows_sealed": _sealed(study),
-            "unsealed_because": study.settings.unsealed_because or None,
-            "inputs_sealed": _hidden_inputs(study),
+            "rows_sealed": _sealed(result),
+            "unsealed_because": result.settings.unsealed_because or None,
+            "inputs_sealed": _hidden_inputs(result),
             "rows_scored": outcome.rows_scored,
             "horizon": outcome.protocol.horizon,
             "stretches": [
@@ -80,37 +81,41 @@ def study_json(study: Study, rank: int = 1) -> dict[str, Any]:
                 for s in outcome.protocol.stretches
             ],
         },
-        "selected": study.ranked(rank).to_json(),
-        "refitted": study.refitted is not None,
-        "rivals": [law.to_json() for law in study.rivals],
-        "unproven": [law.to_json() for law in study.unproven],
+        "selected": ranked(result, rank).to_json(),
+        "refitted": result.refitted is not None,
+        "rivals": [law.to_json() for law in as_laws(result, result.outcome.rivals)],
+        "unproven": [law.to_json() for law in as_laws(result, result.outcome.unproven)],
         "ladder": [
             {"edit": edit, "gain_nats": gain} | law.to_json()
             for law, (edit, gain) in zip(ladder, ladder_steps(ladder), strict=True)
         ],
         "compared": [
-            {"equation": text, "law": law and law.to_json()}
-            for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+            {"equation": text, "law": law and law.to_json()} for text, law in _own_equations(result)
         ],
-        "alarms": [asdict(alarm) for alarm in study.alarms],
+        "alarms": [asdict(alarm) for alarm in result.alarms],
         "candidates": review and review["candidates"],
         "bic": review and review["bic"],
-        "gaps": [gap_json(study, gap) for gap in outcome.gaps],
+        "gaps": [gap_json(result, gap) for gap in outcome.gaps],
         "parts": review and review["parts"],
         "symmetries": review and review["symmetries"],
         "energy_drift": review and review["energy_drift"],
-        "added": study.blocks,
-        "explored": study.explored,
+        "added": result.blocks,
+        "explored": result.explored,
         "audit": audit and audit.to_json(),
     }
 
 
-def _sealed(study: Study) -> int:
-    return sum(end - first for _, first, end in study.settings.seal)
+def _own_equations(result: Result) -> list[tuple[str, FittedLaw | None]]:
+    laws = (FittedLaw(entry, result) if entry else None for entry in result.outcome.compared)
+    return list(zip(result.settings.physics.compare, laws, strict=True))
 
 
-def _hidden_inputs(study: Study) -> list[str]:
-    settings, names = study.settings, (channel.name for channel in study.dataset.inputs)
+def _sealed(result: Result) -> int:
+    return sum(end - first for _, first, end in result.settings.seal)
+
+
+def _hidden_inputs(result: Result) -> list[str]:
+    settings, names = result.settings, (channel.name for channel in result.dataset.inputs)
     return [name for name in names if settings.seal and name not in settings.known_inputs]
 
 
@@ -140,7 +145,7 @@ def measured(parameter: Parameter) -> str:
     return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
 
 
-def term_text(law: Law, term: Term) -> str:
+def term_text(law: FittedLaw, term: Term) -> str:
     """A rate term as its formula, and any other by its meaning."""
     equations, notation = law.scored.equations, law.notation
     if str(term) in equations.labels:
@@ -166,11 +171,11 @@ def term_text(law: Law, term: Term) -> str:
     return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
 
 
-def _factor(law: Law, term: Term) -> str:
+def _factor(law: FittedLaw, term: Term) -> str:
     return plain(law.notation.formula(MAPS[term.site[1]](variable(-1 - term.site[0]))))
 
 
-def difference(old: Law, new: Law) -> str:
+def difference(old: FittedLaw, new: FittedLaw) -> str:
     """The edits that lead from one program to the other."""
     before, after = old.scored.program, new.scored.program
     added, dropped = set(after.terms) - set(before.terms), set(before.terms) - set(after.terms)
@@ -184,13 +189,13 @@ def difference(old: Law, new: Law) -> str:
     return "  ".join(dict.fromkeys(parts)) or f"as {new.family}"
 
 
-def ladder_steps(ladder: Sequence[Law]) -> list[tuple[str, float]]:
+def ladder_steps(ladder: Sequence[FittedLaw]) -> list[tuple[str, float]]:
     steps = [(difference(a, b), a.nats.total - b.nats.total) for a, b in itertools.pairwise(ladder)]
     first = "; ".join(ladder[0].text.splitlines())
     return [("no law" if ladder[0].family == "none" else first, 0.0), *steps]
 
 
-def r2_text(law: Law) -> str:
+def r2_text(law: FittedLaw) -> str:
     r2 = law.free_run_r2
     if math.isnan(r2) and not law.scored.equations.states:
         return "-"
@@ -199,12 +204,12 @@ def r2_text(law: Law) -> str:
     return f"{r2:.4f}" if r2 > -9 else "< -9"
 
 
-def forecast_text(law: Law) -> str:
+def forecast_text(law: FittedLaw) -> str:
     """How well the law predicts. R² says nothing of one that is chaotic or driven by noise."""
     if math.isnan(ahead := law.forecast_horizon):
         start = "first period" if law.differential else "start of each run"
         return f"a free run from the {start} has R² {r2_text(law)}"
-    time = law.study.dataset.time
+    time = law.result.dataset.time
     unit = f" {time.unit}" if time and time.unit else " in t"
     return (
         f"it forecasts about {ahead:.2g}{unit} ahead with R² above {FOLLOWING_R2:g}; "
@@ -219,20 +224,20 @@ def stretch_text(stretch: Stretch, several: bool) -> str:
     return f"{f'run {stretch.run + 1}, ' * several}t = {times}: {stretch.reason}"
 
 
-def _protocol(study: Study) -> list[str]:
-    outcome, dataset = study.outcome, study.dataset
+def _protocol(result: Result) -> list[str]:
+    outcome, dataset = result.outcome, result.dataset
     protocol = outcome.protocol
     unit = f" {dataset.time.unit}" if dataset.time and dataset.time.unit else ""
     ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
     lines = [
         f"Data: {data_summary(dataset)}",
-        f"  {_sealed(study):,} rows sealed; {outcome.rows_scored:,} scored"
+        f"  {_sealed(result):,} rows sealed; {outcome.rows_scored:,} scored"
         + f", {ahead} ahead" * dataset.filtered,
     ]
-    if dataset.filtered and (hidden := _hidden_inputs(study)):
+    if dataset.filtered and (hidden := _hidden_inputs(result)):
         lines.append(f"  sealed with them, as it may follow the state: {', '.join(hidden)}")
-    lines += [f"  {note}" for note in study.settings.notes]
-    lines += [f"  set aside {name}: {reason}" for name, reason in study.settings.set_aside]
+    lines += [f"  {note}" for note in result.settings.notes]
+    lines += [f"  set aside {name}: {reason}" for name, reason in result.settings.set_aside]
     stretches = sorted(protocol.stretches, key=lambda s: not s.restart)
     lines += [
         f"  left out {stretch_text(s, len(dataset.runs) > 1)}" for s in stretches[: 2 * _LISTED]
@@ -242,16 +247,16 @@ def _protocol(study: Study) -> list[str]:
     return lines
 
 
-def _spelt(law: Law) -> bool:
+def _spelt(law: FittedLaw) -> bool:
     """Whether the law is equations, in which the constants' names show their places."""
-    return law.differential or law.study.dataset.layout == "fields"
+    return law.differential or law.result.dataset.layout == "fields"
 
 
-def law_text(law: Law) -> list[str]:
+def law_text(law: FittedLaw) -> list[str]:
     nats = law.nats
     lines = [f"  {line}" for line in law.text.splitlines()]
     if law.family != "none" and law.parameters:
-        refitted = law.study.refitted and law.study.refitted.scored is law.scored
+        refitted = law.result.refitted and law.result.refitted.scored is law.scored
         lines += ["", "Constants" + ", fitted to the audited rows too" * bool(refitted)]
         lines += [f"  {line}" for line in law.form.splitlines() if _spelt(law)]
         rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
@@ -262,8 +267,8 @@ def law_text(law: Law) -> list[str]:
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
     if law.family != "none" and r2_text(law) != "-":
         lines.append(f"  {forecast_text(law)}")
-        review = law.study.review
-        if review and review.energy_drift is not None and law.text == law.study.selected.text:
+        review = law.result.review
+        if review and review.energy_drift is not None and law.text == ranked(law.result).text:
             lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
         if law.scored.equations.stochastic and FOLLOWING_R2 <= law.free_run_r2 < 0.9:
             lines.append(
@@ -272,9 +277,9 @@ def law_text(law: Law) -> list[str]:
     return lines
 
 
-def _checks(study: Study) -> list[str]:
+def _checks(result: Result) -> list[str]:
     """The alarms that fired, and what the others amount to."""
-    if not (review := study.review):
+    if not (review := result.review):
         return ["Alarms: not run; `discover resume` runs them"]
     fired = [alarm for alarm in review.alarms if alarm.fired]
     lines = [f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}"]
@@ -297,19 +302,19 @@ def _checks(study: Study) -> list[str]:
     )
 
 
-def _audit(study: Study) -> list[str]:
-    if audit := standing(study):
+def _audit(result: Result) -> list[str]:
+    if audit := result.standing:
         return ["", audit.text]
-    reason = study.settings.unsealed_because
+    reason = result.settings.unsealed_because
     return ["", "Audit: nothing is sealed", *wrapped(reason)] if reason else []
 
 
-def _compared(study: Study) -> list[str]:
-    best = study.selected.nats.total
+def _compared(result: Result) -> list[str]:
+    best = ranked(result).nats.total
     rows = [
         (f"{law.nats.total - best:+.1f}", r2_text(law), "; ".join(law.text.splitlines())) if law
         else ("", "", f"could not be fitted: {text}")
-        for text, law in zip(study.settings.physics.compare, study.compared, strict=True)
+        for text, law in _own_equations(result)
     ]  # fmt: skip
     return (
         ["", "Your equations", *columns([("nats", "free-run R²", "as fitted"), *rows], (0, 1))]
@@ -318,27 +323,31 @@ def _compared(study: Study) -> list[str]:
     )
 
 
-def study_text(study: Study, rank: int = 1) -> str:
-    law, selected, ladder = study.ranked(rank), study.selected, study.ladder
+def study_text(result: Result, rank: int = 1) -> str:
+    law, selected, ladder = (
+        ranked(result, rank),
+        ranked(result),
+        as_laws(result, result.outcome.ladder),
+    )
     lines = [
         f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
         *law_text(law),
         "",
-        *_checks(study),
-        *findings(study),
-        *_audit(study),
-        *_compared(study),
+        *_checks(result),
+        *findings(result),
+        *_audit(result),
+        *_compared(result),
         "",
         "Ladder",
     ]
     steps = zip(ladder, ladder_steps(ladder), strict=True)
     rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
     lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))
-    count = study.outcome.candidates_scored
-    rivals, first = study.rivals, 2 + len(study.outcome.rivals)
+    count = result.outcome.candidates_scored
+    rivals, first = as_laws(result, result.outcome.rivals), 2 + len(result.outcome.rivals)
     for title, laws, start in (
         ("Rivals", rivals[:_LISTED], 2),
-        ("Shorter, but not proven", study.unproven, first),
+        ("Shorter, but not proven", as_laws(result, result.outcome.unproven), first),
     ):
         table = [
             (
@@ -355,6 +364,6 @@ def study_text(study: Study, rank: int = 1) -> str:
                 title,
                 *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
             ]
-    lines += [*history(study), "", *_protocol(study), ""]
-    lines.append(f"The search scored {count} programs and {ending(study)}.")
-    return "\n".join([*lines, *([f"Study: {study.path}"] if study.path else [])])
+    lines += [*history(result), "", *_protocol(result), ""]
+    lines.append(f"The search scored {count} programs and {ending(result)}.")
+    return "\n".join([*lines, *([f"Study: {result.path}"] if result.path else [])])

@@ -11,9 +11,9 @@ from pandas.api import types
 
 from discover.evaluators.dataset import Mask
 from discover.reading.names import UNIT, named
+from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
 from discover.reading.switches import LEVELS
 from discover.reading.table import Column, Origin, printable, quoted
-from discover.reading.times.stamps import STAMP, from_datetimes, parse_stamps, seconds
 
 _NO_VALUE = (
     *("", "nan", "NaN", "-nan", "na", "n/a", "null", "None", "NaT", "<NA>", "-", "--", "---"),

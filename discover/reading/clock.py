@@ -10,8 +10,8 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.names import split_unit
 from discover.reading.runs import plain_restarts
+from discover.reading.stamps import DAY
 from discover.reading.table import Table, listed
-from discover.reading.times.stamps import DAY
 
 _TIME = re.compile(
     r"time(stamp)?s?|datetime|elapsed|zeit|temps|tiempo|tempo|tijd|tid|czas|время|时间|時間|시간"

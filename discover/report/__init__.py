@@ -2,25 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from discover.grammar.errors import DiscoverError
-
-if TYPE_CHECKING:
-    from discover.study import Study
+from discover.report.page import page
+from discover.result import Result
 
 _SIGNATURE = b'<!DOCTYPE html>\n<html lang="en" data-generator="discover report">'
 
 
-def write_report(study: "Study", out: str | os.PathLike[str] | None = None) -> Path:
+def write_report(result: Result, out: str | os.PathLike[str] | None = None) -> Path:
     """Write the page to `out`, by default beside the study. Only an earlier report is replaced."""
-    from discover.report.page import page
-
-    beside = study.path.with_suffix(".html") if study.path else Path("report.html")
+    beside = result.path.with_suffix(".html") if result.path else Path("report.html")
     path = Path(out) if out is not None else beside
     try:
         _check_replaceable(path)
-        html = page(study, "document.html.j2")
+        html = page(result, "document.html.j2")
         target = path.resolve()
         draft = target.with_name(f".report.{os.getpid()}.part")
         try:
@@ -34,11 +30,9 @@ def write_report(study: "Study", out: str | os.PathLike[str] | None = None) -> P
     return path
 
 
-def notebook_html(study: "Study") -> str:
+def notebook_html(result: Result) -> str:
     """The page as a fragment, whose styles apply to nothing outside it."""
-    from discover.report.page import page
-
-    return page(study, "report.html.j2")
+    return page(result, "report.html.j2")
 
 
 def _check_replaceable(path: Path) -> None:

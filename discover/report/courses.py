@@ -15,7 +15,7 @@ from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 
 _POINTS = (600, 200_000)
 _POINTS_PER_TIME_SCALE = 12
@@ -53,8 +53,8 @@ class Course:
 class Replay:
     """A law set against the rows that its search saw."""
 
-    def __init__(self, law: Law, searched: Dataset) -> None:
-        self.law, self.protocol, self._searched = law, law.study.outcome.protocol, searched
+    def __init__(self, law: FittedLaw, searched: Dataset) -> None:
+        self.law, self.protocol, self._searched = law, law.result.outcome.protocol, searched
         self.equations, self.values = law.scored.equations, law.scored.fit.values
         self.rows = Rows(self.protocol, scored_pieces(searched, self.protocol))
         self._model = KalmanFilter(self.equations, self.rows)

@@ -11,7 +11,7 @@ from discover.evaluators.dataset import Floats
 from discover.grammar.equations import Constant
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
 from discover.grammar.variables import variable
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.report.courses import Course
 
 _ROUNDING = 1e-9
@@ -30,7 +30,7 @@ class Budget:
     """Done so far by each term that does any. Together they make up `change`."""
 
 
-def _leaves(law: Law, course: Course) -> dict[Expr, float | Floats]:
+def _leaves(law: FittedLaw, course: Course) -> dict[Expr, float | Floats]:
     equations, states = law.scored.equations, course.states
     leaves: dict[Expr, float | Floats] = {TIME: course.piece.times}
     leaves |= {c.leaf: law.scored.fit.values[c.key] for c in equations.constants}
@@ -41,7 +41,7 @@ def _leaves(law: Law, course: Course) -> dict[Expr, float | Floats]:
     return leaves
 
 
-def _terms(law: Law) -> dict[str, list[Constant]]:
+def _terms(law: FittedLaw) -> dict[str, list[Constant]]:
     """The coefficients that switch each term off, under a name for the term."""
     groups = defaultdict(list)
     for constant in law.scored.equations.constants:
@@ -53,7 +53,7 @@ def _terms(law: Law) -> dict[str, list[Constant]]:
     }
 
 
-def budget(law: Law, courses: Sequence[Course]) -> Budget | None:
+def budget(law: FittedLaw, courses: Sequence[Course]) -> Budget | None:
     """A term's power is its share of dE/dt = ∇E · rates. None for a law with no energy."""
     equations = law.scored.equations
     if law.energy is None or not courses:

@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.grammar.expr import TIME, evaluate
 from discover.grammar.variables import variable
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 from discover.report.courses import Course, Replay
 from discover.report.energy import Budget
@@ -25,7 +25,7 @@ def _colours(count: int) -> list[str]:
 
 
 def residuals(replay: Replay) -> Picture:
-    rows, dataset = replay.rows, replay.law.study.dataset
+    rows, dataset = replay.rows, replay.law.result.dataset
     figure, (axes,) = grid(1.6)
     axes.axhspan(-Z_95, Z_95, color=LAW, alpha=0.1, lw=0)
     size = float(np.clip(70 / math.sqrt(max(rows.count, 1)), 1.5, 4))
@@ -51,7 +51,7 @@ def histogram(replay: Replay) -> Picture:
 
 
 def autocorrelation(replay: Replay) -> Picture:
-    rows, count = replay.rows, len(replay.law.study.dataset.observed)
+    rows, count = replay.rows, len(replay.law.result.dataset.observed)
     figure, (axes,) = grid(1.6)
     pieces = np.searchsorted(rows.segments[:, 0], rows.scored_rows, "right")
     lags = np.arange(1, max(min(_LAGS, np.bincount(pieces).max() // count // 2), 1) + 1)
@@ -73,7 +73,7 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     velocities = [i for i, state in enumerate(equations.states) if state % 2]
     across = velocities[0] - 1 if velocities else 0
     names = dict(enumerate(law.states))
-    names |= {i: law.study.dataset.observed[channel].name for channel, i in equations.own.items()}
+    names |= {i: law.result.dataset.observed[channel].name for channel, i in equations.own.items()}
 
     def plane(times: Floats, states: Floats, inputs: Floats) -> Floats:
         if len(equations.states) > 1:
@@ -99,27 +99,27 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     return picture(figure)
 
 
-def stored_energy(law: Law, budget: Budget) -> Picture:
+def stored_energy(law: FittedLaw, budget: Budget) -> Picture:
     figure, (axes,) = grid(_HEIGHT)
     axes.plot(budget.times, budget.potential, color=FAINT, lw=0.8, label="potential")
     axes.plot(budget.times, budget.stored, color=LAW, label="potential + kinetic")
-    axes.set(xlabel=time_label(law.study.dataset), ylabel="energy per unit mass")
+    axes.set(xlabel=time_label(law.result.dataset), ylabel="energy per unit mass")
     figure.legend(loc="outside upper left", ncols=2)
     return picture(figure)
 
 
-def work(law: Law, budget: Budget) -> Picture:
+def work(law: FittedLaw, budget: Budget) -> Picture:
     figure, (axes,) = grid(2.2)
     for i, done in enumerate(budget.work.values()):
         axes.plot(budget.times, done, color=SERIES[i % len(SERIES)])
     axes.plot(budget.times, budget.change, color=LAW, ls=(0, (3, 2)))
     names = [*(label(name, 24) for name in budget.work), "change in energy"]
     figure.legend(axes.lines, names, loc="outside upper left", ncols=2)
-    axes.set(xlabel=time_label(law.study.dataset), ylabel="work per unit mass")
+    axes.set(xlabel=time_label(law.result.dataset), ylabel="work per unit mass")
     return picture(figure, wide=True)
 
 
-def frontier(ladder: Sequence[Law], scored: Collection[Scored]) -> Picture:
+def frontier(ladder: Sequence[FittedLaw], scored: Collection[Scored]) -> Picture:
     """Every program's total against its own length."""
     selected = ladder[-1].scored
 

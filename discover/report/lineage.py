@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from discover.evaluators.results import Scored
 from discover.grammar.program import Program
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.present.views import difference
 from discover.search.records import Entry, Stage, Trial
 
 
 @dataclass(frozen=True)
-class Step:
+class Ancestor:
     round: int
     edit: str
-    law: Law
+    law: FittedLaw
     excess_nats: float | None
     """Over the selected program. None if it was scored only under an earlier protocol."""
 
@@ -25,7 +25,7 @@ def best_fits(stage: Stage) -> dict[Program, Scored]:
     return {s.program: s for s in sorted(usable, key=lambda s: -s.total_nats)}
 
 
-def lineage(selected: Law, stages: Sequence[Stage]) -> list[Step]:
+def lineage(selected: FittedLaw, stages: Sequence[Stage]) -> list[Ancestor]:
     """From a starting program to the selected one, by the edit that first reached each."""
     first: dict[Program, tuple[int, Trial]] = {}
     earlier = 0
@@ -41,9 +41,9 @@ def lineage(selected: Law, stages: Sequence[Stage]) -> list[Step]:
         number, trial = first.pop(program)
         chain.insert(0, (number, latest.get(program, trial.scored)))
         program = trial.parent
-    steps: list[Step] = []
+    steps: list[Ancestor] = []
     for number, scored in chain:
-        law = Law(Entry(scored, float("nan")), selected.study)
+        law = FittedLaw(Entry(scored, float("nan")), selected.result)
         excess = scored.total_nats - selected.nats.total if scored.program in latest else None
-        steps.append(Step(number, difference(steps[-1].law, law) if steps else "", law, excess))
+        steps.append(Ancestor(number, difference(steps[-1].law, law) if steps else "", law, excess))
     return steps

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from sympy.printing.conventions import split_super_sub
 from sympy.printing.pretty.pretty_symbology import greek_unicode
 
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.present.notation import plain
 
 _THIN = Markup('<mspace width="0.17em"></mspace>')
@@ -126,7 +126,7 @@ def equation(name: str, right: Any) -> tuple[Markup, list[Markup]]:
     return _math(_symbol(name), infix.format("=")), [_math(_MINUS * negative, first), *later]
 
 
-def equations(law: Law, *, numeric: bool) -> list[tuple[Markup, list[Markup]]]:
+def equations(law: FittedLaw, *, numeric: bool) -> list[tuple[Markup, list[Markup]]]:
     if law.family == "none":
         return []
     return [equation(name + "'" * order, right) for name, order, right in law.lines(numeric)]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from discover.evaluators.dataset import Floats, Layout, Run, spans
 from discover.evaluators.fields.space import Space
 from discover.languages import direct_scorer_of
-from discover.law import Law
+from discover.present.fitted import FittedLaw
 from discover.report.canvas import BAD, DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 
 Shown = Iterator[tuple[Picture, str]]
@@ -45,7 +45,7 @@ def _space_time(space: Space, name: str, data: Run, free: Run, figure: Figure, r
     row[0].set_ylabel("t")
 
 
-def _fields(law: Law, scorer: Any) -> Shown:
+def _fields(law: FittedLaw, scorer: Any) -> Shown:
     whole = max(scorer.dataset.runs, key=lambda run: run.complete.sum())
     run = whole.take(slice(*max(spans(whole.complete), key=np.ptp)))
     free: Run = scorer.imagine(law.scored, run)
@@ -72,7 +72,7 @@ def _fields(law: Law, scorer: Any) -> Shown:
         )
 
 
-def _images(law: Law, scorer: Any) -> Shown:
+def _images(law: FittedLaw, scorer: Any) -> Shown:
     from discover.evaluators.special.sky import thing_of, things
 
     frames, scored = scorer.own, law.scored
@@ -123,7 +123,7 @@ def _images(law: Law, scorer: Any) -> Shown:
     )
 
 
-def _detections(law: Law, scorer: Any) -> Shown:
+def _detections(law: FittedLaw, scorer: Any) -> Shown:
     run, (number, first, *_) = scorer.dataset.runs[0], scorer.dataset.observed
     figure, (upper, lower) = grid(2.4, 1.4)
     places, counts = run.observed[first.name], run.observed[number.name]
@@ -143,7 +143,7 @@ def _detections(law: Law, scorer: Any) -> Shown:
     )
 
 
-def _symbols(law: Law, scorer: Any) -> Shown:
+def _symbols(law: FittedLaw, scorer: Any) -> Shown:
     (table, chances), names = scorer.chances(law.scored), law.states
     figure, (axes,) = grid(3.0)
     places = np.exp(2j * np.pi * np.arange(len(table)) / len(table))
@@ -192,7 +192,7 @@ def _symbols(law: Law, scorer: Any) -> Shown:
     )
 
 
-def _counts(law: Law, scorer: Any) -> Shown:
+def _counts(law: FittedLaw, scorer: Any) -> Shown:
     counts, chances = (
         scorer.tally(scorer.dataset),
         scorer.chances(law.scored.program, law.scored.fit.values),
@@ -214,7 +214,7 @@ def _counts(law: Law, scorer: Any) -> Shown:
     )
 
 
-def _words(law: Law, scorer: Any) -> Shown:
+def _words(law: FittedLaw, scorer: Any) -> Shown:
     z = scorer.assess(law.scored, replace(scorer.dataset)).residuals
     figure, (axes,) = grid(2.0)
     axes.plot(z, ".", ms=3)
@@ -225,12 +225,12 @@ def _words(law: Law, scorer: Any) -> Shown:
     )
 
 
-_DRAWERS: Mapping[Layout, Callable[[Law, Any], Shown]] = {
+_DRAWERS: Mapping[Layout, Callable[[FittedLaw, Any], Shown]] = {
     "fields": _fields, "images": _images, "detections": _detections, "symbols": _symbols,
     "counts": _counts, "words": _words,
 }  # fmt: skip
 
 
-def pictures(law: Law) -> list[tuple[Picture, str]]:
+def pictures(law: FittedLaw) -> list[tuple[Picture, str]]:
     """Sealed rows are never drawn."""
-    return list(_DRAWERS[law.study.dataset.layout](law, direct_scorer_of(law.study)))
+    return list(_DRAWERS[law.result.dataset.layout](law, direct_scorer_of(law.result)))

@@ -7,12 +7,13 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.row_selection import whole
+from discover.present.fitted import ranked
 from discover.report import figures
 from discover.report.canvas import Picture, drawing
 from discover.report.courses import Replay
 from discover.report.energy import budget
 from discover.report.record import MOST_DOTS, Panel, record, shows_misses
-from discover.study import Study
+from discover.result import Result
 
 _MOST_RUNS, _MOST_AXES = 4, 6
 _CROWDED_PERIODS, _CLOSE_UP_PERIODS = 50, 8
@@ -38,7 +39,7 @@ class Plots:
     work: Picture | None
 
 
-def _panels(study: Study, replay: Replay, shown: Dataset) -> list[Panel]:
+def _panels(result: Result, replay: Replay, shown: Dataset) -> list[Panel]:
     """Runs that the search saw, spread from the first to the last."""
     scored = sorted({piece.run for piece in replay.rows.pieces})
     count = min(len(scored), _MOST_RUNS, max(_MOST_AXES // len(shown.observed), 1))
@@ -46,7 +47,7 @@ def _panels(study: Study, replay: Replay, shown: Dataset) -> list[Panel]:
     for run in (scored[i] for i in np.linspace(0, len(scored) - 1, count).round().astype(int)):
         piece = whole(shown, run)
         sealed = np.zeros(len(piece), dtype=bool)
-        for own, first, end in study.settings.seal:
+        for own, first, end in result.settings.seal:
             sealed[first:end] |= own == run
         left_out = [s for s in replay.protocol.stretches if s.run == run]
         panels.append(Panel(run, piece.times, piece.values, sealed, left_out, replay.courses(run)))
@@ -61,11 +62,11 @@ def _close_up(replay: Replay, panel: Panel) -> tuple[float, float] | None:
     return start, start + _CLOSE_UP_PERIODS * period
 
 
-def plots(study: Study, *, opened: bool) -> Plots:
+def plots(result: Result, *, opened: bool) -> Plots:
     """Sealed rows are drawn only once `opened`, and never enter a computation."""
-    law, searched = study.selected, study.searched
+    law, searched = ranked(result), result.searched
     replay = Replay(law, searched)
-    panels = _panels(study, replay, study.dataset if opened else searched)
+    panels = _panels(result, replay, result.dataset if opened else searched)
     window = _close_up(replay, panels[0])
     courses = [course for panel in panels for course in panel.courses]
     with drawing():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from discover.audit.candidates import candidate_set, conformal_threshold
+from discover.audit.alarms.candidates import candidate_set, conformal_threshold
 
 from .alarms.bench import body, case, ring
 

@@ -59,7 +59,7 @@ def test_a_holdout_that_cannot_decide_is_not_taken_unless_asked_for():
     assert "400 rows" in repr(study)
     with pytest.raises(discover.DiscoverError, match="400 rows, or 10 new runs"):
         study.audit()
-    assert find(table, rounds=1, holdout=0.2).settings.seal
+    assert find(table, rounds=1, holdout=0.2).result.settings.seal
     assert choose_holdout(dataset(TIMES[:400], TIMES[:400]), None, 0).seal
 
 
@@ -92,7 +92,7 @@ def test_the_printed_r2_is_that_of_simulate():
     study = find(
         {"t": TIMES, "x": noisy(x), "u": u}, input="u", compare="x' = -a*x + b*u", rounds=1
     )
-    seen = study.searched.runs[0].observed["x"]
+    seen = study.result.searched.runs[0].observed["x"]
     for law in (study.selected, *study.compared):
         miss = np.nanmean((law.simulate()["x"] - seen) ** 2) / np.nanvar(seen)
         assert 1 - law.free_run_r2 == close(miss, 0.01)

@@ -202,5 +202,5 @@ def test_a_repeat_inside_one_table_is_left_out_and_changes_nothing():
     twice = discover.run(pd.concat([table, table.assign(x=2.54 * table["x"])]), **options)
     once = discover.run(table, **options)
     assert "run 2 repeats run 1" in " ".join(twice.to_json()["data"]["notes"])
-    assert twice.settings.seal == once.settings.seal
+    assert twice.result.settings.seal == once.result.settings.seal
     assert twice.selected.parameters == once.selected.parameters

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from discover.audit.alarms.review_records import Review
 from discover.audit.review import CHECKS, review
-from discover.audit.review_records import Review
 from discover.grammar.program import Role
+from discover.serialise import from_tree, to_tree
 
 from .alarms.bench import (
     TIMES,
@@ -56,12 +57,12 @@ def test_a_right_program_passes_all_seven_alarms(right):
 
 def test_is_deterministic_and_survives_json(right):
     result = reviewed(right)
-    assert Review.from_json(json.loads(json.dumps(result.to_json(), allow_nan=False))) == result
+    assert from_tree(json.loads(json.dumps(to_tree(result), allow_nan=False)), Review) == result
     assert reviewed(right) == result
 
 
 def test_a_stored_review_is_read_without_numba():
-    script = "import sys, discover.audit.review_records; print('numba' in sys.modules)"
+    script = "import sys, discover.audit.alarms.review_records; print('numba' in sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )

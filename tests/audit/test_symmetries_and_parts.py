@@ -15,7 +15,7 @@ T = TIMES[:200]
 
 
 def reviewed(data, **options):
-    return find(data, alarms=True, **options).review
+    return find(data, alarms=True, **options).result.review
 
 
 def by_name(review):

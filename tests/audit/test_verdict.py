@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 from discover.audit.registration import Registration, Rule
 from discover.audit.verdict import Audit, compare, decide, lower_bound
+from discover.serialise import from_tree
 
 RULE = Rule()
 APART, TOUCHING = np.zeros(9, dtype=bool), np.ones(9, dtype=bool)
@@ -86,4 +87,4 @@ def test_the_text_follows_the_registered_constants_and_is_escaped():
     assert "0.07 nat" in record.reason
     assert "<richer>" in repr(record)
     assert "<richer>" not in record._repr_html_()
-    assert Audit.from_json(record.to_json()) == record
+    assert from_tree(record.to_json(), Audit) == record

@@ -145,7 +145,7 @@ def test_a_misspelt_argument_is_an_error(call, home):
 def test_the_layout_reaches_the_reader(call, home):
     assert call("peek", data=["first.csv"], layout="series")["data"]["layout"] == "series"
     call("run", data=["first.csv"], layout="series", out="told.study", budget=0.001)
-    assert discover.load(home / "lab/told.study").settings.columns.layout == "series"
+    assert discover.load(home / "lab/told.study").result.settings.columns.layout == "series"
 
 
 def test_two_runs_at_once_get_a_study_each_and_resume(session, call):

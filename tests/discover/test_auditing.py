@@ -13,8 +13,8 @@ import pytest
 from typer.testing import CliRunner
 
 import discover
-from discover import DiscoverError, opening
-from discover.auditing import audit, preregister, register_holdout, standing
+from discover import DiscoverError
+from discover.audit import finalists
 from discover.cli import app
 from discover.worlds.oscillator import Oscillator
 
@@ -32,7 +32,7 @@ def fresh():
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     path = tmp_path_factory.mktemp("audit") / "swing.study"
-    register_holdout(discover.run(table(0), out=path, workers=1))
+    discover.run(table(0), out=path, workers=1)
     return path
 
 
@@ -49,27 +49,27 @@ def execute(study, query, *values):
 
 
 def test_the_true_law_is_confirmed_once_and_the_record_never_changes(study, fresh):
-    sealed = standing(study)
+    sealed = study.result.standing
     assert (sealed.verdict, sealed.registration.rows) == (None, 80)
-    registration = preregister(study, fresh, alpha=0.04, margin=0.02)
-    assert registration == preregister(study, fresh, alpha=0.04, margin=0.02)
+    registration = study.preregister(fresh, alpha=0.04, margin=0.02)
+    assert registration == study.preregister(fresh, alpha=0.04, margin=0.02)
     assert sealed.registration.digest != registration.digest
-    assert registration.digest in standing(study).text
-    record = audit(study)
+    assert registration.digest in study.result.standing.text
+    record = study.audit()
     assert (record.verdict, record.units, record.registration) == ("confirmed", 10, registration)
     assert {c.role for c in record.comparisons} == {"simpler", "richer", "control"}
-    assert audit(discover.load(study.path)) == record
-    assert (standing(study).verdict, standing(study).covered) == ("confirmed", True)
+    assert discover.load(study.path).audit() == record
+    assert (study.result.standing.verdict, study.result.standing.covered) == ("confirmed", True)
 
 
 def test_a_law_that_no_longer_holds_is_refuted(study):
-    preregister(study, [table(seed, damping=0.0) for seed in range(1, 11)])
-    assert audit(study).verdict == "refuted"
+    study.preregister([table(seed, damping=0.0) for seed in range(1, 11)])
+    assert study.audit().verdict == "refuted"
 
 
 def test_too_little_data_decides_nothing(study):
-    preregister(study, table(1)[:120])
-    record = audit(study)
+    study.preregister(table(1)[:120])
+    record = study.audit()
     assert (record.verdict, record.comparisons[0].lower) == ("undecided", None)
     assert "of the 10 units" in record.reason
 
@@ -79,8 +79,8 @@ def test_a_spike_and_a_rest_in_the_sealed_data_are_left_out_and_named(study, fre
     flawed[0].loc[200, "x"] += 3
     rest = pd.DataFrame({"t": 0.05 * np.arange(-200, 0), "x": flawed[1]["x"][0]})
     flawed[1] = pd.concat([rest, flawed[1]])
-    preregister(study, flawed)
-    record = audit(study)
+    study.preregister(flawed)
+    record = study.audit()
     assert record.verdict == "confirmed"
     assert "run 1, t = 10 to 10: spike" in record.text
     assert "run 2, t = -10 to" in record.text
@@ -88,53 +88,56 @@ def test_a_spike_and_a_rest_in_the_sealed_data_are_left_out_and_named(study, fre
 
 def test_searching_on_is_not_covered_and_a_new_audit_needs_new_data(fresh):
     study = discover.run(table(0), rounds=1, workers=1)
-    first = audit(study)
+    first = study.audit()
     assert first.registration.holdout
     study.resume(rounds=1, workers=1)
-    assert audit(study) == first
-    assert standing(study).to_json()["covered"] is False
-    assert "not covered" in standing(study).text
+    assert study.audit() == first
+    assert study.result.standing.to_json()["covered"] is False
+    assert "not covered" in study.result.standing.text
     with pytest.raises(DiscoverError, match="has been opened"):
-        preregister(study, alpha=0.2)
-    preregister(study, fresh[:2])
-    assert audit(study).digest != first.digest
-    assert (standing(study).covered, standing(study).earlier) == (True, (first.verdict,))
+        study.preregister(alpha=0.2)
+    study.preregister(fresh[:2])
+    assert study.audit().digest != first.digest
+    assert (study.result.standing.covered, study.result.standing.earlier) == (
+        True,
+        (first.verdict,),
+    )
     with pytest.raises(DiscoverError, match="earlier audit"):
-        preregister(study, fresh[1:])
+        study.preregister(fresh[1:])
 
 
 def test_a_crash_leaves_the_finalists_frozen(tmp_path, monkeypatch):
     study = discover.run(table(0), out=tmp_path / "early.study", rounds=1, workers=1)
-    expected = audit(discover.load(shutil.copy(study.path, tmp_path / "twin.study")))
+    expected = discover.load(shutil.copy(study.path, tmp_path / "twin.study")).audit()
 
     def crash(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(opening, "weigh", crash)
-        audit(study)
-    assert "unfinished" in standing(study).text
+        patch.setattr(finalists, "weigh", crash)
+        study.audit()
+    assert "unfinished" in study.result.standing.text
     with pytest.raises(DiscoverError, match="unfinished"):
-        preregister(study, margin=5)
+        study.preregister(margin=5)
     study.resume(rounds=1, workers=1)
-    assert audit(study) == expected
-    assert not standing(study).covered
+    assert study.audit() == expected
+    assert not study.result.standing.covered
 
 
 def test_two_processes_and_two_threads_get_one_record(study):
     command = [sys.executable, "-m", "discover", "audit", str(study.path), "--json"]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     first, second = (json.loads(process.communicate()[0]) for process in processes)
-    assert first == second == json.loads(json.dumps(audit(study).to_json()))
-    preregister(study, table(1))
+    assert first == second == json.loads(json.dumps(study.audit().to_json()))
+    study.preregister(table(1))
     with ThreadPoolExecutor(2) as pool:
-        assert len(set(pool.map(audit, [study, study]))) == 1
-    kinds = [link["kind"] for link in study.store.get("audits")]
+        assert len(set(pool.map(discover.Study.audit, [study, study]))) == 1
+    kinds = [link["kind"] for link in study.result.store.get("audits")]
     assert kinds == ["registration", "finalists", "verdict"] * 2
 
 
 def test_the_search_data_is_refused_in_another_format_and_nothing_is_lost(study, tmp_path):
-    before, copy = standing(study), tmp_path / "new.xlsx"
+    before, copy = study.result.standing, tmp_path / "new.xlsx"
     table(0)[150:].round(4).assign(t=lambda frame: frame["t"] + 100).to_excel(copy, index=False)
     for data, cause in [
         (copy, "new.xlsx overlaps the study's own data"),
@@ -143,19 +146,19 @@ def test_the_search_data_is_refused_in_another_format_and_nothing_is_lost(study,
         (tmp_path / "absent.csv", "absent.csv"),
     ]:
         with pytest.raises(DiscoverError, match=cause):
-            preregister(study, data)
-    assert standing(study) == before
+            study.preregister(data)
+    assert study.result.standing == before
 
 
 def test_a_changed_file_is_refused_and_a_moved_one_is_not(study, tmp_path):
     path = tmp_path / "new.csv"
     table(1).to_csv(path, index=False)
-    registration = preregister(study, path)
+    registration = study.preregister(path)
     table(2).to_csv(path, index=False)
     with pytest.raises(DiscoverError, match=r"new\.csv changed"):
-        audit(study)
+        study.audit()
     path.unlink()
-    assert audit(study).registration == registration
+    assert study.audit().registration == registration
 
 
 @pytest.mark.parametrize(("old", "new"), [('"alpha": 0.05', '"alpha": 0.4'), ("{", "[")])
@@ -163,26 +166,26 @@ def test_a_changed_registration_is_detected(study, old, new):
     query = "UPDATE documents SET body = replace(body, ?, ?) WHERE name = 'audits'"
     study = execute(study, query, old, new)
     with pytest.raises(DiscoverError, match="changed after it was registered"):
-        audit(study)
-    assert standing(study).text.startswith("Audit: void")
+        study.audit()
+    assert study.result.standing.text.startswith("Audit: void")
 
 
 @pytest.mark.parametrize("sealed", [True, False])
 def test_a_changed_value_in_the_study_is_detected(study, sealed):
     x = study.dataset.runs[0].observed["x"].copy()
-    x[study.settings.seal[0][1] - (not sealed)] += 1e-9
+    x[study.result.settings.seal[0][1] - (not sealed)] += 1e-9
     study = execute(study, "UPDATE arrays SET doubles = ? WHERE name = 'x'", x.tobytes())
     with pytest.raises(DiscoverError, match="the holdout" if sealed else "the search's data"):
-        audit(study)
+        study.audit()
 
 
 def test_a_changed_copy_of_the_audit_data_is_detected(study):
-    name = f"sealed {preregister(study, table(1)).data_sha256}"
-    (run,) = study.store.get(name)
+    name = f"sealed {study.preregister(table(1)).data_sha256}"
+    (run,) = study.result.store.get(name)
     run["observed"]["x"] = run["times"]
     study = execute(study, "UPDATE documents SET body = ? WHERE name = ?", json.dumps([run]), name)
     with pytest.raises(DiscoverError, match="the sealed data"):
-        audit(study)
+        study.audit()
 
 
 def test_noise_has_no_law_to_confirm_and_no_holdout_has_nothing_to_open():
@@ -190,18 +193,17 @@ def test_noise_has_no_law_to_confirm_and_no_holdout_has_nothing_to_open():
         return {"t": np.arange(100.0), "x": np.random.default_rng(seed).standard_normal(100)}
 
     study = discover.run(noise(0), holdout=0, rounds=1, workers=1)
-    register_holdout(study)
-    assert standing(study) is None
+    assert study.result.standing is None
     with pytest.raises(DiscoverError, match="no sealed data"):
-        audit(study)
-    preregister(study, [noise(seed) for seed in range(1, 11)], margin=0.5)
-    assert audit(study).verdict == "undecided"
-    assert "no law to confirm" in audit(study).reason
+        study.audit()
+    study.preregister([noise(seed) for seed in range(1, 11)], margin=0.5)
+    assert study.audit().verdict == "undecided"
+    assert "no law to confirm" in study.audit().reason
 
 
 def test_error_bars_of_new_data_are_kept(fresh):
     study = discover.run(table(0).assign(dx=0.002), error="dx", holdout=0, rounds=1, workers=1)
-    hashes = {preregister(study, fresh[0].assign(dx=dx)).data_sha256 for dx in (0.002, 0.003)}
+    hashes = {study.preregister(fresh[0].assign(dx=dx)).data_sha256 for dx in (0.002, 0.003)}
     assert len(hashes) == 2
 
 
@@ -216,10 +218,11 @@ def test_the_commands_print_the_digest_and_the_verdict(study):
 
 
 def test_standing_loads_nothing_heavy(study):
-    audit(study)
+    study.audit()
     script = (
-        "import sys, discover; from discover.auditing import standing;"
-        "print(standing(discover.load(sys.argv[1])).verdict, {'torch', 'numba'} & set(sys.modules))"
+        "import sys, discover;"
+        "standing = discover.load(sys.argv[1]).result.standing;"
+        "print(standing.verdict, {'torch', 'numba'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, study.path], text=True)
-    assert printed == f"{audit(study).verdict} set()\n"
+    assert printed == f"{study.audit().verdict} set()\n"

@@ -61,7 +61,7 @@ def planted(study, values=None, **fields):
         )
         fit = replace(fit, values=values, errors=dict.fromkeys(values, 1e-7))
     equations = replace(scored.equations, **fields)
-    return Law(Entry(replace(scored, equations=equations, fit=fit), 0.0), study)
+    return Law(Entry(replace(scored, equations=equations, fit=fit), 0.0), study.result)
 
 
 @pytest.fixture(scope="module")
@@ -204,9 +204,9 @@ def test_latex_keeps_names_as_text(tangle):
 
 
 def test_a_symbol_that_is_no_identifier_cannot_become_code(swing):
-    study = discover.Study(swing.store)
+    study = discover.Study(swing.result.store)
     column = replace(study.dataset.observed[0], symbol="x):\n    raise SystemExit #")
-    study.dataset = replace(study.dataset, observed=(column,))
+    study.result.dataset = replace(study.dataset, observed=(column,))
     module = {}
     exec(export(study.selected, "python"), module)  # noqa: S102
     assert module["law"](0, 0.0, 2.0, *module["CONSTANTS"].values())[0] == 2.0
@@ -220,7 +220,7 @@ def test_refusals(swing):
 
 
 def test_command_prints_the_source(swing, tmp_path):
-    discover.Study(swing.store).save(tmp_path / "swing.study")
+    discover.Study(swing.result.store).save(tmp_path / "swing.study")
     command = ["export", tmp_path / "swing.study", "--to", "sympy", "--rank", "2"]
     done = subprocess.run([sys.executable, "-m", "discover", *command], capture_output=True)
     assert done.stdout.decode() == export(swing.ranked(2), "sympy")

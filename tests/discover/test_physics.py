@@ -32,7 +32,10 @@ def test_a_required_term_stays_though_it_buys_nothing():
 def test_a_forbidden_term_is_never_scored(forbid):
     study = find(DUFFING, forbid=forbid, rounds=3)
     terms = {
-        t.module for s in study.store.stages() for r in s.trials for t in r.scored.program.terms
+        t.module
+        for s in study.result.store.stages()
+        for r in s.trials
+        for t in r.scored.program.terms
     }
     assert "spring" in terms
     assert "cubic_spring" not in terms

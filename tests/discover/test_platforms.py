@@ -51,7 +51,7 @@ def test_a_study_on_a_network_drive_opens(tmp_path, monkeypatch):
 
 
 def test_an_array_may_exceed_the_largest_value_of_sqlite(monkeypatch):
-    saved = find(DATA, budget="1ms").store
+    saved = find(DATA, budget="1ms").result.store
     monkeypatch.setattr(store, "_CHUNK", 75)
     saved._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 1000)
     with saved.transaction() as db:

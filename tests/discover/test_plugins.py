@@ -7,10 +7,10 @@ import pytest
 
 import discover
 from discover import DiscoverError
-from discover.experiments.sampling import sample_world
 from discover.extend.extensions import load_extensions
 from discover.extend.listing import modules
 from discover.extend.rig import Rig
+from discover.extend.sampling import sample_world
 from discover.grammar.code import structure_nats
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.modules import mechanics

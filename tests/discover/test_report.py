@@ -14,9 +14,8 @@ import pytest
 import sympy
 
 import discover
-from discover import auditing
 from discover.audit.alarms.alarm import Alarm
-from discover.audit.review_records import BicRow, Candidate, CandidateSet, Review
+from discover.audit.alarms.review_records import BicRow, Candidate, CandidateSet, Review
 from discover.grammar.expr import ZERO, lift
 from discover.grammar.variables import value_of, variable
 from discover.report import mathml, notebook_html, write_report
@@ -44,13 +43,13 @@ def figures(page):
 
 
 def replay(study):
-    return Replay(study.selected, study.searched)
+    return Replay(study.selected, study.result.searched)
 
 
 def with_equations(study, **fields):
-    twin, scored = discover.Study(study.store), study.selected.scored
+    twin, scored = discover.Study(study.result.store), study.selected.scored
     scored = replace(scored, equations=replace(scored.equations, **fields))
-    twin.outcome = replace(study.outcome, ladder=(Entry(scored, -np.inf),))
+    twin.result.outcome = replace(study.outcome, ladder=(Entry(scored, -np.inf),))
     return twin
 
 
@@ -62,7 +61,7 @@ def swing(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(swing):
-    return write_report(swing).read_text(encoding="utf-8")
+    return write_report(swing.result).read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -91,14 +90,14 @@ def test_sealed_rows_reach_the_page_only_after_the_audit(swing, tmp_path):
         study = discover.load(path)
         (run,) = study.dataset.runs
         x = run.observed["x"].copy()
-        for _, first, end in study.settings.seal:
+        for _, first, end in study.result.settings.seal:
             x[first:end] += shift
-        study.dataset = replace(study.dataset, runs=(replace(run, observed={"x": x}),))
-        return notebook_html(study)
+        study.result.dataset = replace(study.dataset, runs=(replace(run, observed={"x": x}),))
+        return notebook_html(study.result)
 
     path = shutil.copy(swing.path, tmp_path)
     assert drawn(path, 0.0) == drawn(path, 7.0)
-    record = auditing.audit(discover.load(path))
+    record = discover.load(path).audit()
     opened = drawn(path, 0.0)
     assert opened != drawn(path, 7.0)
     top = words(opened).partition("The law")[0]
@@ -117,8 +116,8 @@ def test_alarms_come_before_the_law(swing, monkeypatch):
     members = (Candidate(program, "", 0.0), Candidate(program, "+ sine force", 1.5))
     table = (BicRow(program, "+ sine force", 7, -2.25, 1.5),)
     review = Review(alarms, errors, CandidateSet(members, 4.0, "It assumes a grammar."), table)
-    monkeypatch.setitem(vars(swing), "review", review)
-    text = words(notebook_html(swing))
+    monkeypatch.setitem(vars(swing.result), "review", review)
+    text = words(notebook_html(swing.result))
     top = text.partition("The law")[0]
     assert "Alarm: drift<i>k</i> drifts; try discover resume" in top
     assert "Not checked: fit-gap" in top
@@ -160,14 +159,14 @@ def test_energy_budget_balances(swing):
 
 
 def test_lineage_leads_from_a_start_to_the_selected_program(swing):
-    steps = lineage(swing.selected, swing.store.stages())
+    steps = lineage(swing.selected, swing.result.store.stages())
     assert steps[0].edit == ""
     assert steps[-1].law.scored.program == swing.selected.scored.program
     assert any("+ periodic drive" in step.edit for step in steps)
 
 
 def test_names_stay_text_and_left_out_stretches_are_named(awkward):
-    page = notebook_html(awkward)
+    page = notebook_html(awkward.result)
     assert "<b>" not in page
     assert all(name in words(page) for name in NAMES)
     labels = {text for figure in figures(page) for text in figure.itertext()}
@@ -178,7 +177,7 @@ def test_names_stay_text_and_left_out_stretches_are_named(awkward):
 
 def test_no_law():
     noise = np.random.default_rng(0).standard_normal(200)
-    text = words(notebook_html(search({"t": np.arange(200.0), "x": noise}, rounds=1)))
+    text = words(notebook_html(search({"t": np.arange(200.0), "x": noise}, rounds=1).result))
     assert "No law found" in text
     assert "Phase portrait" not in text
 
@@ -188,18 +187,18 @@ def test_a_law_that_diverges(swing):
     study = with_equations(swing, rates=(v, v * 0.5 - x * 2.25 + x**3), diffusion=(ZERO, lift(1)))
     with pytest.raises(discover.Diverged) as caught:
         study.selected.simulate()
-    time = re.search(r"diverges at t = ([\d.]+)", words(notebook_html(study)))[1]
+    time = re.search(r"diverges at t = ([\d.]+)", words(notebook_html(study.result)))[1]
     assert float(time) == pytest.approx(caught.value.time)
 
 
 def test_many_runs_and_many_rows_keep_the_page_small(swing):
     times, random = np.linspace(0, 40, 10**6), np.random.default_rng(0)
-    (run,), study = swing.dataset.runs, discover.Study(swing.store)
+    (run,), study = swing.dataset.runs, discover.Study(swing.result.store)
     x = np.interp(times, run.times, run.observed["x"]) + 0.01 * random.standard_normal(len(times))
     long = replace(run, times=times, observed={"x": x})
     short = [run.take(slice(i % 400, i % 400 + 20)) for i in range(500)]
-    study.dataset = replace(swing.dataset, runs=(long, *short))
-    page = notebook_html(study)
+    study.result.dataset = replace(swing.dataset, runs=(long, *short))
+    page = notebook_html(study.result)
     assert "Of 501 runs" in words(page)
     assert "random sample" in words(page)
     assert len(page) < 4e6
@@ -230,7 +229,7 @@ def test_only_an_earlier_report_is_overwritten(swing, page, tmp_path):
     notes.write_text("<!DOCTYPE html>\n<p>mine")
     for path in (notes, swing.path, tmp_path, tmp_path / "absent" / "page.html"):
         with pytest.raises(discover.DiscoverError, match=r"not an earlier report|no folder"):
-            write_report(swing, path)
+            write_report(swing.result, path)
     assert notes.read_text().endswith("mine")
     old = tmp_path / "old.html"
     old.write_text(page[:200], encoding="utf-8")
@@ -266,8 +265,8 @@ OWN = """<!DOCTYPE html><div id="own"><h1>a</h1><h2>b</h2><p class="dr-card"><co
 def test_in_chromium(awkward, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    write_report(awkward, tmp_path / "page.html")
-    files = {"host": HOST, "bare": OWN, "notebook": OWN + notebook_html(awkward)}
+    write_report(awkward.result, tmp_path / "page.html")
+    files = {"host": HOST, "bare": OWN, "notebook": OWN + notebook_html(awkward.result)}
     for name, text in files.items():
         (tmp_path / f"{name}.html").write_text(text, encoding="utf-8")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "

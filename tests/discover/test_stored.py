@@ -95,12 +95,12 @@ def test_every_layout_opens_whole_and_shows_simulates_reports_and_audits(name, t
 def test_resuming_scores_again_and_never_mixes_editions(name, tmp_path):
     """The old scores are made so good that any which survived would win."""
     study = shift_stored_nats(opened(name, tmp_path), -1e9)
-    old, listed = study.store.stages(), {law.scored.program for law in study.ladder}
+    old, listed = study.result.store.stages(), {law.scored.program for law in study.ladder}
     assert study.selected.nats.total < -1e8
     assert all(stage.protocol.edition < EDITION for stage in old)
 
     study.resume("1h", rounds=1, alarms=False, workers=1)
-    (new,) = study.store.stages()[len(old) :]
+    (new,) = study.result.store.stages()[len(old) :]
     assert new.protocol.edition == study.outcome.protocol.edition == EDITION
     assert listed <= {trial.scored.program for trial in new.trials}
     fresh = {(trial.scored.program, trial.scored.total_nats) for trial in new.trials}

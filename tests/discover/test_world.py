@@ -9,8 +9,8 @@ import discover
 from discover import DiscoverError
 from discover.cli import app
 from discover.evaluators.dataset import Channel
-from discover.experiments.sampling import list_worlds, sample_world
 from discover.extend.checking import check_module
+from discover.extend.sampling import list_worlds, sample_world
 from discover.plugin import world
 from discover.worlds.oscillator import Oscillator
 

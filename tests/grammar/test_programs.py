@@ -16,6 +16,7 @@ from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import Scales
 from discover.grammar.variables import variable
+from discover.serialise import from_tree, to_tree
 
 ROWS = np.random.default_rng(0).uniform(0.5, 1.5, (30, 4))
 SCALES = Scales(1.0, 0.0, (1.0, 1.0), (0.3, 0.3), (0.01, 0.01), tuple(map(tuple, ROWS.tolist())))
@@ -88,8 +89,8 @@ def test_edits_stay_in_the_language(program):
 @given(programs())
 def test_programs_and_equations_survive_json(program):
     equations = lower(LANGUAGE, program, SCALES)
-    assert Program.from_json(json.loads(json.dumps(program.to_json()))) == program
-    assert Equations.from_json(json.loads(json.dumps(equations.to_json()))) == equations
+    assert from_tree(json.loads(json.dumps(to_tree(program))), Program) == program
+    assert from_tree(json.loads(json.dumps(to_tree(equations))), Equations) == equations
 
 
 @quick

@@ -139,7 +139,7 @@ def until(condition):
 def trials(study):
     return sorted(
         (index, t.round, t.scored.program, t.scored.total_nats, tuple(t.scored.fit.values.items()))
-        for index, stage in enumerate(study.store.stages())
+        for index, stage in enumerate(study.result.store.stages())
         for t in stage.trials
     )
 

@@ -49,7 +49,7 @@ def failures(executor, work):
 def trials(study):
     return sorted(
         (index, t.round, t.scored.program, t.scored.total_nats)
-        for index, stage in enumerate(study.store.stages())
+        for index, stage in enumerate(study.result.store.stages())
         for t in stage.trials
     )
 
@@ -134,7 +134,7 @@ def test_a_search_goes_on_past_a_broken_plug_in_and_stores_its_failures(tmp_path
     )
     discover.run(DATA, out=tmp_path / "a.study", plugins=[plugin], rounds=3, **QUICK)
     study = discover.load(tmp_path / "a.study")
-    scored = [t.scored for stage in study.store.stages() for t in stage.trials]
+    scored = [t.scored for stage in study.result.store.stages() for t in stage.trials]
     broken = [s for s in scored if Term("broken", (0,)) in s.program.terms]
     assert broken
     assert all("faulty.py line 4: KeyError" in s.fit.failure for s in broken)

@@ -35,7 +35,7 @@ def columns(table, name):
 
 
 def simulated_r2(study, names):
-    table, sealed = study.selected.simulate(), unsealed(study.dataset, study.settings.seal)
+    table, sealed = study.selected.simulate(), unsealed(study.dataset, study.result.settings.seal)
     runs = [run.take(slice(run.complete.argmax(), None)) for run in sealed.runs]
     kept, shares = np.concatenate([run.complete for run in runs]), []
     for name in names:
@@ -280,7 +280,7 @@ def test_a_port_may_not_mop_up_what_the_grammar_lacks():
 
 
 def test_friction_acts_on_a_velocity_and_never_on_its_position(cavity):
-    scorer, program = direct_scorer_of(cavity), cavity.selected.scored.program
+    scorer, program = direct_scorer_of(cavity.result), cavity.selected.scored.program
     position, velocity = next(term.site for term in program.terms if term.module == "velocity")
     assert scorer.lower(program.edited(add=[Term("friction", (velocity,))])).family == "H+port"
     with pytest.raises(DiscoverError, match="on a position"):

@@ -61,7 +61,7 @@ def test_a_chart_is_not_credited_with_an_unproven_term_that_it_carries():
     (gap,) = (gap for gap in study.gaps if gap.name == "chart gain")
     plain = replace(gap.base, structure_nats=gap.base.structure_nats - gap.nats - 10)
     ranked = [plain, gap.lifted, gap.base]
-    scorer = SeriesScorer(language_of(study), study.dataset, study.outcome.protocol)
+    scorer = SeriesScorer(language_of(study.result), study.dataset, study.outcome.protocol)
     assert [each.nats for each in gaps(scorer, gap.base, ranked)] == close([-10])
 
 
@@ -99,7 +99,7 @@ def test_births_and_deaths_are_found(name):
 
 def test_annihilation_is_a_longer_account_of_a_swarm_than_death():
     study = searched("swarm")
-    scorer, own = direct_scorer_of(study), study.selected.scored
+    scorer, own = direct_scorer_of(study.result), study.selected.scored
     pairs = own.program.edited(drop=[Term("death", ())], add=[Term("annihilation", ())])
     rival = scorer.score(pairs, scorer.lower(pairs), [own.fit.values])
     luckier = replace(rival, fit=replace(rival.fit, data_nats=own.fit.data_nats - 2))
@@ -109,7 +109,10 @@ def test_annihilation_is_a_longer_account_of_a_swarm_than_death():
 def test_a_long_swarm_gives_unbiased_rates_and_honest_errors():
     study = searched("swarm")
     data = sample("swarm", frames=1500, death=0.15).data
-    long, own = read_like(data, study.dataset, study.settings.columns), direct_scorer_of(study)
+    long, own = (
+        read_like(data, study.dataset, study.result.settings.columns),
+        direct_scorer_of(study.result),
+    )
     scorer, program = type(own)(own.language, long, own.protocol), study.selected.scored.program
     scored = scorer.score(program, scorer.lower(program), [study.selected.scored.fit.values])
     values, errors = scored.fit.values, scorer.errors(scored)

@@ -30,7 +30,7 @@ def straight():
 def test_sealed_rows_change_nothing(straight):
     run = DATA.runs[0]
     x = run.observed["x"].copy()
-    for _, first, end in straight.settings.seal:
+    for _, first, end in straight.result.settings.seal:
         x[first:end] = 1e6
     spoiled = replace(DATA, runs=(replace(run, observed={"x": x}),))
     assert np.count_nonzero(x == 1e6) == 80

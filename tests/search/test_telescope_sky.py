@@ -35,7 +35,7 @@ def test_each_thing_has_its_kind_and_its_place_in_every_image(study, images):
 
 
 def test_each_thing_pays_for_itself_and_nothing_is_left(study):
-    gains = [part.gain_nats for part in study.review.parts if part.kind == "object"]
+    gains = [part.gain_nats for part in study.result.review.parts if part.kind == "object"]
     assert len(gains) == 4
     assert min(gains) > 0
     assert [alarm.name for alarm in study.alarms if alarm.fired or not alarm.ran] == []

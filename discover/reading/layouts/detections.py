@@ -24,7 +24,7 @@ from discover.reading.records import Reading
 from discover.reading.relations import is_count
 from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed, row_notes
-from discover.reading.times.ticks import OFTEN, labels_rows
+from discover.reading.ticks import OFTEN, labels_rows
 
 _APART = 0.2
 """Rows of one time must lie this many spreads apart. A coarse clock gives rows that lie close."""

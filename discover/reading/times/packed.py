@@ -9,6 +9,14 @@ import pandas as pd
 
 from discover.evaluators.dataset import Floats
 from discover.reading.names import bare, folded, split_unit
+from discover.reading.stamps import (
+    DAY,
+    HOUR,
+    from_datetimes,
+    seconds,
+    time_of_day,
+    two_fields,
+)
 from discover.reading.table import MIN_ROWS, Column, Table, listed, quoted
 from discover.reading.times.patterns import (
     NUMBER,
@@ -17,14 +25,6 @@ from discover.reading.times.patterns import (
     packed_seconds,
     parsed,
     texts_of,
-)
-from discover.reading.times.stamps import (
-    DAY,
-    HOUR,
-    from_datetimes,
-    seconds,
-    time_of_day,
-    two_fields,
 )
 
 _CALENDARS = {

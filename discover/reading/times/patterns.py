@@ -11,14 +11,14 @@ import pandas as pd
 from discover.evaluators.dataset import Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import MISSING, as_text, to_column
-from discover.reading.table import Column, Table, quoted
-from discover.reading.times.stamps import (
+from discover.reading.stamps import (
     DAY,
     HOUR,
     from_datetimes,
     time_of_day,
     two_fields,
 )
+from discover.reading.table import Column, Table, quoted
 
 NUMBER = "number"
 

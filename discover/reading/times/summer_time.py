@@ -7,8 +7,8 @@ import pandas as pd
 
 from discover.evaluators.dataset import Floats, Ints, spans
 from discover.grammar.errors import DiscoverError
+from discover.reading.stamps import HOUR, seconds
 from discover.reading.table import Column, Table, quoted
-from discover.reading.times.stamps import HOUR, seconds
 
 _MONTHS = (3, 4, 9, 10, 11)
 _NEIGHBOURS = 15

@@ -11,7 +11,7 @@ from discover.experiments.planning import scorer_of
 
 def findings(x, u, **options):
     study = find({"t": TIMES, "x": noisy(x), "u": u + 0 * TIMES}, input="u", rounds=3, **options)
-    return " ".join(idle_inputs(Case(scorer_of(study), study.selected.scored, ())))
+    return " ".join(idle_inputs(Case(scorer_of(study.result), study.selected.scored, ())))
 
 
 @pytest.mark.parametrize(

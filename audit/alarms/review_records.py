@@ -1,8 +1,8 @@
 """What a review leaves in the study. Reading it needs no compiled code."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from discover.audit.alarms.alarm import Alarm
 from discover.grammar.program import Program
@@ -78,34 +78,3 @@ class Review:
     symmetries: tuple[Symmetry, ...] = ()
     energy_drift: float | None = None
     """Of a law of fields, in a free run without its ports and drives."""
-
-    def to_json(self) -> dict[str, Any]:
-        def rows(records: tuple[Candidate, ...] | tuple[BicRow, ...]) -> list[dict[str, Any]]:
-            return [vars(record) | {"program": record.program.to_json()} for record in records]
-
-        return {
-            "alarms": [asdict(alarm) for alarm in self.alarms],
-            "errors": dict(self.errors),
-            "candidates": vars(self.candidates) | {"members": rows(self.candidates.members)},
-            "bic": rows(self.bic),
-            "parts": [asdict(part) for part in self.parts],
-            "symmetries": [asdict(symmetry) for symmetry in self.symmetries],
-            "energy_drift": self.energy_drift,
-        }
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Review":
-        def fields(row: dict[str, Any]) -> dict[str, Any]:
-            return row | {"program": Program.from_json(row["program"])}
-
-        found = tree["candidates"]
-        members = tuple(Candidate(**fields(row)) for row in found["members"])
-        return Review(
-            tuple(Alarm(**alarm) for alarm in tree["alarms"]),
-            tree["errors"],
-            CandidateSet(members, found["threshold_nats"], found["assumption"]),
-            tuple(BicRow(**fields(row)) for row in tree["bic"]),
-            tuple(Part(**part) for part in tree.get("parts", ())),
-            tuple(Symmetry(**symmetry) for symmetry in tree.get("symmetries", ())),
-            tree.get("energy_drift"),
-        )

@@ -41,7 +41,11 @@ class Experiment:
         return self.table.to_csv(index=False, lineterminator="\n")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a new CSV file, or for arrays a new .npz file."""
+        """Write a new CSV file, or for arrays a new .npz file.
+
+        Args:
+            path: A file that does not exist yet.
+        """
         kind, *suffixes = ("CSV", ".csv", ".txt", "") if self.arrays is None else ("arrays", ".npz")
         if Path(path).suffix.lower() not in suffixes:
             raise DiscoverError(
@@ -60,6 +64,11 @@ class Experiment:
 
 
 def list_worlds(plugins: Sequence[Spec] = ()) -> list[World]:
+    """The worlds that can be sampled and explored.
+
+    Args:
+        plugins: Files or modules whose worlds are listed too.
+    """
     return [*BUILT_IN, *load_extensions(plugins).worlds]
 
 
@@ -70,7 +79,14 @@ def sample_world(
     seed: int = 0,
     plugins: Sequence[Spec] = (),
 ) -> Experiment:
-    """One experiment in a world. The same seed and settings give the same table."""
+    """One experiment in a world. The same seed and settings give the same table.
+
+    Args:
+        name: A world, or its name.
+        set: New values of its settings.
+        seed: Decides the noise.
+        plugins: Files or modules that hold more worlds.
+    """
     world = name if isinstance(name, World) else find_world(name, list_worlds(plugins))
     if seed < 0:
         raise DiscoverError(f"--seed takes a whole number from 0 up, not {seed}")

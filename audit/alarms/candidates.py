@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from discover.audit.alarms.alarm import Case
-from discover.audit.candidates_calibration import SCORES, WORLDS
-from discover.audit.review_records import Candidate, CandidateSet
+from discover.audit.alarms.candidates_calibration import SCORES, WORLDS
+from discover.audit.alarms.review_records import Candidate, CandidateSet
 from discover.evaluators.results import Scored
 
 ALPHA = 0.05

@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -12,18 +12,19 @@ import numpy as np
 from discover.api import peek, run
 from discover.evaluators.dataset import Channel, Dataset
 from discover.experiments.planning import PLANNED, Ranges, interval
-from discover.experiments.sampling import (
+from discover.experiments.suggesting import NoExperiment, cost_of, suggest
+from discover.extend.extensions import blaming
+from discover.extend.sampling import (
     Experiment,
     experiment_of,
     find_world,
     list_worlds,
     sample_world,
 )
-from discover.experiments.suggesting import NoExperiment, cost_of, suggest
-from discover.extend.extensions import blaming
 from discover.grammar.errors import DiscoverError
 from discover.reading import read_like
 from discover.reading.names import symbols
+from discover.result import Step
 from discover.search.design.benches import SAMPLING, Context
 from discover.search.design.choice import Range, at, space_filling
 from discover.study import DEFAULT_BUDGET, Options, Study
@@ -32,26 +33,6 @@ from discover.worlds.world import Knob, Setting, World
 Strategy = Literal["disagreement", "random", "space-filling"]
 _NEAR_FAILURE = 0.08
 _TRIES = 200
-
-
-@dataclass(frozen=True)
-class Step:
-    """One experiment of an exploration."""
-
-    context: Context
-    aim: str
-    """As in `suggest`, or "first", or the strategy where no forecast chose it."""
-    nats: float | None
-    cost: float
-    selected: str
-    """The law after it."""
-    failure: str = ""
-
-    @property
-    def text(self) -> str:
-        setting = ", ".join(f"{name} = {value}" for name, value in self.context.items()) or "as set"
-        why = self.aim if self.nats is None else f"{self.aim}, {self.nats:.2f} nats"
-        return f"{setting} ({why}): {self.failure or '; '.join(self.selected.splitlines())}"
 
 
 def _as_world(function: Callable[..., Any], vary: Ranges) -> World:
@@ -117,10 +98,10 @@ class _Laboratory:
         with blaming(f"the function {world.name}"):
             return experiment_of(world.observe(seed, **settings))
 
-    def dataset(self, context: Context, number: int, like: Study | None) -> Dataset:
+    def dataset(self, context: Context, number: int) -> Dataset:
         """A varied setting that the data does not show is recorded as a context of its runs."""
         experiment = self.observe(context, number)
-        if like is None:
+        if not number:
             reading = peek(experiment.data, **{**experiment.options, **self.reading})
             if reading.question:
                 raise DiscoverError(reading.question)
@@ -171,7 +152,7 @@ def _next(
     plannable = lab.vary and study.dataset.layout in PLANNED and study.selected.family != "none"
     if strategy == "disagreement" and plannable:
         vary = {lab.means[name]: options for name, options in lab.vary.items()}
-        found = suggest(study, vary, limit, {}, math.inf, plugins, lambda c: allowed(own(c)))
+        found = suggest(study.result, vary, limit, {}, math.inf, plugins, lambda c: allowed(own(c)))
         return own(found.context), found.aim, found.nats
     if limit:
         raise NoExperiment("without a forecast, no limit can be checked")
@@ -206,8 +187,23 @@ def explore(
 ) -> Study:
     """Make a first experiment, and then up to `experiments` more, each chosen after a search.
 
-    `reading` holds options of `run` that say what the columns are. Every step is stored as it ends.
-    An experiment that fails is recorded, and its neighbourhood is not tried again.
+    Every step is stored as it ends. An experiment that fails is recorded, and its neighbourhood is
+    not tried again.
+
+    Args:
+        world: A world, its name, or a function that takes the varied settings and returns data.
+        vary: For each setting, a tuple (low, high) or a list of values. By default, the world's.
+        set: New values of the world's settings.
+        experiments: How many to choose after the first.
+        limit: For a column, bounds that no live rival may expect it to leave.
+        spend: The most that all the experiments may cost.
+        strategy: How the next experiment is chosen.
+        out: The new study. By default it stays in memory.
+        seed: Decides the noise.
+        budget: The longest time for each search.
+        reading: Options of `peek` that say which column is what.
+        on_step: Called after each experiment and its search.
+        options: See `Options`.
     """
     if experiments < 0 or strategy not in ("disagreement", "random", "space-filling"):
         raise DiscoverError("give experiments from 0 up, and disagreement, random or space-filling")
@@ -217,16 +213,12 @@ def explore(
     context, steps, ending = lab.first(), list[Step](), "all its experiments are done"
     if cost_of(context, lab.costs) > spend:
         raise DiscoverError(f"--spend {spend:g} does not pay for the first experiment")
-    study = run(
-        lab.dataset(context, 0, None), out=out, holdout=0, seed=seed, budget=budget, **quiet
-    )
+    study = run(lab.dataset(context, 0), out=out, holdout=0, seed=seed, budget=budget, **quiet)
     step = Step(context, "first", None, cost_of(context, lab.costs), study.selected.text)
     while True:
         steps.append(step)
-        with study.store.transaction():
-            study.store.put(
-                "explored", {"steps": [*map(asdict, steps)], "ending": "it was cut short"}
-            )
+        with study.result.store.transaction():
+            study.result.store.put("explored", {"steps": steps, "ending": "it was cut short"})
         on_step(step, study)
         if len(steps) > experiments or study.status == "interrupted":
             ending = ending if len(steps) > experiments else "it was interrupted"
@@ -242,12 +234,12 @@ def explore(
             break
         failure = ""
         try:
-            study.add(lab.dataset(context, len(steps), study), budget=budget, **quiet)
+            study.add(lab.dataset(context, len(steps)), budget=budget, **quiet)
         except DiscoverError as error:
             failure = f"failed: {error}"
         step = Step(context, aim, nats, cost_of(context, lab.costs), study.selected.text, failure)
-    with study.store.transaction():
-        study.store.put("explored", {"steps": [*map(asdict, steps)], "ending": ending})
+    with study.result.store.transaction():
+        study.result.store.put("explored", {"steps": steps, "ending": ending})
     if options.get("alarms", True) and study.status != "interrupted":
         study.resume(budget, **options)
     return study

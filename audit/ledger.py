@@ -8,15 +8,18 @@ import contextlib
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from discover.audit.registration import Registration, digest_of, fingerprint
-from discover.audit.verdict import Audit
+from discover.audit.verdict import Audit, Role
 from discover.evaluators.dataset import Dataset, Floats, Run
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import RowSelection
 from discover.grammar.errors import DiscoverError
-from discover.store import Store
+from discover.serialise import from_tree, to_tree
 
 Kind = Literal["registration", "finalists", "verdict"]
 _DOCUMENT = "audits"
@@ -25,13 +28,36 @@ _THREADS = threading.Lock()
 """SQLite orders processes, but the threads of one process share its connection."""
 
 
+class Documents(Protocol):
+    """Where a ledger is kept."""
+
+    path: Path | None
+
+    def get(self, name: str) -> Any: ...
+
+    def put(self, name: str, record: Any) -> None: ...
+
+    def transaction(self) -> contextlib.AbstractContextManager[Any]: ...
+
+
+@dataclass(frozen=True)
+class Finalists:
+    """What is frozen before any sealed value is scored."""
+
+    candidates_scored: int
+    protocol: RowSelection
+    text: str
+    selected: Scored
+    finalists: tuple[tuple[str, Role, Scored], ...]
+    control: Scored | None
+
+
 @dataclass(frozen=True)
 class Docket:
     """A registration, and how far its audit has come."""
 
     registration: Registration
-    finalists: Any = None
-    """A JSON document, written before any sealed value is scored."""
+    finalists: Finalists | None = None
     audit: Audit | None = None
 
     @property
@@ -40,7 +66,7 @@ class Docket:
 
 
 class Ledger:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Documents) -> None:
         self._store = store
 
     def changed(self, what: str) -> DiscoverError:
@@ -59,11 +85,11 @@ class Ledger:
                 if link["digest"] != (digest := digest_of([digest, kind, body])):
                     raise self.changed(f"the record of the {kind}")
                 if kind == "registration":
-                    dockets.append(Docket(Registration.from_json(body | {"digest": digest})))
+                    dockets.append(Docket(from_tree(body | {"digest": digest}, Registration)))
                 elif kind == "finalists":
-                    dockets[-1] = replace(dockets[-1], finalists=body)
+                    dockets[-1] = replace(dockets[-1], finalists=from_tree(body, Finalists))
                 else:
-                    audit = Audit.from_json(body | {"digest": digest})
+                    audit = from_tree(body | {"digest": digest}, Audit)
                     dockets[-1] = replace(dockets[-1], audit=audit)
         except (ValueError, TypeError, LookupError) as error:
             raise self.changed("the record of the audit") from error
@@ -76,9 +102,10 @@ class Ledger:
             db.execute("BEGIN IMMEDIATE")
             yield self.dockets()
 
-    def append(self, kind: Kind, body: Any) -> None:
+    def append(self, kind: Kind, record: Registration | Finalists | Audit) -> None:
         """Call it inside `writing`."""
         links = self._store.get(_DOCUMENT) or []
+        body = record.to_json() if isinstance(record, Audit) else to_tree(record)
         digest = digest_of([links[-1]["digest"] if links else "", kind, body])
         self._store.put(_DOCUMENT, [*links, {"kind": kind, "body": body, "digest": digest}])
 

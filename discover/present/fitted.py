@@ -1,0 +1,235 @@
+"""A fitted program in the user's names and units."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy
+from sympy.core.alphabets import greeks
+
+from discover.evaluators.results import Scored
+from discover.grammar.expr import ZERO
+from discover.grammar.variables import Variable, value_of, velocity_of
+from discover.present.flows import Running, running
+from discover.present.notation import Notation, arranged, plain
+from discover.present.tex import tex_text
+from discover.result import Result
+from discover.search.records import Entry
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    value: float
+    stderr: float
+    unit: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Nats:
+    data: float
+    structure: float
+    parameters: float
+    total: float
+
+
+class FittedLaw:
+    def __init__(self, entry: Entry, result: Result) -> None:
+        self.scored, self.result = entry.scored, result
+        self.free_run_r2 = entry.free_run_r2
+        """R² of what `simulate` gives, over the unsealed rows that the law governs."""
+        self.forecast_horizon = entry.forecast_horizon
+        """Where that is poor, the time ahead for which forecasts keep an R² of 0.5. Else NaN."""
+        self.notation = Notation(self.scored.equations, result.dataset)
+
+    @staticmethod
+    def of(scored: Scored, result: Result) -> "FittedLaw":
+        """A program whose free run was not measured."""
+        return FittedLaw(Entry(scored, 0.0), result)
+
+    @property
+    def family(self) -> str:
+        return self.scored.equations.family
+
+    @property
+    def states(self) -> list[str]:
+        names = (*self.notation.states.values(), *self.scored.equations.names)
+        return [] if self.family == "none" else list(names)
+
+    @property
+    def differential(self) -> bool:
+        """Whether it is a set of ordinary differential equations."""
+        return bool(self.states and self.scored.equations.states)
+
+    @cached_property
+    def formulas(self) -> dict[str, Any]:
+        """Each state's rate in sympy, with the constants as symbols."""
+        rates = map(self.notation.formula, self.scored.equations.rates)
+        return dict(zip(self.states, rates, strict=True)) if self.differential else {}
+
+    @cached_property
+    def rates(self) -> dict[str, Any]:
+        """Each state's rate in sympy, in the user's units and at full precision."""
+        numbers = self.notation.numbers(self.scored.fit.values)
+        return {state: formula.xreplace(numbers) for state, formula in self.formulas.items()}
+
+    @property
+    def energy(self) -> Any:
+        """The energy per unit mass in sympy, or None if the law has none."""
+        if not (self.family.startswith("H") and self.differential):
+            return None
+        numbers = self.notation.numbers(self.scored.fit.values)
+        return self.notation.formula(self.scored.equations.energy).xreplace(numbers)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        fit, notation, review = self.scored.fit, self.notation, self.result.review
+        selected = review and self.scored.fit == self.result.outcome.ladder[-1].scored.fit
+        errors = review.errors if review and selected else fit.errors
+        return [
+            Parameter(
+                notation.constants[c.key],
+                fit.values[c.key],
+                errors[c.key],
+                notation.unit(c),
+                c.meaning,
+            )
+            for c in self.scored.equations.constants
+        ]
+
+    @property
+    def nats(self) -> Nats:
+        s = self.scored
+        return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
+
+    @cached_property
+    def _folded(self) -> dict[Variable, str]:
+        """Each unobserved velocity, with the name of its position."""
+        equations, names = self.scored.equations, self.notation.states
+        return {
+            state: names[value_of(state.slot)]
+            for i, state in enumerate(equations.states)
+            if state.is_velocity
+            and i not in equations.sensed
+            and equations.rates[i - 1] == state.leaf
+        }
+
+    def primed(self, formula: Any) -> Any:
+        """With x' and x'' for an unobserved velocity and its rate."""
+        return formula.xreplace(
+            {
+                sympy.Symbol(self.notation.states[state] + mark): sympy.Symbol(f"{name}'{mark}")
+                for state, name in self._folded.items()
+                for mark in ("", "'")
+            }
+        )
+
+    def lines(self, numeric: bool) -> list[tuple[str, int, Any]]:
+        """(name, order, right side). An unobserved velocity is written as its position's x'."""
+        equations, names = self.scored.equations, self.notation.states
+        folded = self._folded
+        numbers = self.notation.numbers(self.scored.fit.values)
+        formulas = [
+            self.notation.formula(rate, brief=True) for rate in equations.coupled or equations.rates
+        ]
+        lines = []
+        for state, formula in zip(equations.states, formulas, strict=True):
+            if state.is_velocity or velocity_of(state.slot) not in folded:
+                right = self.primed(formula)
+                name, order = (folded[state], 2) if state in folded else (names[state], 1)
+                lines.append((name, order, arranged(right, numbers, numeric=numeric)))
+        return lines
+
+    def _text(self, numeric: bool) -> str:
+        equations = self.scored.equations
+        if not equations.states:
+            return "\n".join(self.notes(numeric))
+        if self.family == "none":
+            walk = "a random walk" if equations.stochastic else "a constant plus noise"
+            return f"no law found: nothing predicts the data better than {walk}"
+        lines = []
+        for name, order, right in self.lines(numeric):
+            state = next(s for s, own in self.notation.states.items() if own == name)
+            index = equations.states.index(state) + order - 1
+            walks = right == 0 and equations.diffusion[index] != ZERO
+            lines.append(f"{name}{chr(39) * order} = {'random' if walks else plain(right, 'none')}")
+        return "\n".join([*lines, *self.notes(numeric)])
+
+    @cached_property
+    def flows(self) -> list[Running]:
+        """Each coupling that runs with a scale, with its β and fixed points."""
+        return (
+            running(self.scored, self.notation, self.result) if self.family == "scale-flow" else []
+        )
+
+    def notes(self, numeric: bool) -> list[str]:
+        """What the differential equations do not say: charts, events, flows, or the whole law."""
+        values = self.scored.fit.values if numeric else None
+        lines = [self.notation.sentence(line, values) for line in self.scored.equations.statement]
+        return lines + [line for flow in self.flows for line in flow.lines(numeric)]
+
+    @cached_property
+    def text(self) -> str:
+        """The equations with short numbers."""
+        return self._text(numeric=True)
+
+    @property
+    def form(self) -> str:
+        """The equations with the constants' names."""
+        return self._text(numeric=False)
+
+    @property
+    def latex(self) -> str:
+        if self.family == "none":
+            return rf"\text{{{tex_text(self.text)}}}"
+        rows = []
+        for name, order, right in self.lines(numeric=True):
+            names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
+            typeset = sympy.latex(right, symbol_names=names, order="none")
+            rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
+        rows += [rf"& \text{{{tex_text(line)}}}" for line in self.notes(numeric=True)]
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "family": self.family,
+            "states": self.states,
+            "rates": {state: plain(rate) for state, rate in self.rates.items()},
+            "parameters": [asdict(parameter) for parameter in self.parameters],
+            "nats": asdict(self.nats),
+            "text": self.text,
+            "free_run_r2": _finite(self.free_run_r2),
+            "forecast_horizon": _finite(self.forecast_horizon),
+        } | ({"flows": [flow.to_json() for flow in self.flows]} if self.flows else {})
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex}$$"
+
+
+def ranked(result: Result, rank: int = 1) -> FittedLaw:
+    """By default the selected law."""
+    return FittedLaw(result.entry(rank), result)
+
+
+def as_laws(result: Result, entries: Iterable[Entry]) -> list[FittedLaw]:
+    return [FittedLaw(entry, result) for entry in entries]
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def _tex(name: str) -> str:
+    """A symbol is an identifier with primes, so the underscore is its only special character."""
+    bare = name.rstrip("'")
+    if bare in greeks:
+        body = sympy.latex(sympy.Symbol(bare))
+    else:
+        body = bare if len(bare) == 1 else r"\mathrm{" + bare.replace("_", r"\_") + "}"
+    return ("{}", r"\dot{{{}}}", r"\ddot{{{}}}")[len(name) - len(bare)].format(body)
