@@ -9,8 +9,9 @@ from cattrs.gen import make_dict_structure_fn
 from cattrs.strategies import configure_union_passthrough
 
 from discover.evaluators.dataset import Run
+from discover.evaluators.results import Fit
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.equations import Flow, Readout
+from discover.grammar.equations import Constant, Flow, Readout
 from discover.grammar.expr import Expr
 from discover.grammar.program import Slot, Term
 
@@ -49,6 +50,8 @@ def _read_expr(tree: list[Any]) -> Expr:
 
 _converter.register_structure_hook(float, lambda v, _: v)  # to a digest, 1 is not 1.0
 _converter.register_structure_hook(Run, lambda v, _: v)  # its arrays are stored apart, as bytes
+for _plain in (Constant, Fit):  # most of what a search stores, and JSON as they stand
+    _converter.register_unstructure_hook(_plain, lambda record: vars(record).copy())
 _converter.register_unstructure_hook(Expr, _write_expr)
 _converter.register_structure_hook(Expr, lambda tree, _: _read_expr(tree))
 for _kind in (Slot, Term, Readout, Flow):
