@@ -217,8 +217,7 @@ def explore(
     step = Step(context, "first", None, cost_of(context, lab.costs), study.selected.text)
     while True:
         steps.append(step)
-        with study.result.store.transaction():
-            study.result.store.put("explored", {"steps": steps, "ending": "it was cut short"})
+        study.result.store.write("explored", {"steps": steps, "ending": "it was cut short"})
         on_step(step, study)
         if len(steps) > experiments or study.status == "interrupted":
             ending = ending if len(steps) > experiments else "it was interrupted"
@@ -238,8 +237,7 @@ def explore(
         except DiscoverError as error:
             failure = f"failed: {error}"
         step = Step(context, aim, nats, cost_of(context, lab.costs), study.selected.text, failure)
-    with study.result.store.transaction():
-        study.result.store.put("explored", {"steps": steps, "ending": ending})
+    study.result.store.write("explored", {"steps": steps, "ending": ending})
     if options.get("alarms", True) and study.status != "interrupted":
         study.resume(budget, **options)
     return study

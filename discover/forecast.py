@@ -15,9 +15,9 @@ from discover.evaluators.scaling import typical_step
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
-from discover.grammar.errors import DiscoverError, Diverged
+from discover.grammar.errors import DiscoverError
 from discover.grammar.variables import variable
-from discover.predicting import check_context, check_used, predict
+from discover.predicting import check_context, check_used, predict, tabulate
 from discover.present.fitted import FittedLaw
 from discover.reading import Source, read_like
 
@@ -63,7 +63,7 @@ def forecast(
         pairs = [
             (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
         ]
-    frames, from_zero = [], bool(initial) and like is None and result.dataset.layout == "series"
+    runs, from_zero = [], bool(initial) and like is None and result.dataset.layout == "series"
     several = len({piece.run for piece, _ in pairs}) > 1
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
@@ -72,13 +72,10 @@ def forecast(
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
         run = changed.run([_holding(piece, held)], start[None])
-        frames.append(_table(law, piece, changed.readings(run.states, piece.values), several))
+        runs.append((piece.run, _columns(law, piece, changed.readings(run.states, piece.values))))
         if run.diverged_at is not None:
-            raise Diverged(
-                float(_clock(law, np.array(run.diverged_at))),
-                pd.concat(frames, ignore_index=True).dropna(),
-            )
-    return pd.concat(frames, ignore_index=True)
+            return tabulate(runs, several, float(_clock(law, np.array(run.diverged_at))))
+    return tabulate(runs, several)
 
 
 def _uses(law: FittedLaw, j: int) -> bool:
@@ -199,11 +196,7 @@ def _retimed(
     return replace(longer, times=np.append(piece.times, np.linspace(last, until, count + 1)[1:]))
 
 
-def _table(law: FittedLaw, piece: Piece, readings: Floats, numbered: bool) -> pd.DataFrame:
+def _columns(law: FittedLaw, piece: Piece, readings: Floats) -> dict[str, Floats]:
     dataset = law.result.dataset
     columns = {dataset.time.name if dataset.time else "t": _clock(law, piece.times)}
-    columns |= {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}
-    frame = pd.DataFrame(columns)
-    if numbered:
-        frame.insert(0, "run_" if "run" in columns else "run", piece.run + 1)
-    return frame
+    return columns | {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,19 @@ def check_used(channel: Channel, used: bool) -> None:
     if not used:
         name = channel.symbol
         raise DiscoverError(f"this law ignores {name}, so --set {name} would change nothing")
+
+
+def tabulate(
+    runs: Sequence[tuple[int, Mapping[str, Any]]], numbered: bool, diverged_at: float | None = None
+) -> pd.DataFrame:
+    """Each run's index and columns, as one table. After a divergence it is raised instead."""
+    frames = [pd.DataFrame(columns) for _, columns in runs]
+    for (index, _), frame in zip(runs, frames, strict=True) if numbered else ():
+        frame.insert(0, "run_" if "run" in frame else "run", index + 1)
+    table = pd.concat(frames, ignore_index=True)
+    if diverged_at is not None:
+        raise Diverged(diverged_at, table.dropna())
+    return table
 
 
 def _set(
@@ -90,10 +104,4 @@ def predict(
     scored = replace(law.scored, fit=replace(law.scored.fit, values=values))
     opening = (data, law.scored) if like is None else (changed, scored)
     forecast = scorer.predict(scored, Request(changed, *opening, given, until))
-    frames = [pd.DataFrame(columns) for columns in forecast.runs]
-    for number, frame in enumerate(frames if len(frames) > 1 else (), 1):
-        frame.insert(0, "run_" if "run" in frame else "run", number)
-    table = pd.concat(frames, ignore_index=True)
-    if forecast.diverged_at is not None:
-        raise Diverged(forecast.diverged_at, table.dropna())
-    return table
+    return tabulate(list(enumerate(forecast.runs)), len(forecast.runs) > 1, forecast.diverged_at)

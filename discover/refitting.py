@@ -54,6 +54,5 @@ def refit(result: Result, plugins: Sequence[Spec]) -> None:
             errors, r2 = scorer.errors(new), direct_scorer_of(result).free_run_r2(new)
         fit = replace(old.fit, values=new.fit.values, errors=dict(errors))
         scored = replace(old, equations=new.equations, fit=fit)
-        with result.store.transaction():
-            result.store.put_refit(replace(entry, scored=scored, free_run_r2=r2), old)
+        result.store.write_refit(replace(entry, scored=scored, free_run_r2=r2), old)
         result.refresh()

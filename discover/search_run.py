@@ -129,8 +129,7 @@ class SearchRun:
             }:
                 names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
                 result.settings = replace(result.settings, plugin_modules=names)
-                with store.transaction():
-                    store.put("settings", result.settings)
+                store.write("settings", result.settings)
 
             def report(count: int, best: Scored | None) -> None:
                 if self.progress:
@@ -189,8 +188,7 @@ def _review(result: Result, beam: Beam, stop: threading.Event, deadline: float) 
         beam.scorer, selected, others, words, wanted,
         seconds_left=lambda: deadline - time.monotonic(),
     )  # fmt: skip
-    with result.store.transaction():
-        result.store.put("review", found)
+    result.store.write("review", found)
     result.refresh()
 
 

@@ -139,6 +139,11 @@ class Store:
         self._db.execute("REPLACE INTO documents VALUES (?, ?)", (name, _text(record)))
         self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
+    def write(self, name: str, record: Any) -> None:
+        """The same in a transaction of its own."""
+        with self.transaction():
+            self.put(name, record)
+
     def get(self, name: str) -> Any:
         rows = self._rows("SELECT body FROM documents WHERE name = ?", name)
         return json.loads(rows[0][0]) if rows else None
@@ -197,12 +202,11 @@ class Store:
                 self.put("review", None)
 
     def conclude(self, outcome: Outcome) -> None:
-        with self.transaction():
-            self.put("outcome", outcome)
+        self.write("outcome", outcome)
 
-    def put_refit(self, entry: Entry, selected: Scored) -> None:
-        """Store `selected` with other constants. Call it inside a `transaction`."""
-        self.put("refit", {"of": selected.fit.values, "entry": entry})
+    def write_refit(self, entry: Entry, selected: Scored) -> None:
+        """Store `selected` with other constants."""
+        self.write("refit", {"of": selected.fit.values, "entry": entry})
 
     def refit(self, selected: Scored) -> Entry | None:
         """None if there is none, or the search has gone on to another answer since."""

@@ -273,12 +273,12 @@ class Study:
         Args:
             out: The page. By default, the study's name. Only an earlier report is replaced.
         """
-        from discover.report import write_report
+        from discover.report.page import write_report
 
         return write_report(self.result, out)
 
     def _repr_html_(self) -> str:
-        from discover.report import notebook_html
+        from discover.report.page import notebook_html
 
         return notebook_html(self.result)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.spatial import KDTree
 
-from discover.audit.repeats.noise import FEWEST_ROWS, Trace, lagged
+from discover.audit.repeats.noise import FEWEST_ROWS, Signal, lagged
 from discover.evaluators.dataset import Floats, Ints
 
 Spectrum = NDArray[np.complex128]
@@ -27,7 +27,7 @@ class Strand:
     """Every `stride`-th value of a run's trace, from `phase` on."""
 
     run: int
-    trace: Trace
+    trace: Signal
     stride: int = 1
     phase: int = 0
 

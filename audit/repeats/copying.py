@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lstsq
 from scipy.special import ndtr
 
-from discover.audit.repeats.noise import FEWEST_ROWS, Trace
+from discover.audit.repeats.noise import FEWEST_ROWS, Signal
 from discover.evaluators.dataset import Floats, Ints, spans
 
 _REACHES = (3, 16, 64)
@@ -88,8 +88,8 @@ class _Match:
 class Pairing:
     """The claim that copy[i] comes from source[stride * i + shift], at least around `anchor`."""
 
-    copy: Trace
-    source: Trace
+    copy: Signal
+    source: Signal
     stride: int
     shift: int
     anchor: int

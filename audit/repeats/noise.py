@@ -32,7 +32,7 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Signal:
     """The values that one column has in one run, without its gaps."""
 
     values: Floats
@@ -40,9 +40,9 @@ class Trace:
     times: Floats
 
     @staticmethod
-    def of(values: Floats, times: Floats) -> "Trace":
+    def of(values: Floats, times: Floats) -> "Signal":
         rows = np.flatnonzero(np.isfinite(values))
-        return Trace(values[rows], rows, times[rows])
+        return Signal(values[rows], rows, times[rows])
 
     def __len__(self) -> int:
         return len(self.values)

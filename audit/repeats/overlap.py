@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.audit.repeats.alignments import Alignment, Strand, alignments
 from discover.audit.repeats.copying import Pairing
-from discover.audit.repeats.noise import Trace
+from discover.audit.repeats.noise import Signal
 from discover.evaluators.dataset import Floats, Run
 
 FALSE_ALARM = 1e-4
@@ -36,12 +36,12 @@ class _Comparison:
         self.runs, self.new = runs, range(known, len(runs))
         self.old = range(known) if known else self.new
         self.enough = math.log(len(self.new) * len(self.old) / FALSE_ALARM)
-        self._traces: dict[tuple[int, _Column], Trace] = {}
+        self._traces: dict[tuple[int, _Column], Signal] = {}
 
-    def trace(self, run: int, column: _Column) -> Trace:
+    def trace(self, run: int, column: _Column) -> Signal:
         if (run, column) not in self._traces:
             values = _entry(self.runs[run].observed[column[0]], column[1])
-            self._traces[run, column] = Trace.of(values, self.runs[run].times)
+            self._traces[run, column] = Signal.of(values, self.runs[run].times)
         return self._traces[run, column]
 
     @cached_property

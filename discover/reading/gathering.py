@@ -8,7 +8,7 @@ from discover.grammar.errors import DiscoverError
 from discover.reading.clock import increasing_time, named_time, with_date
 from discover.reading.long_tables import pivot, plain_time
 from discover.reading.names import match_one, matches, split_list
-from discover.reading.options import Choice, keep_runs, runs_named
+from discover.reading.options import Roles, keep_runs, runs_named
 from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
 from discover.reading.sentinels import without_sentinels
 from discover.reading.sources import stack
@@ -124,7 +124,7 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
     return Gathered(table, lacking, tuple(notes), time, data.time_format, merged=True)
 
 
-def with_gaps(data: Gathered, choice: Choice) -> Gathered:
+def with_gaps(data: Gathered, choice: Roles) -> Gathered:
     """With gaps in place of numbers such as -999."""
     exempt = (data.time, choice.time, choice.run, *choice.context)
     table, notes = without_sentinels(data.table, exempt, choice.input)
@@ -132,7 +132,7 @@ def with_gaps(data: Gathered, choice: Choice) -> Gathered:
 
 
 def timeline_of(
-    table: Table, choice: Choice, columns: Columns, lacking: Mapping[str, str]
+    table: Table, choice: Roles, columns: Columns, lacking: Mapping[str, str]
 ) -> tuple[Timeline, str | None, list[str]]:
     """The rows in runs and in order, the name of the time column, and notes."""
     table, groups, notes = group_rows(table, choice.run)

@@ -13,7 +13,7 @@ from discover.reading.gathering import gather, present, timeline_of, widened, wi
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import bare, match_one, matches, unit_of, units_differ
-from discover.reading.options import Choice, check_step, layout_of
+from discover.reading.options import Roles, check_step, layout_of
 from discover.reading.reader import read
 from discover.reading.records import Source
 from discover.reading.sources import load, relabelled
@@ -57,7 +57,7 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
         _check_unit(table, time, like.time)
     elif columns.dt is None:
         raise DiscoverError(f"{table.label} gives no times, and the study has no --dt")
-    choice = Choice(time, present(columns.run, table), observed, inputs, context, ())
+    choice = Roles(time, present(columns.run, table), observed, inputs, context, ())
     table, _ = as_levels(with_gaps(data, choice).table, (*observed, *inputs, *context))
     for role, headers in [("input", inputs), ("context", context)]:
         for header in headers:

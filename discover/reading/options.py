@@ -18,7 +18,7 @@ LAYOUTS = (*get_args(Layout), "long")
 
 
 @dataclass(frozen=True)
-class Choice:
+class Roles:
     """`Columns` with every name an exact header."""
 
     time: str | None
@@ -107,7 +107,7 @@ def _matrix(name: str, headers: Collection[str]) -> list[str]:
     return [] if matches(name, headers) else numbered
 
 
-def resolve(columns: Columns, headers: Collection[str]) -> Choice:
+def resolve(columns: Columns, headers: Collection[str]) -> Roles:
     def many(option: str, values: Iterable[str]) -> tuple[str, ...]:
         names = (_untagged(name, headers)[0] for name in _typed(values, headers))
         return tuple(
@@ -122,7 +122,7 @@ def resolve(columns: Columns, headers: Collection[str]) -> Choice:
             raise DiscoverError(f"{option} takes one column, not {listed(sorted(found))}")
         return found.pop() if found else None
 
-    choice = Choice(
+    choice = Roles(
         time=one("--time", columns.time),
         run=one("--run", columns.run),
         observe=tuple(dict.fromkeys(many("--observe", columns.observe))),

@@ -18,7 +18,7 @@ from discover.reading.layouts.symbols import symbol_table
 from discover.reading.layouts.trials import trial_tables
 from discover.reading.layouts.words import word_table
 from discover.reading.names import symbols, unit_of
-from discover.reading.options import Choice, check_step, layout_of, resolve, typed_names
+from discover.reading.options import Roles, check_step, layout_of, resolve, typed_names
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.relations import is_count
 from discover.reading.screening import screen
@@ -26,7 +26,7 @@ from discover.reading.sources import load
 from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 
-_Recognisers = Mapping[str, Callable[[Table, Choice, Columns], Reading | None]]
+_Recognisers = Mapping[str, Callable[[Table, Roles, Columns], Reading | None]]
 _LABELS: _Recognisers = {"counts": outcome_table}
 """Counts may be far apart, so they are read before sentinels become gaps."""
 _MEASURED: _Recognisers = {
@@ -74,7 +74,7 @@ def _read(sources: Sequence[Source], columns: Columns) -> Reading:
 
 
 def _special(
-    data: Gathered, layouts: _Recognisers, choice: Choice, columns: Columns
+    data: Gathered, layouts: _Recognisers, choice: Roles, columns: Columns
 ) -> Reading | None:
     """The layout that the user named, or the first for which the table has evidence."""
     for layout, recognise in layouts.items():
@@ -84,7 +84,7 @@ def _special(
     return None
 
 
-def _series(data: Gathered, choice: Choice, columns: Columns) -> Reading:
+def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
     if columns.layout in _NEEDS:
         raise DiscoverError(
             f"{data.table.label} is not in the layout {quoted(columns.layout)}, which needs "
@@ -143,7 +143,7 @@ def _series(data: Gathered, choice: Choice, columns: Columns) -> Reading:
     return Reading(dataset, account, tuple(notes), screening.question)
 
 
-def _errors(table: Table, choice: Choice, observed: Sequence[str]) -> dict[str, Floats]:
+def _errors(table: Table, choice: Roles, observed: Sequence[str]) -> dict[str, Floats]:
     owners = choice.observe or observed
     if len(choice.error) > len(owners):
         raise DiscoverError(

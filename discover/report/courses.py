@@ -15,6 +15,8 @@ from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.equations import Domain
+from discover.grammar.expr import TIME, Expr
+from discover.grammar.variables import variable
 from discover.present.fitted import FittedLaw
 
 _POINTS = (600, 200_000)
@@ -50,7 +52,21 @@ class Course:
         return CubicSpline(knots, self.readings[finite][rows], extrapolate=False)(times)
 
 
-class Replay:
+def leaves_along(
+    law: FittedLaw, times: Floats, states: Floats, inputs: Floats
+) -> dict[Expr, float | Floats]:
+    """What a law's expressions are evaluated at, along a path."""
+    equations = law.scored.equations
+    leaves: dict[Expr, float | Floats] = {TIME: times}
+    leaves |= {c.leaf: law.scored.fit.values[c.key] for c in equations.constants}
+    leaves |= {variable(-1 - j): column for j, column in enumerate(inputs.T)}
+    leaves |= {variable(state): states[:, i] for i, state in enumerate(equations.states)}
+    for i, channel in enumerate(equations.rezeroed, len(equations.states)):
+        leaves[variable(2 * channel)] = leaves[variable(2 * channel)] - states[:, i]
+    return leaves
+
+
+class Overlay:
     """A law set against the rows that its search saw."""
 
     def __init__(self, law: FittedLaw, searched: Dataset) -> None:

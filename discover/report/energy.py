@@ -9,10 +9,10 @@ from scipy.integrate import cumulative_trapezoid
 
 from discover.evaluators.dataset import Floats
 from discover.grammar.equations import Constant
-from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
+from discover.grammar.expr import ZERO, Expr, derivative, evaluate
 from discover.grammar.variables import variable
 from discover.present.fitted import FittedLaw
-from discover.report.courses import Course
+from discover.report.courses import Course, leaves_along
 
 _ROUNDING = 1e-9
 
@@ -28,17 +28,6 @@ class Budget:
     """Of the stored energy since the start, jumps between free runs left out."""
     work: Mapping[str, Floats]
     """Done so far by each term that does any. Together they make up `change`."""
-
-
-def _leaves(law: FittedLaw, course: Course) -> dict[Expr, float | Floats]:
-    equations, states = law.scored.equations, course.states
-    leaves: dict[Expr, float | Floats] = {TIME: course.piece.times}
-    leaves |= {c.leaf: law.scored.fit.values[c.key] for c in equations.constants}
-    leaves |= {variable(-1 - j): column for j, column in enumerate(course.piece.inputs.T)}
-    leaves |= {variable(state): states[:, i] for i, state in enumerate(equations.states)}
-    for i, channel in enumerate(equations.rezeroed, len(equations.states)):
-        leaves[variable(2 * channel)] = leaves[variable(2 * channel)] - states[:, i]
-    return leaves
 
 
 def _terms(law: FittedLaw) -> dict[str, list[Constant]]:
@@ -63,7 +52,8 @@ def budget(law: FittedLaw, courses: Sequence[Course]) -> Budget | None:
     terms, at_rest = _terms(law), {variable(s): 0.0 for s in equations.states if s % 2}
     tables, carried = [], np.zeros(1 + len(terms))
     for course in courses:
-        leaves, times = _leaves(law, course), course.piece.times
+        times = course.piece.times
+        leaves = leaves_along(law, times, course.states, course.piece.inputs)
 
         def along(e: Expr, changed: Mapping[Expr, float]) -> Floats:
             return np.broadcast_to(evaluate(e, {**leaves, **changed}), times.shape)  # noqa: B023

@@ -8,11 +8,10 @@ from matplotlib.ticker import FuncFormatter
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.grammar.expr import TIME, evaluate
-from discover.grammar.variables import variable
+from discover.grammar.expr import evaluate
 from discover.present.fitted import FittedLaw
 from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
-from discover.report.courses import Course, Replay
+from discover.report.courses import Course, Overlay, leaves_along
 from discover.report.energy import Budget
 from discover.report.record import Z_95, frame, time_label
 
@@ -24,15 +23,15 @@ def _colours(count: int) -> list[str]:
     return [DATA] if count == 1 else [SERIES[i % len(SERIES)] for i in range(count)]
 
 
-def residuals(replay: Replay) -> Picture:
-    rows, dataset = replay.rows, replay.law.result.dataset
+def residuals(overlay: Overlay) -> Picture:
+    rows, dataset = overlay.rows, overlay.law.result.dataset
     figure, (axes,) = grid(1.6)
     axes.axhspan(-Z_95, Z_95, color=LAW, alpha=0.1, lw=0)
     size = float(np.clip(70 / math.sqrt(max(rows.count, 1)), 1.5, 4))
     for channel, colour in enumerate(_colours(len(dataset.observed))):
         own = rows.scored_channels == channel
         times = rows.times[rows.scored_rows[own]]
-        axes.plot(times, replay.residuals[own], "o", ms=size, mew=0, color=colour)
+        axes.plot(times, overlay.residuals[own], "o", ms=size, mew=0, color=colour)
     if len(dataset.observed) > 1:
         names = [label(column.name) for column in dataset.observed]
         figure.legend(axes.lines, names, loc="outside upper left", ncols=3, markerscale=2)
@@ -40,23 +39,23 @@ def residuals(replay: Replay) -> Picture:
     return picture(figure, wide=True)
 
 
-def histogram(replay: Replay) -> Picture:
+def histogram(overlay: Overlay) -> Picture:
     figure, (axes,) = grid(1.6)
-    bins = int(np.clip(1.5 * math.sqrt(replay.rows.count), 9, 45))
-    axes.hist(replay.residuals.clip(-5, 5), bins, range=(-5, 5), density=True, color=FAINT)
+    bins = int(np.clip(1.5 * math.sqrt(overlay.rows.count), 9, 45))
+    axes.hist(overlay.residuals.clip(-5, 5), bins, range=(-5, 5), density=True, color=FAINT)
     z = np.linspace(-5, 5, 200)
     axes.plot(z, np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), color=LAW)
     axes.set(xlabel="standard deviations", ylabel="density")
     return picture(figure)
 
 
-def autocorrelation(replay: Replay) -> Picture:
-    rows, count = replay.rows, len(replay.law.result.dataset.observed)
+def autocorrelation(overlay: Overlay) -> Picture:
+    rows, count = overlay.rows, len(overlay.law.result.dataset.observed)
     figure, (axes,) = grid(1.6)
     pieces = np.searchsorted(rows.segments[:, 0], rows.scored_rows, "right")
     lags = np.arange(1, max(min(_LAGS, np.bincount(pieces).max() // count // 2), 1) + 1)
     for channel, colour in enumerate(_colours(count)):
-        z, piece = (a[rows.scored_channels == channel] for a in (replay.residuals, pieces))
+        z, piece = (a[rows.scored_channels == channel] for a in (overlay.residuals, pieces))
         sums = np.array([(z[k:] * z[:-k]) @ (piece[k:] == piece[:-k]) for k in lags])
         places = lags + 0.6 * (channel - (count - 1) / 2) / count
         axes.bar(places, sums / (z @ z), 0.6 / count, color=colour)
@@ -67,9 +66,9 @@ def autocorrelation(replay: Replay) -> Picture:
     return picture(figure)
 
 
-def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
+def phase_portrait(overlay: Overlay, courses: Sequence[Course]) -> Picture:
     """A position against its velocity, else the first two states, else a state against its rate."""
-    law, equations, rows = replay.law, replay.equations, replay.rows
+    law, equations, rows = overlay.law, overlay.equations, overlay.rows
     velocities = [i for i, state in enumerate(equations.states) if state % 2]
     across = velocities[0] - 1 if velocities else 0
     names = dict(enumerate(law.states))
@@ -78,16 +77,12 @@ def phase_portrait(replay: Replay, courses: Sequence[Course]) -> Picture:
     def plane(times: Floats, states: Floats, inputs: Floats) -> Floats:
         if len(equations.states) > 1:
             return states[:, across : across + 2].T
-        level = states[:, 0] - (states[:, 1] if equations.rezeroed else 0)
-        leaves = {TIME: times, variable(equations.states[0]): level}
-        leaves |= {variable(-1 - j): column for j, column in enumerate(inputs.T)}
-        constants = {c.leaf: replay.values[c.key] for c in equations.constants}
-        rate = evaluate(equations.rates[0], {**leaves, **constants})
+        rate = evaluate(equations.rates[0], leaves_along(law, times, states, inputs))
         return np.array(np.broadcast_arrays(states[:, 0], rate))
 
     figure, (axes,) = grid(_HEIGHT)
     scored = np.unique(rows.scored_rows)
-    x, y = plane(rows.times[scored], replay.tracked.states[scored], rows.inputs[scored])
+    x, y = plane(rows.times[scored], overlay.tracked.states[scored], rows.inputs[scored])
     size = float(np.clip(60 / math.sqrt(max(len(x), 1)), 1.3, 3.5))
     axes.plot(x, y, "o", ms=size, mew=0, color=DATA, zorder=2.1)
     curves = [plane(c.piece.times, c.states, c.piece.inputs) for c in courses]

@@ -10,7 +10,7 @@ from discover.evaluators.row_selection import whole
 from discover.present.fitted import ranked
 from discover.report import figures
 from discover.report.canvas import Picture, drawing
-from discover.report.courses import Replay
+from discover.report.courses import Overlay
 from discover.report.energy import budget
 from discover.report.record import MOST_DOTS, Panel, record, shows_misses
 from discover.result import Result
@@ -39,9 +39,9 @@ class Plots:
     work: Picture | None
 
 
-def _panels(result: Result, replay: Replay, shown: Dataset) -> list[Panel]:
+def _panels(result: Result, overlay: Overlay, shown: Dataset) -> list[Panel]:
     """Runs that the search saw, spread from the first to the last."""
-    scored = sorted({piece.run for piece in replay.rows.pieces})
+    scored = sorted({piece.run for piece in overlay.rows.pieces})
     count = min(len(scored), _MOST_RUNS, max(_MOST_AXES // len(shown.observed), 1))
     panels = []
     for run in (scored[i] for i in np.linspace(0, len(scored) - 1, count).round().astype(int)):
@@ -49,13 +49,13 @@ def _panels(result: Result, replay: Replay, shown: Dataset) -> list[Panel]:
         sealed = np.zeros(len(piece), dtype=bool)
         for own, first, end in result.settings.seal:
             sealed[first:end] |= own == run
-        left_out = [s for s in replay.protocol.stretches if s.run == run]
-        panels.append(Panel(run, piece.times, piece.values, sealed, left_out, replay.courses(run)))
+        left_out = [s for s in overlay.protocol.stretches if s.run == run]
+        panels.append(Panel(run, piece.times, piece.values, sealed, left_out, overlay.courses(run)))
     return panels
 
 
-def _close_up(replay: Replay, panel: Panel) -> tuple[float, float] | None:
-    period = 2 * math.pi * replay.protocol.scales.time
+def _close_up(overlay: Overlay, panel: Panel) -> tuple[float, float] | None:
+    period = 2 * math.pi * overlay.protocol.scales.time
     if not panel.courses or np.ptp(panel.times) < _CROWDED_PERIODS * period:
         return None
     start = float(panel.courses[0].piece.times[0])
@@ -65,9 +65,9 @@ def _close_up(replay: Replay, panel: Panel) -> tuple[float, float] | None:
 def plots(result: Result, *, opened: bool) -> Plots:
     """Sealed rows are drawn only once `opened`, and never enter a computation."""
     law, searched = ranked(result), result.searched
-    replay = Replay(law, searched)
-    panels = _panels(result, replay, result.dataset if opened else searched)
-    window = _close_up(replay, panels[0])
+    overlay = Overlay(law, searched)
+    panels = _panels(result, overlay, result.dataset if opened else searched)
+    window = _close_up(overlay, panels[0])
     courses = [course for panel in panels for course in panel.courses]
     with drawing():
         flows = budget(law, panels[0].courses)
@@ -86,11 +86,11 @@ def plots(result: Result, *, opened: bool) -> Plots:
             record=record(searched, panels),
             close_up=record(searched, panels[:1], window) if window else None,
             residuals=(
-                figures.residuals(replay),
-                figures.histogram(replay),
-                figures.autocorrelation(replay),
+                figures.residuals(overlay),
+                figures.histogram(overlay),
+                figures.autocorrelation(overlay),
             ),
-            phase_portrait=figures.phase_portrait(replay, courses) if law.states else None,
+            phase_portrait=figures.phase_portrait(overlay, courses) if law.states else None,
             energy=figures.stored_energy(law, flows) if flows else None,
             work=figures.work(law, flows) if flows and flows.work else None,
         )

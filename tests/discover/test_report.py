@@ -18,10 +18,11 @@ from discover.audit.alarms.alarm import Alarm
 from discover.audit.alarms.review_records import BicRow, Candidate, CandidateSet, Review
 from discover.grammar.expr import ZERO, lift
 from discover.grammar.variables import value_of, variable
-from discover.report import mathml, notebook_html, write_report
-from discover.report.courses import Replay
+from discover.report import mathml
+from discover.report.courses import Overlay
 from discover.report.energy import budget
 from discover.report.lineage import lineage
+from discover.report.page import notebook_html, write_report
 from discover.search.records import Entry
 from discover.worlds.oscillator import Oscillator
 
@@ -42,8 +43,8 @@ def figures(page):
     return [ElementTree.fromstring(base64.b64decode(source)) for source in sources]
 
 
-def replay(study):
-    return Replay(study.selected, study.result.searched)
+def overlay(study):
+    return Overlay(study.selected, study.result.searched)
 
 
 def with_equations(study, **fields):
@@ -128,7 +129,7 @@ def test_alarms_come_before_the_law(swing, monkeypatch):
 
 
 def test_band_covers_the_data(swing):
-    (course,), (run,) = replay(swing).courses(0), swing.dataset.runs
+    (course,), (run,) = overlay(swing).courses(0), swing.dataset.runs
     later = run.times > course.given_until
     miss = run.observed["x"][later] - course.at(run.times[later])[:, 0]
     deviation = np.interp(run.times[later], course.piece.times, course.deviations[:, 0])
@@ -139,19 +140,19 @@ def test_band_grows_as_a_random_walk_does(swing):
     study = with_equations(
         swing, states=(value_of(0),), rates=(ZERO,), diffusion=(lift(0.04),), family="rates"
     )
-    (course,) = replay(study).courses(0)
+    (course,) = overlay(study).courses(0)
     later = course.piece.times > course.given_until + 5
     walked = 0.04 * (course.piece.times[later] - course.given_until)
     np.testing.assert_allclose(course.deviations[later, 0] ** 2, walked, rtol=0.02)
 
 
 def test_curve_is_what_simulate_prints(swing):
-    (course,), table = replay(swing).courses(0), swing.selected.simulate()
+    (course,), table = overlay(swing).courses(0), swing.selected.simulate()
     np.testing.assert_allclose(course.at(table["t"].to_numpy())[:, 0], table["x"], atol=1e-5)
 
 
 def test_energy_budget_balances(swing):
-    flows = budget(swing.selected, replay(swing).courses(0))
+    flows = budget(swing.selected, overlay(swing).courses(0))
     assert flows.stored[0] == pytest.approx(WORLD.stiffness / 2, rel=0.05)
     assert len(flows.work) == 2
     assert (np.diff(flows.work["linear damping (c)"]) <= 0).all()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
-from discover.reading.formats.layout import Layout
+from discover.reading.formats.layout import Heading
 from discover.reading.names import distinct_names
 from discover.reading.table import Origin, Table, numbered, quoted
 
@@ -19,7 +19,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 def build_table(
     body: pd.DataFrame,
-    layout: Layout,
+    layout: Heading,
     origin: Origin,
     decimal: str | None,
     faults: Mapping[int, str] | None = None,

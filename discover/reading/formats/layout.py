@@ -37,7 +37,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Heading:
     names: tuple[str, ...]
     """Empty when no row names the columns."""
     first_row: int
@@ -46,7 +46,7 @@ class Layout:
     """A row that looks like a header but has too few names to say which column has which."""
 
 
-def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
+def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
     """The layout of a grid's first rows, or None if they hold no numbers."""
     rows = [row for row in grid if row.used and not _RULE.fullmatch("".join(row.cells))]
     start = _first_data_row(rows)
@@ -81,10 +81,10 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Layout | None:
             said.append(f"units on {word} {units.number}")
     if skipped := [row.number for row in above if row not in used]:
         said.append(f"skipped {numbered(word, skipped)} above the data")
-    return Layout(names, rows[start].number, ", ".join(said), misfit)
+    return Heading(names, rows[start].number, ", ".join(said), misfit)
 
 
-def _of_labels(rows: Sequence[Row], origin: Origin) -> Layout | None:
+def _of_labels(rows: Sequence[Row], origin: Origin) -> Heading | None:
     """Columns of a few labels that recur, under any that do not."""
     counts = Counter(cell for row in rows for cell in enumerate(row.cells) if cell[1])
     recurs = (any(counts[cell] > 1 for cell in enumerate(row.cells)) for row in rows)
@@ -92,10 +92,10 @@ def _of_labels(rows: Sequence[Row], origin: Origin) -> Layout | None:
     if len(rows) - start < 4 * max(Counter(place for place, _ in counts).values(), default=1):
         return None
     if not start:
-        return Layout((), rows[0].number, "no header")
+        return Heading((), rows[0].number, "no header")
     header = rows[start - 1]
     names = header.cells[: len(rows[start].cells)]
-    return Layout(names, rows[start].number, f"header on {origin.row_word} {header.number}")
+    return Heading(names, rows[start].number, f"header on {origin.row_word} {header.number}")
 
 
 def _first_data_row(rows: Sequence[Row]) -> int | None:

@@ -20,7 +20,7 @@ from discover.reading.formats.body import build_table
 from discover.reading.formats.layout import (
     COMMENT_MARKS,
     HEAD_ROWS,
-    Layout,
+    Heading,
     Row,
     find_layout,
     is_units,
@@ -145,7 +145,7 @@ def _is_comment(line: str, separator: str) -> bool:
     return first not in MISSING and (separator == " " or first not in ("#", "%") or len(line) < 3)
 
 
-def _loose_header(head: Sequence[str], layout: Layout, width: int) -> Layout:
+def _loose_header(head: Sequence[str], layout: Heading, width: int) -> Heading:
     """A header typed by hand is often not separated the way the numbers under it are."""
     # R numbers the rows, in quotes, and gives that column no name.
     numbered_rows = bool(re.match(r'"1"\s', head[layout.first_row - 1]))
@@ -160,11 +160,13 @@ def _loose_header(head: Sequence[str], layout: Layout, width: int) -> Layout:
         if len(above) > 1 and above[-2][1] and is_units(Row(number, names)):
             said = f"header on line {above[-2][0]}, units on line {number}"
             number, names = above[-2][0], with_units(above[-2][1], names)
-        return Layout(names, layout.first_row, said + ", skipped the lines above it" * (number > 1))
+        return Heading(
+            names, layout.first_row, said + ", skipped the lines above it" * (number > 1)
+        )
     if not layout.names:
         return layout
     said = "no header: the line above the data does not have one name for each column"
-    return Layout((), layout.first_row, said)
+    return Heading((), layout.first_row, said)
 
 
 def _loose_names(line: str, width: int, meant: bool) -> tuple[str, ...]:
@@ -232,7 +234,7 @@ def _parse(body: _Body, separator: str, decimal: str) -> pd.DataFrame:
 
 
 def _check_widths(
-    frame: pd.DataFrame, body: _Body, layout: Layout, separator: str, table: Table
+    frame: pd.DataFrame, body: _Body, layout: Heading, separator: str, table: Table
 ) -> None:
     """Refuse rows whose numbers may have slid under the wrong header."""
     origin = table.origins[0]

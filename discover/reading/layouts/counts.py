@@ -18,7 +18,7 @@ from discover.reading.layouts.special import (
     varies,
 )
 from discover.reading.names import named
-from discover.reading.options import Choice
+from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.table import Column, Table, check_usable, listed, quoted
 
@@ -30,7 +30,7 @@ def _is_key(column: Column) -> bool:
     return column.kind == "text" or len(np.unique(column.values)) <= len(column.values) / 2
 
 
-def _keys(table: Table, choice: Choice, columns: Columns) -> list[str]:
+def _keys(table: Table, choice: Roles, columns: Columns) -> list[str]:
     """The columns of the preparation, the measurement and, if one names it, the outcome."""
     headers = table.columns
     outcome = named("outcome|result", headers)[:1]
@@ -54,7 +54,7 @@ def _keys(table: Table, choice: Choice, columns: Columns) -> list[str]:
     return keys + outcome if whole and (outcome or not clock) else []
 
 
-def _tallies(table: Table, keys: Sequence[str], choice: Choice) -> list[str]:
+def _tallies(table: Table, keys: Sequence[str], choice: Roles) -> list[str]:
     """The columns of counts. Where a column names the outcome there is one, or a row is a shot."""
     clock = choice.time or clock_of(table, table.parts, keys)
     numbers = [name for name in choice.observe if name not in keys] or [
@@ -77,7 +77,7 @@ def _tallies(table: Table, keys: Sequence[str], choice: Choice) -> list[str]:
     return found
 
 
-def outcome_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
+def outcome_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     """Counts by preparation and measurement: a column for each outcome, or a row for each."""
     if not (keys := _keys(table, choice, columns)):
         return None

@@ -19,7 +19,7 @@ from discover.reading.layouts.special import (
     run_of,
 )
 from discover.reading.names import named, unit_of
-from discover.reading.options import Choice
+from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.relations import is_count
 from discover.reading.runs import group_rows
@@ -82,7 +82,7 @@ def _frames(times: Floats, points: Floats) -> tuple[Floats, Floats, Floats]:
     return seen, counts.astype(np.float64), table
 
 
-def detection_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
+def detection_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     time = choice.time or clock_of(table, table.parts)
     time = time or next(iter(named("frames?", table.columns)), None)
     if columns.dt is not None or time is None or table.columns[time].kind == "text":

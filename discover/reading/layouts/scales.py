@@ -19,7 +19,7 @@ from discover.reading.layouts.special import (
     run_of,
 )
 from discover.reading.names import bare, folded, match_one, named, unit_of
-from discover.reading.options import Choice
+from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed, quoted
@@ -42,7 +42,7 @@ def _scales(table: Table, among: list[str]) -> list[str]:
     return named(_SCALE, among) or [n for n in among if bare(n) in _SPELT_SCALES]
 
 
-def _scale(table: Table, choice: Choice, columns: Columns) -> str | None:
+def _scale(table: Table, choice: Roles, columns: Columns) -> str | None:
     """The column that is named as one, or is called like one and was set, not recorded."""
     if columns.scale:
         return match_one("--scale", columns.scale, table.columns)
@@ -98,7 +98,7 @@ def _belongs(bar: str, owner: str) -> bool:
 
 
 def _sorted(
-    table: Table, choice: Choice, scale: str, run: str | None
+    table: Table, choice: Roles, scale: str, run: str | None
 ) -> tuple[list[str], list[str]]:
     """The couplings, and the error bars. A row counter and the scale's own bars are neither."""
     taken = (scale, run, *choice.observe, *choice.error)
@@ -142,7 +142,7 @@ def _bars(table: Table, observed: list[str], bars: list[str], ordered: bool) -> 
     return errors
 
 
-def scale_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
+def scale_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     if (scale := _scale(table, choice, columns)) is None:
         return None
     if choice.input or set(choice.context) - {scale}:

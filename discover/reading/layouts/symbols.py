@@ -15,7 +15,7 @@ from discover.reading.layouts.special import (
     varies,
 )
 from discover.reading.names import match_one, named
-from discover.reading.options import Choice
+from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.runs import group_rows
 from discover.reading.table import Table, listed, quoted, row_notes
@@ -25,7 +25,7 @@ _FEW_SYMBOLS, _TIMED_SYMBOLS = 6, 100
 _REMARKS = "(remark|note|comment)s?"
 
 
-def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None:
+def _symbol_column(table: Table, choice: Roles, columns: Columns) -> str | None:
     """The only column beside a clock, if it holds text or leaps about among a few whole numbers."""
     if columns.symbols:
         return match_one("--symbols", columns.symbols, table.columns)
@@ -55,7 +55,7 @@ def _symbol_column(table: Table, choice: Choice, columns: Columns) -> str | None
     return others[0] if time is None or (leaps and len(values) >= _TIMED_SYMBOLS) else None
 
 
-def symbol_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
+def symbol_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     if (name := _symbol_column(table, choice, columns)) is None:
         return None
     inside = np.arange(len(table)) <= np.flatnonzero(table.filled()).max(initial=0)

@@ -18,7 +18,7 @@ from discover.reading.layouts.special import (
     spellings,
 )
 from discover.reading.names import bare, named, symbols, unit_of
-from discover.reading.options import Choice
+from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.table import Column, Table, check_usable, listed, quoted
 
@@ -60,7 +60,7 @@ def _words(labels: Sequence[str]) -> list[list[str]]:
 
 
 def _are_trials(
-    table: Table, word: str, stages: dict[str, dict[str, str]], choice: Choice, columns: Columns
+    table: Table, word: str, stages: dict[str, dict[str, str]], choice: Roles, columns: Columns
 ) -> bool:
     """Two sensors, before and after a filter say, give signals. A trial starts anywhere, or
     where the last one ended."""
@@ -80,7 +80,7 @@ def _are_trials(
     return chained or (fresh and bool(changes or not timed))
 
 
-def word_table(table: Table, choice: Choice, columns: Columns) -> Reading | None:
+def word_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     """A row for each trial: the state before, the controls in their order, and the state after."""
     stages = _stages(table, columns.lenient)
     if choice.observe:
