@@ -39,21 +39,12 @@ def store_as_list(kind: type[Any]) -> None:
     readers += [(_converter.get_structure_hook(t), t) for t in types.values()]
 
 
-def _write_expr(e: Expr) -> list[Any]:
-    return [e.op, e.label, *map(_write_expr, e.args)]
-
-
-def _read_expr(tree: list[Any]) -> Expr:
-    op, label, *args = tree
-    return Expr(op, tuple(map(_read_expr, args)), label)
-
-
 _converter.register_structure_hook(float, lambda v, _: v)  # to a digest, 1 is not 1.0
 _converter.register_structure_hook(Run, lambda v, _: v)  # its arrays are stored apart, as bytes
 for _plain in (Constant, Fit):  # most of what a search stores, and JSON as they stand
     _converter.register_unstructure_hook(_plain, lambda record: vars(record).copy())
-_converter.register_unstructure_hook(Expr, _write_expr)
-_converter.register_structure_hook(Expr, lambda tree, _: _read_expr(tree))
+_converter.register_unstructure_hook(Expr, Expr.to_json)
+_converter.register_structure_hook(Expr, lambda tree, _: Expr.from_json(tree))
 for _kind in (Slot, Term, Readout, Flow):
     store_as_list(_kind)
 

@@ -1,8 +1,7 @@
 """The rules under which programs are scored. Only scores under one protocol are comparable."""
 
 import itertools
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,22 +45,6 @@ class RowSelection:
     added: int = 0
     """How many of the runs were added after the study began."""
     edition: int = EDITION
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "RowSelection":
-        scales: Any = {name: _tuples(value) for name, value in tree["scales"].items()}
-        stretches = tuple(Stretch(**stretch) for stretch in tree["stretches"])
-        return RowSelection(
-            Scales(**scales), tuple(tree["floors"]), tree["horizon"], stretches, tree["excerpts"],
-            tree["coasts"], tree.get("added", 0), tree.get("edition", 0),
-        )  # fmt: skip
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
 
 from discover.grammar.expr import ZERO, Expr
 from discover.grammar.variables import Variable
@@ -156,45 +155,3 @@ class Equations:
         """The channels that are a state themselves, each with its index in `states`."""
         reading = {readout.channel for readout in self.readouts}
         return {c: place for c, place in enumerate(self.sensed) if c not in reading}
-
-    def to_json(self) -> dict[str, Any]:
-        trees = {name: [e.to_json() for e in getattr(self, name)] for name in _EXPRESSIONS}
-        for name in ("readouts", "flows"):
-            trees[name] = [
-                [v.to_json() if isinstance(v, Expr) else v for v in vars(record).values()]
-                for record in getattr(self, name)
-            ]
-        constants = [vars(constant) for constant in self.constants]
-        return vars(self) | trees | {"energy": self.energy.to_json(), "constants": constants}
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Equations":
-        fields: dict[str, Any] = {n: tuple(map(Expr.from_json, tree[n])) for n in _EXPRESSIONS}
-        fields |= {name: tuple(tree.get(name, ())) for name in _LISTS}
-        fields["states"] = tuple(map(Variable, tree["states"]))
-        for name, kind in (("readouts", Readout), ("flows", Flow)):
-            rows: Any = (
-                [Expr.from_json(v) if isinstance(v, list) else v for v in row]
-                for row in tree.get(name, ())
-            )
-            fields[name] = tuple(kind(*row) for row in rows)
-        return Equations(
-            energy=Expr.from_json(tree["energy"]),
-            family=tree["family"],
-            labels=tree.get("labels", {}),
-            constants=tuple(map(_constant, tree["constants"])),
-            **fields,
-        )
-
-
-_EXPRESSIONS = ("rates", "diffusion", "absolute", "relative", "coupled")
-_LISTS = ("states", "sensed", "between", "rezeroed", "centred", "counted", "statement", "names")
-
-
-def _constant(tree: dict[str, Any]) -> Constant:
-    typed: dict[str, Any] = {
-        "domain": Domain(tree["domain"]),
-        "dimension": tuple(map(tuple, tree["dimension"])),
-        "starts": tuple(tree["starts"]),
-    }
-    return Constant(**tree | typed)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
 from discover.grammar.variables import Variable, value_of, velocity_of
 
@@ -57,13 +57,6 @@ class Term:
         """The `Constant.key` of this term's constant of that name."""
         return f"{self}/{name}"
 
-    def to_json(self) -> list[Any]:
-        return [self.module, self.site, [factor.to_json() for factor in self.factors], self.formula]
-
-    @staticmethod
-    def from_json(tree: list[Any]) -> "Term":
-        return Term(tree[0], tuple(tree[1]), tuple(map(Term.from_json, tree[2])), tuple(tree[3]))
-
 
 @dataclass(frozen=True, order=True)
 class Program:
@@ -97,16 +90,3 @@ class Program:
 
     def edited(self, add: Iterable[Term] = (), drop: Iterable[Term] = ()) -> "Program":
         return Program(self.slots, tuple(set(self.terms).difference(drop).union(add)))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "slots": [[slot.role, slot.of] for slot in self.slots],
-            "terms": [term.to_json() for term in self.terms],
-        }
-
-    @staticmethod
-    def from_json(tree: dict[str, Any]) -> "Program":
-        return Program(
-            tuple(Slot(Role(role), of) for role, of in tree["slots"]),
-            tuple(map(Term.from_json, tree["terms"])),
-        )
