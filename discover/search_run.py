@@ -7,11 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from discover.audit.review import review
 from discover.evaluators.devices import check_device
-from discover.evaluators.judges import warm_up_for
+from discover.evaluators.judges import judge, preparation_for, warm_up_for
 from discover.evaluators.results import Scored
 from discover.extend.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
@@ -24,9 +25,9 @@ from discover.present.fitted import FittedLaw, ranked
 from discover.present.notation import arranged, plain
 from discover.present.views import difference, term_text
 from discover.result import Result
-from discover.search.beam import Beam
 from discover.search.execute.executors import Executor, Threads
 from discover.search.loop import Search
+from discover.search.pool import Pool
 from discover.search.propose import proposers
 from discover.search.propose.special.direct import proposer_for
 from discover.search.records import Proposer
@@ -148,7 +149,8 @@ class SearchRun:
             data, executor = result.searched, self._executor(stack)
             search = Search(
                 language, data, store, executor, stop.is_set, report, recorded,
-                self._proposers(result, stack), result.added_runs, self.device, result.replayed,
+                self._proposers(result, stack), result.added_runs, self.device,
+                partial(judge, device=self.device, replayed=result.replayed), preparation_for(data),
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
@@ -178,12 +180,12 @@ class SearchRun:
         return found
 
 
-def _review(result: Result, beam: Beam, stop: threading.Event, deadline: float) -> None:
+def _review(result: Result, beam: Pool, stop: threading.Event, deadline: float) -> None:
     def wanted() -> bool:
         return not stop.is_set() and time.monotonic() < deadline
 
-    selected, words = beam.rungs[-1], _Words(ranked(result))
-    others = [scored for scored in beam.ranked if scored is not selected]
+    selected, words = beam.selected, _Words(ranked(result))
+    others = [scored for scored in beam.ranking.ranked if scored is not selected]
     found = review(
         beam.scorer, selected, others, words, wanted,
         seconds_left=lambda: deadline - time.monotonic(),

@@ -13,16 +13,13 @@ import numpy as np
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
 from discover.evaluators.fit import Point, Surface, square_root
 from discover.evaluators.prior import Prior
-from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
+from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Constant, Equations
 from discover.grammar.language import Language
 from discover.grammar.program import Program
-from discover.grammar.scales import Scales
 
-EVERY_ROW = RowSelection(Scales(1.0, 0.0, (), (), (), ()), ())
-"""These scorers take their scales from the data, and leave no stretch out."""
 GIVEN_ROWS = 50
 """The rows from which a free run takes its start, unless told otherwise."""
 Starts = Sequence[Mapping[str, float]]
@@ -50,16 +47,6 @@ class Linearised:
     """(value, constant), dense or sparse: by θ, the unit-free form of the constants."""
     prior: Prior
     theta: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Contrast:
-    """Two classes of programs whose shortest members are to be compared."""
-
-    name: str
-    meaning: str
-    lifted: Callable[[Scored], bool]
-    base: Callable[[Scored], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,12 +167,15 @@ class DirectScorer(ABC):
     def residuals_are_white(self, scored: Scored) -> bool:
         return False
 
-    def suspects(self, scored: Scored) -> int:
+    def latent_part_count(self, scored: Scored) -> int:
         """How many parts may only be mopping up something that the grammar lacks."""
         return 0
 
     def free_run_r2(self, scored: Scored) -> float:
         """Of what `predict` gives for the scorer's own data."""
+        return math.nan
+
+    def forecast_horizon(self, scored: Scored) -> float:
         return math.nan
 
     def short_run_r2(self, scored: Scored) -> float:

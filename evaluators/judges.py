@@ -1,11 +1,14 @@
 """Which scorer a dataset gets. Each is imported only when its layout turns up."""
 
 import importlib
+from typing import Any
 
 from discover.evaluators.dataset import Dataset, Layout
 from discover.evaluators.direct import DirectScorer
+from discover.evaluators.preparation.every_row import EveryRow
+from discover.evaluators.preparation.survey import SURVEYED, UNSURVEYED
 from discover.evaluators.row_selection import RowSelection
-from discover.evaluators.scorer import Scorer
+from discover.evaluators.scorer import Preparation
 from discover.evaluators.series.scorer import SeriesScorer, warm_up
 from discover.grammar.language import Language
 from discover.grammar.module import Module
@@ -32,6 +35,10 @@ def scorer_class(layout: Layout) -> type[DirectScorer]:
     return kind
 
 
+def preparation_for(dataset: Dataset) -> Preparation[Any]:
+    return {"series": SURVEYED, "scale": UNSURVEYED}.get(dataset.layout) or EveryRow()
+
+
 def warm_up_for(dataset: Dataset) -> None:
     (warm_up if dataset.filtered else scorer_class(dataset.layout).warm_up)()
 
@@ -43,8 +50,9 @@ def direct_scorer(
 
 
 def judge(
-    language: Language, dataset: Dataset, protocol: RowSelection, device: str | None = None
-) -> Scorer:
+    language: Language, dataset: Dataset, protocol: RowSelection, device: str | None = None,
+    replayed: Dataset | None = None,
+) -> SeriesScorer | DirectScorer:  # fmt: skip
     if dataset.filtered:
-        return SeriesScorer(language, dataset, protocol)
+        return SeriesScorer(language, dataset, protocol, replayed=replayed)
     return direct_scorer(language, dataset, protocol, device)

@@ -1,6 +1,6 @@
 """What scoring a program gives. Reading these needs no compiled code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from discover.grammar.equations import Equations
@@ -53,3 +53,13 @@ class Gap:
     @property
     def nats(self) -> float:
         return self.base.total_nats - self.lifted.total_nats
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two classes of programs whose shortest members are to be compared."""
+
+    name: str
+    meaning: str
+    lifted: Callable[[Scored], bool]
+    base: Callable[[Scored], bool]

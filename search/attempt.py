@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import singledispatch
 
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Fit, Scored
@@ -57,12 +58,19 @@ def up_to_date(scorer: Scorer, stored: Scored) -> Scored:
     return scored
 
 
+@singledispatch
 def _starts(
     scorer: Scorer, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
 ) -> list[dict[str, float]]:
-    if not isinstance(scorer, SeriesScorer):
-        inherited = proposal.parent.fit.values if proposal.parent else {}
-        return [{**inherited, **hint} for hint in proposal.hints]
+    """What the parent has, under each hint. A kind of scorer may know better."""
+    inherited = proposal.parent.fit.values if proposal.parent else {}
+    return [{**inherited, **hint} for hint in proposal.hints]
+
+
+@_starts.register
+def _series_starts(
+    scorer: SeriesScorer, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
+) -> list[dict[str, float]]:
     starts = warm_starts(scorer, proposal, equations)
     if proposal.parent is None and not proposal.fitted:
         return [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from discover.evaluators.direct import Contrast, DirectScorer
-from discover.evaluators.results import Gap, Scored
+from discover.evaluators.results import Contrast, Gap, Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.module import Lift
 from discover.grammar.modules import atlas, rates
@@ -42,10 +41,7 @@ def _contrast(scorer: Scorer, lift: Lift) -> Contrast:
 def gaps(scorer: Scorer, selected: Scored, ranked: Sequence[Scored]) -> Iterator[Gap]:
     """Of the lifts that were tried. The selected program stands for its own class, unless the lift
     would then be credited with unproven terms that its opponent could also have."""
-    contrasts = [_contrast(scorer, lift) for lift in Lift]
-    if isinstance(scorer, DirectScorer):
-        contrasts += scorer.contrasts(selected)
-    for contrast in contrasts:
+    for contrast in (*(_contrast(scorer, lift) for lift in Lift), *scorer.contrasts(selected)):
         if not (lifted := next(filter(contrast.lifted, (selected, *ranked)), None)):
             continue
         others = ranked if lifted.total_nats < selected.total_nats else (selected, *ranked)

@@ -1,23 +1,41 @@
 """Which scored program to believe: the paired-gain rule, applied from the simplest upwards."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from discover.evaluators.direct import DirectScorer
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
-from discover.grammar.module import Kind, Lift
-from discover.grammar.program import Program, Role
+from discover.grammar.program import Program
+from discover.search.policy import POLICY
 
-_TRUSTED_MISS = 0.1
-"""A free run that leaves more of the variance unexplained than this says little about a law."""
-_SLACK = 1.25
-_DECISIVE = 3.0
-_TOO_CLOSE_NATS = 3.0
-"""Odds of 20 to 1. Within them, a decisively better free run outweighs the score."""
-_STATE_NATS = 7.0
-"""About one term. Where a term and an unobserved state explain the same, the state must prove
-itself, or a starting speed could stand in for any cause. It orders programs and scores none."""
-_MATERIAL = 0.02
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    ranked: Sequence[Scored] = ()
+    """The valid programs, shortest first."""
+    rungs: Sequence[Scored] = ()
+    """The ladder of proven gains. Its top is the selected program."""
+    champions: Sequence[Scored] = ()
+    """The selected program, and the best with nothing unseen, which edits may yet make enough."""
+    contenders: Sequence[Scored] = ()
+    """The shortest programs that are more than a slight correction by something unseen."""
+
+
+def rank(scorer: Scorer, valid: Iterable[Scored]) -> Ranking:
+    """Programs without the user's required terms count only while there is no other."""
+    ranked = sorted(valid, key=lambda scored: (scored.total_nats, scored.program))
+    required = set(scorer.language.knowledge.required)
+    ranked = [s for s in ranked if required <= set(s.program.terms)] or ranked
+    plain = ladder(scorer, [s for s in ranked if not scorer.latent_part_count(s)])[-1:]
+    rungs = ladder(scorer, ranked, plain)
+    selected = rungs[-1]
+    serious = (
+        s for s in ranked if not _incidental(scorer, selected, s) or scorer.residuals_are_white(s)
+    )
+    contenders = list(itertools.islice(serious, POLICY.width * POLICY.patience))
+    champions = [selected] if _is_final(scorer, selected) else [selected, *plain]
+    return Ranking(ranked, rungs, champions, contenders)
 
 
 def ladder(
@@ -31,77 +49,52 @@ def ladder(
 
     def order(s: Scored) -> tuple[bool, float, float, Program]:
         equations = s.equations
-        burden = s.code_nats + _STATE_NATS * (len(equations.states) - len(equations.own))
+        burden = s.code_nats + POLICY.state_nats * (len(equations.states) - len(equations.own))
         return equations.family == "coherent", burden, s.total_nats, s.program
 
     rungs: list[Scored] = []
     for candidate in sorted(programs, key=order):
         if not rungs or (
-            candidate.total_nats < rungs[-1].total_nats + _slack(rungs[-1])
-            and not any(incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
+            candidate.total_nats
+            < rungs[-1].total_nats + POLICY.too_close_nats * rungs[-1].equations.stochastic
+            and not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
             and _displaces(scorer, rungs[-1], candidate)
         ):
             rungs.append(candidate)
     return rungs
 
 
-def _slack(held: Scored) -> float:
-    return _TOO_CLOSE_NATS * held.equations.stochastic
+def _is_final(scorer: Scorer, scored: Scored) -> bool:
+    """Whether it leaves nothing at all but white sensor noise."""
+    return not scored.equations.stochastic and scorer.residuals_are_white(scored)
 
 
-def best_plain(scorer: Scorer, programs: Sequence[Scored]) -> list[Scored]:
-    """The program, if any, that is selected among those which bring in nothing unseen."""
-    return ladder(scorer, [scored for scored in programs if not latent_part_count(scorer, scored)])[
-        -1:
-    ]
-
-
-def latent_part_count(scorer: Scorer, scored: Scored) -> int:
-    """Parts that bring in something unseen: inferred drives, active forces, hidden variables,
-    and the boundaries between charts."""
-    program, language = scored.program, scorer.language
-    if isinstance(scorer, DirectScorer):
-        return scorer.suspects(scored)
-    charts = sum(language[t].lift is Lift.CHART and not language[t].targeted for t in program.terms)
-    bodies = program.having(Role.POSITION)
-    active = [t for t in program.terms if language[t].kind is Kind.RATE and t.site[0] in bodies]
-    drives = sum(constant.spectral for constant in scored.equations.constants)
-    return charts + drives + len(active) + len(program.slots) - language.channels
-
-
-def _miss(scorer: Scorer, scored: Scored) -> float:
-    """The share of the variance that a free run leaves."""
-    if isinstance(scorer, DirectScorer):
-        return 1 - scorer.short_run_r2(scored)
-    return 1 - scorer.free_run_r2(scored)
-
-
-def incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
-    It is another matter if they leave nothing at all but white sensor noise.
     """
-    if latent_part_count(scorer, candidate) <= latent_part_count(scorer, held):
+    more = scorer.latent_part_count(candidate) > scorer.latent_part_count(held)
+    if not more or _is_final(scorer, candidate):
         return False
-    if not candidate.equations.stochastic and scorer.residuals_are_white(candidate):
-        return False
-    before = _miss(scorer, held)
-    return before < _MATERIAL or (
-        before < _TRUSTED_MISS and _miss(scorer, candidate) > before - _MATERIAL
+    before = 1 - scorer.short_run_r2(held)
+    return before < POLICY.material_miss or (
+        before < POLICY.trusted_miss
+        and 1 - scorer.short_run_r2(candidate) > before - POLICY.material_miss
     )
 
 
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    gain = held.total_nats - candidate.total_nats
     # The paired bound guards a law against mere corrections, and a null program is none.
-    lawless = held.equations.family == "none" and held.equations.states
-    if lawless and candidate.total_nats < held.total_nats - _TOO_CLOSE_NATS:
+    if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
         return True
     if held.equations.stochastic:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
-        before, after = _miss(scorer, held), _miss(scorer, candidate)
-        if after < min(_TRUSTED_MISS, before / _DECISIVE):
+        before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
+        if after < min(POLICY.trusted_miss, before / POLICY.decisive_miss):
             return True
-        if candidate.equations.stochastic and before < _TRUSTED_MISS and after > _SLACK * before:
+        worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
+        if candidate.equations.stochastic and worse:
             return False
-    return candidate.total_nats < held.total_nats and scorer.gain_bound(held, candidate) > 0
+    return gain > 0 and scorer.gain_bound(held, candidate) > 0

@@ -253,7 +253,7 @@ class FieldScorer(DirectScorer):
         nats = autoregression_nats(self.survey, known, asked)
         return np.bincount(asked.owners, nats, len(test.runs)).astype(np.float64)
 
-    def suspects(self, scored: Scored) -> int:
+    def latent_part_count(self, scored: Scored) -> int:
         """Ports, drives and sign-free terms, while the residuals are plainly systematic."""
         kinds = [self.language[term].kind for term in scored.program.terms]
         systematic = scored.fit.values.get(MEMORY, 0.0) > _SYSTEMATIC

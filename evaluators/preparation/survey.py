@@ -1,11 +1,10 @@
 """Choose the protocol from the unsealed data: what to leave out, and how far ahead to predict."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.direct import EVERY_ROW
 from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
 from discover.evaluators.preparation.stretches import rests, spikes
 from discover.evaluators.results import Scored
@@ -18,7 +17,6 @@ from discover.evaluators.row_selection import (
     scored_pieces,
 )
 from discover.evaluators.scaling import measure, typical_step
-from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
@@ -35,15 +33,8 @@ _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
 
 
-def unsurveyed(dataset: Dataset) -> RowSelection:
-    """A protocol that leaves nothing out, and so needs no fit."""
-    return measure(pieces(dataset))[0] if dataset.filtered else EVERY_ROW
-
-
 def survey(language: Language, dataset: Dataset) -> RowSelection:
     """The protocol that a search starts with."""
-    if dataset.layout != "series":  # a table of measured couplings has no sensor to distrust
-        return unsurveyed(dataset)
     stretches = sorted({spike for piece in pieces(dataset) for spike in spikes(piece)})
     left = pieces(dataset, tuple(stretches))
     protocol, swings = measure(left, stretches)
@@ -88,7 +79,7 @@ def _event_by_event(scorer: SeriesScorer) -> RowSelection | None:
     return replace(protocol, horizon=horizon) if horizon < 0.7 * protocol.horizon else None
 
 
-def refined(scorer: Scorer, selected: Scored) -> RowSelection | None:
+def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     """A protocol that scores more rows, once a law shows that the survey was too careful.
 
     Thinning guards against sensor errors that are correlated from row to row, and a law that
@@ -98,9 +89,9 @@ def refined(scorer: Scorer, selected: Scored) -> RowSelection | None:
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
-    if isinstance(scorer, SeriesScorer) and selected.equations.counted:
+    if selected.equations.counted:
         return _event_by_event(scorer)
-    if not (isinstance(scorer, SeriesScorer) and scorer.residuals_are_white(selected)):
+    if not scorer.residuals_are_white(selected):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches
     stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
@@ -116,16 +107,29 @@ def refined(scorer: Scorer, selected: Scored) -> RowSelection | None:
     return None if revised == protocol else revised
 
 
-def is_long(dataset: Dataset, protocol: RowSelection) -> bool:
-    return dataset.filtered and sum(map(len, pieces(dataset, protocol.stretches))) > ROW_LIMIT
+@dataclass(frozen=True)
+class SeriesPreparation:
+    surveyed: bool
+    """False where there is no sensor to distrust, as in a table of measured couplings."""
+
+    def every_row(self, dataset: Dataset) -> RowSelection:
+        return measure(pieces(dataset))[0]
+
+    def survey(self, language: Language, dataset: Dataset) -> RowSelection:
+        return survey(language, dataset) if self.surveyed else self.every_row(dataset)
+
+    def refined(self, scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
+        return refined(scorer, selected)
+
+    def is_long(self, scorer: SeriesScorer) -> bool:
+        return sum(map(len, pieces(scorer.dataset, scorer.protocol.stretches))) > ROW_LIMIT
+
+    def in_full(self, scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
+        protocol = scorer.protocol
+        horizon = 0.0 if scorer.residuals_are_white(selected) else protocol.horizon
+        whole = replace(protocol, horizon=horizon, excerpts=False)
+        rows = sum(map(len, scored_pieces(scorer.dataset, whole)))
+        return whole if rows > len(scorer.rows.times) else None
 
 
-def in_full(scorer: Scorer, selected: Scored) -> RowSelection | None:
-    """A protocol for the finalists' last pass, if the search saw only a part of the data."""
-    if not isinstance(scorer, SeriesScorer):
-        return None
-    protocol = scorer.protocol
-    horizon = 0.0 if scorer.residuals_are_white(selected) else protocol.horizon
-    whole = replace(protocol, horizon=horizon, excerpts=False)
-    rows = sum(map(len, scored_pieces(scorer.dataset, whole)))
-    return whole if rows > len(scorer.rows.times) else None
+SURVEYED, UNSURVEYED = SeriesPreparation(True), SeriesPreparation(False)

@@ -1,18 +1,19 @@
 """The score of a program, in nats, and paired comparisons between two."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats
-from discover.evaluators.results import ONE_SIDED_95, Fit, Scored
+from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
+from discover.evaluators.series.replay import Replay
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.weak import WeakForm
@@ -21,6 +22,7 @@ from discover.grammar.equations import Equations, term_of
 from discover.grammar.expr import evaluate
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
+from discover.grammar.module import Kind, Lift
 from discover.grammar.modules.instrument import offset
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import Scales
@@ -47,12 +49,15 @@ class SeriesScorer:
     """Scores programs on one dataset under one protocol. Safe to share between threads."""
 
     def __init__(
-        self, language: Language, dataset: Dataset, protocol: RowSelection, rows: Rows | None = None
-    ) -> None:
+        self, language: Language, dataset: Dataset, protocol: RowSelection,
+        rows: Rows | None = None, *, device: str | None = None, replayed: Dataset | None = None,
+    ) -> None:  # fmt: skip
+        """`rows` replaces those of the protocol. `replayed` is the dataset with all its inputs."""
         self.language, self.dataset, self.protocol = language, dataset, protocol
+        self.device, self._replayed = device, replayed or dataset
         self.rows = rows or Rows(protocol, scored_pieces(dataset, protocol))
         self.trace = lru_cache(max(3, min(64, _TRACED_VALUES // len(self.rows.times))))(self._trace)
-        self.free_run_r2 = lru_cache(1024)(self._free_run_r2)
+        self.short_run_r2 = lru_cache(1024)(self._short_run_r2)
         self.residuals_are_white = lru_cache(1024)(self._residuals_are_white)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
 
@@ -178,8 +183,30 @@ class SeriesScorer:
         seen = KalmanFilter(scored.equations, self.rows).predict(scored.fit.values)
         return Trace(seen.states, seen.innovations[:, 0].copy(), seen.variances[:, 0].copy())
 
-    def _free_run_r2(self, scored: Scored) -> float:
+    def _short_run_r2(self, scored: Scored) -> float:
         return Simulator(scored.equations, scored.fit.values, self.protocol).r2(self.rows.pieces)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._replayed, self.protocol)
+
+    def free_run_r2(self, scored: Scored) -> float:
+        return self._replay.r2(scored)
+
+    def forecast_horizon(self, scored: Scored) -> float:
+        return self._replay.horizon(scored)
+
+    def contrasts(self, selected: Scored) -> Iterator[Contrast]:
+        return iter(())
+
+    def latent_part_count(self, scored: Scored) -> int:
+        """Boundaries between charts, inferred drives, active forces and hidden variables."""
+        program, language = scored.program, self.language
+        modules, bodies = [language[t] for t in program.terms], program.having(Role.POSITION)
+        charts = sum(module.lift is Lift.CHART and not module.targeted for module in modules)
+        active = sum(language[t].kind is Kind.RATE and t.site[0] in bodies for t in program.terms)
+        drives = sum(constant.spectral for constant in scored.equations.constants)
+        return charts + drives + active + len(program.slots) - language.channels
 
     def _gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """A lower confidence bound on the nats that `richer` saves.

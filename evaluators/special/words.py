@@ -10,7 +10,6 @@ import numpy as np
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run
 from discover.evaluators.direct import (
     Assessment,
-    Contrast,
     DirectScorer,
     Forecast,
     Request,
@@ -19,7 +18,7 @@ from discover.evaluators.direct import (
     gaussian_nats,
 )
 from discover.evaluators.fit import Point, Surface
-from discover.evaluators.results import Fit, Scored
+from discover.evaluators.results import Contrast, Fit, Scored
 from discover.evaluators.special.signatures import signatures
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized
 from discover.grammar.module import Module

@@ -11,10 +11,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from discover.evaluators.judges import judge
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.scorer import warm_up
@@ -68,8 +67,9 @@ def unpack(packed: bytes) -> Any:
 
 def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
     try:
-        language, device = replace(scorer.language, _typed={}), getattr(scorer, "device", None)
-        return pack((language, scorer.dataset, scorer.protocol, device), plugins)
+        kind: Callable[..., Scorer] = type(scorer)
+        arguments = replace(scorer.language, _typed={}), scorer.dataset, scorer.protocol
+        return pack(partial(kind, *arguments, device=scorer.device), plugins)
     except (pickle.PicklingError, TypeError) as error:
         raise DiscoverError(
             f"a plug-in cannot be sent to Ray workers: {error}; "
@@ -104,7 +104,7 @@ def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
     if name not in _held:
         _held.clear()
         prepare()
-        _held[name] = judge(*unpack(fetch())), Threads(1, batch.patience_seconds)
+        _held[name] = unpack(fetch())(), Threads(1, batch.patience_seconds)
     scorer, threads = _held[name]
     proposals = [replace(p, parent=_parent(old)) for p, old in batch.proposals]
     wound = 0.0

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 import discover
 from discover.evaluators.dataset import Axis
 from discover.evaluators.devices import Device
-from discover.evaluators.direct import EVERY_ROW
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.space import Space
 from discover.evaluators.fields.terms import FieldModel
+from discover.evaluators.preparation.every_row import EveryRow
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Term
 
@@ -29,7 +29,7 @@ PORTS = [("damping", 1), ("diffusion", 1), ("friction", 2)]
 def scorer():
     data = discover.sample_world("cavity", {"runs": 1, "samples": 16, "particles": 3}).data
     dataset = discover.peek(data).dataset
-    return FieldScorer(Language(0, 0, modules(dataset)), dataset, EVERY_ROW)
+    return FieldScorer(Language(0, 0, modules(dataset)), dataset, EveryRow().every_row(dataset))
 
 
 def law_of(scorer, terms, seed=0, device=None):

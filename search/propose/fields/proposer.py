@@ -177,7 +177,7 @@ def _edits(scorer: FieldScorer, parent: Scored, most_terms: int) -> Iterator[Pro
     opened = [term for term in law if language[term].kind is not Kind.ENERGY]
     doubtful = [term for term in law if _doubtful(parent, term)]
     # False terms also go together: singly they take a round each, and the rest mop up for them.
-    drops = [doubtful, opened * bool(scorer.suspects(parent))]
+    drops = [doubtful, opened * bool(scorer.latent_part_count(parent))]
     drops += [[term] for term in law if term in opened or term in doubtful]
     for drop in filter(None, drops):
         yield Proposal(edits.tidy(language, program.edited(drop=drop)), parent)

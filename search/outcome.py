@@ -1,0 +1,79 @@
+"""From a pool of scored programs to the answer that a study stores."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from discover.evaluators.fit import Abandoned
+from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
+from discover.grammar.modules.instrument import SENSOR_NOISES
+from discover.search.clock import Clock
+from discover.search.gaps import gaps
+from discover.search.policy import POLICY
+from discover.search.pool import Pool
+from discover.search.propose.known import best_of
+from discover.search.records import Ending, Entry, Outcome
+
+
+def milestones(pool: Pool) -> list[Scored]:
+    """Of consecutive rungs with one law and different noises, only the best."""
+    law = pool.scorer.language.law
+    runs = itertools.groupby(pool.ranking.rungs, key=lambda scored: law(scored.program))
+    return [list(same)[-1] for _, same in runs]
+
+
+def compared(pool: Pool) -> list[Scored | None]:
+    """The user's own equations, each with its best noise. None for one that was not fitted."""
+    language = pool.scorer.language
+    fitted = [each.scored for each in pool.candidates.values() if each.scored.fit.values]
+    return [best_of(language, law, fitted) for law in language.knowledge.compared]
+
+
+def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
+    """The selected program, and the shortest of any others that differ only in sensor noise."""
+    sensors, first = {module.name for module in SENSOR_NOISES}, dict[object, Scored]()
+    for scored in ranked:
+        terms = tuple(term for term in scored.program.terms if term.module not in sensors)
+        first.setdefault((scored == selected, scored.program.slots, terms), scored)
+    return list(first.values())
+
+
+def outcome(pool: Pool, ending: Ending | None, candidates: int, clock: Clock | None) -> Outcome:
+    """With the free runs and gaps that the `clock` has time for, the selected program's first.
+
+    Without an `ending` the search goes on, and spends no time on rivals.
+    """
+    scorer, selected, ranked = pool.scorer, pool.selected, pool.ranking.ranked
+    listed, ladder, own = _distinct(ranked, selected), milestones(pool), compared(pool)
+    place = listed.index(selected)
+    rivals, unproven = listed[place + 1 :][: POLICY.rivals], listed[:place][: POLICY.unproven]
+    entries, found = dict[Scored, Entry](), list[Gap]()
+
+    def measure() -> None:
+        entries[selected] = top = Entry(selected, scorer.free_run_r2(selected))
+        if ending:
+            if top.free_run_r2 < FOLLOWING_R2:
+                entries[selected] = replace(top, forecast_horizon=scorer.forecast_horizon(selected))
+            found.extend(gaps(scorer, selected, ranked))
+            for scored in filter(None, (*own, *ladder, *rivals, *unproven)):
+                entries.setdefault(scored, Entry(scored, scorer.free_run_r2(scored)))
+
+    def entry(scored: Scored) -> Entry:
+        return entries.get(scored, Entry(scored, math.nan))
+
+    if clock:
+        with contextlib.suppress(Abandoned):
+            clock.in_time(measure)
+    return Outcome(
+        ending or "interrupted",
+        scorer.protocol,
+        rows_scored=scorer.rows_scored,
+        candidates_scored=candidates,
+        ladder=tuple(map(entry, ladder)),
+        rivals=tuple(map(entry, rivals)),
+        unproven=tuple(map(entry, unproven)),
+        compared=tuple(entry(scored) if scored else None for scored in own),
+        gaps=tuple(found),
+    )
