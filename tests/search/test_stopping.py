@@ -10,8 +10,9 @@ from support import find
 
 import discover
 from discover.audit import review
+from discover.evaluators.preparation import survey
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.search import beam, loop, starts
+from discover.search import outcome, pool, starts
 from discover.search.propose import regression
 from discover.search_run import SearchRun
 from discover.worlds.oscillator import Oscillator
@@ -47,7 +48,7 @@ def straight():
 
 @pytest.mark.parametrize(
     "place",
-    [(loop, "survey"), (regression, "_bench"), (beam, "ladder", 1), (SeriesScorer, "score", 1)],
+    [(survey, "survey"), (regression, "_design"), (pool, "rank", 1), (SeriesScorer, "score", 1)],
 )
 def test_a_stop_in_the_first_round_leaves_an_answer_to_resume(stall, straight, tmp_path, place):
     stall(*place)
@@ -59,7 +60,7 @@ def test_a_stop_in_the_first_round_leaves_an_answer_to_resume(stall, straight, t
 
 
 def test_a_stop_in_a_free_run_keeps_the_law(stall, straight):
-    stall(loop, "gaps")
+    stall(outcome, "gaps")
     study = find(DATA, rounds=1)
     assert study.selected.to_json() == straight.selected.to_json()
     assert all(np.isnan(entry.free_run_r2) for entry in study.outcome.rivals)
