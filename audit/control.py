@@ -18,7 +18,8 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 from discover.grammar.equations import Constant, Domain, Equations
-from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate, tanh
+from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.operators import tanh
 from discover.grammar.variables import variable
 
 _WEIGHTS_PER_CONSTANT = 4

@@ -5,32 +5,28 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from discover.grammar import operators
 from discover.grammar.edits import tidy
-from discover.grammar.expr import (
-    ONE,
-    Expr,
-    cos,
-    exp,
-    log,
-    maximum,
-    minimum,
-    sign,
-    sin,
-    sqrt,
-    switch,
-    tanh,
-)
+from discover.grammar.expr import ONE, Expr
 from discover.grammar.module import drive, energy, factor, port
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, Coordinate
 from discover.search.records import Proposal, Proposer, View
 from discover.worlds.world import Knob, world
 
+_FUNCTIONS = {name: f for name, f in vars(operators).items() if isinstance(f, operators.Operator)}
 __all__ = [
     "ONE", "Constants", "Coordinate", "Expr", "Knob", "Program", "Proposal", "Role", "Slot",
-    "Term", "View", "cos", "drive", "edit", "energy", "exp", "factor", "log", "maximum",
-    "minimum", "port", "proposer", "sign", "sin", "sqrt", "switch", "tanh", "world",
+    "Term", "View", "drive", "edit", "energy", "factor", "port", "proposer", "world",
 ]  # fmt: skip
+__all__ += list(_FUNCTIONS)
+
+
+def __getattr__(name: str) -> operators.Operator:
+    """The maths functions are those that the table of operators names."""
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _FUNCTIONS[name]
 
 
 @dataclass(frozen=True)

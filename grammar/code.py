@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from discover.grammar.formula import ARITY, FITTED, WHOLE, Tokens
+from discover.grammar.formula import ARITY, WHOLE, Tokens
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules.instrument import offset
@@ -17,8 +17,11 @@ from discover.grammar.program import Program, Role, Slot, Term
 _T = TypeVar("_T")
 _ROLES = tuple(Role)
 _HIDDEN_ROLES = (Role.POSITION, Role.LEVEL)
-_OPERANDS = ARITY | FITTED
-_TOKENS = ("v", "c", *_OPERANDS, "i", "t", "text")
+_TOKENS = (
+    "v", "c", "add", "sub", "mul", "div", "pow", "max", "min", "sin", "cos", "exp", "log", "sqrt",
+    "tanh", "abs", "sign", "scale", "shift", "blend", "i", "t", "text",
+)  # fmt: skip
+"""A longer list would change stored scores, so any other operator is coded as text."""
 _MANTISSAS = tuple(f"{tenths / 10:.1f}" for tenths in range(-99, 100) if abs(tenths) >= 10)
 _TERM_KINDS = (Kind.NOISE, Kind.RATE, Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.FRAME)
 
@@ -64,17 +67,16 @@ def _read_text(bits: Iterator[str]) -> str:
 
 
 def _token(token: str, variables: Sequence[int]) -> str:
-    if token in _OPERANDS or token == "t":
+    if token in _TOKENS:
         return _uniform(token, _TOKENS)
     kind, rest = token[0], token[1:]
+    # Only the user writes fixed numbers and names, and the user's terms are not spelt out.
+    if token in ARITY or kind == "n" or ":" in rest:
+        return _uniform("text", _TOKENS) + _text(token)
     if kind == "v":
         return _uniform(kind, _TOKENS) + _uniform(int(rest), variables)
     if kind == "i":
         return _uniform(kind, _TOKENS) + _uniform(int(rest), WHOLE)
-    if (
-        kind == "n" or ":" in rest
-    ):  # only the user writes these, and the user's terms are not spelt out
-        return _uniform("text", _TOKENS) + _text(token)
     mantissa, exponent = rest.split("e")
     power = int(exponent)
     return (
@@ -88,7 +90,6 @@ def _read_formula(bits: Iterator[str], variables: Sequence[int]) -> Tokens:
     tokens, wanted = [], 1
     while wanted:
         token = _read_uniform(bits, _TOKENS)
-        wanted += _OPERANDS.get(token, 0) - 1
         if token in ("v", "i"):
             token += str(_read_uniform(bits, variables if token == "v" else WHOLE))
         elif token == "c":
@@ -97,6 +98,7 @@ def _read_formula(bits: Iterator[str], variables: Sequence[int]) -> Tokens:
         elif token == "text":
             token = _read_text(bits)
         tokens.append(token)
+        wanted += ARITY.get(token, 0) - 1
     return tuple(tokens)
 
 

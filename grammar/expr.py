@@ -3,16 +3,21 @@
 Sympy would do, but takes milliseconds where the search has microseconds. It is used only to print.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from discover.grammar.operators import OPERATORS
+
 
 class Expr:
-    """An operation on sub-expressions, or a leaf. `label` identifies a leaf or holds a power."""
+    """An operator of the table on sub-expressions, or a leaf.
+
+    `label` identifies a leaf, or holds what is fixed about an operator, such as a whole power.
+    """
 
     __slots__ = ("_hash", "args", "label", "op")
 
@@ -93,6 +98,16 @@ class Expr:
     def __rtruediv__(self, other: float) -> "Expr":
         return lift(other) / self
 
+    def apply(self, op: str, *others: "Expr | float") -> "Expr":
+        """The node `op` with this as its first operand, not simplified."""
+        return Expr(op, (self, *map(lift, others)))
+
+    def expanded(self) -> "Expr":
+        """The same value without this node's operator."""
+        expansion = OPERATORS[self.op].expansion
+        assert expansion, f"{self.op} has no expansion"
+        return lift(expansion(self, *self.args))
+
     def leaves(self) -> Iterator["Expr"]:
         if not self.args:
             yield self
@@ -116,65 +131,9 @@ ZERO, ONE = lift(0), lift(1)
 TIME = Expr("time")
 
 
-def _function(op: str) -> Callable[[Expr], Expr]:
-    return lambda x: Expr(op, (x,))
-
-
-sin, cos, exp, log, sqrt, tanh, sign = map(
-    _function, ("sin", "cos", "exp", "log", "sqrt", "tanh", "sign")
-)
-switch = _function("switch")
-"""A steep tanh that stands for a sign. Like a sign it has no derivative: sampling the spike of the
-true one would make the filter's gain depend on where the solver's steps happen to fall."""
-
-
 def step(x: Expr, steepness: float) -> Expr:
     """0 below zero and 1 above: the edge of a chart. A fit could not move a perfectly sharp one."""
     return Expr("step", (x,), steepness)
-
-
-def smoothed(e: Expr) -> Expr:
-    """A `step` as what it computes."""
-    return 0.5 + 0.5 * switch(e.args[0] * e.label)
-
-
-def maximum(a: Expr, b: Expr | float) -> Expr:
-    return Expr("max", (a, lift(b)))
-
-
-def minimum(a: Expr, b: Expr | float) -> Expr:
-    return Expr("min", (a, lift(b)))
-
-
-def _partials(e: Expr) -> tuple[Expr, ...]:
-    """The derivative of `e` by each of its arguments."""
-    a, b = e.args[0], e.args[-1]
-    match e.op:
-        case "mul":
-            return b, a
-        case "ipow":
-            return (e.label * a ** (e.label - 1),)
-        case "pow":
-            return b * a ** (b - 1), e * log(a)
-        case "sin":
-            return (cos(a),)
-        case "cos":
-            return (-sin(a),)
-        case "exp":
-            return (e,)
-        case "log":
-            return (1 / a,)
-        case "sqrt":
-            return (0.5 / e,)
-        case "tanh":
-            return (1 - e * e,)
-        case "abs":
-            return (sign(a),)
-        case "max" | "min":
-            side = sign(a - b) * (0.5 if e.op == "max" else -0.5)
-            return 0.5 + side, 0.5 - side
-        case _:
-            return (ZERO,)
 
 
 @lru_cache(50_000)
@@ -182,13 +141,10 @@ def derivative(e: Expr, leaf: Expr) -> Expr:
     if not e.args:
         return ONE if e == leaf else ZERO
     inner = [derivative(arg, leaf) for arg in e.args]
-    if all(d == ZERO for d in inner):
+    rule = OPERATORS[e.op].derivative
+    if rule is None or all(d == ZERO for d in inner):
         return ZERO
-    if e.op in ("add", "sub"):
-        return inner[0] + inner[1] if e.op == "add" else inner[0] - inner[1]
-    if e.op == "div":
-        return (inner[0] - e * inner[1]) / e.args[1]
-    return sum((p * d for p, d in zip(_partials(e), inner, strict=True)), ZERO)
+    return lift(rule(e, *e.args, *inner))
 
 
 def substitute(e: Expr, leaves: Mapping[Expr, Expr]) -> Expr:
@@ -197,11 +153,7 @@ def substitute(e: Expr, leaves: Mapping[Expr, Expr]) -> Expr:
     return Expr(e.op, tuple(substitute(arg, leaves) for arg in e.args), e.label)
 
 
-_NUMPY: dict[str, Callable[..., Any]] = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power,
-    "sin": np.sin, "cos": np.cos, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "tanh": np.tanh,
-    "switch": np.tanh, "sign": np.sign, "abs": np.abs, "max": np.maximum, "min": np.minimum,
-}  # fmt: skip
+_NUMPY = {name: getattr(np, entry.numpy) for name, entry in OPERATORS.items() if entry.numpy}
 
 Values = Mapping[Expr, float | NDArray[np.float64]]
 
@@ -210,7 +162,7 @@ def evaluate(e: Expr, leaves: Values) -> Any:
     """The value of `e` on arrays. Outside a function's domain it is NaN, with numpy's warning."""
     if not e.args:
         return e.label if e.op == "number" else leaves[e]
-    if e.op == "step":
-        return evaluate(smoothed(e), leaves)
+    if e.op not in _NUMPY:
+        return evaluate(e.expanded(), leaves)
     args = [evaluate(arg, leaves) for arg in e.args]
-    return np.power(args[0], e.label) if e.op == "ipow" else _NUMPY[e.op](*args)
+    return _NUMPY[e.op](*args) if e.label is None else _NUMPY[e.op](*args, e.label)

@@ -7,14 +7,12 @@ from collections.abc import Callable
 
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr, lift
+from discover.grammar.operators import OPERATORS
 
 _BINARY = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
 }  # fmt: skip
-_FUNCTIONS = {
-    "sin": 1, "cos": 1, "tan": 1, "exp": 1, "log": 1, "sqrt": 1, "tanh": 1, "abs": 1, "sign": 1,
-    "max": 2, "min": 2,
-}  # fmt: skip
+_FUNCTIONS = {name: entry.arity for name, entry in OPERATORS.items() if entry.written}
 _LONGEST = 2000
 _HIGHEST_POWER = 64
 
@@ -48,9 +46,6 @@ def _convert(node: ast.expr, leaf: Callable[[str], Expr]) -> Expr:
             result: Expr = _BINARY[type(op)](_convert(left, leaf), _convert(right, leaf))
             return result
         case ast.Call(ast.Name(name), args, []) if _FUNCTIONS.get(name.lower()) == len(args):
-            inner = tuple(_convert(arg, leaf) for arg in args)
-            if name.lower() == "tan":
-                return Expr("sin", inner) / Expr("cos", inner)
-            return Expr(name.lower(), inner)
-    functions = ", ".join(_FUNCTIONS)
+            return OPERATORS[name.lower()](*(_convert(arg, leaf) for arg in args))
+    functions = ", ".join(sorted(_FUNCTIONS))
     raise ValueError(f"{ast.unparse(node)} is not arithmetic or one of {functions}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from discover.grammar.equations import Constant, Dimension, Domain, Flow, Readout
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.operators import OPERATORS
 from discover.grammar.program import Program, Role
 from discover.grammar.scales import Scales
 from discover.grammar.variables import Variable, value_of, velocity_of
@@ -145,15 +146,11 @@ class System:
             case "constant":
                 for base, own in self.constants[e].dimension:
                     powers[base] += power * own
-            case "mul" | "div":
-                self._collect(e.args[0], power, powers)
-                self._collect(e.args[1], power if e.op == "mul" else -power, powers)
-            case "add" | "sub" | "abs" | "max" | "min":
-                self._collect(next((a for a in e.args if a.op != "number"), ONE), power, powers)
-            case "ipow" | "sqrt":
-                self._collect(e.args[0], power * (e.label or 0.5), powers)
-            case "pow":
-                powers["?"] = 1.0
+            case op if e.args:
+                if (factors := OPERATORS[op].unit(e, *e.args)) is None:
+                    powers["?"] = 1.0
+                for operand, exponent in factors or ():
+                    self._collect(operand, power * exponent, powers)
 
 
 class Constants:

@@ -12,6 +12,7 @@ import sympy
 from discover.evaluators.series.simulate import Simulator
 from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
+from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw
 from discover.present.notation import plain
 from discover.present.tex import greek, printable, tex_text
@@ -19,7 +20,7 @@ from discover.present.views import measured
 from discover.report.templates import render
 
 TARGETS = ("python", "sympy", "latex", "torch")
-_FUNCTIONS = ("Abs", "Max", "Min", "cos", "exp", "log", "sign", "sin", "sqrt", "tanh")
+_FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}
 _RESERVED = {*_FUNCTIONS, "sympy", "rates", "constants", "energy", "__debug__"}
 
 
@@ -69,6 +70,17 @@ def _code(formula: Any, identifiers: dict[str, str]) -> str:
     )
 
 
+def _imports(functions: Iterable[str], library: str) -> list[str]:
+    """Lines that give a library's functions their names in sympy.
+
+    Sympy's Max and Min take any number of arguments, so the templates define those.
+    """
+    own = {f: getattr(_FUNCTIONS[f], library) or _FUNCTIONS[f].numpy for f in functions}
+    renamed = [f"{name} as {f}" for f, name in own.items() if f not in (name, "Max", "Min")]
+    same = ", ".join(f for f, name in own.items() if f == name)
+    return [f"from {library} import {names}" for names in (*renamed, same) if names]
+
+
 def _module(law: FittedLaw, to: str) -> str:
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
     used = {symbol.name for rate in law.formulas.values() for symbol in rate.free_symbols}
@@ -113,7 +125,8 @@ def _module(law: FittedLaw, to: str) -> str:
         time_scale=law.result.outcome.protocol.scales.time,
         rates=rates,
         energy=energy_code,
-        functions=[name for name in _FUNCTIONS if name in called],
+        functions=sorted(called),
+        imports=_imports(sorted(called), "torch" if to == "torch" else "numpy"),
     )
 
 

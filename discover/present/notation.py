@@ -4,7 +4,7 @@ Sympy objects are built node by node. No text is ever parsed, so a column's name
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,27 @@ from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
 from discover.grammar.equations import MARK, Constant, Equations, rate_of
-from discover.grammar.expr import TIME, Expr, smoothed
+from discover.grammar.expr import TIME, Expr
+from discover.grammar.operators import OPERATORS
 from discover.grammar.variables import Variable, input_of, value_of
 
-_SYMPY: dict[str, Callable[..., Any]] = {
-    "add": sympy.Add, "sub": lambda a, b: a - b, "mul": sympy.Mul, "div": lambda a, b: a / b,
-    "pow": sympy.Pow, "sin": sympy.sin, "cos": sympy.cos, "exp": sympy.exp, "log": sympy.log,
-    "sqrt": sympy.sqrt, "tanh": sympy.tanh, "switch": sympy.tanh, "sign": sympy.sign,
-    "abs": sympy.Abs, "max": sympy.Max, "min": sympy.Min,
-}  # fmt: skip
 _STEP = sympy.Function("step")
 _SHOWN_DIGITS = 5
+
+
+def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> Any:
+    if e.op == "number":
+        simple = sympy.Rational(e.label).limit_denominator(12)
+        exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
+        return simple if exact else sympy.Float(e.label)
+    if not e.args:
+        return symbols[e]
+    entry, args = OPERATORS[e.op], [to_sympy(arg, symbols, brief=brief) for arg in e.args]
+    if e.op == "step" and brief:
+        return _STEP(*args)
+    if entry.sympy:
+        return getattr(sympy, entry.sympy)(*args, *([] if e.label is None else [e.label]))
+    return entry.build(*args) if entry.build else to_sympy(e.expanded(), symbols, brief=brief)
 
 
 def _fresh(name: str, taken: set[str]) -> str:
@@ -94,16 +104,7 @@ class Notation:
 
     def formula(self, e: Expr, *, brief: bool = False) -> Any:
         """`e` in sympy, with a symbol for each constant. If `brief`, a chart's edge is `step`."""
-        if e.op == "step":
-            return _STEP(self.formula(e.args[0])) if brief else self.formula(smoothed(e))
-        if e.op == "number":
-            simple = sympy.Rational(e.label).limit_denominator(12)
-            exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
-            return simple if exact else sympy.Float(e.label)
-        if not e.args:
-            return self.symbols[e]
-        args = [self.formula(arg, brief=brief) for arg in e.args]
-        return args[0] ** e.label if e.op == "ipow" else _SYMPY[e.op](*args)
+        return to_sympy(e, self.symbols, brief=brief)
 
     def numbers(self, values: Mapping[str, float]) -> dict[Any, Any]:
         return {

@@ -11,12 +11,16 @@ import numpy as np
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series import lanes
 from discover.evaluators.series.lanes import if_less, inner, load, store
-from discover.grammar.expr import Expr, exp, log, smoothed
+from discover.grammar.expr import Expr
 
-_OPS = ("fma", "fms", "mul", "add", "sub", "div", "sin", "cos", "exp", "log", "sqrt", "tanh")
-_OPS += ("abs", "sign", "max", "min")  # type: ignore[assignment]
+_OPS = (
+    "fma", "fms", "mul", "add", "sub", "div", "sin", "cos", "exp", "log", "sqrt", "tanh", "abs",
+    "sign", "max", "min",
+)  # fmt: skip
+"""Any other operator is expanded in these. A branch that called a library function lane by lane
+slowed the filter by 7%, even where it was never taken."""
 FMA, FMS, MUL, ADD, SUB, DIV, SIN, COS, EXP, LOG, SQRT, TANH, ABS, SIGN, MAX, MIN = range(len(_OPS))
-_CODES = {op: code for code, op in enumerate(_OPS)} | {"switch": TANH}
+_CODES = {op: code for code, op in enumerate(_OPS)}
 
 
 class Assembler:
@@ -56,13 +60,8 @@ class Assembler:
 
 
 def _instruction(e: Expr) -> tuple[str, tuple[Expr, ...]]:
-    if e.op == "ipow":
-        half = e.args[0] ** (e.label // 2)
-        return "mul", (e.args[0] ** (e.label - 1), e.args[0]) if e.label % 2 else (half, half)
-    if e.op == "step":
-        return _instruction(smoothed(e))
-    if e.op == "pow":
-        return _instruction(exp(e.args[1] * log(e.args[0])))
+    if e.args and e.op not in _CODES:
+        return _instruction(e.expanded())
     if e.op in ("add", "sub") and e.args[1].op == "mul":
         return "fma" if e.op == "add" else "fms", (*e.args[1].args, e.args[0])
     return e.op, e.args

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from discover.grammar.equations import Constant, Readout, marked
-from discover.grammar.expr import TIME, Expr, log, maximum, sqrt, step
+from discover.grammar.expr import TIME, Expr, step
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.modules import instrument
+from discover.grammar.operators import log, maximum, sqrt
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.system import Constants, System
 from discover.grammar.variables import value_of, variable

@@ -1,7 +1,8 @@
 """Energies that depend on a body's distance from a centre, in two of its coordinates."""
 
-from discover.grammar.expr import Expr, sqrt
+from discover.grammar.expr import Expr
 from discover.grammar.module import energy
+from discover.grammar.operators import sqrt
 from discover.grammar.system import Constants, Coordinate
 
 _CENTRAL = {"bodies": 2, "one_body": True, "offered": False}

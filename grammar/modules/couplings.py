@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from discover.grammar.equations import Constant, Domain, Flow, marked
-from discover.grammar.expr import ONE, ZERO, Expr, evaluate, exp, log, sqrt
+from discover.grammar.expr import ONE, ZERO, Expr, evaluate
 from discover.grammar.module import Kind, Lift, Socket, module
+from discover.grammar.operators import exp, log, sqrt
 from discover.grammar.program import Program, Term
 from discover.grammar.system import Constants, System
 from discover.grammar.variables import input_of

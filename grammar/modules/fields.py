@@ -7,9 +7,10 @@ R, so a program without ports or drives conserves its H whatever its constants a
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from discover.grammar.expr import Expr, cos
+from discover.grammar.expr import Expr
 from discover.grammar.module import Kind, Module, choice
 from discover.grammar.modules.couplings import MAPS
+from discover.grammar.operators import cos
 
 SIGNS = (1, -1)
 STENCILS = ("staggered", "centred")

@@ -2,8 +2,9 @@
 
 import math
 
-from discover.grammar.expr import ONE, TIME, sqrt
+from discover.grammar.expr import ONE, TIME
 from discover.grammar.module import Kind, Socket, module
+from discover.grammar.operators import sqrt
 from discover.grammar.system import Constants, System
 from discover.grammar.variables import value_of, velocity_of
 

@@ -2,8 +2,9 @@
 
 import math
 
-from discover.grammar.expr import Expr, cos, sin, switch
+from discover.grammar.expr import Expr
 from discover.grammar.module import Kind, Socket, drive, energy, module, port
+from discover.grammar.operators import cos, sin, switch
 from discover.grammar.system import Constants, Coordinate, System
 from discover.grammar.variables import value_of
 

@@ -7,8 +7,9 @@ counts its variable from that variable's offset, unless it is `located`.
 
 import math
 
-from discover.grammar.expr import Expr, cos, exp, log, maximum, minimum, sin, sqrt, tanh
+from discover.grammar.expr import Expr
 from discover.grammar.module import Kind, Socket, factor, module
+from discover.grammar.operators import cos, exp, log, maximum, minimum, sin, sqrt, tanh
 from discover.grammar.system import Constants, System
 
 POWER = "power"

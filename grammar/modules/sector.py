@@ -7,8 +7,9 @@ in unit time. So the scatter follows from the rates, and needs no constant of it
 from collections.abc import Mapping
 
 from discover.grammar.equations import marked
-from discover.grammar.expr import ONE, Expr, maximum
+from discover.grammar.expr import ONE, Expr
 from discover.grammar.module import Kind, Lift, Socket, module
+from discover.grammar.operators import maximum
 from discover.grammar.system import Constants, System
 from discover.grammar.variables import value_of
 

@@ -11,9 +11,10 @@ from scipy.interpolate import CubicSpline
 
 from discover.evaluators.dataset import Floats
 from discover.grammar import edits
-from discover.grammar.expr import ZERO, Expr, tanh
+from discover.grammar.expr import ZERO, Expr
 from discover.grammar.module import Kind, Module
 from discover.grammar.modules import instrument, learned, mechanics
+from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import variable
 from discover.search.propose.spelling import Template, canonicalise, prunings

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import rates
+from discover.grammar.operators import OPERATORS
 from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import variable
@@ -26,6 +26,10 @@ from discover.search.propose.spelling import canonicalise, summands
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
+_SEARCHED = {
+    option: [entry.pysr for entry in OPERATORS.values() if entry.pysr and entry.arity == arity]
+    for option, arity in (("unary_operators", 1), ("binary_operators", 2))
+}
 _ROWS = 400
 _OFFERED = 6
 _FAR_ZERO = 4.0
@@ -95,16 +99,7 @@ def _pose(motion: Motion, question: _Question) -> tuple[_Job, dict[str, object]]
             names[f"x{n}"] = (variable(index) - zero) / spread
             columns.append(_rounded((values - zero) / spread))
     message = {"names": list(names), "columns": columns, "target": _rounded(target / target.std())}
-    return _Job(question, names), dict(message)
-
-
-def _read(text: str, names: Mapping[str, Expr]) -> Expr:
-    """`square(e)` is no function of the parser's, so it is moved behind its bracket as a power."""
-    while found := re.search(r"\bsquare\(", text):
-        depths = np.cumsum([(c == "(") - (c == ")") for c in text[found.end() :]])
-        end = found.end() + depths.tolist().index(-1) + 1
-        text = f"{text[: found.start()]}(({text[found.end() : end]}**2){text[end:]}"
-    return parse(text, names.__getitem__)
+    return _Job(question, names), {**message, "operators": _SEARCHED}
 
 
 def _terms(base: Program, slot: int, e: Expr) -> tuple[list[Term], dict[str, float]]:
@@ -135,7 +130,7 @@ def _proposals(scorer: SeriesScorer, parent: Scored, job: _Job) -> Iterator[Prop
             contextlib.suppress(DiscoverError, LookupError, ValueError, ArithmeticError),
             np.errstate(all="ignore"),
         ):
-            terms, hints = _terms(base, slot, _read(text, job.names))
+            terms, hints = _terms(base, slot, parse(text, job.names.__getitem__))
             child = edits.tidy(scorer.language, base.edited(add=terms))
             values, squares = motion.regress(child, hints)
             code = sum(scorer.code(child, scorer.lower(child)))

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 SEARCH = {
-    "binary_operators": ["+", "-", "*", "/"],
-    "unary_operators": ["square", "exp", "log", "sqrt", "sin", "tanh", "abs"],
     "maxsize": 20,
     "maxdepth": 8,
     "populations": 15,
@@ -33,7 +31,7 @@ def answer(pysr: Any, numpy: Any, question: Any) -> Any:
     # One core, since the beam has the others. The option was renamed in PySR 1.0.
     renamed = "parallelism" in inspect.signature(pysr.PySRRegressor).parameters
     serial = {"parallelism": "serial"} if renamed else {"procs": 0, "multithreading": False}
-    model = pysr.PySRRegressor(**SEARCH, **serial)
+    model = pysr.PySRRegressor(**SEARCH, **question["operators"], **serial)
     columns, target = numpy.array(question["columns"]).T, numpy.array(question["target"])
     model.fit(columns, target, variable_names=question["names"])
     return [str(text) for text in model.equations_["equation"]]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from discover.evaluators.results import Scored
 from discover.grammar.expr import Expr, evaluate
 from discover.grammar.formula import FITTED, Tokens, tokenise
+from discover.grammar.operators import OPERATORS
 from discover.grammar.program import Term
 from discover.search.records import Proposal
 
@@ -110,7 +111,7 @@ def canonicalise(e: Expr) -> Template:
             return _apply("abs", a.shifted).times(abs(a.gain))
         case "sqrt" if a.gain > 0:
             return _apply("sqrt", a.shifted).times(math.sqrt(a.gain))
-        case "sin" | "cos" | "exp" | "log" | "sqrt" | "tanh":
+        case op if len(operands) == 1 and OPERATORS[op].written and OPERATORS[op].derivative:
             return _apply(e.op, a.scaled)
     raise ValueError(f"{e.op} has no spelling with free constants")
 

@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,10 +8,25 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+import torch
+from operator_examples import X, Y, example
 
 import discover
 from discover.grammar import expr
 from discover.grammar.equations import Constant, Domain
+from discover.grammar.operators import (
+    OPERATORS,
+    cos,
+    exp,
+    log,
+    maximum,
+    minimum,
+    sign,
+    sin,
+    sqrt,
+    switch,
+    tanh,
+)
 from discover.grammar.variables import value_of, variable
 from discover.law import Law
 from discover.present.export import export
@@ -86,10 +102,10 @@ def tangle():
     values = {"rates": 0.8, "np": 0.3, "E": 1.4}
     a, b, p = (expr.Expr("constant", label=name) for name in values)
     rates = (
-        held - a * x**3 - b * expr.switch(20 * x) + expr.sin(y) * expr.cos(expr.TIME),
-        linear - y / (1 + x**2) + b * expr.maximum(x, 0) - expr.minimum(n, y) / 3,
-        cubic - abs(expr.exp(n / 2) - 1) * n - a * n + expr.log(2 + y**2) * expr.sign(held) + z,
-        expr.sqrt(2 + x**2) - (1 + z**2) ** p + expr.tanh(n) * expr.exp(expr.ONE),
+        held - a * x**3 - b * switch(20 * x) + sin(y) * cos(expr.TIME),
+        linear - y / (1 + x**2) + b * maximum(x, 0) - minimum(n, y) / 3,
+        cubic - abs(exp(n / 2) - 1) * n - a * n + log(2 + y**2) * sign(held) + z,
+        sqrt(2 + x**2) - (1 + z**2) ** p + tanh(n) * exp(expr.ONE),
     )
     return planted(
         study, values, family="rates", states=tuple(map(value_of, range(4))), rates=rates,
@@ -224,3 +240,28 @@ def test_command_prints_the_source(swing, tmp_path):
     command = ["export", tmp_path / "swing.study", "--to", "sympy", "--rank", "2"]
     done = subprocess.run([sys.executable, "-m", "discover", *command], capture_output=True)
     assert done.stdout.decode() == export(swing.ranked(2), "sympy")
+
+
+@pytest.fixture(scope="module")
+def pair():
+    columns = {"t": TIMES, "x": np.sin(TIMES), "y": np.cos(3 * TIMES)}
+    return search(columns, holdout=0, rounds=1, workers=1)
+
+
+@pytest.mark.parametrize("to", ["python", "torch", "sympy"])
+@pytest.mark.parametrize("name", OPERATORS)
+def test_each_export_computes_each_operator(pair, name, to, tmp_path):
+    e, rows = example(name), np.random.default_rng(0).uniform(0.2, 1.3, (2, 8))
+    law = planted(
+        pair, {"k": 1.0}, family="rates", states=(value_of(0), value_of(1)), rates=(e, -Y),
+        energy=expr.ZERO,
+        diffusion=(expr.ZERO,) * 2, sensed=(0, 1), absolute=(expr.lift(0.01),) * 2,
+        relative=(expr.ZERO,) * 2, rezeroed=(),
+    )  # fmt: skip
+    (tmp_path / "law.py").write_text(export(law, to), encoding="utf-8")
+    module = runpy.run_path(tmp_path / "law.py")
+    if to == "sympy":
+        found = [float(module["rates"][module["x"]].subs({"x": x, "y": y})) for x, y in rows.T]
+    else:
+        found = module["law"](0.0, *(torch.tensor(rows) if to == "torch" else rows))[0]
+    np.testing.assert_allclose(found, expr.evaluate(e, {X: rows[0], Y: rows[1]}), rtol=1e-11)

@@ -9,6 +9,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH, kernel
 from discover.evaluators.series.tape import Assembler, as_code, execute
 from discover.grammar import expr
+from discover.grammar.operators import atan, cos, exp, log, maximum, minimum, sign, sin, sqrt, tanh
 from discover.grammar.variables import variable
 
 K, C, JITTER, NOISE = 2.25, 0.3, 0.05, 0.02
@@ -62,9 +63,9 @@ def test_a_runaway_law_fails_with_its_time():
 
 X, Y = variable(0), variable(2)
 OPERATIONS = [
-    X * Y + X, X - X * Y, X / Y, X**5, Y**X, expr.sin(30 * X), expr.cos(30 * X), expr.exp(9 * X),
-    expr.log(Y), expr.sqrt(Y), expr.tanh(8 * X), abs(X), expr.sign(X), expr.maximum(X, Y),
-    expr.minimum(X, Y),
+    X * Y + X, X - X * Y, X / Y, X**5, Y**X, sin(30 * X), cos(30 * X), exp(9 * X),
+    log(Y), sqrt(Y), tanh(8 * X), abs(X), sign(X), maximum(X, Y),
+    minimum(X, Y), atan(X * Y),
 ]  # fmt: skip
 
 

@@ -13,9 +13,9 @@ import pytest
 import discover
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.expr import exp
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import port
+from discover.grammar.operators import exp
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
 from discover.search.execute.executors import HANGS, Round, Threads
