@@ -12,8 +12,8 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
 from discover.evaluators.fit import Point, Surface, square_root
-from discover.evaluators.prior import Prior
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
+from discover.evaluators.prior import Prior, parameter_nats
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.code import structure_nats
 from discover.grammar.equations import Constant, Equations
@@ -74,8 +74,6 @@ class DirectScorer(ABC):
 
     block_rows = 1
     """The fewest rows of a block that counts as a unit of evidence."""
-    dispersion = 1.0
-    """How much more a gain varies than it would under an exact likelihood."""
     control_name: str
 
     def __init__(
@@ -136,16 +134,24 @@ class DirectScorer(ABC):
     def count(self) -> int:
         return self.rows_scored
 
-    def freedom(self, program: Program, equations: Equations) -> int:
+    @cached_property
+    def values_scored(self) -> int:
+        """The numbers that the likelihood codes."""
+        return self.rows_scored * sum(math.prod(c.shape) for c in self.dataset.observed)
+
+    def constant_count(self, program: Program, equations: Equations) -> int:
+        """Those that are free, where the statement shows more or fewer."""
         return len(equations.constants)
+
+    def structure_nats(self, program: Program) -> float:
+        return structure_nats(self.language, program)
 
     def score(
         self, program: Program, equations: Equations, starts: Starts, bar_nats: float = math.inf,
         wanted: Wanted = lambda: True,
     ) -> Scored:  # fmt: skip
-        """Each constant takes one part in the root of the number of rows."""
-        structure = structure_nats(self.language, program)
-        parameters = 0.5 * math.log(max(self.rows_scored, 2)) * self.freedom(program, equations)
+        structure = self.structure_nats(program)
+        parameters = parameter_nats(self.constant_count(program, equations), self.values_scored)
         with np.errstate(all="ignore"):
             fit = self.fit(program, equations, starts, bar_nats - structure - parameters, wanted)
         shown = self.described(equations, program, fit) if fit.values else equations
@@ -156,13 +162,7 @@ class DirectScorer(ABC):
         return equations
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
-        """A gain of G nats in the data is half a noncentral χ², whose variance is about 2G."""
-        gain = abs(simpler.fit.data_nats - richer.fit.data_nats)
-        return (
-            simpler.total_nats
-            - richer.total_nats
-            - ONE_SIDED_95 * math.sqrt(2 * gain * self.dispersion)
-        )
+        return gain_bound(simpler, richer)
 
     def residuals_are_white(self, scored: Scored) -> bool:
         return False
@@ -243,6 +243,12 @@ class Losses(Surface):
     def _nats(self, theta: Floats) -> float:
         values = dict(zip(self.prior.keys, self.prior.values(theta).tolist(), strict=True))
         return float(self._losses(values).sum()) + self.prior.cost(theta)[0]
+
+
+def gain_bound(simpler: Scored, richer: Scored, design_effect: float = 1.0) -> float:
+    """A gain of G nats in independent values is half a noncentral χ², of variance about 2G."""
+    variance = 2 * abs(simpler.fit.data_nats - richer.fit.data_nats) * design_effect
+    return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * math.sqrt(variance)
 
 
 def stretches(dataset: Dataset) -> list[Run]:

@@ -12,6 +12,11 @@ _LOG_WIDTH = {Domain.POSITIVE: 1.5, Domain.NOISE: 4.0}
 _BOUNDED = (Domain.NONNEGATIVE, Domain.FRACTION)
 
 
+def parameter_nats(constants: int, values: int) -> float:
+    """The charge for constants, in every domain: ½ ln n each, for n scored values."""
+    return 0.5 * math.log(max(values, 2)) * constants
+
+
 class Prior:
     def __init__(self, constants: Sequence[Constant]) -> None:
         self.keys = [constant.key for constant in constants]

@@ -18,6 +18,7 @@ from discover.evaluators.direct import (
     Request,
     Starts,
     Wanted,
+    gain_bound,
     series,
 )
 from discover.evaluators.fields.autoregression import autoregression_nats
@@ -36,7 +37,7 @@ from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Module
-from discover.grammar.modules.fields import Contents, field_modules
+from discover.grammar.modules.fields import SIGN_FREE_BITS, Contents, field_modules
 from discover.grammar.program import Program
 
 _FREE_ROWS, _FREE_RUNS = 100, 6
@@ -64,7 +65,6 @@ def _free(equations: Equations) -> list[Constant]:
 
 class FieldScorer(DirectScorer):
     block_rows = 6
-    dispersion = 4.0  # one gain for each entry leaves the objects' innovations a little correlated
     control_name = "a linear autoregression of each mode and object"
 
     def __init__(
@@ -139,11 +139,15 @@ class FieldScorer(DirectScorer):
         names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
         return Statement(anatomy, names).equations(self._sizes(anatomy))
 
-    def freedom(self, program: Program, equations: Equations) -> int:
-        """A sign-free term costs two constants more. It needs no link, and would otherwise
-        undercut the energy that it merely spells out."""
+    def structure_nats(self, program: Program) -> float:
         free = sum(self.language[term].kind is Kind.RATE for term in program.terms)
-        return len(equations.constants) + 2 * free
+        return super().structure_nats(program) + free * SIGN_FREE_BITS * math.log(2)
+
+    def gain_bound(self, simpler: Scored, richer: Scored) -> float:
+        """What a law misses lasts through a window. For L rows with a correlation of ρ, that
+        multiplies the variance of a sum by Kish's design effect, 1 + (L - 1) ρ."""
+        rows = self.rows_scored / len(self.survey.windows.runs)
+        return gain_bound(simpler, richer, 1 + (rows - 1) * richer.fit.values.get(MEMORY, 0.0))
 
     def variances(self, values: Mapping[str, float], floors: Sequence[Floats]) -> list[Floats]:
         """The noise of each entry, as a fit stored it. The floors if there was no fit."""

@@ -94,6 +94,11 @@ class DetectionScorer(DirectScorer):
         return self.frames(self.dataset)
 
     @cached_property
+    def values_scored(self) -> int:
+        """Each frame's count, and the coordinates of its detections."""
+        return sum(int(np.nansum(1 + f.counts * f.points.shape[2])) for f in self._own)
+
+    @cached_property
     def hop(self) -> float:
         """The usual distance from a detection to the nearest in the next frame, in spreads."""
         pairs = (
@@ -165,11 +170,6 @@ class DetectionScorer(DirectScorer):
             )
         labels = {str(term): self.language[term].meaning for term in program.terms}
         return Equations.stated(family, lines, self._constants(program), labels)
-
-    def freedom(self, program: Program, equations: Equations) -> int:
-        """Annihilation costs a constant more than death. At a steady number the two look alike, and
-        with equal codes chance would choose between them."""
-        return len(equations.constants) + sum(t.module == "annihilation" for t in program.terms)
 
     def _law(self, program: Program, values: Mapping[str, float], steps: Floats) -> Swarm:
         centre, spreads, volume, _, step = self._sizes

@@ -85,7 +85,7 @@ class MachineScorer(DirectScorer):
             table[term.site[:2]] = term.site[2] + 1
         return table
 
-    def freedom(self, program: Program, equations: Equations) -> int:
+    def constant_count(self, program: Program, equations: Equations) -> int:
         return len(self.table(program)) * (len(self._labels) - 1)
 
     def lower(self, program: Program) -> Equations:

@@ -131,6 +131,15 @@ class OutcomeScorer(DirectScorer):
     def _counts(self) -> Floats:
         return self.tally(self.dataset)
 
+    @cached_property
+    def _measured(self) -> int:
+        return int(self._counts.any(axis=2).sum())
+
+    @cached_property
+    def values_scored(self) -> int:
+        """The counts of each cell, less the one that its shots fix."""
+        return self._measured * (self._counts.shape[2] - 1)
+
     def theory(self, program: Program) -> Theory:
         (main,), extras = (
             self.language.law(program),
@@ -188,7 +197,7 @@ class OutcomeScorer(DirectScorer):
             0.3 if theory.kind != "simplex" else 1
         )
 
-    def freedom(self, program: Program, equations: Equations) -> int:
+    def constant_count(self, program: Program, equations: Equations) -> int:
         """The dimension of the tables that the program can make, which no gauge adds to."""
         theory = self.theory(program)
         slopes = self._slopes(theory, self._random(theory, 0) * 0.5)
@@ -252,7 +261,10 @@ class OutcomeScorer(DirectScorer):
     def fit(
         self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
-        """The gauge leaves no one point to expand around, so each dimension is charged ½ ln n."""
+        """The prior holds the information of one shot in each cell, which no gauge can change.
+
+        With m shots a cell, Laplace's factor is then ½ ln(1 + m) for each free dimension.
+        """
         theory = self.theory(program)
         heats = (self._heat(theory, seed, wanted) for seed in range(_STARTS))
         loss, free = self._climb(
@@ -265,8 +277,8 @@ class OutcomeScorer(DirectScorer):
             angle = math.sqrt(np.linalg.inv(fisher + 0.01 * np.eye(len(free)))[-1, -1])
             values[_VISIBILITY] = math.cos(free[-1]) ** 2
             errors[_VISIBILITY] = abs(math.sin(2 * free[-1])) * angle + min(angle, 1.0) ** 2
-        each = 0.5 * math.log(max(self._counts.sum() / self.rows_scored, 1))
-        return Fit(values, errors, loss + each * self.freedom(program, equations))
+        each = 0.5 * math.log1p(self._counts.sum() / self._measured)
+        return Fit(values, errors, loss + each * self.constant_count(program, equations))
 
     def chances(self, program: Program, values: Mapping[str, float]) -> Floats:
         theory = self.theory(program)

@@ -92,6 +92,10 @@ class SkyScorer(DirectScorer):
         return self.exposures(self.dataset.runs)
 
     @cached_property
+    def values_scored(self) -> int:
+        return int(self.own.seen.sum())
+
+    @cached_property
     def bands(self) -> list[int]:
         return sorted(set(self.own.camera.bands.tolist()))
 
@@ -232,7 +236,7 @@ class SkyScorer(DirectScorer):
         values = {**fit.values, **moments}
         misses = self.own.images.ravel() - self.render(program, values, self.own)[0]
         noise = max(math.sqrt(np.nanmean(misses**2)), surface.floor)
-        errors = {**fit.errors, NOISE: noise / math.sqrt(2 * self.own.seen.sum())}
+        errors = {**fit.errors, NOISE: noise / math.sqrt(2 * self.values_scored)}
         return replace(fit, values=values | {NOISE: noise}, errors=errors)
 
     def misses(self, scored: Scored, frames: Exposures) -> Floats:
@@ -312,7 +316,7 @@ class _Pixels(Surface):
     def at(self, theta: Floats) -> Point | None:
         self.check_wanted()
         misses, slopes = self.slopes(theta, self._scorer.own)
-        squares, count = np.asarray(misses @ misses), float(self._scorer.own.seen.sum())
+        squares, count = np.asarray(misses @ misses), self._scorer.values_scored
         variance = max(float(squares) / count, self.floor**2)
         loss, fisher = float(gaussian_nats(squares, count, variance)), (slopes.T @ slopes).toarray()
         return self.point(theta, loss, -(slopes.T @ misses) / variance, fisher / variance)

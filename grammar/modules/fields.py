@@ -19,6 +19,9 @@ FORGETTING = (0.03, 1.0, 100.0)
 """The variance that process noise adds in a row, over the sensor's."""
 DRIVEN_MODES = 64
 ORDERS = (0, 1, 2, 3, 4)
+SIGN_FREE_BITS = 8
+"""The escape before a sign-free term, about as long as the link that it does without. A law that
+has an energy is then shortest when it is stated with that energy."""
 
 QUADRATIC = {"square": 0, "gradient": 1, "curvature": 2}
 """Energy densities (∂ⁿf)²/2, by n."""
