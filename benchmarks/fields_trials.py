@@ -135,7 +135,7 @@ def refitted(study: discover.Study, data: Arrays, drop=(), add=(), start=None) -
 class Trip:
     """New runs of a ring, as they are and as they are measured."""
 
-    def __init__(self, ring: Cavity, state: cavity.State, noise: float, seed: int) -> None:
+    def __init__(self, ring: Cavity, state: cavity.CavityState, noise: float, seed: int) -> None:
         self.ring, self.state, self.true = ring, state, ring.record(state, ROWS, STEP)
         self.data = cavity.measured(self.true, noise, np.random.default_rng([seed, 2])) | {
             "t": STEP * np.arange(ROWS), "k": cavity.MODES, "q": np.array(ring.charges),
@@ -148,7 +148,7 @@ class Trip:
 
     def energy(self, arrays: Arrays) -> np.ndarray:
         a, e, x, vx, vy = (np.concatenate(arrays[name]) for name in _RING)
-        state = self.ring.with_gauss(cavity.State(a @ [1, 1j], e @ [1, 1j], 0, x, vx, vy))
+        state = self.ring.with_gauss(cavity.CavityState(a @ [1, 1j], e @ [1, 1j], 0, x, vx, vy))
         return self.ring.energy(state).reshape(len(arrays["x"]), -1)
 
     def miss(self, study, scored=None, given=GIVEN, **changed) -> tuple[float, float]:

@@ -1,9 +1,8 @@
 """Scoring for data that no Kalman filter reads: each layout brings a likelihood of its own."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats, Ints, Run, spans
-from discover.evaluators.fit import Point, Surface, square_root
-from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
+from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.prior import Prior, parameter_nats
+from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.code import structure_nats
-from discover.grammar.equations import Constant, Equations
+from discover.grammar.equations import Equations
 from discover.grammar.language import Language
 from discover.grammar.program import Program
 
 GIVEN_ROWS = 50
 """The rows from which a free run takes its start, unless told otherwise."""
-Starts = Sequence[Mapping[str, float]]
-Wanted = Callable[[], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +33,14 @@ class Assessment:
     """How many values each run has scored."""
     residuals: Floats
     """(step, series): white and of unit variance if the program is right. NaN parts sequences."""
+
+    @staticmethod
+    def of(
+        dataset: Dataset, owners: Ints, nats: Floats, values: Floats, residuals: Floats
+    ) -> "Assessment":
+        """From the loss and the values of some parts, and the run that owns each part."""
+        counts = by_run(dataset, owners, values).round().astype(np.int64)
+        return Assessment(by_run(dataset, owners, nats), counts, residuals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +159,7 @@ class DirectScorer(ABC):
         parameters = parameter_nats(self.constant_count(program, equations), self.values_scored)
         with np.errstate(all="ignore"):
             fit = self.fit(program, equations, starts, bar_nats - structure - parameters, wanted)
-        shown = self.described(equations, program, fit) if fit.values else equations
-        return Scored(program, shown, fit, structure, parameters)
-
-    def described(self, equations: Equations, program: Program, fit: Fit) -> Equations:
-        """The statement, with anything that can be said only once the constants are known."""
-        return equations
+        return Scored(program, equations, fit, structure, parameters)
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         return gain_bound(simpler, richer)
@@ -181,68 +181,6 @@ class DirectScorer(ABC):
     def short_run_r2(self, scored: Scored) -> float:
         """Of a few short free runs, which are cheap enough for selection to compare."""
         return math.nan
-
-
-class Losses(Surface):
-    """A likelihood given as the losses of its parts, whose slopes also give the information."""
-
-    trusted_nats = 0.5
-    patience = 1
-    _NUDGE = 1e-4
-    _FLATTEST = 0.05
-    _REACHES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-
-    def __init__(
-        self, constants: Sequence[Constant], losses: Callable[[Mapping[str, float]], Floats],
-        wanted: Wanted,
-    ) -> None:  # fmt: skip
-        super().__init__(constants, wanted)
-        self._losses = losses
-
-    def at(self, theta: Floats) -> Point | None:
-        self.check_wanted()
-        thetas = np.vstack([theta, theta + self._NUDGE * np.eye(len(theta))])
-        own, *moved = (
-            self._losses(dict(zip(self.prior.keys, values, strict=True)))
-            for values in self.prior.values(thetas).tolist()
-        )
-        slopes = (np.reshape(moved, (len(theta), len(own))) - own) / self._NUDGE
-        centred = slopes - slopes.mean(axis=1, keepdims=True)
-        return self.point(theta, float(own.sum()), slopes.sum(axis=1), centred @ centred.T)
-
-    def stepped(self, point: Point, step: Floats) -> Point | None:
-        """The step is doubled while that gains. Far from the best fit, slopes overstate the
-        curvature, and a value costs much less than they do."""
-        reach, least = 0.0, point.nats
-        for share in self._REACHES:
-            if not (nats := self._nats(point.theta + share * step)) < least:
-                break
-            reach, least = share, nats
-        return self.at(point.theta + reach * step) if reach else None
-
-    def errors(self, values: Mapping[str, float]) -> dict[str, float]:
-        """Widened to the curvature over two errors each way. Slopes overstate the information where
-        the losses are rough, or where one part's gain is the next one's loss."""
-        prior, theta = self.prior, self.prior.theta(values)
-        if (point := self.at(theta)) is None:
-            return {}
-        axes = square_root(point.curvature)
-
-        def rise(step: Floats) -> float:
-            ends = theta + 2 * step, theta - 2 * step
-            return sum(self._nats(end) - point.nats for end in ends) / 4
-
-        curvature = np.diag([rise(axis) for axis in axes.T])
-        for i, j in itertools.combinations(range(len(theta)), 2):
-            both = rise(axes[:, i] + axes[:, j]) - curvature[i, i] - curvature[j, j]
-            curvature[i, j] = curvature[j, i] = both / 2
-        spectrum, turn = np.linalg.eigh(curvature)
-        wide = np.linalg.norm(axes @ turn / np.sqrt(spectrum.clip(self._FLATTEST, 1)), axis=1)
-        return dict(zip(prior.keys, (wide * prior.slopes(theta)).tolist(), strict=True))
-
-    def _nats(self, theta: Floats) -> float:
-        values = dict(zip(self.prior.keys, self.prior.values(theta).tolist(), strict=True))
-        return float(self._losses(values).sum()) + self.prior.cost(theta)[0]
 
 
 def gain_bound(simpler: Scored, richer: Scored, design_effect: float = 1.0) -> float:
@@ -267,6 +205,28 @@ def blocks(runs: Sequence[Run], wanted: int, fewest_rows: int) -> tuple[list[Run
         for place, rows in enumerate(np.array_split(np.arange(len(run)), count))
     ]
     return [run for run, _ in parts], [follows for _, follows in parts]
+
+
+def complete(dataset: Dataset) -> list[Run]:
+    """Each run's complete rows."""
+    return [run.take(run.complete) for run in dataset.runs]
+
+
+def owners_of(runs: Sequence[Run]) -> Ints:
+    """For the rows of all these runs, the run that each is from."""
+    return np.repeat(range(len(runs)), [len(run) for run in runs])
+
+
+def by_run(dataset: Dataset, owners: Ints, amounts: Floats) -> Floats:
+    return np.bincount(owners, amounts, len(dataset.runs)).astype(np.float64)
+
+
+def time_name(dataset: Dataset) -> str:
+    return dataset.time.name if dataset.time else "t"
+
+
+def printable(labels: Sequence[str]) -> list[str]:
+    return ["".join(c if c.isprintable() else "?" for c in label) for label in labels]
 
 
 def gaussian_nats(squares: Floats, count: Floats | float, variance: Floats | float) -> Floats:

@@ -16,6 +16,8 @@ _ITERATIONS = 40
 _HEAT = 2
 """Iterations after which the slower half of the starts is dropped."""
 _SETTLED_NATS = 0.01
+Starts = Sequence[Mapping[str, float]]
+Wanted = Callable[[], bool]
 
 
 class Abandoned(Exception):
@@ -27,6 +29,20 @@ def square_root(precision: Floats) -> Floats:
     scale = np.sqrt(precision.diagonal())
     spectrum, axes = np.linalg.eigh(precision / scale / scale[:, None])
     return np.asarray(axes / np.sqrt(spectrum.clip(1e-15)) / scale[:, None])
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Forward differences in one batch. Lane 0 is the point, and each other nudges one number."""
+
+    nudge: float
+
+    def lanes(self, point: Floats) -> Floats:
+        return np.vstack([point, point + self.nudge * np.eye(len(point))])
+
+    def slopes(self, results: Floats) -> Floats:
+        """From (lane, ...) to (number, ...)."""
+        return np.asarray((results[1:] - results[0]) / self.nudge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +87,7 @@ class Surface(ABC):
     patience = 3
     """Iterations before a fit that crawls far above the bar may stop."""
 
-    def __init__(self, constants: Sequence[Constant], wanted: Callable[[], bool]) -> None:
+    def __init__(self, constants: Sequence[Constant], wanted: Wanted) -> None:
         self.constants, self.prior, self._wanted = constants, Prior(constants), wanted
 
     @abstractmethod
@@ -116,7 +132,7 @@ class Surface(ABC):
                 point, damping = moved, damping / 8
         return point
 
-    def fit(self, starts: Sequence[Mapping[str, float]], bar: float = math.inf) -> Fit:
+    def fit(self, starts: Starts, bar: float = math.inf) -> Fit:
         """Race the starts and finish the best.
 
         `bar` is the data nats that the program must reach to matter. A fit that crawls far above it
@@ -132,15 +148,12 @@ class Surface(ABC):
                 points = sorted(points, key=lambda point: point.nats)[: len(points) // 2]
             best = self.descend(points[0], _ITERATIONS, bar)
             errors = np.linalg.norm(square_root(best.curvature), axis=1)
-        values = dict(zip(prior.keys, prior.values(best.theta).tolist(), strict=True))
+        values = prior.named(prior.values(best.theta))
         stuck = (prior.bounded & ~prior.fraction & (best.theta <= 0)).any() or any(
             (c.most is not None and values[c.key] > c.most)
             or (c.least is not None and values[c.key] < c.least)
             for c in self.constants
         )
-        return Fit(
-            values,
-            dict(zip(prior.keys, (errors * abs(prior.slopes(best.theta))).tolist(), strict=True)),
-            best.evidence(),
-            "a constant is stuck at its bound" if stuck else "",
-        )
+        failure = "a constant is stuck at its bound" if stuck else ""
+        deviations = prior.named(errors * abs(prior.slopes(best.theta)))
+        return Fit(values, deviations, best.evidence(), failure)

@@ -38,6 +38,10 @@ class Prior:
         grown[..., self.fraction] = np.exp(-theta[..., self.fraction].clip(0, 200))
         return np.asarray(self._centres + self._sizes * grown)
 
+    def named(self, numbers: Floats) -> dict[str, float]:
+        """One number for each constant, by its key."""
+        return dict(zip(self.keys, numbers.tolist(), strict=True))
+
     def slopes(self, theta: Floats) -> Floats:
         """d value / d θ."""
         values = self.values(theta)

@@ -22,7 +22,7 @@ _SUBSTEPS = 4
 
 
 @dataclass
-class State:
+class CavityState:
     """Modes are (run, mode), as cos + i sin amplitudes, and particles (run, particle)."""
 
     a: Any
@@ -47,13 +47,10 @@ class Cavity:
     def _shapes(self, x: Floats) -> Any:
         """(run, particle, mode): each particle's charge, as the modes see it."""
         kernel = np.exp(-((MODES * self.width) ** self.exponent) / 2) / np.sqrt(np.pi)
-        return (
-            (np.asarray(self.charges) + 0 * x)[..., None]
-            * kernel
-            * np.exp(1j * MODES * x[..., None])
-        )
+        charges = (np.asarray(self.charges) + 0 * x)[..., None]
+        return charges * kernel * np.exp(1j * MODES * x[..., None])
 
-    def start(self, random: np.random.Generator, runs: int, amplitude: float = 1.0) -> State:
+    def start(self, random: np.random.Generator, runs: int, amplitude: float = 1.0) -> CavityState:
         def modes() -> Any:
             return (
                 0.5 * amplitude / np.sqrt(MODES) * (random.standard_normal((runs, 16, 2)) @ [1, 1j])
@@ -61,19 +58,19 @@ class Cavity:
 
         shape = (runs, np.shape(self.charges)[-1])
         x, (vx, vy) = random.uniform(0, 2 * np.pi, shape), 0.7 * random.standard_normal((2, *shape))
-        return self.with_gauss(State(modes() / MODES, modes(), 0, x, vx, vy))
+        return self.with_gauss(CavityState(modes() / MODES, modes(), 0, x, vx, vy))
 
-    def with_gauss(self, state: State) -> State:
+    def with_gauss(self, state: CavityState) -> CavityState:
         return replace(state, longitudinal=1j * self._shapes(state.x).sum(axis=1) / MODES)
 
-    def gauss_residual(self, state: State) -> float:
+    def gauss_residual(self, state: CavityState) -> float:
         return float(np.abs(state.longitudinal - self.with_gauss(state).longitudinal).max())
 
-    def energy(self, s: State) -> Floats:
+    def energy(self, s: CavityState) -> Floats:
         field = np.abs(s.e) ** 2 + np.abs(MODES * s.a) ** 2 + np.abs(s.longitudinal) ** 2
         return np.asarray((field.sum(axis=1) + (s.vx**2 + s.vy**2).sum(axis=1)) / 2)
 
-    def _half(self, s: State, h: float, shapes: Any, phase: Any, order: slice) -> None:
+    def _half(self, s: CavityState, h: float, shapes: Any, phase: Any, order: slice) -> None:
         def seen(modes: Any) -> Any:
             return (shapes.conj() @ modes[..., None])[..., 0].real
 
@@ -90,7 +87,7 @@ class Cavity:
                 turn = seen(-1j * MODES * s.a) + self.magnetic * np.asarray(self.charges)
                 s.vx, s.e = s.vx + h * turn * s.vy, s.e - h * (s.vy[:, None] @ shapes)[:, 0]
 
-    def step(self, s: State, h: float, phase: Any = 0.0, shares: Any = SIXTH_ORDER) -> None:
+    def step(self, s: CavityState, h: float, phase: Any = 0.0, shares: Any = SIXTH_ORDER) -> None:
         shapes = self._shapes(s.x)
         for share in shares:
             self._half(s, share * h / 2, shapes, phase, slice(None))
@@ -101,7 +98,9 @@ class Cavity:
             s.longitudinal = s.longitudinal + 1j * (shapes - before).sum(axis=1) / MODES
             self._half(s, share * h / 2, shapes, phase, slice(None, None, -1))
 
-    def record(self, state: State, rows: int, step: float, phase: Any = 0.0) -> dict[str, Floats]:
+    def record(
+        self, state: CavityState, rows: int, step: float, phase: Any = 0.0
+    ) -> dict[str, Floats]:
         """Arrays as (run, row, ...), without noise. The state is left at the last row."""
         frames = [replace(state)]
         for _ in range(rows - 1):
@@ -129,11 +128,11 @@ def measured(
     }
 
 
-def _truth(regime: str = "conservative", **_: Any) -> dict[str, Any]:
+def regime_truth(regime: str = "conservative", **_: Any) -> dict[str, Any]:
     return {"family": ("H", "H+port", "H+port+drive")[REGIMES.index(regime)]}
 
 
-@world(vary={"q": Knob(-2.0, 2.0)}, truth=_truth, first={"runs": 2}, later={"runs": 1})
+@world(vary={"q": Knob(-2.0, 2.0)}, truth=regime_truth, first={"runs": 2}, later={"runs": 1})
 def cavity(
     seed: int, regime: str = "conservative", q: float = 1.0, mixed: bool = False,
     sigma: float = 0.5, width: float = 0.1, exponent: float = 2.0, particles: int = 2,
@@ -154,13 +153,9 @@ def cavity(
 
 
 def bath_steps(
-    state: State,
-    random: np.random.Generator,
-    sigma: float,
-    temperature: float,
-    h: float,
+    state: CavityState, random: np.random.Generator, sigma: float, temperature: float, h: float,
     count: int,
-) -> None:
+) -> None:  # fmt: skip
     """The free field between two exact half steps of friction and kicks on E."""
     free, kept = np.exp(1j * MODES * h), np.exp(-sigma * h / 2)
     for _ in range(count):
@@ -169,10 +164,8 @@ def bath_steps(
             state.e = kept * state.e + np.sqrt(temperature * (1 - kept**2)) * kicks
             if not half:
                 a, e = MODES * state.a, state.e
-                state.a, state.e = (
-                    (a * free.real - e * free.imag) / MODES,
-                    e * free.real + a * free.imag,
-                )
+                state.a = (a * free.real - e * free.imag) / MODES
+                state.e = e * free.real + a * free.imag
 
 
 @world(truth=lambda **_: {"family": "H+port"})

@@ -10,26 +10,20 @@ from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.worlds.world import Knob, noisy, world
 
 _TIME, _X = Channel("t", "t"), Channel("x", "x")
+_STEP = 0.05
 
 
 def _swing(
-    force: Callable[[float, float, float], float], amplitude: float, samples: int, step: float
-) -> tuple[Floats, Floats]:
+    force: Callable[[float, float, float], float], amplitude: float, samples: int, noise: float,
+    seed: int,
+) -> Dataset:  # fmt: skip
     def rates(t: float, state: Floats) -> tuple[float, float]:
         return state[1], force(t, *state)
 
-    times = step * np.arange(float(samples))
-    path = solve_ivp(
-        rates,
-        (0, times[-1]),
-        [amplitude, 0],
-        "DOP853",
-        times,
-        rtol=1e-10,
-        atol=1e-12,
-        max_step=step,
-    )
-    return times, path.y[0]
+    times, start = _STEP * np.arange(float(samples)), [amplitude, 0]
+    span = (0, times[-1])
+    x = solve_ivp(rates, span, start, "DOP853", times, rtol=1e-10, atol=1e-12, max_step=_STEP).y[0]
+    return Dataset((Run(times, {"x": noisy(x, noise, np.random.default_rng(seed))}),), _TIME, (_X,))
 
 
 @world(vary={"amplitude": Knob(0.05, 1.0, means="x")})
@@ -42,8 +36,7 @@ def stop(
     def force(t: float, x: float, v: float) -> float:
         return -2.25 * x - damping * v - contact * min(x - wall, 0)
 
-    times, x = _swing(force, amplitude, samples, 0.05)
-    return Dataset((Run(times, {"x": noisy(x, noise, np.random.default_rng(seed))}),), _TIME, (_X,))
+    return _swing(force, amplitude, samples, noise, seed)
 
 
 @world
@@ -56,8 +49,7 @@ def changed_rig(
     def force(t: float, x: float, v: float) -> float:
         return -(2.25 if t < when else stiffness_after) * x - damping * v
 
-    times, x = _swing(force, 1.0, samples, 0.05)
-    return Dataset((Run(times, {"x": noisy(x, noise, np.random.default_rng(seed))}),), _TIME, (_X,))
+    return _swing(force, 1.0, samples, noise, seed)
 
 
 @world

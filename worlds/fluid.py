@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.worlds.cavity import REGIMES
+from discover.worlds.cavity import REGIMES, regime_truth
 from discover.worlds.world import Columns, Knob, chosen, noisy, world
 
 _CUBE_ROOT = 2 ** (1 / 3)
@@ -86,12 +86,8 @@ def waveform(time: Any, phase: Any) -> Any:
     return np.cos(_WIND_FREQUENCY * time + phase)
 
 
-def _truth(regime: str = "conservative", **_: Any) -> dict[str, Any]:
-    return {"family": ("H", "H+port", "H+port+drive")[REGIMES.index(regime)]}
-
-
 @world(
-    vary={"amplitude": Knob(0.005, 0.1, means="h")}, truth=_truth, first={"runs": 2},
+    vary={"amplitude": Knob(0.005, 0.1, means="h")}, truth=regime_truth, first={"runs": 2},
     later={"runs": 1},
 )  # fmt: skip
 def fluid(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.worlds.cavity import REGIMES, waveform
+from discover.worlds.cavity import REGIMES, regime_truth, waveform
 from discover.worlds.world import Columns, chosen, noisy, world
 
 _PASSES = 8
@@ -21,7 +21,7 @@ _CHARGE = 0.5
 
 
 @dataclass
-class State:
+class GridState:
     fields: Floats
     """Ex, Ey and Bz, each (x, y)."""
     position: Floats
@@ -75,11 +75,11 @@ class Grid:
         found = (x.T * self.charges) @ y / self.dx**2
         return np.asarray(found - found.mean())
 
-    def gauss_residual(self, state: State) -> float:
+    def gauss_residual(self, state: GridState) -> float:
         divergence = (_behind(state.fields[0], 0) + _behind(state.fields[1], 1)) / self.dx
         return float(np.abs(divergence - self.density(state.position)).max())
 
-    def start(self, random: np.random.Generator, amplitude: float = 1.0) -> State:
+    def start(self, random: np.random.Generator, amplitude: float = 1.0) -> GridState:
         """The charges' own field, and smooth random waves with no divergence."""
         position = random.uniform(0, 2 * np.pi, (2, len(self.charges)))
         k = np.fft.fftfreq(self.sites, 1 / self.sites)
@@ -92,23 +92,23 @@ class Grid:
         waves = np.array([_behind(stream, 1), -_behind(stream, 0), bz])
         waves *= 0.2 * amplitude / np.array([waves[:2].std()] * 2 + [bz.std()])[:, None, None]
         waves[:2] -= np.array([_ahead(potential, 0), _ahead(potential, 1)]) / self.dx
-        return State(waves, position, 0.5 * amplitude * random.standard_normal(position.shape))
+        return GridState(waves, position, 0.5 * amplitude * random.standard_normal(position.shape))
 
-    def energy(self, state: State) -> float:
+    def energy(self, state: GridState) -> float:
         return float((state.fields**2).sum() * self.dx**2 + (state.velocity**2).sum()) / 2
 
-    def gathered(self, state: State) -> Floats:
+    def gathered(self, state: GridState) -> Floats:
         (x, y), (half_x, half_y) = self._quadratic(state.position), self._linear(state.position)
         pairs = zip(state.fields, ((half_x, y), (x, half_y), (half_x, half_y)), strict=True)
         return np.array([((a @ field) * b).sum(axis=1) for field, (a, b) in pairs])
 
-    def _boris(self, state: State, h: float) -> None:
+    def _boris(self, state: GridState, h: float) -> None:
         pushes = self.gathered(state) * self.charges * h / 2
         before = (state.velocity + pushes[:2]).T @ [1, 1j]
         turned = before * (1 - 1j * pushes[2]) / (1 + 1j * pushes[2])
         state.velocity = np.array([turned.real, turned.imag]) + pushes[:2]
 
-    def _faraday(self, state: State, h: float) -> None:
+    def _faraday(self, state: GridState, h: float) -> None:
         ex, ey, _ = state.fields
         state.fields[2] += h * (_ahead(ex, 1) - _ahead(ey, 0)) / self.dx
 
@@ -122,7 +122,7 @@ class Grid:
         faces = [(crossed[0].T * q) @ middle[1], (middle[0].T * q) @ crossed[1]]
         return np.asarray(np.array(faces) / self.dx)
 
-    def step(self, state: State, h: float, phase: float = 0.0) -> None:
+    def step(self, state: GridState, h: float, phase: float = 0.0) -> None:
         """Everything is at one time before and after it."""
         self._boris(state, h / 2)
         self._faraday(state, h / 2)
@@ -144,11 +144,7 @@ class Grid:
         return np.asarray(np.fft.ifft2(np.fft.fft2(fields) * shifts).real)
 
 
-def _truth(regime: str = "conservative", **_: Any) -> dict[str, Any]:
-    return {"family": ("H", "H+port", "H+port+drive")[REGIMES.index(regime)]}
-
-
-@world(truth=_truth, later={"runs": 1})
+@world(truth=regime_truth, later={"runs": 1})
 def grid(
     seed: int, regime: str = "conservative", sigma: float = 0.5, particles: int = 4,
     noise: float = 0.01, sites: int = 64, runs: int = 2, samples: int = 80, step: float = 0.05,

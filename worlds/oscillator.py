@@ -18,15 +18,9 @@ class Oscillator:
     frequency: float = 0.9
 
     def observe(
-        self,
-        seed: int,
-        *,
-        noise: float = 0.01,
-        amplitude: float = 1.0,
-        samples: int = 800,
-        step: float = 0.05,
-        show_drive: bool = True,
-    ) -> Dataset:
+        self, seed: int, *, noise: float = 0.01, amplitude: float = 1.0, samples: int = 800,
+        step: float = 0.05, show_drive: bool = True,
+    ) -> Dataset:  # fmt: skip
         """One swing from rest. `noise` is a fraction of the position's standard deviation.
 
         With `show_drive`, the waveform cos ωt is an input column, even when its force is zero.
@@ -42,8 +36,7 @@ class Oscillator:
         path = solve_ivp(rates, span, [amplitude, 0], "DOP853", times, rtol=1e-11, atol=1e-13)
         if not path.success:
             raise ValueError("the motion runs away at these settings")
-        x = path.y[0]
-        x = x + noise * x.std() * np.random.default_rng(seed).standard_normal(samples)
+        x = noisy(path.y[0], noise, np.random.default_rng(seed))
         inputs = {"u": np.cos(self.frequency * times)} if show_drive else {}
         run = Run(times, {"x": x}, inputs)
         channels = tuple(Channel(name, name) for name in inputs)

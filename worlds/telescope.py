@@ -59,22 +59,11 @@ def things(
             heading = random.uniform(0.5, 1) * speed * np.exp(2j * np.pi * random.random())
             velocity = np.array([heading.real, heading.imag])
             if kind == "body":
-                found.append(
-                    Thing(
-                        kind,
-                        place - velocity * _NIGHT / 2,
-                        own,
-                        colour,
-                        velocity,
-                        random.uniform(0, 0.1),
-                    )
-                )
+                start, parallax = place - velocity * _NIGHT / 2, random.uniform(0, 0.1)
+                found.append(Thing(kind, start, own, colour, velocity, parallax))
             else:
-                found.append(
-                    Thing(
-                        kind, place if kind == "star" else (SIZE - 1) / 2 + 15 * place, own, colour
-                    )
-                )
+                place = place if kind == "star" else (SIZE - 1) / 2 + 15 * place
+                found.append(Thing(kind, place, own, colour))
     return found
 
 
@@ -97,14 +86,9 @@ def render(found: list[Thing], time: float, frame: dict[str, float]) -> Floats:
 
 
 def _truth(
-    sky: int = 0,
-    stars: int = 8,
-    bodies: int = 2,
-    artifacts: int = 3,
-    signal: float = 5.0,
-    speed: float = 0.1,
-    **_: Any,
-) -> dict[str, Any]:
+    sky: int = 0, stars: int = 8, bodies: int = 2, artifacts: int = 3, signal: float = 5.0,
+    speed: float = 0.1, **_: Any,
+) -> dict[str, Any]:  # fmt: skip
     return {"things": things(sky, stars, bodies, artifacts, signal, speed)}
 
 
@@ -125,10 +109,8 @@ def telescope(
     """images of stars, moving bodies and artifacts; a dither varies all of the settings"""
     if frames < 1 or zoom <= 0 or night <= 0:
         raise ValueError("it needs a frame, and a zoom and a night above 0")
-    random, found = (
-        np.random.default_rng(seed),
-        things(sky, stars, bodies, artifacts, signal, speed),
-    )
+    random = np.random.default_rng(seed)
+    found = things(sky, stars, bodies, artifacts, signal, speed)
     varied, shifts = dither > 0, random.uniform(-1, 1, (5, frames))
     settings = {
         "ra": ra + dither * shifts[0], "dec": dec + dither * shifts[1],

@@ -109,10 +109,8 @@ class Dynamics:
             self._stiffness[term.site[0]] = self._stiffness[term.site[0]] + self._k_of(term) * power
         places = np.arange(objects)
         apart = np.abs(places - places[:, None])
-        self._paired, self._self = (
-            (put(1.0 * (apart > 0)), put(1.0 * (apart == 1))),
-            put(np.eye(objects)),
-        )
+        self._paired = put(1.0 * (apart > 0)), put(1.0 * (apart == 1))
+        self._self = put(np.eye(objects))
 
     def _groups(self) -> tuple[Floats, Floats]:
         """Each object's strength in couplings, and its mass, against those of the ungrouped."""
@@ -193,9 +191,8 @@ class Dynamics:
                 source = now.deposit(self._each(term))
                 now.gradients[term.site[0]] = now.gradients[term.site[0]] + source
         for to, source, sign, axis in self._links:
-            flow[to] += (sign if axis is None else sign * self._slopes[axis]) * now.gradients[
-                source
-            ]
+            link = sign if axis is None else sign * self._slopes[axis]
+            flow[to] += link * now.gradients[source]
         for position, velocity in anatomy.velocity.items():
             motion[position] += objects[velocity]
         for term in anatomy.law:

@@ -15,12 +15,12 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
-from discover.evaluators.direct import Wanted, gaussian_nats
+from discover.evaluators.direct import gaussian_nats
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
 from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
-from discover.evaluators.fit import Point, Surface
+from discover.evaluators.fit import Differences, Point, Surface, Wanted
 from discover.grammar.equations import Constant
 from discover.grammar.modules.fields import FORGETTING
 
@@ -107,9 +107,8 @@ class Filter:
         for kind, data in enumerate(self._data):
             centres, first = self.survey.sizes[kind].centres, data[:, 0]
             if centres.shape == data.shape[::3]:
-                first = centres[:, None] + self.gains(kind)[0][0][:, None] * (
-                    first - centres[:, None]
-                )
+                gain = self.gains(kind)[0][0]
+                first = centres[:, None] + gain[:, None] * (first - centres[:, None])
             found.append(self.device.put(np.repeat(first[:, None], lanes, axis=1)))
         return found[0], found[1]
 
@@ -193,7 +192,7 @@ class FieldSurface(Surface):
 
     trusted_nats = 30.0
     patience = 0
-    NUDGE = 1e-7
+    differences = Differences(1e-7)
 
     def __init__(
         self, constants: Sequence[Constant], filter: Filter, scheme: Scheme, wanted: Wanted
@@ -203,12 +202,12 @@ class FieldSurface(Surface):
 
     def lanes(self, theta: Floats) -> Innovations:
         self.check_wanted()
-        values = self.prior.values(np.vstack([theta, theta + self.NUDGE * np.eye(len(theta))]))
+        values = self.prior.values(self.differences.lanes(theta))
         return self.filter.run(dict(zip(self.prior.keys, values.T, strict=True)), self.scheme)[0]
 
     def slopes(self, seen: Innovations, variances: Sequence[Floats]) -> tuple[Floats, Floats]:
         table = seen.whitened(variances)
-        return table[0], (table[1:] - table[0]) / self.NUDGE
+        return table[0], self.differences.slopes(table)
 
     def at(self, theta: Floats) -> Point | None:
         seen = self.lanes(theta)

@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.devices import Device
-from discover.evaluators.direct import Forecast, Request
+from discover.evaluators.direct import Forecast, Request, time_name
 from discover.evaluators.fields.dynamics import Dynamics
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.stepping import State, Stepper, gauss
@@ -111,10 +111,8 @@ def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Reques
     runs, starts = [], []
     with np.errstate(all="ignore"):
         for run, recorded in zip(request.dataset.runs, request.recorded.runs, strict=True):
-            if (
-                not (seen := recorded.complete)[: request.given].any()
-                and len(request.dataset.runs) == 1
-            ):
+            seen = recorded.complete
+            if not seen[: request.given].any() and len(request.dataset.runs) == 1:
                 raise DiscoverError("the first rows hold no whole state to start from")
             if seen.any():  # a run that is sealed whole has no start
                 rows = slice(int(seen.argmax()), None)
@@ -138,7 +136,7 @@ def rollout_r2(survey: Survey, setting: Setting, scored: Scored, request: Reques
         return -math.inf
     runs, shares = free.windows.runs, []
     samples = [free.samples(w) for w in range(len(runs))]
-    for place, channel in enumerate((*scene.fields, *scene.variables)):
+    for place, channel in enumerate(scene.observed):
         if not survey.moving[place]:
             continue
         lengths = scene.space.lengths if scene.fields and channel in scene.variables else ()
@@ -162,12 +160,10 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
         energy = law.energy(fields, objects) + np.zeros(fields.shape[1:3])
         if not scene.variables:
             energy -= law.energy(rest[:, :1], objects[:, :1])
-    channels, tables = (*scene.fields, *scene.variables), []
+    channels, tables = scene.observed, []
     for w, run in enumerate(windows.runs):
         rows = slice(min(len(run), reached))
-        columns: dict[str, Any] = {
-            request.dataset.time.name if request.dataset.time else "t": run.times[rows]
-        }
+        columns: dict[str, Any] = {time_name(request.dataset): run.times[rows]}
         for channel, values in zip(channels, free.samples(w), strict=True):
             places = itertools.product(*map(range, values.shape[1:]))
             names = (f"{channel.name}[{','.join(map(str, place))}]" for place in places)

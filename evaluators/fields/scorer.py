@@ -16,8 +16,7 @@ from discover.evaluators.direct import (
     Forecast,
     Linearised,
     Request,
-    Starts,
-    Wanted,
+    by_run,
     gain_bound,
     series,
 )
@@ -28,7 +27,7 @@ from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
 from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
-from discover.evaluators.fit import square_root
+from discover.evaluators.fit import Starts, Wanted, square_root
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import RowSelection
@@ -68,12 +67,9 @@ class FieldScorer(DirectScorer):
     control_name = "a linear autoregression of each mode and object"
 
     def __init__(
-        self,
-        language: Language,
-        dataset: Dataset,
-        protocol: RowSelection,
+        self, language: Language, dataset: Dataset, protocol: RowSelection,
         device: str | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         super().__init__(language, dataset, protocol, device)
         if (survey := Survey.of(dataset)) is None:
             raise DiscoverError("no two complete rows follow one another; fill the gaps")
@@ -152,7 +148,7 @@ class FieldScorer(DirectScorer):
     def variances(self, values: Mapping[str, float], floors: Sequence[Floats]) -> list[Floats]:
         """The noise of each entry, as a fit stored it. The floors if there was no fit."""
         found = []
-        for channel, floor in zip((*self.scene.fields, *self.scene.variables), floors, strict=True):
+        for channel, floor in zip(self.scene.observed, floors, strict=True):
             level = values.get(f"noise/{channel.name}", 0.0)
             own = [values.get(f"noise/{channel.name}/{i}", level) for i in range(len(floor))]
             found.append(np.maximum(np.square(own), floor))
@@ -164,7 +160,7 @@ class FieldScorer(DirectScorer):
         filter, free = self.filter(program), _free(equations)
         neutral, prior = self.neutral(filter.anatomy), Prior(free)
         starts = [{**neutral, **start} for start in starts]
-        values = dict(zip(prior.keys, prior.values(prior.theta(starts[0])).tolist(), strict=True))
+        values = prior.named(prior.values(prior.theta(starts[0])))
         variances = self.variances(starts[0], filter.floors)
         if not any(key.startswith("noise/") for key in starts[0]):  # a rough pass shows the noise
             rough = filter.scheme(values, [1e4 * floor for floor in filter.floors])
@@ -181,9 +177,7 @@ class FieldScorer(DirectScorer):
                 break
             starts, scheme = [fit.values], finer
         values, errors = dict(fit.values), dict(fit.errors)
-        channels = zip(
-            (*self.scene.fields, *self.scene.variables), variances, filter.pooled, strict=True
-        )
+        channels = zip(self.scene.observed, variances, filter.pooled, strict=True)
         for channel, variance, pooled in channels:
             key, count = f"noise/{channel.name}", self.rows_scored * math.prod(channel.shape)
             values[key] = math.sqrt(variance.mean())
@@ -191,9 +185,8 @@ class FieldScorer(DirectScorer):
             values |= {f"{key}/{i}": math.sqrt(v) for i, v in enumerate(() if pooled else variance)}
         values[MEMORY] = _worst(seen.misses, variances, self._signals)[0]
         zeros = [c.key for c in free if c.domain is Domain.NONNEGATIVE and not values[c.key]]
-        return Fit(
-            values, errors, fit.data_nats, fit.failure * any("@" not in key for key in zeros)
-        )
+        failure = fit.failure * any("@" not in key for key in zeros)
+        return Fit(values, errors, fit.data_nats, failure)
 
     @property
     def _signals(self) -> list[Floats]:
@@ -219,12 +212,11 @@ class FieldScorer(DirectScorer):
         surface, variances = self._prepared(scored, windows)
         with np.errstate(all="ignore"):
             seen = surface.filter.run(scored.fit.values, surface.scheme)[0]
-            nats = np.bincount(windows.owners, seen.nats(variances), count).astype(np.float64)
+            nats = seen.nats(variances)
             twin = surface.filter.twin(scored.fit.values, surface.scheme, variances)
             worst = _worst(seen.misses, variances, self._signals, twin)[1]
-        values = np.bincount(windows.owners, seen.values, count).round().astype(np.int64)
         parts = [worst[: length - 1, w] for w, length in enumerate(windows.lengths)]
-        return Assessment(nats, values, series(parts))
+        return Assessment.of(dataset, windows.owners, nats, seen.values, series(parts))
 
     def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
         surface, variances = self._prepared(scored, self.windows(dataset) or self.survey.windows)
@@ -241,21 +233,18 @@ class FieldScorer(DirectScorer):
         slopes = surface.slopes(seen, variances)[1]
         spread = square_root(slopes @ slopes.T + np.diag(surface.prior.cost(theta)[1]))
         pulls = sum(
-            ((miss[1:] - miss[:1]) * miss[:1].conj() / variance).real.sum(axis=(1, 3))
+            (surface.differences.slopes(miss) * miss[:1].conj() / variance).real.sum(axis=(1, 3))
             for miss, variance in zip(seen.misses, variances, strict=True)
         )
-        wide = np.linalg.norm(spread @ spread.T @ pulls / surface.NUDGE, axis=1)
-        found = dict(
-            zip(surface.prior.keys, (wide * surface.prior.slopes(theta)).tolist(), strict=True)
-        )
+        wide = np.linalg.norm(spread @ spread.T @ pulls, axis=1)
+        found = surface.prior.named(wide * surface.prior.slopes(theta))
         return {key: max(error, found.get(key, 0.0)) for key, error in scored.fit.errors.items()}
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
         known, asked = self.windows(train), self.windows(test)
         if known is None or asked is None:
             return np.zeros(len(test.runs))
-        nats = autoregression_nats(self.survey, known, asked)
-        return np.bincount(asked.owners, nats, len(test.runs)).astype(np.float64)
+        return by_run(test, asked.owners, autoregression_nats(self.survey, known, asked))
 
     def latent_part_count(self, scored: Scored) -> int:
         """Ports, drives and sign-free terms, while the residuals are plainly systematic."""
@@ -312,11 +301,10 @@ class FieldScorer(DirectScorer):
         windows = Windows(self.scene, [run])
         law = self.filter(scored.program, windows).law(scored.fit.values)
         with np.errstate(all="ignore"):
-            (fields, objects), rows = course(
-                law, windows, (windows.fields[:, :1], windows.objects[:, :1])
-            )
+            start = windows.fields[:, :1], windows.objects[:, :1]
+            (fields, objects), rows = course(law, windows, start)
         samples = [*map(self.scene.space.decode, fields[:, :, 0]), *objects[:, :, 0]]
-        names = (channel.name for channel in (*self.scene.fields, *self.scene.variables))
+        names = (channel.name for channel in self.scene.observed)
         return replace(run.take(slice(rows)), observed=dict(zip(names, samples, strict=True)))
 
     def predict(self, scored: Scored, request: Request) -> Forecast:

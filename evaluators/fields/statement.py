@@ -83,11 +83,8 @@ class Statement:
     def _energy(self) -> list[str]:
         anatomy, densities, each, pairs = self.anatomy, [], [], []
         for term in anatomy.law:
-            own = anatomy.inner(term)
-            names, n = (
-                [self.f[i] for i in term.site if i < len(self.f)],
-                marked(own[0]) if own else "",
-            )
+            names = [self.f[i] for i in term.site if i < len(self.f)]
+            n = marked(f"{term}/n")
             if term.module in grammar.QUADRATIC:
                 inside = ("{}", "|∇{}|", "(∇²{})")[grammar.QUADRATIC[term.module]].format(*names)
                 densities.append(f"{self._k(term)}*{inside}**2/2")
@@ -95,10 +92,8 @@ class Statement:
                 shape = grammar.DENSITIES[term.module][0].format(*names, n=n)
                 densities.append(f"{self._k(term)}*{shape}")
             elif term.module in grammar.PAIRS:
-                which, shape = (
-                    "neighbours" if term.site[0] else "pairs",
-                    grammar.PAIRS[term.module][0],
-                )
+                which = "neighbours" if term.site[0] else "pairs"
+                shape = grammar.PAIRS[term.module][0]
                 pairs.append(f"Σ_{which} {self._k(term, pair=True)}*{shape.format(n=n)}")
             elif term.module == "poisson":
                 pairs.append(f"Σ_pairs {self._k(term, pair=True)}*G(r)")
@@ -166,10 +161,8 @@ class Statement:
         k = 2 * np.pi * space.waves[term.site[2]] / np.array(space.lengths)
         phase = " + ".join(f"{n:.6g}*{axis}" for n, axis in zip(k, self.axes, strict=True) if n)
         omega = marked(f"{term}/omega")
-        sources = [[f"*{c.symbol}"] for c in inputs] + [
-            [""],
-            [f"*cos({omega}*t)", f"*sin({omega}*t)"],
-        ]
+        periodic = [f"*cos({omega}*t)", f"*sin({omega}*t)"]
+        sources = [*([f"*{c.symbol}"] for c in inputs), [""], periodic]
         return [
             self._k(term, part)
             + f"*{part[:3]}({phase})" * bool(phase)
@@ -211,13 +204,9 @@ class Statement:
             null = "a random walk" if anatomy.by["forgetting"] else "a constant plus noise"
             lines = [f"no law found: nothing predicts the data better than {null}"]
             lines.append("a law here needs the whole state: each field's partner, and velocities")
-        noises = (
-            sized(
-                f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Domain.NOISE
-            )
-            for c in (*self.scene.fields, *self.scene.variables)
-        )
+        constants = self.constants(sizes)
+        for c in self.scene.observed:
+            name, meaning = f"noise_{c.symbol}", f"sensor noise of {c.symbol}"
+            constants.append(sized(f"noise/{c.name}", name, meaning, Domain.NOISE))
         labels = {str(term): self.label(term) for term in anatomy.program.terms}
-        return Equations.stated(
-            family, lines, [*self.constants(sizes), *noises], labels, (*self.f, *self.v)
-        )
+        return Equations.stated(family, lines, constants, labels, (*self.f, *self.v))

@@ -82,10 +82,8 @@ class WeakFields:
             if count:
                 gram = slopes[place, :count] @ slopes[place, :count].T
                 mix = np.linalg.inv(np.linalg.cholesky(gram + 1e-30 * np.eye(count)))
-                tests[place, :count], slopes[place, :count] = (
-                    mix @ tests[place, :count],
-                    mix @ slopes[place, :count],
-                )
+                tests[place, :count] = mix @ tests[place, :count]
+                slopes[place, :count] = mix @ slopes[place, :count]
         self._used = slopes.any(axis=2)
         self.tests_used = int(self._used.sum())
         return tests, slopes
@@ -143,7 +141,7 @@ class WeakFields:
         return self._columns[moving]
 
 
-class Regression:
+class WeakRegression:
     """Least squares over subsets of some columns, with a variance for each group of equations."""
 
     def __init__(self, weak: WeakFields, target: Floats, pool: Mapping[Piece, Floats]) -> None:

@@ -40,6 +40,11 @@ class Scene:
         space = Space.of(ring if fields else ())
         return Scene(fields, variables, dataset.inputs, dataset.context, space)
 
+    @property
+    def observed(self) -> tuple[Channel, ...]:
+        """Fields first."""
+        return (*self.fields, *self.variables)
+
     def is_field(self, channel: Channel) -> bool:
         return bool(self.fields) and channel.axes == self.fields[0].axes
 

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.prior import parameter_nats
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
@@ -126,7 +127,7 @@ class SeriesScorer:
     def freedom_nats(self, equations: Equations, free: int = 0) -> float:
         """½ ln n for each unobserved state, and for each constant but `free` of them."""
         count = len(equations.constants) - free + len(equations.states) - len(equations.own)
-        return 0.5 * math.log(self.rows.coded.sum()) * count
+        return parameter_nats(count, self.rows.coded.sum())
 
     def _zero_nats(self, program: Program, equations: Equations) -> float:
         """What the prior of an offset would charge for the value 0, where a law rests there.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints, Run
+from discover.evaluators.fit import Differences
 
 PLACES = {
     "star": ("ra", "dec"),
@@ -19,7 +20,7 @@ PLACES = {
 """What says where each kind of thing is. Angles are in degrees, and `ra_rate` is along the sky."""
 Thing = Mapping[str, Any]
 """Its constants by name. With a leading axis they stand for several things."""
-_NUDGE = 1e-6
+_DIFFERENCES = Differences(1e-6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,14 @@ class Camera:
 
     def project(self, ra: Floats, dec: Floats) -> tuple[Floats, Floats]:
         """(..., frame) pixels. What is behind the camera lands far outside."""
-        x, y, depth = np.moveaxis(
-            (self.axes * _unit(*np.radians([ra, dec]))[..., None, :]).sum(-1), -1, 0
-        )
+        rays = (self.axes * _unit(*np.radians([ra, dec]))[..., None, :]).sum(-1)
+        x, y, depth = np.moveaxis(rays, -1, 0)
         zoom, behind = self.settings["zoom"] / np.maximum(depth, 1e-3), 1e6 * (depth <= 0)
         return x * zoom + (self.shape[1] - 1) / 2 + behind, y * zoom + (self.shape[0] - 1) / 2
 
     def direction(self, frames: Ints, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        ray = [
-            x - (self.shape[1] - 1) / 2,
-            y - (self.shape[0] - 1) / 2,
-            self.settings["zoom"][frames],
-        ]
+        rows, columns = self.shape
+        ray = [x - (columns - 1) / 2, y - (rows - 1) / 2, self.settings["zoom"][frames]]
         a, b, c = np.einsum("in,nij->jn", ray, self.axes[frames])
         return np.degrees(np.arctan2(b, a)) % 360, np.degrees(np.arctan2(c, np.hypot(a, b)))
 
@@ -78,9 +75,8 @@ class Camera:
     def looks(self, kind: str, thing: Thing) -> Floats:
         """(4, frame): x, y, flux and width. `thing` also holds the optics."""
         if kind in ("artifact", "flash"):
-            flux = thing["flux"] * (
-                self.times == thing["time"] if kind == "flash" else 1 + 0 * self.times
-            )
+            lit = self.times == thing["time"] if kind == "flash" else np.ones(len(self.times))
+            flux = thing["flux"] * lit
             return np.array([*self.place(kind, thing), flux, thing["width"] + 0 * flux])
         flux, psf = (self._by_band(thing, name) for name in ("flux", "psf"))
         blur = math.radians(thing.get("seeing", 0.0)) * self.settings["zoom"]
@@ -97,10 +93,8 @@ class Camera:
         """The pixels that it lights, their light, and its slopes by `free`, in those units."""
         looks = self.looks(kind, thing)
         reach = int(np.clip(np.nan_to_num(3.6 * looks[3].max()), 1, 9)) + 1
-        inside = (
-            np.abs(looks[:2].T - np.array(self.shape[::-1]) / 2)
-            < np.array(self.shape[::-1]) / 2 + reach
-        )
+        middle = np.array(self.shape[::-1]) / 2
+        inside = np.abs(looks[:2].T - middle) < middle + reach
         frames = np.flatnonzero(inside.all(axis=1) & ((looks[2] != 0) | (kind != "flash")))
         x, y, flux, width = looks[:, frames, None, None]
         columns = np.round(x) + np.arange(-reach, reach + 1)
@@ -115,15 +109,10 @@ class Camera:
         by_look = np.array(
             [light * dx / width, light * dy / width, shape, light * (dx * dx + dy * dy - 2) / width]
         )
-        moved = [
-            self.looks(kind, {**thing, n: thing[n] + _NUDGE * unit}) for n, unit in free.items()
-        ]
-        changes = (np.array(moved) - looks)[..., frames] / _NUDGE
-        return (
-            pixels.astype(np.int64),
-            light[valid],
-            np.einsum("nlf,lfij->nfij", changes, by_look)[:, valid],
-        )
+        nudged = ({**thing, n: thing[n] + _DIFFERENCES.nudge * unit} for n, unit in free.items())
+        changes = _DIFFERENCES.slopes(np.array([looks, *(self.looks(kind, t) for t in nudged)]))
+        slopes = np.einsum("nlf,lfij->nfij", changes[..., frames], by_look)
+        return pixels.astype(np.int64), light[valid], slopes[:, valid]
 
 
 def _unit(ra: Floats, dec: Floats) -> Floats:

@@ -14,13 +14,13 @@ from discover.evaluators.direct import (
     Assessment,
     DirectScorer,
     Forecast,
-    Losses,
     Request,
-    Starts,
-    Wanted,
     series,
+    time_name,
 )
+from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
+from discover.evaluators.special.losses import Losses
 from discover.evaluators.special.tracking import Swarm, track
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized
 from discover.grammar.errors import DiscoverError
@@ -130,13 +130,11 @@ class DetectionScorer(DirectScorer):
             if term.module in typical:
                 domain = Domain.NOISE if term.module == "wander" else positive
                 found.append(sized(f"{term}/k", name, meaning, domain, typical[term.module]))
-            for axis in (term.site or range(len(spreads))) if term.module not in typical else ():
-                size, name = (
-                    spreads[axis] * (pace**2 if term.site else 1),
-                    "g" if term.site else "x0",
-                )
-                key, name = f"{term}/{axis}", f"{name}_{coordinates[axis].symbol}"
-                found.append(sized(key, name, meaning, Domain.REAL, float(size)))
+                continue
+            name, scale = ("g", pace**2) if term.site else ("x0", 1)
+            for axis in term.site or range(len(spreads)):
+                own, size = f"{name}_{coordinates[axis].symbol}", float(spreads[axis] * scale)
+                found.append(sized(f"{term}/{axis}", own, meaning, Domain.REAL, size))
         for axis, channel in enumerate(coordinates if "objects" in names else ()):
             size, name = 0.1 * self.hop * float(spreads[axis]), f"noise_{channel.symbol}"
             found.append(sized(f"objects()/{axis}", name, "sensor noise", positive, size))
@@ -154,20 +152,16 @@ class DetectionScorer(DirectScorer):
             forces += [f"-{marked('drag()/k')}*{x}'"] * ("drag" in names)
             forces += [marked(f"{t}/{axis}") for t in program.terms if t.site == (axis,)]
             forces += ["random"] * ("wander" in names)
-            lines.append(
-                f"each object: {x}{chr(39) * (1 + ('inertia' in names))} = "
-                + (" + ".join(forces) or "0")
-            )
+            primes = "''" if "inertia" in names else "'"
+            lines.append(f"each object: {x}{primes} = {' + '.join(forces) or 0}")
         varies = Lift.SECTOR in self.language.lifts(program)
         lines += ["the number of objects is fixed"] * (not varies)
         lines += [text.format(marked(f"{n}()/k")) for n, text in _EVENTS.items() if n in names]
         family = "H" + "+port" * ("drag" in names) if "inertia" in names else "rates"
         family = "sector" if varies else family
         if "objects" not in names:
-            family, lines = (
-                "none",
-                ["no law found: the detections are unrelated from frame to frame"],
-            )
+            family = "none"
+            lines = ["no law found: the detections are unrelated from frame to frame"]
         labels = {str(term): self.language[term].meaning for term in program.terms}
         return Equations.stated(family, lines, self._constants(program), labels)
 
@@ -265,7 +259,5 @@ class DetectionScorer(DirectScorer):
             counts = np.where(given, frames.counts[rows], np.nan)
             blind = replace(frames, times=times, counts=counts, points=frames.points[rows])
             number = self.tracked(scored.program, scored.fit.values, blind)[:, 1]
-            tables.append(
-                {self.dataset.time.name if self.dataset.time else "t": times, "objects": number}
-            )
+            tables.append({time_name(self.dataset): times, "objects": number})
         return Forecast(tables)

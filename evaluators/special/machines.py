@@ -14,10 +14,10 @@ from discover.evaluators.direct import (
     DirectScorer,
     Forecast,
     Request,
-    Starts,
-    Wanted,
+    printable,
     series,
 )
+from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.series.lanes import kernel
 from discover.grammar.equations import Domain, Equations, marked, sized
@@ -90,25 +90,16 @@ class MachineScorer(DirectScorer):
 
     def lower(self, program: Program) -> Equations:
         table, names = self.table(program), string.ascii_uppercase
-        shown = ["".join(c if c.isprintable() else "?" for c in label) for label in self._labels]
+        shown = printable(self._labels)
         lines = [f"{len(table)} state{'s' * (len(table) > 1)}, {marked(ENTROPY)} nat a symbol"]
         constants = [sized(ENTROPY, "h", "entropy rate, in nats a symbol", Domain.POSITIVE)]
         for state, row in enumerate(table):
-            keys = [f"state({state})/{symbol}" for symbol in range(len(row))]
-            edges = zip(shown, keys, row, strict=True)
-            lines.append(
-                f"{names[state]}: "
-                + "; ".join(f"{s} with chance {marked(k)}, then {names[to]}" for s, k, to in edges)
-            )
-            constants += [
-                sized(
-                    key,
-                    f"p{names[state]}{i}",
-                    f"chance of {shown[i]} in {names[state]}",
-                    Domain.POSITIVE,
-                )
-                for i, key in enumerate(keys)
-            ]
+            name, edges = names[state], []
+            for i, (symbol, to) in enumerate(zip(shown, row, strict=True)):
+                key, meaning = f"state({state})/{i}", f"chance of {symbol} in {name}"
+                edges.append(f"{symbol} with chance {marked(key)}, then {names[to]}")
+                constants.append(sized(key, f"p{name}{i}", meaning, Domain.POSITIVE))
+            lines.append(f"{name}: {'; '.join(edges)}")
         labels = {
             str(t): f"{names[t.site[0]]} {shown[t.site[1]]} → {names[t.site[2] + 1]}"
             for t in program.terms
@@ -149,9 +140,8 @@ class MachineScorer(DirectScorer):
 
     def chances(self, scored: Scored) -> tuple[Ints, Floats]:
         table, constants = self.table(scored.program), scored.equations.constants[1:]
-        chances = np.reshape([scored.fit.values[c.key] for c in constants], table.shape).clip(
-            1e-300
-        )
+        chances = np.reshape([scored.fit.values[c.key] for c in constants], table.shape)
+        chances = chances.clip(1e-300)
         return table, chances / chances.sum(axis=1, keepdims=True)
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
@@ -171,9 +161,8 @@ class MachineScorer(DirectScorer):
         counts = np.zeros((base**order, base - 1))
         for part in parts:
             padded = np.pad(part + 1, (order, 0))
-            context = sum(
-                (padded[lag : lag + len(part)] * base**lag for lag in range(order)), 0 * part
-            )
+            digits = (padded[lag : lag + len(part)] * base**lag for lag in range(order))
+            context = sum(digits, 0 * part)
             np.add.at(counts, (context, part), 1)
         return counts
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats, Ints
-from discover.evaluators.direct import Assessment, DirectScorer, Forecast, Request, Starts, Wanted
-from discover.evaluators.fit import Abandoned
+from discover.evaluators.direct import Assessment, DirectScorer, Forecast, Request, complete
+from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.grammar.equations import Domain, Equations, marked, sized
 from discover.grammar.errors import DiscoverError
@@ -19,8 +19,11 @@ from discover.grammar.modules.menu import LEVELS, RANKS, outcome_modules
 from discover.grammar.program import Program
 
 _VISIBILITY = "visibility()/V"
-_NUDGE, _LEAST = 1e-6, 1e-7
+_DIFFERENCES, _LEAST = Differences(1e-6), 1e-7
 _STARTS, _HEAT, _ITERATIONS = 6, 12, 120
+_RIDGE = 0.1
+"""Of a cell's shots. It keeps steps out of the gauge, along which the loss is flat. With a tenth of
+this, simplex fits to the interferometer stop up to 20 nats short."""
 _SEATS, _RESEATINGS = 256, 5
 
 
@@ -61,22 +64,18 @@ class Theory:
             if "unbiased" in self.extras:
                 responses = np.concatenate([responses, responses[..., ::-1]], axis=1)
             found = np.einsum("pr,mro->pmo", _shares(states), responses)
-        found = (
-            found + np.sqrt(found**2 + (1e-3 if self.kind == "operational" else _LEAST) ** 2)
-        ) / 2
+        least = 1e-3 if self.kind == "operational" else _LEAST
+        found = (found + np.sqrt(found**2 + least**2)) / 2
         return np.asarray(found / found.sum(axis=2, keepdims=True))
 
     def _born(self, states: Floats, effects: Floats, shared: Floats) -> Any:
         d, o, unit = self.size, self.outcomes, np.array([1, 1j][: 1 + self.complex])
         psi = states[:, : d * len(unit)].reshape(len(states), d, -1) @ unit
         frames = np.linalg.qr(effects.reshape(len(effects), -1, d, len(unit)) @ unit).Q
-        pure = (
-            np.abs(np.einsum("mod,pd->pmo", frames, psi / np.linalg.norm(psi, axis=1)[:, None]))
-            ** 2
-        )
-        visible = np.prod(np.cos(shared) ** 2) * np.prod(
-            np.cos(states[:, d * len(unit) :]) ** 2, axis=1
-        )
+        psi = psi / np.linalg.norm(psi, axis=1)[:, None]
+        pure = np.abs(np.einsum("mod,pd->pmo", frames, psi)) ** 2
+        kept = np.cos(states[:, d * len(unit) :]) ** 2
+        visible = np.prod(np.cos(shared) ** 2) * np.prod(kept, axis=1)
         flat = (np.abs(frames) ** 2).mean(axis=2)
         return np.add.reduceat(flat + visible[:, None, None] * (pure - flat), range(o), axis=2)
 
@@ -107,13 +106,90 @@ class _Slopes:
         return np.asarray(total, float).reshape(self.count, self.count)
 
 
+class _Table(Surface):
+    """The log loss of some counts, over a theory's free numbers. A prior would fix their gauge."""
+
+    def __init__(self, theory: Theory, counts: Floats, wanted: Wanted) -> None:
+        self.theory, self._counts, self.shots = theory, counts, counts.sum(axis=2, keepdims=True)
+        self._shapes = list(zip((*counts.shape[:2], 1), theory.widths, strict=True))
+        self._ends = np.cumsum([a * b for a, b in self._shapes])
+        free = [sized(f"free/{i}", "", "", Domain.REAL) for i in range(self._ends[-1])]
+        super().__init__(free, wanted)
+
+    def parts(self, free: Floats) -> list[Floats]:
+        pairs = zip(np.split(free, self._ends[:2]), self._shapes, strict=True)
+        return [part.reshape(shape) for part, shape in pairs]
+
+    def slopes(self, free: Floats) -> _Slopes:
+        """One lane nudges a number of every preparation, or of every measurement, at once."""
+        parts, widths = self.parts(free), np.cumsum(self.theory.widths)
+        lanes = (np.split(lane, widths[:2]) for lane in _DIFFERENCES.lanes(np.zeros(widths[-1])))
+        chances = np.array([self.theory.chances(*map(np.add, parts, lane)) for lane in lanes])
+        states, effects, shared = self.parts(np.arange(len(free), dtype=float))
+        sides = (states[:, None], effects[None], shared[None])
+        owners = [np.broadcast_to(s, (*chances.shape[1:3], s.shape[2])) for s in sides]
+        places = np.concatenate(owners, axis=2).astype(np.int64)
+        slopes = np.moveaxis(_DIFFERENCES.slopes(chances), 0, 3)
+        return _Slopes(chances[0], slopes, places, len(free))
+
+    def _loss(self, chances: Floats) -> float:
+        return -float((self._counts * np.log(chances)).sum())
+
+    def at(self, theta: Floats) -> Point:
+        self.check_wanted()
+        slopes = self.slopes(theta)
+        implied, loss = self._counts / slopes.chances, self._loss(slopes.chances)
+        curvature = slopes.gram(np.maximum(self.shots, implied) / slopes.chances)
+        curvature += _RIDGE * self.shots.mean() * np.eye(len(theta))
+        blind = np.zeros(len(theta), dtype=bool)
+        return Point(theta, loss, -slopes.gradient(implied), curvature, 1.0, blind)
+
+    def stepped(self, point: Point, step: Floats) -> Point | None:
+        gains = self._loss(self.theory.chances(*self.parts(point.theta + step))) < point.nats
+        return self.at(point.theta + step) if gains else None
+
+    def _random(self, seed: int) -> Floats:
+        size = 1 if self.theory.kind == "simplex" else 0.3
+        return size * np.random.default_rng(seed).standard_normal(len(self.constants))
+
+    def dimension(self) -> int:
+        """Of the tables that the theory can make, which no gauge adds to."""
+        slopes = self.slopes(self._random(0) * 0.5)
+        squared_gains = np.linalg.eigvalsh(slopes.gram(np.ones_like(slopes.chances)))
+        return int(np.sum(squared_gains > 1e-8 * squared_gains[-1]))
+
+    def _reseated(self, free: Floats, random: np.random.Generator) -> Floats:
+        """Each preparation, then each measurement, in the best of many places, its own included.
+
+        Small steps cannot move one that has settled at a mirror image of its true place.
+        """
+        parts = self.parts(free)
+        for side, sums in enumerate(("pmo,smo->ps", "pmo,pso->ms")):
+            own = parts[side]
+            others = own.std() * random.standard_normal((_SEATS, own.shape[1]))
+            parts[side] = np.vstack([own, others])
+            fits = np.einsum(sums, self._counts, np.log(self.theory.chances(*parts)), optimize=True)
+            parts[side] = parts[side][np.nan_to_num(fits, nan=-math.inf).argmax(axis=1)]
+        return np.concatenate([part.ravel() for part in parts])
+
+    def heat(self, seed: int) -> Point:
+        """A short fit from a random start."""
+        random = np.random.default_rng([seed, 1])
+        point = self.descend(self.at(self._random(seed)), _HEAT, math.inf)
+        for _ in range(_RESEATINGS):
+            before, moved = point.nats, self._reseated(point.theta, random)
+            point = self.descend(self.at(moved), _HEAT, math.inf)
+            if point.nats > before - 1:
+                break
+        return point
+
+
 def _cells(dataset: Dataset) -> list[tuple[Ints, Ints, Floats]]:
     """For each run: the preparation, measurement and counts of each row that has them."""
-    runs = (run.take(run.complete) for run in dataset.runs)
     first, second = (channel.name for channel in dataset.inputs)
     return [
         (r.inputs[first].astype(int), r.inputs[second].astype(int), r.observed["counts"])
-        for r in runs
+        for r in complete(dataset)
     ]
 
 
@@ -138,23 +214,16 @@ class OutcomeScorer(DirectScorer):
     @cached_property
     def values_scored(self) -> int:
         """The counts of each cell, less the one that its shots fix."""
-        return self._measured * (self._counts.shape[2] - 1)
+        return self._measured * (len(self.dataset.observed[0].labels) - 1)
 
     def theory(self, program: Program) -> Theory:
-        (main,), extras = (
-            self.language.law(program),
-            {t.module for t in program.terms if not t.site},
-        )
+        (main,) = self.language.law(program)
+        extras = frozenset(term.module for term in program.terms if not term.site)
         size = (LEVELS if main.module == "hilbert" else RANKS)[main.site[0]]
-        allowed = {
-            "hilbert": {"visibility", "mixed"},
-            "simplex": {"unbiased"} if size == 2 else set(),
-        }
-        if not extras <= allowed.get(main.module, set()):
+        allowed = {"hilbert": ["visibility", "mixed"], "simplex": ["unbiased"] * (size == 2)}
+        if not extras.issubset(allowed.get(main.module, ())):
             raise DiscoverError("it has a term with nothing to act on")
-        return Theory(
-            main.module, size, self._counts.shape[2], main.site[1:] == (1,), frozenset(extras)
-        )
+        return Theory(main.module, size, self._counts.shape[2], main.site[1:] == (1,), extras)
 
     def lower(self, program: Program) -> Equations:
         t = self.theory(program)
@@ -172,91 +241,11 @@ class OutcomeScorer(DirectScorer):
         labels[str(self.language.law(program)[0])] = line.partition(":")[0]
         return Equations.stated(family, lines, constants, labels)
 
-    def _parts(self, theory: Theory, free: Floats) -> list[Floats]:
-        shapes = list(zip((*self._counts.shape[:2], 1), theory.widths, strict=True))
-        parts = np.split(free, np.cumsum([a * b for a, b in shapes])[:2])
-        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-
-    def _slopes(self, theory: Theory, free: Floats) -> _Slopes:
-        """One pass nudges a number of every preparation at once."""
-        parts = self._parts(theory, free)
-        chances, slopes = theory.chances(*parts), []
-        for which, part in enumerate(parts):
-            for nudge in _NUDGE * np.eye(part.shape[1]):
-                moved = (p + nudge if i == which else p for i, p in enumerate(parts))
-                slopes.append((theory.chances(*moved) - chances) / _NUDGE)
-        states, effects, shared = self._parts(theory, np.arange(len(free), dtype=float))
-        sides = (states[:, None], effects[None], shared[None])
-        owners = [np.broadcast_to(s, (*chances.shape[:2], s.shape[2])) for s in sides]
-        places = np.concatenate(owners, axis=2).astype(np.int64)
-        return _Slopes(chances, np.stack(slopes, axis=3), places, len(free))
-
-    def _random(self, theory: Theory, seed: int) -> Floats:
-        count = int(np.dot((*self._counts.shape[:2], 1), theory.widths))
-        return np.random.default_rng(seed).standard_normal(count) * (
-            0.3 if theory.kind != "simplex" else 1
-        )
+    def _table(self, program: Program, wanted: Wanted = lambda: True) -> _Table:
+        return _Table(self.theory(program), self._counts, wanted)
 
     def constant_count(self, program: Program, equations: Equations) -> int:
-        """The dimension of the tables that the program can make, which no gauge adds to."""
-        theory = self.theory(program)
-        slopes = self._slopes(theory, self._random(theory, 0) * 0.5)
-        squared_gains = np.linalg.eigvalsh(slopes.gram(np.ones_like(slopes.chances)))
-        return int(np.sum(squared_gains > 1e-8 * squared_gains[-1]))
-
-    def _loss(self, theory: Theory, free: Floats) -> float:
-        return -float((self._counts * np.log(theory.chances(*self._parts(theory, free)))).sum())
-
-    def _climb(
-        self, theory: Theory, free: Floats, iterations: int, wanted: Wanted
-    ) -> tuple[float, Floats]:
-        loss, damping, shots = (
-            self._loss(theory, free),
-            1.0,
-            self._counts.sum(axis=2, keepdims=True),
-        )
-        for _ in range(iterations):
-            if not wanted():
-                raise Abandoned
-            slopes = self._slopes(theory, free)
-            implied = self._counts / slopes.chances
-            gradient, before = slopes.gradient(implied), loss
-            fisher = slopes.gram(np.maximum(shots, implied) / slopes.chances)
-            for _ in range(8):
-                moved = free + np.linalg.solve(
-                    fisher + damping * shots.mean() * np.eye(len(free)), gradient
-                )
-                if (after := self._loss(theory, moved)) < loss:
-                    free, loss, damping = moved, after, max(damping / 5, 1e-6)
-                    break
-                damping *= 6
-            if before - loss < 0.02:
-                break
-        return loss, free
-
-    def _reseated(self, theory: Theory, free: Floats, random: np.random.Generator) -> Floats:
-        """Each preparation, then each measurement, in the best of many places, its own included.
-
-        Small steps cannot move one that has settled at a mirror image of its true place.
-        """
-        parts = self._parts(theory, free)
-        for side, sums in enumerate(("pmo,smo->ps", "pmo,pso->ms")):
-            own = parts[side]
-            others = own.std() * random.standard_normal((_SEATS, own.shape[1]))
-            parts[side] = np.vstack([own, others])
-            fits = np.einsum(sums, self._counts, np.log(theory.chances(*parts)), optimize=True)
-            parts[side] = parts[side][np.nan_to_num(fits, nan=-math.inf).argmax(axis=1)]
-        return np.concatenate([part.ravel() for part in parts])
-
-    def _heat(self, theory: Theory, seed: int, wanted: Wanted) -> tuple[float, Floats]:
-        random = np.random.default_rng([seed, 1])
-        loss, free = self._climb(theory, self._random(theory, seed), _HEAT, wanted)
-        for _ in range(_RESEATINGS):
-            before, moved = loss, self._reseated(theory, free, random)
-            loss, free = self._climb(theory, moved, _HEAT, wanted)
-            if loss > before - 1:
-                break
-        return loss, free
+        return self._table(program).dimension()
 
     def fit(
         self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
@@ -265,27 +254,25 @@ class OutcomeScorer(DirectScorer):
 
         With m shots a cell, Laplace's factor is then ½ ln(1 + m) for each free dimension.
         """
-        theory = self.theory(program)
-        heats = (self._heat(theory, seed, wanted) for seed in range(_STARTS))
-        loss, free = self._climb(
-            theory, min(heats, key=lambda each: each[0])[1], _ITERATIONS, wanted
-        )
-        values, errors = {f"free/{i}": value for i, value in enumerate(free.tolist())}, {}
-        if theory.widths[2]:
-            slopes = self._slopes(theory, free)
-            fisher = slopes.gram(self._counts.sum(axis=2, keepdims=True) / slopes.chances)
+        table = self._table(program, wanted)
+        best = min(map(table.heat, range(_STARTS)), key=lambda point: point.nats)
+        best = table.descend(best, _ITERATIONS, math.inf)
+        free, values, errors = best.theta, table.prior.named(best.theta), {}
+        if table.theory.widths[2]:
+            slopes = table.slopes(free)
+            fisher = slopes.gram(table.shots / slopes.chances)
             angle = math.sqrt(np.linalg.inv(fisher + 0.01 * np.eye(len(free)))[-1, -1])
             values[_VISIBILITY] = math.cos(free[-1]) ** 2
             errors[_VISIBILITY] = abs(math.sin(2 * free[-1])) * angle + min(angle, 1.0) ** 2
         each = 0.5 * math.log1p(self._counts.sum() / self._measured)
-        return Fit(values, errors, loss + each * self.constant_count(program, equations))
+        return Fit(values, errors, best.nats + each * table.dimension())
 
     def chances(self, program: Program, values: Mapping[str, float]) -> Floats:
-        theory = self.theory(program)
-        free = np.array([values[f"free/{i}"] for i in range(len(self._random(theory, 0)))])
-        if theory.widths[2]:
+        table = self._table(program)
+        free = table.prior.theta(values)
+        if table.theory.widths[2]:
             free[-1] = math.acos(math.sqrt(min(max(values[_VISIBILITY], 0), 1)))
-        return theory.chances(*self._parts(theory, free))
+        return table.theory.chances(*table.parts(free))
 
     def _assess(self, chances: Floats, dataset: Dataset) -> Assessment:
         nats, shots, surprises = [], [], [np.empty(0)]
@@ -293,9 +280,8 @@ class OutcomeScorer(DirectScorer):
             own, total = chances[first, second], counts.sum(axis=1, keepdims=True)
             nats.append(-(counts * np.log(np.maximum(own, 1e-4 / total))).sum())
             shots.append(int(total.sum()))
-            surprises.append(
-                ((counts - total * own) / np.sqrt(total * own * (1 - own) + 0.25)).ravel()
-            )
+            deviations = np.sqrt(total * own * (1 - own) + 0.25)
+            surprises.append(((counts - total * own) / deviations).ravel())
         return Assessment(np.array(nats), np.array(shots), np.concatenate(surprises)[None])
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
@@ -315,7 +301,6 @@ class OutcomeScorer(DirectScorer):
             channel.name: np.take(channel.labels, own)
             for channel, own in zip(self.dataset.inputs, places, strict=True)
         }
-        outcomes = self.dataset.observed[0].labels
-        return Forecast(
-            [table | {f"p({o})": chances[..., i].ravel() for i, o in enumerate(outcomes)}]
-        )
+        for i, outcome in enumerate(self.dataset.observed[0].labels):
+            table[f"p({outcome})"] = chances[..., i].ravel()
+        return Forecast([table])

@@ -17,11 +17,12 @@ from discover.evaluators.direct import (
     Forecast,
     Linearised,
     Request,
-    Starts,
-    Wanted,
+    complete,
     gaussian_nats,
+    owners_of,
+    time_name,
 )
-from discover.evaluators.fit import Point, Surface
+from discover.evaluators.fit import Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.camera import PLACES, Camera
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized
@@ -31,6 +32,7 @@ from discover.grammar.program import Program, Term
 
 NOISE, PSF = "detector/noise", 1.3
 _FLOOR = 1e-4
+_OPTICS = ("optics/", "seeing()/")
 _SAID = {
     "star": "at ra {ra}, dec {dec}",
     "body": "at ra {ra}, dec {dec}, moving at {ra_rate}, {dec_rate}, with parallax {parallax}",
@@ -50,7 +52,7 @@ def things(program: Program) -> list[Term]:
 
 def thing_of(term: Term, values: Mapping[str, float]) -> dict[str, float]:
     """A thing's constants by name, with those of the optics."""
-    owners = (f"{term}/", "optics/", "seeing()/")
+    owners = (f"{term}/", *_OPTICS)
     return {
         key.rpartition("/")[2]: value for key, value in values.items() if key.startswith(owners)
     }
@@ -71,11 +73,8 @@ class Exposures:
         y, x = (np.linspace(-1, 1, size) for size in self.camera.shape)
         name = key.rpartition("/")[2]
         patterns = {"x": x, "y": y[:, None], "edge": x * x + y[:, None] ** 2}
-        pattern = (
-            patterns[name]
-            if name in patterns
-            else (self.camera.bands == int(name[-1]))[:, None, None]
-        )
+        if (pattern := patterns.get(name)) is None:
+            pattern = (self.camera.bands == int(name[-1]))[:, None, None]
         return np.broadcast_to(pattern, self.images.shape).ravel() * 1.0
 
 
@@ -122,47 +121,35 @@ class SkyScorer(DirectScorer):
         sites = np.ptp([camera.settings["east"], camera.settings["north"]], axis=1).max()
         rate = 5 * pixel / (np.ptp(camera.times) or 1)
         sizes = {"ra": self.pitch, "dec": self.pitch, "ra_rate": rate, "dec_rate": rate}
-        sizes |= {"x": 1.0, "y": 1.0, "width": 0.8} | (
-            {"parallax": 2 * pixel / sites} if sites else {}
-        )
+        sizes |= {"x": 1.0, "y": 1.0, "width": 0.8}
+        sizes |= {"parallax": 2 * pixel / sites} if sites else {}
         fluxes = ["flux"] if "x" in PLACES[kind] else [f"flux{band}" for band in self.bands]
-        return {n: float(sizes[n]) for n in PLACES[kind] if n in sizes} | dict.fromkeys(
-            fluxes, 50 * self.noise
-        )
+        places = {name: float(sizes[name]) for name in PLACES[kind] if name in sizes}
+        return places | dict.fromkeys(fluxes, 50 * self.noise)
 
     def _backgrounds(self, program: Program) -> list[str]:
         names = {term.module for term in program.terms}
         keys = [f"background/level{band}" for band in self.bands]
-        return (
-            keys
-            + ["slope()/x", "slope()/y"] * ("slope" in names)
-            + ["vignette()/edge"] * ("vignette" in names)
-        )
+        keys += ["slope()/x", "slope()/y"] * ("slope" in names)
+        return keys + ["vignette()/edge"] * ("vignette" in names)
 
     def lower(self, program: Program) -> Equations:
         constants, lines, labels, numbers = [], [], {}, Counter[str]()
         for term in things(program):
             numbers[term.module] += 1
             labels[str(term)] = name = f"{term.module} {numbers[term.module]}"
+            marks = defaultdict[str, str](lambda: "unseen")
             for own, size in self.sizes(term.module).items():
-                meaning = _MEANINGS.get(
-                    own, own.replace("_", " ").replace("flux", "flux in band ", own != "flux")
-                )
+                words = own.replace("_", " ").replace("flux", "flux in band ", own != "flux")
                 domain = Domain.POSITIVE if own == "width" else Domain.REAL
-                short = f"{name.replace(' ', '')}_{own}"
-                constants.append(
-                    sized(f"{term}/{own}", short, f"{meaning} of {name}", domain, size)
-                )
-            marks = {own: marked(f"{term}/{own}") for own in self.sizes(term.module)}
-            lines.append(
-                f"{name} {_SAID[term.module].format_map(defaultdict(lambda: 'unseen', marks))}"
-            )
+                key, short = f"{term}/{own}", f"{name.replace(' ', '')}_{own}"
+                meaning, marks[own] = f"{_MEANINGS.get(own, words)} of {name}", marked(key)
+                constants.append(sized(key, short, meaning, domain, size))
+            lines.append(f"{name} {_SAID[term.module].format_map(marks)}")
         if numbers["star"] or numbers["body"]:
             for band in self.bands:
-                meaning = f"width of a point in band {band}, in pixels"
-                constants.append(
-                    sized(f"optics/psf{band}", f"psf{band}", meaning, Domain.POSITIVE, PSF)
-                )
+                name, meaning = f"psf{band}", f"width of a point in band {band}, in pixels"
+                constants.append(sized(f"optics/{name}", name, meaning, Domain.POSITIVE, PSF))
             if Term("seeing", ()) in program.terms:
                 meaning, size = "blur on the sky, in degrees", self.pitch / 4
                 constants.append(sized("seeing()/seeing", "seeing", meaning, Domain.POSITIVE, size))
@@ -178,12 +165,9 @@ class SkyScorer(DirectScorer):
         return Equations.stated("sky" if numbers.total() else "none", lines, constants, labels)
 
     def render(
-        self,
-        program: Program,
-        values: Mapping[str, float],
-        frames: Exposures,
+        self, program: Program, values: Mapping[str, float], frames: Exposures,
         units: Mapping[str, float] = {},
-    ) -> tuple[Floats, Any]:
+    ) -> tuple[Floats, Any]:  # fmt: skip
         """The flattened images, and sparse (pixel, constant) slopes by the keys of `units`."""
         places, entries = {key: place for place, key in enumerate(units)}, []
         levels = [key for key in self._backgrounds(program) if key in values]
@@ -196,15 +180,11 @@ class SkyScorer(DirectScorer):
                 lit = np.flatnonzero(pattern * frames.seen)
                 entries.append((lit, np.full(len(lit), places[key]), units[key] * pattern[lit]))
         for term in things(program):
-            owners = (
-                f"{term}/",
-                *(("optics/", "seeing()/") if term.module in ("star", "body") else ()),
-            )
+            owners = (f"{term}/", *_OPTICS * (term.module in ("star", "body")))
             keys = {key.rpartition("/")[2]: key for key in units if key.startswith(owners)}
             thing = {"parallax": 0.0} | thing_of(term, values)
-            pixels, own, slopes = frames.camera.spots(
-                term.module, thing, {n: units[k] for n, k in keys.items()}
-            )
+            free = {name: units[key] for name, key in keys.items()}
+            pixels, own, slopes = frames.camera.spots(term.module, thing, free)
             light[pixels] += own
             for key, slope in zip(keys.values(), slopes * frames.seen[pixels], strict=True):
                 entries.append((pixels, np.full(len(pixels), places[key]), slope))
@@ -215,14 +195,11 @@ class SkyScorer(DirectScorer):
 
     def _free(self, equations: Equations, start: Mapping[str, float]) -> list[Constant]:
         """A position's prior lies around the cell that it was found in."""
-        free = (c for c in equations.constants if c.key != NOISE)
-        placed = ("/ra", "/dec", "/x", "/y")
-        return [
-            replace(c, centre=c.size * round(start.get(c.key, 0) / c.size))
-            if c.key.endswith(placed)
-            else c
-            for c in free
-        ]
+        free = [constant for constant in equations.constants if constant.key != NOISE]
+        for i, c in enumerate(free):
+            if c.key.endswith(("/ra", "/dec", "/x", "/y")):
+                free[i] = replace(c, centre=c.size * round(start.get(c.key, 0) / c.size))
+        return free
 
     def fit(
         self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
@@ -244,17 +221,14 @@ class SkyScorer(DirectScorer):
         return np.asarray(frames.images - light.reshape(frames.images.shape))
 
     def _assess(self, dataset: Dataset, misses: Floats, noise: float) -> Assessment:
-        counts = [int(run.complete.sum()) for run in dataset.runs]
-        owners, seen = np.repeat(range(len(counts)), counts), np.isfinite(misses).sum(axis=(1, 2))
-        nats = gaussian_nats(np.nansum(misses**2, axis=(1, 2)), seen * 1.0, noise**2)
-        values = np.bincount(owners, seen, len(counts)).astype(np.int64)
+        seen = np.isfinite(misses).sum(axis=(1, 2)) * 1.0
+        nats = gaussian_nats(np.nansum(misses**2, axis=(1, 2)), seen, noise**2)
         rows = misses.swapaxes(0, 1).reshape(misses.shape[1], -1) / noise
-        return Assessment(np.bincount(owners, nats, len(counts)).astype(float), values, rows)
+        return Assessment.of(dataset, owners_of(complete(dataset)), nats, seen, rows)
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
-        return self._assess(
-            dataset, self.misses(scored, self.exposures(dataset.runs)), scored.fit.values[NOISE]
-        )
+        misses = self.misses(scored, self.exposures(dataset.runs))
+        return self._assess(dataset, misses, scored.fit.values[NOISE])
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
         known, asked = self.exposures(train.runs), self.exposures(test.runs)
@@ -271,9 +245,8 @@ class SkyScorer(DirectScorer):
 
     def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
         values, frames = scored.fit.values, self.exposures(dataset.runs)
-        surface = _Pixels(
-            self, scored.program, self._free(scored.equations, values), values, lambda: True
-        )
+        free = self._free(scored.equations, values)
+        surface = _Pixels(self, scored.program, free, values, lambda: True)
         theta = surface.prior.theta(values)
         misses, slopes = surface.slopes(theta, frames)
         return Linearised(misses / values[NOISE], -slopes / values[NOISE], surface.prior, theta)
@@ -282,11 +255,7 @@ class SkyScorer(DirectScorer):
         """Where each thing falls in each image."""
         runs = [replace(run, observed={}) for run in request.dataset.runs]
         camera = Camera.of(runs, float(self.dataset.runs[0].times[0]), self.own.camera.shape)
-        table = {
-            self.dataset.time.name if self.dataset.time else "t": np.concatenate(
-                [r.times for r in runs]
-            )
-        }
+        table = {time_name(self.dataset): np.concatenate([run.times for run in runs])}
         for term in things(scored.program):
             place = camera.place(term.module, {"parallax": 0.0} | thing_of(term, scored.fit.values))
             name = scored.equations.labels[str(term)]
@@ -307,9 +276,8 @@ class _Pixels(Surface):
         self.floor = _FLOOR * float(np.nanstd(scorer.own.images)) + 1e-300
 
     def slopes(self, theta: Floats, frames: Exposures) -> tuple[Floats, Any]:
-        keys = self.prior.keys
-        values = {**self._fixed, **dict(zip(keys, self.prior.values(theta).tolist(), strict=True))}
-        units = dict(zip(keys, self.prior.slopes(theta).tolist(), strict=True))
+        values = {**self._fixed, **self.prior.named(self.prior.values(theta))}
+        units = self.prior.named(self.prior.slopes(theta))
         light, slopes = self._scorer.render(self._program, values, frames, units)
         return np.nan_to_num(frames.images.ravel() - light), slopes
 

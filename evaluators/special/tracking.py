@@ -170,9 +170,8 @@ def track(law: Swarm, steps: Floats, kinds: Ints, counts: Floats, points: Floats
                     odds[i, j] += chances[i, case, j]
         outward, inward, assignments = _associate(odds)
         found[frame, 0] = nats - assignments
-        found[frame, 2] = (len(here) - law.clutter - law.seen * found[frame, 1]) / math.sqrt(
-            variance
-        )
+        surprise = len(here) - law.clutter - law.seen * found[frame, 1]
+        found[frame, 2] = surprise / math.sqrt(variance)
         kept = 0
         for i in range(count):
             taken = 0.0

@@ -13,11 +13,13 @@ from discover.evaluators.direct import (
     DirectScorer,
     Forecast,
     Request,
-    Starts,
-    Wanted,
+    by_run,
+    complete,
     gaussian_nats,
+    owners_of,
+    printable,
 )
-from discover.evaluators.fit import Point, Surface
+from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Contrast, Fit, Scored
 from discover.evaluators.special.signatures import signatures
 from discover.grammar.equations import Constant, Domain, Equations, marked, sized
@@ -29,8 +31,10 @@ Letter = tuple[int, bool]
 """An operator, and whether it is inverted."""
 Spelling = tuple[tuple[Letter, ...], ...]
 """For each control, its operators in the order in which they act."""
+_Lanes = Mapping[str, float | Floats]
+_NO_LAW = "no law found: no control changes the state in a way that an affine map predicts"
 _FLOOR = 1e-6
-_NUDGE = 1e-7
+_DIFFERENCES = Differences(1e-7)
 
 
 def modules(dataset: Dataset) -> tuple[Module, ...]:
@@ -46,14 +50,12 @@ def spelling_of(program: Program, controls: int) -> Spelling:
 
 
 def program_of(spelling: Spelling) -> Program:
-    return Program(
-        (),
-        tuple(
-            Term("undoes" if inverted else "applies", (control, place, operator))
-            for control, word in enumerate(spelling)
-            for place, (operator, inverted) in enumerate(word)
-        ),
+    terms = (
+        Term("undoes" if inverted else "applies", (control, place, operator))
+        for control, word in enumerate(spelling)
+        for place, (operator, inverted) in enumerate(word)
     )
+    return Program((), tuple(terms))
 
 
 def operators_of(spelling: Spelling) -> list[int]:
@@ -96,29 +98,23 @@ class WordScorer(DirectScorer):
     def size(self) -> int:
         return len(self.dataset.observed) + 1
 
+    def spelling(self, program: Program) -> Spelling:
+        return spelling_of(program, len(self.controls))
+
     def trials(self, runs: Sequence[Run]) -> Trials:
         word, *earlier = self.dataset.inputs
-        longest = max(run.inputs[word.name].shape[1] for run in runs)
-        words = np.concatenate(
-            [
-                np.pad(w := r.inputs[word.name] + 1, ((0, 0), (0, longest - w.shape[1])))
-                for r in runs
-            ]
-        )
-        distinct, which = np.unique(
-            np.nan_to_num(words).astype(int) - 1, axis=0, return_inverse=True
-        )
-        before = np.concatenate(
-            [np.column_stack([r.inputs[c.name] for c in earlier]) for r in runs]
-        )
+        tables = [np.nan_to_num(run.inputs[word.name], nan=-1).astype(int) for run in runs]
+        longest = max(table.shape[1] for table in tables)
+        words = [np.pad(t, ((0, 0), (0, longest - t.shape[1])), constant_values=-1) for t in tables]
+        distinct, which = np.unique(np.vstack(words), axis=0, return_inverse=True)
+        before = np.vstack([np.column_stack([r.inputs[c.name] for c in earlier]) for r in runs])
         after = [np.column_stack([r.observed[c.name] for c in self.dataset.observed]) for r in runs]
-        return Trials(
-            distinct, which, np.insert(before, self.size - 1, 1, axis=1), np.concatenate(after)
-        )
+        before = np.insert(before, self.size - 1, 1, axis=1)
+        return Trials(distinct, which, before, np.vstack(after))
 
     @cached_property
     def own(self) -> Trials:
-        return self.trials([run.take(run.complete) for run in self.dataset.runs])
+        return self.trials(complete(self.dataset))
 
     @cached_property
     def spreads(self) -> Floats:
@@ -126,51 +122,37 @@ class WordScorer(DirectScorer):
         return np.append(np.where(spreads > 0, spreads, 1.0), 1.0)
 
     def keys(self, operator: int) -> list[str]:
-        return [
-            f"operator({operator})/{i},{j}" for i in range(self.size - 1) for j in range(self.size)
-        ]
+        return [f"operator({operator})/{i},{j}" for i, j in np.ndindex(self.size - 1, self.size)]
 
-    def matrices(
-        self, spelling: Spelling, values: Mapping[str, float | Floats]
-    ) -> dict[int, Floats]:
+    def matrices(self, spelling: Spelling, values: _Lanes) -> dict[int, Floats]:
         """Each operator as (lane, row, column)."""
         found = {}
         for operator in operators_of(spelling):
             rows = np.array([np.ravel(values[key]) for key in self.keys(operator)]).T
             rows = rows.reshape(-1, self.size - 1, self.size)
-            found[operator] = np.concatenate(
-                [rows, np.eye(self.size)[-1] + 0 * rows[:, :1]], axis=1
-            )
+            last = np.eye(self.size)[-1] + 0 * rows[:, :1]
+            found[operator] = np.concatenate([rows, last], axis=1)
         return found
 
-    def _controls(self, spelling: Spelling, values: Mapping[str, float | Floats]) -> Floats:
-        matrices = self.matrices(spelling, values)
-        maps = [
-            product(word, matrices, self.size)[None].reshape(-1, self.size, self.size)
-            for word in spelling
-        ]
+    def _controls(self, spelling: Spelling, values: _Lanes) -> Floats:
+        matrices, size = self.matrices(spelling, values), self.size
+        maps = [product(word, matrices, size).reshape(-1, size, size) for word in spelling]
         return np.array(np.broadcast_arrays(*maps))
 
     def _free(self, spelling: Spelling) -> list[Constant]:
         found, names = [], [*(channel.symbol for channel in self.dataset.observed), "1"]
+        places = list(np.ndindex(self.size - 1, self.size))
         for operator in operators_of(spelling):
-            for key, (i, j) in zip(
-                self.keys(operator), np.ndindex(self.size - 1, self.size), strict=True
-            ):
-                name, meaning = (
-                    f"F{operator + 1}_{i + 1}{j + 1}",
-                    f"{names[j]} in the new {names[i]}",
-                )
+            for key, (i, j) in zip(self.keys(operator), places, strict=True):
+                name = f"F{operator + 1}_{i + 1}{j + 1}"
+                meaning = f"{names[j]} in the new {names[i]}"
                 size = float(self.spreads[i] / self.spreads[j])
                 found.append(sized(key, name, meaning, Domain.REAL, size, float(i == j)))
         return found
 
     def lower(self, program: Program) -> Equations:
-        spelling, names = (
-            spelling_of(program, len(self.controls)),
-            [c.symbol for c in self.dataset.observed],
-        )
-        shown = ["".join(c if c.isprintable() else "?" for c in label) for label in self.controls]
+        spelling, shown = self.spelling(program), printable(self.controls)
+        names = [channel.symbol for channel in self.dataset.observed]
         said = [" then ".join(f"F{o + 1}" + "⁻¹" * back for o, back in word) for word in spelling]
         count = len(operators_of(spelling))
         lines = [f"{count} operator{'s' * (count != 1)} for {len(shown)} controls"]
@@ -181,15 +163,22 @@ class WordScorer(DirectScorer):
         ]
         labels = {str(t): f"{shown[t.site[0]]} = {said[t.site[0]]}" for t in program.terms}
         if not count:
-            lines = [
-                "no law found: no control changes the state in a way that an affine map predicts"
-            ]
+            lines = [_NO_LAW]
         family = "operators" if count else "none"
         return Equations.stated(family, lines, [*self._free(spelling), *noises], labels, names)
 
-    def described(self, equations: Equations, program: Program, fit: Fit) -> Equations:
+    def score(
+        self, program: Program, equations: Equations, starts: Starts, bar_nats: float = math.inf,
+        wanted: Wanted = lambda: True,
+    ) -> Scored:  # fmt: skip
+        scored = super().score(program, equations, starts, bar_nats, wanted)
+        if not scored.fit.values:
+            return scored
+        return replace(scored, equations=self._described(equations, program, scored.fit))
+
+    def _described(self, equations: Equations, program: Program, fit: Fit) -> Equations:
         """With each operator's clear entries, and the roles that they show."""
-        spelling, names = spelling_of(program, len(self.controls)), [*equations.names, ""]
+        spelling, names = self.spelling(program), [*equations.names, ""]
         matrices = {o: m[0] for o, m in self.matrices(spelling, fit.values).items()}
         errors = {o: m[0] for o, m in self.matrices(spelling, fit.errors).items()}
         clear = {o: np.abs(m - np.eye(self.size)) > 4 * errors[o] for o, m in matrices.items()}
@@ -200,9 +189,7 @@ class WordScorer(DirectScorer):
         for operator, matrix in cleaned.items():
             keys, changes = np.reshape(self.keys(operator), (-1, self.size)), []
             for i in np.flatnonzero(clear[operator][:-1].any(axis=1)):
-                used = (
-                    j for j in range(self.size) if abs(matrix[i, j]) > 4 * errors[operator][i, j]
-                )
+                used = np.flatnonzero(np.abs(matrix[i]) > 4 * errors[operator][i]).tolist()
                 terms = [
                     f"{marked(keys[i, j])}*{names[j]}".rstrip("*")
                     if clear[operator][i, j]
@@ -210,14 +197,11 @@ class WordScorer(DirectScorer):
                     for j in used
                 ]
                 changes.append(f"{names[i]} → {' + '.join(terms) or 0}")
-            lines.append(
-                f"F{operator + 1} ({', '.join(roles[operator]) or 'unnamed'}): {'; '.join(changes)}"
-            )
+            role = ", ".join(roles[operator]) or "unnamed"
+            lines.append(f"F{operator + 1} ({role}): {'; '.join(changes)}")
         return replace(equations, statement=tuple(lines))
 
-    def misses(
-        self, spelling: Spelling, values: Mapping[str, float | Floats], trials: Trials
-    ) -> tuple[Floats, Floats]:
+    def misses(self, spelling: Spelling, values: _Lanes, trials: Trials) -> tuple[Floats, Floats]:
         """(lane, trial, coordinate), and for lane 0 how much of each noise is in each miss."""
         maps = trials.maps(self._controls(spelling, values))
         misses = trials.after - (maps @ trials.before[..., None])[..., 0]
@@ -228,15 +212,14 @@ class WordScorer(DirectScorer):
         floors = (_FLOOR * self.spreads[:-1]) ** 2
         variances = np.mean(misses**2, axis=0) + floors
         for _ in range(20):
-            variances = np.maximum(
-                variances * np.mean(misses**2 / (shares @ variances), axis=0), floors
-            )
+            excess = np.mean(misses**2 / (shares @ variances), axis=0)
+            variances = np.maximum(variances * excess, floors)
         return np.asarray(variances)
 
     def fit(
         self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
-        spelling, own = spelling_of(program, len(self.controls)), self.own
+        spelling, own = self.spelling(program), self.own
         free, lengths = self._free(spelling), (own.words >= 0).sum(axis=1)[own.which]
         if not all(constant.key in starts[0] for constant in free):  # short words are nearly linear
             for rows in (lengths <= most for most in range(1, own.words.shape[1])):
@@ -252,25 +235,17 @@ class WordScorer(DirectScorer):
         return replace(fit, values={**fit.values, **noises}, errors={**fit.errors, **errors})
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
-        spelling, values = spelling_of(scored.program, len(self.controls)), scored.fit.values
-        trials, sizes = self.trials(dataset.runs), [len(run) for run in dataset.runs]
+        spelling, values = self.spelling(scored.program), scored.fit.values
+        trials = self.trials(dataset.runs)
         misses, shares = self.misses(spelling, values, trials)
         variances = shares @ np.square([values[f"noise/{i}"] for i in range(self.size - 1)])
-        nats, owners = (
-            gaussian_nats(misses[0] ** 2, 1, variances),
-            np.repeat(range(len(sizes)), sizes),
-        )
-        counts = np.bincount(owners, np.isfinite(nats).sum(axis=1)).astype(np.int64)
-        z = misses[0] / np.sqrt(variances)
-        ordered = np.lexsort(
-            (trials.before[:, 0], trials.which)
-        )  # a bend then shows as a correlation
-        return Assessment(
-            np.bincount(owners, np.nansum(nats, axis=1)).astype(float), counts, z[ordered]
-        )
+        nats, z = gaussian_nats(misses[0] ** 2, 1, variances), misses[0] / np.sqrt(variances)
+        order = np.lexsort((trials.before[:, 0], trials.which))  # so a bend is a correlation
+        owners, seen = owners_of(dataset.runs), np.isfinite(nats).sum(axis=1)
+        return Assessment.of(dataset, owners, np.nansum(nats, axis=1), seen, z[order])
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
-        both = self.trials([*(run.take(run.complete) for run in train.runs), *test.runs])
+        both = self.trials([*complete(train), *test.runs])
         known = np.arange(len(both.which)) < sum(int(run.complete.sum()) for run in train.runs)
         nats = np.zeros(both.after.shape)
         for word in np.unique(both.which[~known]):
@@ -278,15 +253,11 @@ class WordScorer(DirectScorer):
             rows = rows if rows.sum() > 2 * self.size else known
             x, y, asked = both.before[rows], both.after[rows], both.which == word
             slopes = np.linalg.lstsq(x, y)[0]
-            variance = (
-                ((y - x @ slopes) ** 2).mean(axis=0)
-                * (len(x) + self.size)
-                / max(len(x) - self.size, 1)
-            )
+            widening = (len(x) + self.size) / max(len(x) - self.size, 1)
+            variance = ((y - x @ slopes) ** 2).mean(axis=0) * widening
             misses = both.after[asked] - both.before[asked] @ slopes
             nats[asked] = gaussian_nats(misses**2, 1, variance + (_FLOOR * self.spreads[:-1]) ** 2)
-        owners = np.repeat(range(len(test.runs)), [len(run) for run in test.runs])
-        return np.bincount(owners, np.nansum(nats[~known], axis=1)).astype(float)
+        return by_run(test, owners_of(test.runs), np.nansum(nats[~known], axis=1))
 
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
         """For the control that turns up last: an operator of its own, against the others' words."""
@@ -295,7 +266,7 @@ class WordScorer(DirectScorer):
         newest = int(controls[first.argmax()])
 
         def invents(scored: Scored) -> bool:
-            spelling = spelling_of(scored.program, len(self.controls))
+            spelling = self.spelling(scored.program)
             others = operators_of(spelling[:newest] + spelling[newest + 1 :])
             return any(operator not in others for operator, _ in spelling[newest])
 
@@ -304,17 +275,10 @@ class WordScorer(DirectScorer):
 
     def predict(self, scored: Scored, request: Request) -> Forecast:
         """The state after each word, seen before or not."""
-        trials, spelling = (
-            self.trials(request.dataset.runs),
-            spelling_of(scored.program, len(self.controls)),
-        )
-        after = (
-            trials.maps(self._controls(spelling, scored.fit.values))[0] @ trials.before[..., None]
-        )[..., 0]
-        words = [
-            " ".join(self.controls[c] for c in word if c >= 0)
-            for word in trials.words[trials.which]
-        ]
+        trials = self.trials(request.dataset.runs)
+        maps = trials.maps(self._controls(self.spelling(scored.program), scored.fit.values))
+        after, spelt = (maps[0] @ trials.before[..., None])[..., 0], trials.words[trials.which]
+        words = [" ".join(self.controls[c] for c in word if c >= 0) for word in spelt]
         names = (channel.name for channel in (*self.dataset.inputs, *self.dataset.observed))
         return Forecast([dict(zip(names, (words, *trials.before.T[:-1], *after.T), strict=True))])
 
@@ -329,11 +293,11 @@ class _Squares(Surface):
 
     def at(self, theta: Floats) -> Point | None:
         self.check_wanted()
-        lanes = self.prior.values(np.vstack([theta, theta + _NUDGE * np.eye(len(theta))]))
+        lanes = self.prior.values(_DIFFERENCES.lanes(theta))
         values = dict(zip(self.prior.keys, lanes.T, strict=True))
         misses, shares = self._scorer.misses(self._spelling, values, self._trials)
         variances = shares @ self._scorer.noises(misses[0], shares)
         table = (misses / np.sqrt(variances)).reshape(len(misses), -1)
-        slopes = (table[1:] - table[0]) / _NUDGE
+        slopes = _DIFFERENCES.slopes(table)
         loss = float(gaussian_nats(misses[0] ** 2, 1, variances).sum())
         return self.point(theta, loss, slopes @ table[0], slopes @ slopes.T)

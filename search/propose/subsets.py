@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,10 +52,14 @@ class Regression:
         inverse = np.linalg.inv(np.linalg.cholesky(gram[:, subset] + 1e-11 * np.eye(len(subset))))
         return inverse @ gram, inverse @ self._overlaps[list(subset)]
 
+    def _nats(self, unexplained: Any, subset: Subset, extra: Any = 0.0) -> Any:
+        """`extra` is the cost of a column beyond the subset."""
+        misfit = self._half_rows * np.log(np.maximum(unexplained, 0) + self._floor)
+        return misfit + extra + self._costs[list(subset)].sum()
+
     def nats(self, subset: Subset) -> float:
         explained = self._project(subset)[1]
-        left = max(1 - float(explained @ explained), 0) + self._floor
-        return self._half_rows * math.log(left) + float(self._costs[list(subset)].sum())
+        return float(self._nats(1 - explained @ explained, subset))
 
     def extensions(
         self, subset: Subset, count: int, among: int | None = None
@@ -63,8 +68,7 @@ class Regression:
         basis, explained = self._project(subset)
         room = 1 - (basis**2).sum(axis=0)
         gain = (self._overlaps - explained @ basis) ** 2 / np.maximum(room, 1e-9)
-        left = np.maximum(1 - explained @ explained - gain, 0) + self._floor
-        nats = self._half_rows * np.log(left) + self._costs + self._costs[list(subset)].sum()
+        nats = self._nats(1 - explained @ explained - gain, subset, self._costs)
         nats[room < 1e-8] = math.inf
         found, taken = list[tuple[float, Subset]](), set(self._names[list(subset)].tolist())
         for j in np.argsort(nats[:among], kind="stable").tolist():
@@ -93,10 +97,8 @@ class Regression:
         overlap = overlap - (basis[:, a] * basis[:, b]).sum(axis=0)
         area = room[a] * room[b] - overlap**2
         gain = pull[a] ** 2 * room[b] + pull[b] ** 2 * room[a] - 2 * overlap * pull[a] * pull[b]
-        left = (
-            np.maximum(1 - explained @ explained - gain / np.maximum(area, 1e-14), 0) + self._floor
-        )
-        nats = self._half_rows * np.log(left) + self._costs[a] + self._costs[list(subset)].sum()
+        left = 1 - explained @ explained - gain / np.maximum(area, 1e-14)
+        nats = self._nats(left, subset, self._costs[a])
         nats[(area < 1e-14) | np.isin(self._names[a], self._names[list(subset)])] = math.inf
         order = np.argsort(nats, kind="stable")
         best = order[np.sort(np.unique(self._names[a[order]], return_index=True)[1])[:count]]
@@ -137,9 +139,8 @@ class Regression:
         beam: list[tuple[float, Subset]] = [(0.0, ())]
         seen = list(beam)
         for size in range(1, _LARGEST + 1):
-            beam = self._distinct(e for _, s in beam for e in self.extensions(s, _WIDTH, among))[
-                :_WIDTH
-            ]
+            grown = (e for _, s in beam for e in self.extensions(s, _WIDTH, among))
+            beam = self._distinct(grown)[:_WIDTH]
             smaller = {s[:i] + s[i + 1 :] for _, s in beam[:4] for i in range(size)}
             swapped = (e for s in sorted(smaller) for e in self.extensions(s, 4, among))
             beam = self._distinct([*beam, *swapped])[:_WIDTH]

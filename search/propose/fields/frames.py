@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.fields.weak import Frame, Piece, Regression, WeakFields
+from discover.evaluators.fields.weak import Frame, Piece, WeakFields, WeakRegression
 from discover.grammar.modules.fields import GROUPS, STENCILS
 from discover.grammar.program import Term
 
@@ -56,7 +56,7 @@ def _judged(weak: WeakFields, links: Sequence[Term], extra: Frame) -> float:
         pool[Term("linear", (term.site[0],) * 2 + (2 * (term.module == "diffusion"), 0)),] = (
             weak.columns(extra, (term,), {})
         )
-    regression = Regression(weak, weak.response, pool)
+    regression = WeakRegression(weak, weak.response, pool)
     solution = regression.solve(regression.pieces)
     energies = [(p, c[0]) for p, c in solution.coefficients.items() if p[0].module in _PROBES[:2]]
     return solution.nats - float(np.sign(sum(c * np.linalg.norm(pool[p]) for p, c in energies)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from discover.evaluators.fields.terms import MASS, OF_GROUPS, FieldModel
-from discover.evaluators.fields.weak import Frame, Piece, Regression, Solution, WeakFields
+from discover.evaluators.fields.weak import Frame, Piece, Solution, WeakFields, WeakRegression
 from discover.grammar.module import Kind
 from discover.grammar.modules import fields as grammar
 from discover.grammar.modules.couplings import distinct_maps
@@ -99,12 +99,12 @@ class Guess:
         placed = any(term.module in grammar.ON_FIELDS for term in terms)
         return Program((), (*(t for t in self.frame if placed or t.module != "located"), *terms))
 
-    def regression(self, more: Sequence[Piece] = ()) -> Regression:
+    def regression(self, more: Sequence[Piece] = ()) -> WeakRegression:
         weak, pieces = self.weak, dict.fromkeys([*self.pieces, *more])
         pool = {piece: weak.columns(self.frame, piece, self.inner) for piece in pieces}
-        return Regression(weak, weak.response - weak.drift(self.frame), pool)
+        return WeakRegression(weak, weak.response - weak.drift(self.frame), pool)
 
-    def solved(self) -> tuple[Regression, Solution]:
+    def solved(self) -> tuple[WeakRegression, Solution]:
         regression = self.regression()
         return regression, regression.solve(regression.pieces)
 
@@ -169,7 +169,9 @@ class Guess:
             guess = replace(guess, inner={**guess.inner, key: float(best.x)})
         return guess
 
-    def cost(self, regression: Regression, pieces: Sequence[Piece], price: float = 1.0) -> float:
+    def cost(
+        self, regression: WeakRegression, pieces: Sequence[Piece], price: float = 1.0
+    ) -> float:
         """The weak score with a price on each piece, high enough to keep out mere corrections."""
         language = self.weak.scorer.language
         return regression.solve(pieces).nats + price * sum(

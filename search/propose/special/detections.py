@@ -10,26 +10,23 @@ from discover.search.records import Proposal, View
 _LOOSE = ("objects", "misses", "clutter", "wander", "birth", "death")
 
 
-def _program(*names: str) -> Program:
-    return Program((), tuple(Term(name, ()) for name in names))
+def _terms(*names: str) -> tuple[Term, ...]:
+    return tuple(Term(name, ()) for name in names)
 
 
 def propose(view: View[DetectionScorer]) -> Iterator[Proposal]:
     language = view.scorer.language
     if not view.leaders:
-        yield from map(
-            Proposal, (_program("clutter"), _program(*_LOOSE), _program(*_LOOSE, "inertia"))
-        )
+        for names in (["clutter"], _LOOSE, [*_LOOSE, "inertia"]):
+            yield Proposal(Program((), _terms(*names)))
     terms = [term for module in language.modules for term in language.terms((), module)]
     events = [term for term in terms if language[term].lift is Lift.SECTOR]
     for parent in [member for member in view.members if member.equations.family != "none"][:1]:
         program = parent.program
         for term in (term for term in terms if term.module not in ("objects", "inertia")):
             yield Proposal(Program((), tuple({term} ^ set(program.terms))), parent)
-        yield Proposal(program.edited(drop=events), parent)
-        yield Proposal(
-            program.edited(drop=events).edited(add=_program("birth", "annihilation").terms), parent
-        )
+        yield Proposal(fixed := program.edited(drop=events), parent)
+        yield Proposal(fixed.edited(add=_terms("birth", "annihilation")), parent)
     helpful = [t for t in view.latest if t.scored.total_nats < t.parent_nats and t.parent]
     if len(helpful) > 1 and (base := helpful[0].parent):
         changed = set[Term]().union(*({*t.scored.program.terms} ^ {*base.terms} for t in helpful))

@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates, maximum_filter
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.special.sky import NOISE, PSF, SkyScorer, thing_of, things
+from discover.grammar.modules.menu import CELLS
 from discover.grammar.program import Program, Term
 from discover.search.records import Proposal, View
 
@@ -28,9 +29,18 @@ _ALIKE = 0.8
 class _Found:
     kind: str
     thing: dict[str, float]
-    gain: float
-    worth: float
-    """The gain less the cost of writing the thing down, and less the gain's own uncertainty."""
+    gain: float = -math.inf
+    constants: int = 0
+
+    @property
+    def net(self) -> float:
+        """The gain less the cost of the constants."""
+        return self.gain - _CONSTANT_NATS * self.constants
+
+    @property
+    def worth(self) -> float:
+        """Less the cost of the name too, and less the gain's own uncertainty."""
+        return self.net - _NAME_NATS - ONE_SIDED_95 * math.sqrt(2 * max(self.gain, 0))
 
 
 class _Residuals:
@@ -65,14 +75,10 @@ class _Residuals:
     def _stacked(self, kind: str, options: Mapping[str, Floats]) -> dict[str, float]:
         """The one of many hypotheses along which the matched images add up most."""
         x, y = self.camera.place(kind, options)
-        places = [
-            np.broadcast_to(np.arange(x.shape[-1]), x.shape),
-            y.clip(-9, 1e4),
-            x.clip(-9, 1e4),
-        ]
-        pull, weight = (
-            map_coordinates(m, places, order=1).sum(axis=-1) for m in (self._pull, self._weight)
-        )
+        frames = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
+        places = [frames, y.clip(-9, 1e4), x.clip(-9, 1e4)]
+        pull = map_coordinates(self._pull, places, order=1).sum(axis=-1)
+        weight = map_coordinates(self._weight, places, order=1).sum(axis=-1)
         best = np.argmax(pull / np.sqrt(weight + 1e-9))
         return {name: float(values[best]) for name, values in options.items()}
 
@@ -84,9 +90,8 @@ class _Residuals:
         ra, dec = camera.direction(frames, columns * 1.0, rows * 1.0)
         parallax = np.array(_PARALLAXES)[:, None] * self.scorer.sizes("body").get("parallax", 0)
         squeeze, times = math.cos(math.radians(dec[0])), camera.times[frames]
-        east = ((ra - ra[0] + 180) % 360 - 180) * squeeze + parallax * camera.settings["east"][
-            frames
-        ]
+        east = ((ra - ra[0] + 180) % 360 - 180) * squeeze
+        east = east + parallax * camera.settings["east"][frames]
         north = dec + parallax * camera.settings["north"][frames]
         rates = [(z - z[:, :1]) / np.append(1, times[1:] - times[0]) for z in (east, north)]
         return {
@@ -101,40 +106,33 @@ class _Residuals:
         sizes = self.scorer.sizes(kind)
         fluxes = {name: size for name, size in sizes.items() if name.startswith("flux")}
         thing: dict[str, Any] = {**self.optics, **dict.fromkeys(fluxes, self.noise), **start}
-        best = _Found(kind, thing, -math.inf, -math.inf)
+        best = _Found(kind, thing)
         for free in (fluxes, *[sizes] * 6):
             pixels, light, slopes = self.camera.spots(kind, thing, free)
             seen, left = self.scorer.own.seen[pixels], self.left.ravel()[pixels]
             gain = float((left**2 - (left - light * seen) ** 2).sum()) / (2 * self.noise**2)
             if free is sizes and gain < best.gain + 0.3:
                 break
-            doubt = ONE_SIDED_95 * math.sqrt(2 * max(gain, 0))
-            best = _Found(
-                kind, thing, gain, gain - doubt - _NAME_NATS - _CONSTANT_NATS * len(sizes)
-            )
-            slopes = slopes * seen / self.noise
-            step = np.linalg.solve(
-                slopes @ slopes.T + np.eye(len(free)), slopes @ (left - light) / self.noise
-            )
-            thing = thing | {
-                n: thing[n] + float(d) * free[n] for n, d in zip(free, step, strict=True)
-            }
+            best, slopes = _Found(kind, thing, gain, len(sizes)), slopes * seen / self.noise
+            curvature = slopes @ slopes.T + np.eye(len(free))
+            step = np.linalg.solve(curvature, slopes @ (left - light) / self.noise).tolist()
+            thing = thing | {n: thing[n] + d * free[n] for n, d in zip(free, step, strict=True)}
             thing |= {"width": min(max(thing["width"], 0.3), 4.0)} if "width" in thing else {}
         positive = sum(best.thing[name] for name in fluxes) > 0
-        return best if positive else _Found(kind, thing, -math.inf, -math.inf)
+        return best if positive else _Found(kind, thing)
 
     def explain(self, peak: Ints) -> _Found:
         frame, y, x = peak.tolist()
-        ra, dec = self.camera.direction(peak[:1], np.array([x * 1.0]), np.array([y * 1.0]))
         spot = {"x": float(x), "y": float(y), "width": 0.8}
-        star = self.polished("star", {"ra": float(ra[0]), "dec": float(dec[0])})
+        star = self.star(frame, x, y)
         flash = self.polished("flash", spot | {"time": float(self.camera.times[frame])})
         tried = [star, flash, self.polished("artifact", spot), self.moving(star.thing)]
         tried.append(self.polished("body", self._stacked("body", self._courses(peak))))
-        return max(
-            tried,
-            key=lambda found: found.gain - _CONSTANT_NATS * len(self.scorer.sizes(found.kind)),
-        )
+        return max(tried, key=lambda found: found.net)
+
+    def star(self, frame: int, x: float, y: float) -> _Found:
+        ra, dec = self.camera.direction(np.array([frame]), np.array([x]), np.array([y]))
+        return self.polished("star", {"ra": float(ra[0]), "dec": float(dec[0])})
 
     def moving(self, star: Mapping[str, float]) -> _Found:
         return self.polished("body", {**star, "ra_rate": 0.0, "dec_rate": 0.0, "parallax": 0.0})
@@ -146,7 +144,7 @@ class _Residuals:
         shown = (light * self.left.ravel()[pixels]).clip(0) + 1e-300
         then = float(np.average(camera.times[pixels // self.left[0].size], weights=shown))
         if abs(apart := camera.times[frame] - then) <= 1e-6 * np.ptp(camera.times):
-            return _Found("body", dict(thing), -math.inf, -math.inf)
+            return _Found("body", dict(thing))
         ra, dec = camera.direction(peak[:1], peak[2:].astype(float), peak[1:2].astype(float))
         body = {"ra_rate": 0.0, "dec_rate": 0.0, "parallax": 0.0, **thing}
         squeeze = math.cos(math.radians(body["dec"]))
@@ -182,7 +180,7 @@ def _with(scorer: SkyScorer, parent: Scored, found: list[_Found], drop: list[Ter
     for each in found:
         term = scorer.term(each.kind, each.thing)
         while term in (*terms, *program.terms):  # a neighbour has taken this cell's name
-            term = Term(term.module, ((term.site[0] + 1) % 64, *term.site[1:]))
+            term = Term(term.module, ((term.site[0] + 1) % CELLS, *term.site[1:]))
         terms.append(term)
         names = [*scorer.sizes(each.kind), *["time"] * (each.kind == "flash")]
         hint |= {f"{term}/{name}": each.thing[name] for name in names}
@@ -203,9 +201,7 @@ def _recast(scorer: SkyScorer, parent: Scored, left: _Residuals) -> Iterator[Pro
             shift = {name: thing[name] + middle * thing[f"{name}_rate"] for name in ("ra", "dec")}
             others.append(left.polished("star", {**thing, **shift}))
         if term.module == "artifact":
-            spot = np.array([[0], [thing["x"]], [thing["y"]]])
-            ra, dec = left.camera.direction(spot[0].astype(int), spot[1], spot[2])
-            others.append(left.polished("star", {"ra": float(ra[0]), "dec": float(dec[0])}))
+            others.append(left.star(0, thing["x"], thing["y"]))
             alike |= {term: others[0]} if others[0].gain > _ALIKE * own.gain else {}
         if term.module == "star":
             x, y = (float(np.median(z)) for z in left.camera.place("star", thing))
@@ -214,9 +210,8 @@ def _recast(scorer: SkyScorer, parent: Scored, left: _Residuals) -> Iterator[Pro
             others += (left.relinked(term.module, thing, peak) for peak in left.peaks[:_RELINKED])
         left.light(term.module, thing, -1)
         options.append((-own.worth, term, []))
-        for other in others:
-            longer = len(scorer.sizes(other.kind)) - len(scorer.sizes(term.module))
-            options.append((other.gain - own.gain - _CONSTANT_NATS * longer, term, [other]))
+        cost = _CONSTANT_NATS * len(scorer.sizes(term.module))
+        options += [(other.net - own.gain + cost, term, [other]) for other in others]
     options.sort(key=lambda option: (-option[0], option[1]))
     yield from (_with(scorer, parent, new, [old]) for _, old, new in options[:_SWAPS])
     yield _with(scorer, parent, list(alike.values()), list(alike))  # one width may serve them all

@@ -14,7 +14,6 @@ from discover.evaluators.special.words import (
     operators_of,
     product,
     program_of,
-    spelling_of,
 )
 from discover.grammar.modules.menu import LONGEST_WORD
 from discover.search.records import Proposal, View
@@ -72,7 +71,7 @@ def _nearest(
 def _edits(
     scorer: WordScorer, parent: Scored, first: bool
 ) -> Iterator[tuple[Spelling, Mapping[int, Floats]]]:
-    spelling = spelling_of(parent.program, len(scorer.controls))
+    spelling = scorer.spelling(parent.program)
     known = {o: m[0] for o, m in scorer.matrices(spelling, parent.fit.values).items()}
     fresh = len(scorer.controls) + 1
     for operator in operators_of(spelling):
@@ -82,9 +81,8 @@ def _edits(
                 yield _with(spelling, operator, word), known
             if apart < _FAR and [back for _, back in word] == [False, True, False]:
                 (x, _), (y, _), z = word  # x y⁻¹ is a factor that two controls share: split it off
-                split = _with(
-                    _with(spelling, operator, ((fresh, False), z)), x, ((fresh, False), (y, False))
-                )
+                split = _with(spelling, operator, ((fresh, False), z))
+                split = _with(split, x, ((fresh, False), (y, False)))
                 yield split, known | {fresh: product(word[:2], known, scorer.size)}
     for control, word in enumerate(spelling):
         rest = spelling[:control] + spelling[control + 1 :]
