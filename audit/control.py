@@ -17,8 +17,9 @@ from discover.evaluators.row_selection import scored_pieces
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import Constant, Domain, Equations
+from discover.grammar.constants import Constant, Domain
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.model import Model
 from discover.grammar.operators import tanh
 from discover.grammar.variables import variable
 
@@ -32,7 +33,7 @@ _WORK = 4e5
 _ROWS = (240, 2400)
 
 
-def _driven(equations: Equations) -> list[int]:
+def _driven(equations: Model) -> list[int]:
     """The states whose rate is a law, and not a definition such as x' = v."""
     return [i for i, rate in enumerate(equations.rates) if rate.op != "state"] or [0]
 
@@ -47,13 +48,13 @@ def _waves(e: Expr) -> Iterator[Expr]:
             yield from _waves(arg)
 
 
-def _features(equations: Equations) -> list[Expr]:
-    inputs = [-1 - j for j in range(len(equations.between))]
+def _features(equations: Model) -> list[Expr]:
+    inputs = [-1 - j for j in range(len(equations.dynamics.between))]
     waves = dict.fromkeys(wave for rate in equations.rates for wave in _waves(rate))
     return [*map(variable, (*equations.states, *inputs)), *waves]
 
 
-def capacity(equations: Equations) -> tuple[int, int]:
+def capacity(equations: Model) -> tuple[int, int]:
     """The hidden units and the weights of the smallest network that matches a program.
 
     One weight for each constant would be a straw man: a weight says much less than a term does.
@@ -64,7 +65,7 @@ def capacity(equations: Equations) -> tuple[int, int]:
     return next((size for size in sizes if size[1] >= wanted), sizes[-1])
 
 
-def affordable(dataset: Dataset, rows: Rows, equations: Equations) -> Rows:
+def affordable(dataset: Dataset, rows: Rows, equations: Model) -> Rows:
     """`rows`, or excerpts of the same data if the control would take too long on them."""
     weights, states = capacity(equations)[1], len(equations.states)
     limit = int(np.clip(_WORK / (weights / 15 * (weights + states**3 / 2)), *_ROWS))
@@ -77,16 +78,11 @@ def affordable(dataset: Dataset, rows: Rows, equations: Equations) -> Rows:
 def _visited(selected: Scored, rows: Rows, jitter: Sequence[Expr]) -> Floats:
     """(row, feature), from a filter that trusts the program's law only loosely."""
     equations, values = selected.equations, selected.fit.values
-    diffusion = tuple(a + b for a, b in zip(equations.diffusion, jitter, strict=True))
-    seen = KalmanFilter(replace(equations, diffusion=diffusion), rows).predict(values)
+    diffusion = tuple(a + b for a, b in zip(equations.dynamics.diffusion, jitter, strict=True))
+    seen = KalmanFilter(equations.moving(diffusion=diffusion), rows).predict(values)
     if seen.failed_at is not None:
         seen = KalmanFilter(equations, rows).predict(values)
-    states = seen.states[:, : len(equations.states)]
-    for place, channel in enumerate(equations.rezeroed, len(equations.states)):
-        states[:, equations.sensed[channel]] -= seen.states[:, place]
-    leaves: dict[Expr, float | Floats] = {c.leaf: values[c.key] for c in equations.constants}
-    leaves |= zip(_features(equations), (*states.T, *rows.inputs.T), strict=False)
-    leaves[TIME] = rows.times
+    leaves = equations.along(values, rows.times, seen.states, rows.inputs)
     return np.column_stack([evaluate(feature, leaves) for feature in _features(equations)])
 
 
@@ -120,8 +116,8 @@ def _layer(
 
 
 def _lowered(
-    equations: Equations, network: Network, z: Sequence[Expr], sizes: Floats, time: float
-) -> Equations:
+    equations: Model, network: Network, z: Sequence[Expr], sizes: Floats, time: float
+) -> Model:
     hidden, inner = _layer("inner", [*z, ONE], network.inner, network.anchor)
     outputs, outer = _layer(
         "outer", [*z, ONE, *map(tanh, hidden)], network.outer, 0 * network.outer
@@ -131,13 +127,12 @@ def _lowered(
         jitters.append(_constant(f"jitter{i}", Domain.NOISE, _JITTER, 0.0, 0.0))
         rates[i] = output * float(sizes[i] / time)
         diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
-    maps = [e for readout in equations.readouts for e in (readout.gain, readout.offset)]
-    sensors = (*equations.absolute, *equations.relative, *maps)
+    sensors = [e for o in equations.observe for e in (o.mean, o.absolute, o.relative)]
     used = {x for e in (*rates, *sensors) for x in e.leaves()}
     kept = [constant for constant in equations.constants if constant.leaf in used]
     return replace(
-        equations, family="rates", rates=tuple(rates), diffusion=tuple(diffusion), energy=ZERO,
-        constants=(*kept, *inner, *outer, *jitters), flows=(), statement=(),
+        equations.moving(rates=tuple(rates), diffusion=tuple(diffusion)), family="rates",
+        energy=ZERO, constants=(*kept, *inner, *outer, *jitters), flows=(), statement=(),
     )  # fmt: skip
 
 

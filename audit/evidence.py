@@ -18,7 +18,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import Domain
+from discover.grammar.constants import Domain
 
 _NOISE_DEGREES = 10.0
 """The fitted noise level weighs as much as this many values of a new unit."""

@@ -90,7 +90,7 @@ def searched_part(dataset: Dataset, seed: int) -> Dataset:
 def _off_centre(scored: Scored, shift: float) -> Scored:
     moved = {variable(0): variable(0) - shift}
     rates = tuple(substitute(rate, moved) for rate in scored.equations.rates)
-    return replace(scored, equations=replace(scored.equations, rates=rates))
+    return replace(scored, equations=scored.equations.moving(rates=rates))
 
 
 @app.command()

@@ -15,8 +15,8 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.kalman import _STAGES, information
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows
-from discover.grammar.equations import Equations
 from discover.grammar.expr import Expr, derivative
+from discover.grammar.model import Model
 from discover.grammar.variables import variable
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -28,7 +28,7 @@ _OPS = {
 }  # fmt: skip
 
 
-def ours(equations: Equations, rows: Rows) -> Evaluate:
+def ours(equations: Model, rows: Rows) -> Evaluate:
     model, count = KalmanFilter(equations, rows), len(equations.constants)
 
     def evaluate(values):
@@ -46,7 +46,7 @@ def _symbolic(e: Expr, leaves: dict) -> casadi.SX:
     return args[0] ** e.label if e.op == "ipow" else _OPS[e.op](*args)
 
 
-def _step(equations: Equations) -> casadi.Function:
+def _step(equations: Model) -> casadi.Function:
     """(mean and covariance, constants, time step, value, floor) to the next, and the log loss."""
     n, sym = len(equations.states), casadi.SX.sym
     state, p = sym("state", n + n * n), sym("p", len(equations.constants))
@@ -65,22 +65,22 @@ def _step(equations: Equations) -> casadi.Function:
         after = x + h * sum(float(w) * slope for w, slope in zip(weights, slopes, strict=False))
         slopes.append(rates(after, p))
     scaled = h / 2 * jacobian((x + after) / 2 + h / 8 * (slopes[0] - slopes[-1]), p)
-    flow, noise = casadi.SX.eye(n), h * casadi.diag(column(equations.diffusion))
+    flow, noise = casadi.SX.eye(n), h * casadi.diag(column(equations.dynamics.diffusion))
     for power in (3, 2, 1):
         flow = casadi.SX.eye(n) + scaled @ flow / power
     cov = flow @ (flow @ (cov + noise / 6) @ flow.T + noise * 4 / 6) @ flow.T + noise / 6
     (j,) = equations.sensed
-    innovation, variance = y - after[j], cov[j, j] + floor + column(equations.absolute)
+    innovation, variance = y - after[j], cov[j, j] + floor + column([equations.observe[0].absolute])
     gain = cov[:, j] / variance
     state_after = casadi.vertcat(after + gain * innovation, casadi.vec(cov - gain @ cov[j, :]))
     loss = (innovation**2 / variance + casadi.log(variance)) / 2
     return casadi.Function("step", [state, p, h, y, floor], [state_after, loss], {"cse": True})
 
 
-def theirs(equations: Equations, rows: Rows, *, unrolled: bool) -> Evaluate:
+def theirs(equations: Model, rows: Rows, *, unrolled: bool) -> Evaluate:
     """Unrolling the loop over rows makes CasADi slower to build and faster to run."""
     record, p = rows.record(equations), casadi.MX.sym("p", len(equations.constants))
-    start = np.append(record.prior_mean[0], np.diag(record.prior_variance[0]))
+    start = np.append(record.prior_mean[0], record.prior_covariance)
     steps = np.diff(rows.times, prepend=rows.times[0])
     sweep = _step(equations).mapaccum(len(steps))
     losses = sweep(start, p, steps[None], rows.values.T, rows.floors.T)[1]

@@ -14,7 +14,7 @@ from discover.evaluators.row_selection import Piece, whole
 from discover.evaluators.scaling import typical_step
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.equations import Domain
+from discover.grammar.constants import Domain
 from discover.grammar.errors import DiscoverError
 from discover.grammar.variables import variable
 from discover.predicting import check_context, check_used, predict, tabulate
@@ -72,7 +72,7 @@ def forecast(
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
         run = changed.run([_holding(piece, held)], start[None])
-        runs.append((piece.run, _columns(law, piece, changed.readings(run.states, piece.values))))
+        runs.append((piece.run, _columns(law, piece, run.readings)))
         if run.diverged_at is not None:
             return tabulate(runs, several, float(_clock(law, np.array(run.diverged_at))))
     return tabulate(runs, several)
@@ -81,8 +81,8 @@ def forecast(
 def _uses(law: FittedLaw, j: int) -> bool:
     """Whether input or context j enters a free run."""
     equations = law.scored.equations
-    maps = (e for readout in equations.readouts for e in (readout.gain, readout.offset))
-    return any(variable(-1 - j) in e.leaves() for e in (*equations.rates, *maps))
+    means = (observation.mean for observation in equations.observe)
+    return any(variable(-1 - j) in e.leaves() for e in (*equations.rates, *means))
 
 
 def _log_scale(law: FittedLaw, scale: float) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.direct import Request
-from discover.grammar.equations import Domain
+from discover.grammar.constants import Domain
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.languages import declared_factors, direct_scorer_of
 from discover.present.fitted import FittedLaw

@@ -11,9 +11,11 @@ from cattrs.strategies import configure_union_passthrough
 from discover.evaluators.dataset import Run
 from discover.evaluators.results import Fit
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.equations import Constant, Flow, Readout
+from discover.grammar.constants import Constant
 from discover.grammar.expr import Expr
+from discover.grammar.model import Flow, Model
 from discover.grammar.program import Slot, Term
+from discover.upgrade import upgraded
 
 _converter = Converter(
     detailed_validation=False, unstruct_collection_overrides={Sequence: list, tuple: list}
@@ -45,9 +47,11 @@ for _plain in (Constant, Fit):  # most of what a search stores, and JSON as they
     _converter.register_unstructure_hook(_plain, lambda record: vars(record).copy())
 _converter.register_unstructure_hook(Expr, Expr.to_json)
 _converter.register_structure_hook(Expr, lambda tree, _: Expr.from_json(tree))
-for _kind in (Slot, Term, Readout, Flow):
+for _kind in (Slot, Term, Flow):
     store_as_list(_kind)
 
+_read_model = make_dict_structure_fn(Model, _converter)
+_converter.register_structure_hook(Model, lambda tree, kind: _read_model(upgraded(tree), kind))
 _read_selection = make_dict_structure_fn(RowSelection, _converter)
 _converter.register_structure_hook(  # one that names no edition is older than all that do
     RowSelection, lambda tree, kind: _read_selection({"edition": 0} | tree, kind)

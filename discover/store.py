@@ -25,7 +25,7 @@ from discover.settings import Settings
 
 T = TypeVar("T")
 FORMAT_VERSION = 3
-"""Each earlier format is this one without some keys that have defaults, so it opens unchanged."""
+"""Earlier formats lack some keys that have defaults, and hold models that `upgraded` converts."""
 _APPLICATION_ID = 0x4D444C44  # "MDLD"
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};

@@ -15,8 +15,8 @@ from discover.evaluators.prior import Prior, parameter_nats
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.code import structure_nats
-from discover.grammar.equations import Equations
 from discover.grammar.language import Language
+from discover.grammar.model import Model
 from discover.grammar.program import Program
 
 GIVEN_ROWS = 50
@@ -96,12 +96,12 @@ class DirectScorer(ABC):
         """Compile any kernels, or load them from disk, so that no budget is charged for it."""
 
     @abstractmethod
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         """The program's family, constants and statement."""
 
     @abstractmethod
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         """`bar` is the data nats beyond which the result need not be exact."""
 
@@ -144,7 +144,7 @@ class DirectScorer(ABC):
         """The numbers that the likelihood codes."""
         return self.rows_scored * sum(math.prod(c.shape) for c in self.dataset.observed)
 
-    def constant_count(self, program: Program, equations: Equations) -> int:
+    def constant_count(self, program: Program, equations: Model) -> int:
         """Those that are free, where the statement shows more or fewer."""
         return len(equations.constants)
 
@@ -152,7 +152,7 @@ class DirectScorer(ABC):
         return structure_nats(self.language, program)
 
     def score(
-        self, program: Program, equations: Equations, starts: Starts, bar_nats: float = math.inf,
+        self, program: Program, equations: Model, starts: Starts, bar_nats: float = math.inf,
         wanted: Wanted = lambda: True,
     ) -> Scored:  # fmt: skip
         structure = self.structure_nats(program)

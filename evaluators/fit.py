@@ -10,7 +10,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats, Mask
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 
 _ITERATIONS = 40
 _HEAT = 2

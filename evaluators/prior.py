@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.equations import Constant, Domain
+from discover.grammar.constants import Constant, Domain
 
 _LOG_WIDTH = {Domain.POSITIVE: 1.5, Domain.NOISE: 4.0}
 _BOUNDED = (Domain.NONNEGATIVE, Domain.FRACTION)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from discover.grammar.equations import Equations
+from discover.grammar.model import Model
 from discover.grammar.program import Program
 
 ONE_SIDED_95 = 1.645
@@ -25,7 +25,7 @@ class Fit:
 @dataclass(frozen=True, eq=False)
 class Scored:
     program: Program
-    equations: Equations = field(repr=False)
+    equations: Model = field(repr=False)
     fit: Fit
     structure_nats: float
     parameter_nats: float

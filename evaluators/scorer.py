@@ -7,8 +7,8 @@ from typing import Protocol, TypeVar
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Contrast, Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.equations import Equations
 from discover.grammar.language import Language
+from discover.grammar.model import Model
 from discover.grammar.program import Program
 
 
@@ -30,12 +30,12 @@ class Scorer(Protocol):
     @property
     def rows_scored(self) -> int: ...
 
-    def lower(self, program: Program) -> Equations: ...
+    def lower(self, program: Program) -> Model: ...
 
     def score(
         self,
         program: Program,
-        equations: Equations,
+        equations: Model,
         starts: Sequence[Mapping[str, float]],
         bar_nats: float = math.inf,
         wanted: Callable[[], bool] = ...,

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from discover.grammar.equations import Equations, marked
-from discover.grammar.expr import lift, substitute
+from discover.grammar.model import Model, marked
 from discover.grammar.program import Program, Term
 
 
@@ -48,22 +47,13 @@ class Knowledge:
         )
         return shared or term in self.forbidden or any(m in self.forbidden_modules for m in modules)
 
-    def apply(self, equations: Equations) -> Equations:
+    def apply(self, equations: Model) -> Model:
         """Put in the fixed values and the user's names."""
         if not (self.fixed or self.names):
             return equations
-        numbers = {
-            c.leaf: lift(self.fixed[c.key]) for c in equations.constants if c.key in self.fixed
-        }
-        free = (c for c in equations.constants if c.key not in self.fixed)
-        return replace(
-            equations,
-            rates=tuple(substitute(rate, numbers) for rate in equations.rates),
-            coupled=tuple(substitute(rate, numbers) for rate in equations.coupled),
-            statement=tuple(self._pinned(line) for line in equations.statement),
-            energy=substitute(equations.energy, numbers),
-            constants=tuple(replace(c, name=self.names.get(c.key, c.name)) for c in free),
-        )
+        model = equations.fixing(self.fixed)
+        named = (replace(c, name=self.names.get(c.key, c.name)) for c in model.constants)
+        return replace(model, constants=(*named,), statement=(*map(self._pinned, model.statement),))
 
     def _pinned(self, line: str) -> str:
         for key, value in self.fixed.items():

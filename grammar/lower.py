@@ -1,24 +1,33 @@
-"""From a program to its equations."""
+"""From a program to its model."""
 
 import math
 
-from discover.grammar.equations import Constant, Equations, rate_of
-from discover.grammar.expr import ONE, ZERO, Expr, derivative
+from discover.grammar.constants import Constant
+from discover.grammar.expr import ONE, ZERO, Expr, derivative, substitute
 from discover.grammar.formula import expression
 from discover.grammar.knowledge import Scope
 from discover.grammar.language import Language
+from discover.grammar.model import Dynamics, Model, Observation
 from discover.grammar.module import Kind, Lift, Socket
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.scales import Scales
 from discover.grammar.system import Constants, System
-from discover.grammar.variables import Variable, input_of, value_of, velocity_of
+from discover.grammar.variables import (
+    Variable,
+    beside,
+    input_of,
+    rate_of,
+    value_of,
+    velocity_of,
+    zero_of,
+)
 
 _LIFTED = {
     Lift.SECTOR: "sector", Lift.SCALE: "scale-flow", Lift.GLUING: "atlas", Lift.CHART: "atlas",
 }  # fmt: skip
 
 
-def lower(language: Language, program: Program, scales: Scales) -> Equations:
+def lower(language: Language, program: Program, scales: Scales) -> Model:
     system = System(program, scales)
     _weigh(language, system)
     _declare_factors(language, system)
@@ -35,29 +44,34 @@ def lower(language: Language, program: Program, scales: Scales) -> Equations:
         if program.slots[i].role is Role.POSITION:
             rates[value_of(i)] = system.coordinate(i).v
             rates[velocity_of(i)] = pushes[i] / system.gains[i]
-        elif i not in system.readers:
+        elif i not in system.readings:
             rates[value_of(i)] = pushes[i]
-    states, channels = tuple(rates), range(language.channels)
-    sensed = [program.measured(system.readers.get(i, i)) for i in channels]
-    return Equations(
-        family=_family(language, program, bool(system.diffusion)),
-        states=states,
+    dynamics = Dynamics(
         rates=tuple(rates.values()),
-        diffusion=tuple(system.diffusion[state] for state in states),
-        sensed=tuple(states.index(sensed[channel]) for channel in channels),
-        absolute=tuple(system.absolute[channel] for channel in channels),
-        relative=tuple(system.relative[channel] for channel in channels),
+        diffusion=tuple(system.diffusion.get(state, ZERO) for state in rates),
         between=tuple(system.between[j] for j in range(language.inputs)),
-        rezeroed=tuple(system.rezeroed),
         coupled=tuple(coupled[x.slot] if x.is_velocity else f for x, f in rates.items() if coupled),
-        energy=kinetic + system.potential,
+    )
+    return Model(
+        family=_family(language, program, bool(system.diffusion)),
         constants=tuple(system.constants.values()),
+        states=tuple(rates),
+        dynamics=dynamics,
+        observe=tuple(_observation(system, channel) for channel in range(language.channels)),
+        energy=kinetic + system.potential,
         centred=tuple(sorted(system.centred)),
-        readouts=tuple(sorted(system.readouts, key=lambda r: (r.channel, r.beside))),
-        counted=tuple(sorted(system.counted)),
         flows=tuple(system.flows),
         statement=tuple(dict.fromkeys(system.statement)),
     )
+
+
+def _observation(system: System, channel: int) -> Observation:
+    mean = system.readings.get(channel, system.program.measured(channel).leaf)
+    if overlap := system.overlaps.get(channel):
+        mean = beside(*overlap, mean)
+    mean = substitute(mean, {(x := value_of(i).leaf): x + zero_of(i) for i in system.rezeroed})
+    noises = system.absolute[channel], system.relative[channel]
+    return Observation(mean, *noises, counts=channel in system.counted)
 
 
 def _declare_factors(language: Language, system: System) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discover.grammar.equations import Constant, Dimension, Domain, Flow, Readout
+from discover.grammar.constants import Constant, Dimension, Domain
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.model import Flow
 from discover.grammar.operators import OPERATORS
 from discover.grammar.program import Program, Role
 from discover.grammar.scales import Scales
@@ -55,9 +56,10 @@ class System:
         """By term: how its coefficients differ between charts or run with a scale."""
         self.edges: dict[int, Expr] = {}
         """For each boundary between charts, 0 before it and 1 beyond."""
-        self.readers: dict[int, int] = {}
-        """The channels with no state, each with the slot that it reads."""
-        self.readouts: list[Readout] = []
+        self.readings: dict[int, Expr] = {}
+        """The channels with no state of their own, each as a function of the states."""
+        self.overlaps: dict[int, tuple[int, Expr]] = {}
+        """By channel: another channel, and the function that holds in the rows that have both."""
         self.counted: set[int] = set()
         self.flows: list[Flow] = []
         self.statement: list[str] = []

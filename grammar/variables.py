@@ -57,3 +57,22 @@ def variable(index: int) -> Expr:
     """The leaf of an expression that stands for the `Variable` with this number."""
     own = Variable(index)
     return Expr("input", label=own.column) if own.is_input else Expr("state", label=int(own))
+
+
+def rate_of(state: Variable) -> Expr:
+    return Expr("rate", label=int(state))
+
+
+def zero_of(channel: int) -> Expr:
+    """What a channel's sensor adds to every value of one run."""
+    return Expr("zero", label=channel)
+
+
+def presence_of(channel: int) -> Expr:
+    """1 in the rows that have a value of the channel, and 0 in the others."""
+    return Expr("presence", label=channel)
+
+
+def beside(channel: int, there: Expr, elsewhere: Expr) -> Expr:
+    """One expression in the rows that have a value of the channel, and another in the rest."""
+    return presence_of(channel) * there + (1 - presence_of(channel)) * elsewhere

@@ -9,12 +9,12 @@ from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import EDITION
 from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.equations import Equations
 from discover.grammar.errors import DiscoverError
+from discover.grammar.model import Model
 from discover.search.records import Proposal, Trial
 from discover.search.starts import warm_starts
 
-_NO_EQUATIONS = Equations.stated("none", (), (), {})
+_NO_EQUATIONS = Model.stated("none", (), (), {})
 
 
 def attempt(
@@ -60,7 +60,7 @@ def up_to_date(scorer: Scorer, stored: Scored) -> Scored:
 
 @singledispatch
 def _starts(
-    scorer: Scorer, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
+    scorer: Scorer, proposal: Proposal, equations: Model, wanted: Callable[[], bool]
 ) -> list[dict[str, float]]:
     """What the parent has, under each hint. A kind of scorer may know better."""
     inherited = proposal.parent.fit.values if proposal.parent else {}
@@ -69,7 +69,7 @@ def _starts(
 
 @_starts.register
 def _series_starts(
-    scorer: SeriesScorer, proposal: Proposal, equations: Equations, wanted: Callable[[], bool]
+    scorer: SeriesScorer, proposal: Proposal, equations: Model, wanted: Callable[[], bool]
 ) -> list[dict[str, float]]:
     starts = warm_starts(scorer, proposal, equations)
     if proposal.parent is None and not proposal.fitted:

@@ -130,4 +130,4 @@ class Pool:
 
 
 def _shares_states(scored: Scored) -> bool:
-    return bool(scored.equations.readouts)
+    return bool(scored.equations.indirect)

@@ -14,9 +14,9 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
-from discover.grammar.equations import Constant, Equations
-from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate
-from discover.grammar.variables import input_of, variable
+from discover.grammar.constants import Constant
+from discover.grammar.expr import Expr, derivative
+from discover.grammar.model import Leaves, Model, table
 from discover.search.records import Proposal
 
 _MOST_STARTS = 6
@@ -25,7 +25,7 @@ _PEAKS = 2
 
 
 def warm_starts(
-    scorer: SeriesScorer, proposal: Proposal, equations: Equations
+    scorer: SeriesScorer, proposal: Proposal, equations: Model
 ) -> list[dict[str, float]]:
     """Inherit what the parent has, and try each new constant at each of its starts."""
     program, parent = proposal.program, proposal.parent
@@ -89,30 +89,17 @@ def residual_peaks(scorer: SeriesScorer, parent: Scored) -> list[float]:
 
 
 @lru_cache(16)
-def visited(scorer: SeriesScorer, parent: Scored) -> tuple[dict[Expr, float | Floats], Floats]:
+def visited(scorer: SeriesScorer, parent: Scored) -> tuple[Leaves, Floats]:
     """Some of the states that the parent passed through, and its rates there (state, row)."""
     rows, equations = scorer.rows, parent.equations
     chosen = rows.scored_rows[np.linspace(0, rows.count - 1, _VISITED_ROWS).astype(int)]
-    leaves: dict[Expr, float | Floats] = {TIME: rows.times[chosen]}
-    leaves |= zip(
-        map(variable, equations.states), scorer.trace(parent).states[chosen].T, strict=False
-    )
-    leaves |= {input_of(j).leaf: u for j, u in enumerate(rows.inputs[chosen].T)}
-    values = {constant.leaf: parent.fit.values[constant.key] for constant in equations.constants}
-    return leaves, _table(equations.rates, leaves | values)
-
-
-def _table(expressions: Sequence[Expr], leaves: Mapping[Expr, float | Floats]) -> Floats:
-    table = np.zeros((len(expressions), np.size(leaves[TIME])))
-    with np.errstate(all="ignore"):
-        for row, e in zip(table, expressions, strict=True):
-            if e != ZERO:
-                row[:] = evaluate(e, leaves)
-    return table
+    states = scorer.trace(parent).states[chosen]
+    leaves = equations.along(parent.fit.values, rows.times[chosen], states, rows.inputs[chosen])
+    return leaves, table(equations.rates, leaves)
 
 
 def _imitate(
-    scorer: SeriesScorer, parent: Scored, child: Equations, start: Mapping[str, float]
+    scorer: SeriesScorer, parent: Scored, child: Model, start: Mapping[str, float]
 ) -> dict[str, float]:
     """The coefficients with which the child's rates come closest to the parent's."""
     leaves, target = visited(scorer, parent)
@@ -121,7 +108,7 @@ def _imitate(
 
 
 def _regress(
-    scorer: SeriesScorer, parent: Scored | None, child: Equations, start: Mapping[str, float]
+    scorer: SeriesScorer, parent: Scored | None, child: Model, start: Mapping[str, float]
 ) -> dict[str, float]:
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form
@@ -138,20 +125,20 @@ def _regress(
 
 
 def _solve(
-    child: Equations,
+    child: Model,
     start: Mapping[str, float],
     leaves: Mapping[Expr, float | Floats],
     target: Floats,
     transform: Callable[[Floats], Floats],
 ) -> dict[str, float]:
     """Least squares in the coefficients of whole terms, for transform(rates) = target."""
-    leaves = {**leaves, **{constant.leaf: start[constant.key] for constant in child.constants}}
-    miss = (target - transform(_table(child.rates, leaves))).ravel()
+    leaves = {**leaves, **child.at(start)}
+    miss = (target - transform(table(child.rates, leaves))).ravel()
     linear = [constant for constant in child.constants if constant.linear]
     if not linear or not 1e-12 < np.abs(miss).max() < math.inf:
         return {}
     slopes = ([c.size * derivative(rate, c.leaf) for rate in child.rates] for c in linear)
-    design = np.column_stack([transform(_table(slope, leaves)).ravel() for slope in slopes])
+    design = np.column_stack([transform(table(slope, leaves)).ravel() for slope in slopes])
     if not np.isfinite(design).all():
         return {}
     change = np.linalg.lstsq(design, miss, rcond=1e-8)[0]

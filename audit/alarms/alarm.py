@@ -37,7 +37,7 @@ class Describer(typing.Protocol):
     def constant(self, key: str) -> str: ...
 
     def variable(self, index: int) -> str:
-        """A state or an input, numbered as by `grammar.equations.variable`."""
+        """A state or an input, by its `Variable`."""
 
     def term(self, term: Term) -> str: ...
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from discover.audit.alarms.alarm import Case, listed
 from discover.audit.alarms.candidates import near_rivals
-from discover.audit.alarms.motion import Leaves, fitted, table, visited
+from discover.audit.alarms.motion import visited
 from discover.evaluators.dataset import Floats
+from discover.grammar.model import Leaves, table
 from discover.grammar.variables import variable
 
 _POINTS = 400
@@ -37,12 +38,12 @@ def coverage(case: Case) -> Iterator[str]:
         leaf: random.choice(x, _POINTS) for leaf, x in seen.items() if isinstance(x, np.ndarray)
     }
     points |= {variable(i): _around(np.asarray(seen[variable(i)]), random) for i in states}
-    own = table(selected.equations.rates, fitted(selected) | points)
+    own = table(selected.equations.rates, seen | points)
     typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
     for rival in near_rivals(case):
         if rival.program.slots != selected.program.slots or rival.equations.family == "none":
             continue
-        other = table(rival.equations.rates, fitted(rival) | points)
+        other = table(rival.equations.rates, rival.equations.at(rival.fit.values) | points)
         apart = np.nan_to_num(np.abs(other - own) / typical, nan=0.0, posinf=0.0)
         worst = apart.max(axis=0)
         if np.quantile(worst, 1 - _SHARE_OF_STATES) > _APART:

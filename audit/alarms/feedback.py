@@ -10,12 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.audit.alarms.alarm import Case, listed
-from discover.audit.alarms.motion import table, visited
+from discover.audit.alarms.motion import visited
 from discover.audit.alarms.twins import settings
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import roughness, trimmed_rms
 from discover.grammar.expr import ZERO, Expr, derivative
+from discover.grammar.model import table
 from discover.grammar.variables import Variable, input_of
 
 _UNEXPLAINED = 0.15

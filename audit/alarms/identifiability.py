@@ -1,8 +1,7 @@
 """Do the data fix each constant? The Fisher information names suspects, and profiles try them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 from discover.audit.alarms.alarm import Alarm, Case, listed
 from discover.audit.alarms.coverage import coverage
@@ -14,8 +13,7 @@ from discover.audit.errors import Spread, spread
 from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.grammar.equations import Constant, Domain, Equations
-from discover.grammar.expr import Expr, lift, substitute
+from discover.grammar.constants import Constant, Domain
 
 NAME = "identifiability"
 _SUSPECT = 0.15
@@ -25,16 +23,6 @@ _MOVE = 0.5
 _RULED_OUT_NATS = 1.92
 _CARRIED = 0.1
 _MOST_PROFILES = 6
-
-
-def held(equations: Equations, constant: Constant, value: float) -> Equations:
-    """The equations with one constant fixed."""
-
-    def fix(expressions: Sequence[Expr]) -> tuple[Expr, ...]:
-        return tuple(substitute(e, {constant.leaf: lift(value)}) for e in expressions)
-
-    rest = tuple(other for other in equations.constants if other != constant)
-    return replace(equations, rates=fix(equations.rates), constants=rest)
 
 
 def _yardsticks(scored: Scored) -> dict[str, float]:
@@ -61,7 +49,7 @@ def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mappin
     values = selected.fit.values
     for share in (0.1, 0.4, 1.0):  # in steps, to stay in a curved valley
         value = selected.fit.values[constant.key] + share * move
-        model = KalmanFilter(held(selected.equations, constant, value), rows)
+        model = KalmanFilter(selected.equations.fixing({constant.key: value}), rows)
         values = fit(model, [values], wanted=case.wanted).values
         if not values or model.predict(values).nats > nats:
             return {}

@@ -80,11 +80,11 @@ def _states(scorer: SeriesScorer, scored: Scored) -> tuple[Floats, int]:
     """
     rows, trace, equations = scorer.rows, scorer.trace(scored), scored.equations
     simulator = Simulator(equations, scored.fit.values, scorer.protocol)
-    free = simulator.run(rows.pieces, simulator.starts(rows.pieces), precise=False).states
-    predicted = simulator.readings(free, rows.values)[rows.scored_rows, rows.scored_channels]
+    free = simulator.run(rows.pieces, simulator.starts(rows.pieces), precise=False)
+    predicted = free.readings[rows.scored_rows, rows.scored_channels]
     misses = rows.values[rows.scored_rows, rows.scored_channels] - predicted
     if np.sum(misses**2 / trace.variances) < 2 * np.sum(trace.innovations**2 / trace.variances):
-        return free, 0
+        return free.states, 0
     return trace.states, _SETTLING
 
 

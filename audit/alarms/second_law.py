@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.alarms.motion import table, visited
+from discover.audit.alarms.motion import visited
 from discover.audit.errors import spread
 from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.expr import ZERO, derivative
+from discover.grammar.model import table
 from discover.grammar.modules import mechanics, rates
 from discover.grammar.program import Role
 from discover.grammar.variables import value_of, velocity_of

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.alarms.motion import fitted, table, true_states
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.simulate import FreeRun, Simulator
-from discover.grammar.expr import TIME, ZERO
-from discover.grammar.variables import input_of, variable
+from discover.grammar.expr import ZERO
+from discover.grammar.model import table
 
 NAME = "stability"
 HORIZONS = 100
@@ -43,7 +42,7 @@ def _leg(case: Case, times: Floats, start: Floats, inputs: Floats, precise: bool
     if not case.wanted():
         raise Abandoned
     equations = case.selected.equations
-    blank = np.zeros((len(times), len(equations.sensed)))
+    blank = np.zeros((len(times), len(equations.observe)))
     piece = Piece(0, times, blank, blank, np.tile(inputs, (len(times), 1)))
     simulator = Simulator(equations, case.selected.fit.values, case.scorer.protocol)
     return simulator.run([piece], start[None], precise=precise)
@@ -53,9 +52,8 @@ def _fly(case: Case, segment: int, duration: float) -> _Flight:
     """Stops early at a divergence, at rest, or where the law is too stiff to follow."""
     equations, rows = case.selected.equations, case.scorer.rows
     begin, _, end = rows.segments[segment]
-    last = true_states(equations, case.scorer.trace(case.selected).states[end - 1 : end])[0]
     inputs, sizes = rows.inputs[begin:end].mean(axis=0), rows.sizes(equations)
-    times, states = rows.times[end - 1 : end], np.pad(last, (0, len(equations.rezeroed)))[None]
+    times, states = rows.times[end - 1 : end], case.scorer.trace(case.selected).states[[end - 1]]
     diverged_at = None
     for _ in range(_LEGS):
         clock = times[-1] + np.linspace(0, duration / _LEGS, _LEG_ROWS + 1)
@@ -72,7 +70,7 @@ def _fly(case: Case, segment: int, duration: float) -> _Flight:
             states = np.vstack([states, states[-1]])
             times = np.append(times, times[0] + duration)
             break
-    return _Flight(times, states[:, : len(last)], inputs, diverged_at)
+    return _Flight(times, states, inputs, diverged_at)
 
 
 def _escape(case: Case, flight: _Flight) -> tuple[bool, str]:
@@ -98,9 +96,7 @@ def _energy_drift(case: Case, flight: _Flight) -> str:
     equations = case.selected.equations
     if equations.energy == ZERO or len(flight.times) <= _LEGS * _LEG_ROWS:
         return ""
-    leaves = fitted(case.selected) | {TIME: flight.times}
-    leaves |= zip(map(variable, equations.states), flight.states.T, strict=True)
-    leaves |= {input_of(j).leaf: float(u) for j, u in enumerate(flight.inputs)}
+    leaves = equations.along(case.selected.fit.values, flight.times, flight.states, flight.inputs)
     energy = table([equations.energy], leaves)[0]
     still = leaves | {state.leaf: 0.0 for state in equations.states if state.is_velocity}
     kinetic = np.abs(energy - table([equations.energy], still)[0])

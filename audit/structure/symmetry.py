@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import expm, null_space
 
 from discover.audit.alarms.alarm import Case
-from discover.audit.alarms.motion import table, visited
+from discover.audit.alarms.motion import visited
 from discover.audit.alarms.review_records import Symmetry
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece
@@ -21,6 +21,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.expr import TIME, ZERO, Expr, derivative
+from discover.grammar.model import table
 from discover.grammar.program import Role
 from discover.grammar.variables import input_of, value_of, velocity_of
 
@@ -129,8 +130,7 @@ class _Analysis:
     def flowed(self, states: Floats, start: float, span: float) -> Floats:
         piece = self.case.scorer.rows.pieces[0].take(np.zeros(2, dtype=np.int64))
         piece = replace(piece, times=piece.times + np.array([start, start + span]))
-        padded = np.pad(states, ((0, 0), (0, len(self.equations.rezeroed))))
-        return self.simulator.run([piece] * len(states), padded).states[1::2, : len(self.z)]
+        return self.simulator.run([piece] * len(states), states).states[1::2, : len(self.z)]
 
     def residuals(self, generator: _Generator, other: _Generator) -> tuple[float, float]:
         """Of equivariance, and of two routes from one observer through a second to a third."""
@@ -152,7 +152,7 @@ class _Analysis:
         rows, sensed = self.case.scorer.rows, list(self.equations.sensed)
         own = generator.matrix[np.ix_(sensed, [*sensed, -1])]
         closed = np.count_nonzero(generator.matrix[sensed]) == np.count_nonzero(own)
-        if not (closed and np.allclose(own[:, :-1], -own[:, :-1].T)) or self.equations.readouts:
+        if not (closed and np.allclose(own[:, :-1], -own[:, :-1].T)) or self.equations.indirect:
             return None
         seen = [
             replace(p, values=_Generator("", own).moved(p.values, _AMOUNT)) for p in rows.pieces
@@ -202,7 +202,7 @@ def symmetries(case: Case) -> list[Symmetry]:
         or case.scorer.language.running
     ):
         return []
-    if equations.counted:  # the maps of the mean would not carry the events with them
+    if equations.counts:  # the maps of the mean would not carry the events with them
         return []
     analysis, found = _Analysis(case), []
     generators, leaves = (

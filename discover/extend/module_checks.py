@@ -13,8 +13,9 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.extend.rig import Rig
 from discover.grammar.code import decode, encode, structure_nats
-from discover.grammar.equations import Constant, Equations
+from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, Expr, derivative, evaluate
+from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
 from discover.grammar.variables import variable
@@ -28,7 +29,7 @@ class Flaw(Exception):
     """A check failed. The message says where, and what to change."""
 
 
-def own_constants(equations: Equations, term: Term) -> list[Constant]:
+def own_constants(equations: Model, term: Term) -> list[Constant]:
     owners = tuple(f"{part}/" for part in (term, *term.factors))
     return [c for c in equations.constants if c.key.startswith((*owners, "shared/"))]
 
@@ -135,7 +136,7 @@ def check_code(rig: Rig, module: Module) -> str:
         raise Flaw("its code decodes to another program")
     # A study stores both, and a resumed search lowers the stored program again.
     stored = json.loads(json.dumps(to_tree([program, rig.lower(program)])))
-    if rig.lower(from_tree(stored[0], Program)) != from_tree(stored[1], Equations):
+    if rig.lower(from_tree(stored[0], Program)) != from_tree(stored[1], Model):
         raise Flaw("a stored program gives other equations; use no random or changing values")
     nats = structure_nats(language, program) - structure_nats(language, rig.program)
     return f"survives the prefix code and the study file; one use costs {nats:.1f} nats"

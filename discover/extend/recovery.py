@@ -1,7 +1,6 @@
 """Whether a module's constants can be found again in data that it generated."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.extend.module_checks import Flaw, own_constants
 from discover.extend.rig import NOISE, Rig
-from discover.grammar.equations import Constant, Domain, Equations
-from discover.grammar.expr import Expr, lift, substitute
+from discover.grammar.constants import Constant, Domain
+from discover.grammar.model import Model
 from discover.grammar.module import Module
 from discover.search.records import Proposal
 from discover.search.starts import warm_starts
@@ -30,8 +29,8 @@ def check_recovery(rig: Rig, module: Module) -> str:
     own = own_constants(full, term)
     # A term that the rig has too is the rig's own, and is then fitted in its place.
     free = [c for c in full.constants if c in own or c.domain is Domain.NOISE]
-    known = {c.leaf: lift(rig.values.get(c.key, 1.0)) for c in full.constants if c not in free}
-    equations = _fixing(full, known, free)
+    known = {c.key: rig.values.get(c.key, 1.0) for c in full.constants if c not in free}
+    equations = full.fixing(known)
     truth, motion = _simulate(rig, equations, own)
     scorer, parent = rig.observe(motion)
     starts = warm_starts(scorer, Proposal(program, parent), full)
@@ -58,13 +57,8 @@ def _size(constant: Constant, value: float) -> float:
     return max(abs(value), constant.size * signed)
 
 
-def _fixing(full: Equations, known: Mapping[Expr, Expr], free: Sequence[Constant]) -> Equations:
-    rates = tuple(substitute(rate, known) for rate in full.rates)
-    return replace(full, rates=rates, constants=tuple(free))
-
-
 def _simulate(
-    rig: Rig, equations: Equations, own: Sequence[Constant]
+    rig: Rig, equations: Model, own: Sequence[Constant]
 ) -> tuple[dict[str, float], Floats]:
     prior = Prior(own)
     for strength in _STRENGTHS:

@@ -13,9 +13,9 @@ from discover.evaluators.scaling import measure
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.edits import bare
-from discover.grammar.equations import Equations
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.lower import lower
+from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Term
@@ -79,7 +79,7 @@ class Rig:
         term = Term(module.name, site)
         return Term(rates.rate.name, (0,), (term,)) if module.kind is Kind.FACTOR else term
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         return lower(self.language, program, self.protocol.scales)
 
     def _pieces(self, values: Floats) -> list[Piece]:
@@ -99,12 +99,11 @@ class Rig:
         scales = replace(protocol.scales, time=1.0, noises=(NOISE,) * self.language.channels)
         return replace(protocol, scales=scales, floors=(1e-6,) * self.language.channels)
 
-    def motion(self, equations: Equations, values: Mapping[str, float]) -> Floats:
+    def motion(self, equations: Model, values: Mapping[str, float]) -> Floats:
         """(row, channel), from near rest. NaN from a divergence on."""
         frame = self._pieces(np.zeros((len(_TIMES), self.language.channels)))
         start = np.full((1, len(equations.states)), 0.1)
-        run = Simulator(equations, values, self.protocol).run(frame, start)
-        return run.states[:, equations.sensed]
+        return Simulator(equations, values, self.protocol).run(frame, start).readings
 
     def observe(self, motion: Floats) -> tuple[SeriesScorer, Scored]:
         """A scorer of noisy measurements of the motion, and the bare rig as a parent in it."""

@@ -86,7 +86,7 @@ def _module(law: FittedLaw, to: str) -> str:
     used = {symbol.name for rate in law.formulas.values() for symbol in rate.free_symbols}
     inputs = {
         channel: way
-        for channel, way in zip(notation.inputs, equations.between, strict=True)
+        for channel, way in zip(notation.inputs, equations.dynamics.between, strict=True)
         if channel.symbol in used
     }
     energy = notation.formula(equations.energy) if law.energy is not None else None
@@ -102,7 +102,7 @@ def _module(law: FittedLaw, to: str) -> str:
     if unknown := called.difference(_FUNCTIONS):
         raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
     clock = dataset.time.name if dataset.time else "t"
-    zeros = [equations.sensed[channel] for channel in equations.rezeroed]
+    zeros = [equations.own[channel] for channel in equations.rezeroed]
     time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
     return render(
         f"{to}.py.j2",
@@ -134,7 +134,9 @@ def _start(law: FittedLaw) -> tuple[float, list[float]]:
     """Where `simulate` starts the study's first run."""
     simulator = Simulator(law.scored.equations, law.scored.fit.values, law.result.outcome.protocol)
     piece, opening = own_runs(law, simulator)[0]
-    return float(piece.times[0]), simulator.starts([opening])[0].tolist()
+    return float(piece.times[0]), simulator.equations.as_read(
+        simulator.starts([opening])[0]
+    ).tolist()
 
 
 def _tex_unit(unit: str) -> str:

@@ -133,7 +133,8 @@ class FittedLaw:
         folded = self._folded
         numbers = self.notation.numbers(self.scored.fit.values)
         formulas = [
-            self.notation.formula(rate, brief=True) for rate in equations.coupled or equations.rates
+            self.notation.formula(rate, brief=True)
+            for rate in equations.dynamics.coupled or equations.rates
         ]
         lines = []
         for state, formula in zip(equations.states, formulas, strict=True):
@@ -154,7 +155,7 @@ class FittedLaw:
         for name, order, right in self.lines(numeric):
             state = next(s for s, own in self.notation.states.items() if own == name)
             index = equations.states.index(state) + order - 1
-            walks = right == 0 and equations.diffusion[index] != ZERO
+            walks = right == 0 and equations.dynamics.diffusion[index] != ZERO
             lines.append(f"{name}{chr(39) * order} = {'random' if walks else plain(right, 'none')}")
         return "\n".join([*lines, *self.notes(numeric)])
 

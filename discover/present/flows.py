@@ -77,7 +77,7 @@ def _fixed_points(
 
 def running(scored: Scored, notation: Notation, result: Result) -> list[Running]:
     equations, values = scored.equations, scored.fit.values
-    dataset, known = result.dataset, {c.leaf: values[c.key] for c in equations.constants}
+    dataset, known = result.dataset, equations.at(values)
     leaves = {c.key: c.leaf for c in equations.constants}
     flows = [
         (leaves[f.key], notation.variable(-1 - f.input), f.beta, [values[f.key]])

@@ -12,10 +12,11 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
-from discover.grammar.equations import MARK, Constant, Equations, rate_of
+from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, Expr
+from discover.grammar.model import MARK, Model
 from discover.grammar.operators import OPERATORS
-from discover.grammar.variables import Variable, input_of, value_of
+from discover.grammar.variables import Variable, input_of, rate_of, value_of
 
 _STEP = sympy.Function("step")
 _SHOWN_DIGITS = 5
@@ -44,7 +45,7 @@ def _fresh(name: str, taken: set[str]) -> str:
 
 
 class Notation:
-    def __init__(self, equations: Equations, dataset: Dataset) -> None:
+    def __init__(self, equations: Model, dataset: Dataset) -> None:
         self._equations, self._dataset = equations, dataset
         self.inputs: tuple[Channel, ...] = (*dataset.inputs, *dataset.context)
         taken = {"t", *(channel.symbol for channel in (*dataset.observed, *self.inputs))}

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
-from discover.grammar.equations import rate_of
 from discover.grammar.expr import derivative
 from discover.grammar.modules.couplings import MAPS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
-from discover.grammar.variables import variable
+from discover.grammar.variables import rate_of, variable
 from discover.present.findings import findings, gap_json, history
 from discover.present.fitted import FittedLaw, Parameter, as_laws, ranked
 from discover.present.notation import plain
@@ -155,7 +154,7 @@ def term_text(law: FittedLaw, term: Term) -> str:
         how = "in one chart" if term.module == "only" else f"by {_factor(law, term)}"
         return f"{term_text(law, term.factors[0])} {how}"
     if term.module == "between":
-        way = equations.between[term.site[0]]
+        way = equations.dynamics.between[term.site[0]]
         return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
     if term.module in ("reads", "overlap"):
         return f"{own[0].meaning}: {notation.variable(2 * term.site[0])}"

@@ -14,9 +14,7 @@ from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.equations import Domain
-from discover.grammar.expr import TIME, Expr
-from discover.grammar.variables import variable
+from discover.grammar.constants import Domain
 from discover.present.fitted import FittedLaw
 
 _POINTS = (600, 200_000)
@@ -50,20 +48,6 @@ class Course:
         if len(knots) < 2:
             return np.full((len(times), self.readings.shape[1]), np.nan)
         return CubicSpline(knots, self.readings[finite][rows], extrapolate=False)(times)
-
-
-def leaves_along(
-    law: FittedLaw, times: Floats, states: Floats, inputs: Floats
-) -> dict[Expr, float | Floats]:
-    """What a law's expressions are evaluated at, along a path."""
-    equations = law.scored.equations
-    leaves: dict[Expr, float | Floats] = {TIME: times}
-    leaves |= {c.leaf: law.scored.fit.values[c.key] for c in equations.constants}
-    leaves |= {variable(-1 - j): column for j, column in enumerate(inputs.T)}
-    leaves |= {variable(state): states[:, i] for i, state in enumerate(equations.states)}
-    for i, channel in enumerate(equations.rezeroed, len(equations.states)):
-        leaves[variable(2 * channel)] = leaves[variable(2 * channel)] - states[:, i]
-    return leaves
 
 
 class Overlay:
@@ -101,13 +85,13 @@ class Overlay:
         opening = self._simulator.opening(part)
         given = opening.take(slice(None), np.isin(opening.times, scored_times))
         piece = part if self._searched.inputs else self._regridded(part, given.times[given.seen])
-        run = self._simulator.run([piece], self._simulator.starts([opening]))
+        first_gaps = replace(piece, values=part.values[np.zeros(len(piece), int)])
+        run = self._simulator.run([first_gaps], self._simulator.starts([opening]))
         values = np.full_like(piece.values, np.nan)
         values[np.searchsorted(piece.times, given.times[given.seen])] = given.values[given.seen]
         piece, until = replace(piece, values=values), float(opening.times[-1])
-        readings = self._simulator.readings(run.states, part.values[np.zeros(len(piece), int)])
-        deviations = self._deviations(piece, readings, until)
-        return Course(piece, run.states, readings, deviations, until, run.diverged_at)
+        deviations = self._deviations(piece, run.readings, until)
+        return Course(piece, run.states, run.readings, deviations, until, run.diverged_at)
 
     def _regridded(self, part: Piece, kept: Floats) -> Piece:
         """With no input to follow, the curve needs neither every row nor only the rows' times."""

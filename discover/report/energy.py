@@ -8,11 +8,11 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 from discover.grammar.expr import ZERO, Expr, derivative, evaluate
 from discover.grammar.variables import variable
 from discover.present.fitted import FittedLaw
-from discover.report.courses import Course, leaves_along
+from discover.report.courses import Course
 
 _ROUNDING = 1e-9
 
@@ -53,7 +53,7 @@ def budget(law: FittedLaw, courses: Sequence[Course]) -> Budget | None:
     tables, carried = [], np.zeros(1 + len(terms))
     for course in courses:
         times = course.piece.times
-        leaves = leaves_along(law, times, course.states, course.piece.inputs)
+        leaves = equations.along(law.scored.fit.values, times, course.states, course.piece.inputs)
 
         def along(e: Expr, changed: Mapping[Expr, float]) -> Floats:
             return np.broadcast_to(evaluate(e, {**leaves, **changed}), times.shape)  # noqa: B023

@@ -8,10 +8,10 @@ from matplotlib.ticker import FuncFormatter
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.grammar.expr import evaluate
+from discover.grammar.model import table
 from discover.present.fitted import FittedLaw
 from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
-from discover.report.courses import Course, Overlay, leaves_along
+from discover.report.courses import Course, Overlay
 from discover.report.energy import Budget
 from discover.report.record import Z_95, frame, time_label
 
@@ -75,10 +75,13 @@ def phase_portrait(overlay: Overlay, courses: Sequence[Course]) -> Picture:
     names |= {i: law.result.dataset.observed[channel].name for channel, i in equations.own.items()}
 
     def plane(times: Floats, states: Floats, inputs: Floats) -> Floats:
+        read = equations.as_read(states)
         if len(equations.states) > 1:
-            return states[:, across : across + 2].T
-        rate = evaluate(equations.rates[0], leaves_along(law, times, states, inputs))
-        return np.array(np.broadcast_arrays(states[:, 0], rate))
+            return read[:, across : across + 2].T
+        rates = table(
+            equations.rates, equations.along(law.scored.fit.values, times, states, inputs)
+        )
+        return np.array([read[:, 0], rates[0]])
 
     figure, (axes,) = grid(_HEIGHT)
     scored = np.unique(rows.scored_rows)

@@ -21,7 +21,7 @@ from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
 from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
 from discover.evaluators.fit import Differences, Point, Surface, Wanted
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 from discover.grammar.modules.fields import FORGETTING
 
 _SOLVER_SHARE = 0.01

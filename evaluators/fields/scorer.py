@@ -31,10 +31,11 @@ from discover.evaluators.fit import Starts, Wanted, square_root
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import RowSelection
+from discover.grammar.constants import Constant, Domain
 from discover.grammar.edits import tidy
-from discover.grammar.equations import Constant, Domain, Equations
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import Language
+from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module
 from discover.grammar.modules.fields import SIGN_FREE_BITS, Contents, field_modules
 from discover.grammar.program import Program
@@ -58,7 +59,7 @@ def modules(dataset: Dataset) -> tuple[Module, ...]:
     )  # fmt: skip
 
 
-def _free(equations: Equations) -> list[Constant]:
+def _free(equations: Model) -> list[Constant]:
     return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
 
 
@@ -129,7 +130,7 @@ class FieldScorer(DirectScorer):
             values[MASS] = max(stiff, default=1 / survey.time) * fields * per_value * 10 / objects
         return {key: value for key, value in values.items() if not key.endswith("/n")} | found
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         anatomy = FieldModel(self.setting, program)
         ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
         names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
@@ -155,7 +156,7 @@ class FieldScorer(DirectScorer):
         return found
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         filter, free = self.filter(program), _free(equations)
         neutral, prior = self.neutral(filter.anatomy), Prior(free)

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel
-from discover.grammar.equations import Constant, Domain, Equations, marked, sized
+from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Kind
 from discover.grammar.modules import fields as grammar
 from discover.grammar.program import Term
@@ -191,7 +192,7 @@ class Statement:
             lines.append(f"each object's mass goes as {self.scene.context[term.site[0]].symbol}")
         return lines + ["process noise also moves the state"] * bool(anatomy.by["forgetting"])
 
-    def equations(self, sizes: Mapping[str, float]) -> Equations:
+    def equations(self, sizes: Mapping[str, float]) -> Model:
         anatomy, language = self.anatomy, self.anatomy.setting.language
         kinds, rates = {language[term].kind for term in anatomy.law}, self._rates()
         family = "H" + "+port" * (Kind.PORT in kinds) + "+drive" * (Kind.DRIVE in kinds)
@@ -209,4 +210,4 @@ class Statement:
             name, meaning = f"noise_{c.symbol}", f"sensor noise of {c.symbol}"
             constants.append(sized(f"noise/{c.name}", name, meaning, Domain.NOISE))
         labels = {str(term): self.label(term) for term in anatomy.program.terms}
-        return Equations.stated(family, lines, constants, labels, (*self.f, *self.v))
+        return Model.stated(family, lines, constants, labels, (*self.f, *self.v))

@@ -18,10 +18,11 @@ from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
+from discover.grammar.constants import Domain
 from discover.grammar.edits import bare, everywhere
-from discover.grammar.equations import Domain, Equations
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
+from discover.grammar.model import Model
 from discover.grammar.modules import atlas, instrument, mechanics
 from discover.grammar.program import Program, Role, Term
 
@@ -76,7 +77,7 @@ def _windows(piece: Piece, lag: float, spacing: float) -> _Windows:
 
 
 def _misses(
-    equations: Equations, values: Mapping[str, float], protocol: RowSelection, cuts: Sequence[Piece]
+    equations: Model, values: Mapping[str, float], protocol: RowSelection, cuts: Sequence[Piece]
 ) -> tuple[Floats, Floats]:
     """Each window's surprise in deviations, and its miss in units of its channel's spread."""
     rows = Rows(protocol, cuts)

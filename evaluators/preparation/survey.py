@@ -89,7 +89,7 @@ def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     """
     protocol = scorer.protocol
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
-    if selected.equations.counted:
+    if selected.equations.counts:
         return _event_by_event(scorer)
     if not scorer.residuals_are_white(selected):
         return None

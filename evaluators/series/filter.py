@@ -1,19 +1,20 @@
-"""Equations made ready to run on the filter."""
+"""A model made ready to run on the compiled filter."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from discover.evaluators.dataset import Floats
+from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series.kalman import Machine, Record, run_filter
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.tape import Assembler, as_code
-from discover.grammar.equations import Equations
-from discover.grammar.expr import TIME, ZERO, Expr, derivative, evaluate, substitute
-from discover.grammar.variables import input_of, value_of, variable
+from discover.grammar.expr import TIME, ZERO, Expr, derivative
+from discover.grammar.model import Model, Observation
+from discover.grammar.variables import input_of, presence_of
 
 _SOLVER_SHARE = 4e-3
 _SHORT_SPAN = 50
@@ -25,10 +26,7 @@ class Prediction:
     """One pass of the filter."""
 
     states: Floats
-    """(row, state): the prediction before each row is taken in. NaN after a failure.
-
-    The zeros of rezeroed sensors follow the states.
-    """
+    """(row, unknown): the prediction before each row is taken in. NaN after a failure."""
     innovations: Floats
     """(scored value, lane)."""
     variances: Floats
@@ -53,42 +51,48 @@ class Prediction:
         return 0.5 * float(np.sum(misses**2 / variances + np.log(2 * math.pi * variances)))
 
 
+def _mean_tapes(
+    assembler: Assembler, observe: Sequence[Observation], states: Sequence[Expr]
+) -> tuple[Ints, Ints, Ints]:
+    """`Machine.mean_code`, with its spans and its registers. A mean that is a state needs none."""
+    codes, registers = [as_code([])] * len(observe), np.zeros((len(observe), 1 + len(states)))
+    for channel, mean in enumerate(observation.mean for observation in observe):
+        if mean not in states:
+            gradient = [derivative(mean, x) for x in states]
+            codes[channel], registers[channel] = assembler.section([mean, *gradient])
+    spans = np.array([0, *itertools.accumulate(map(len, codes))], np.int64)
+    return np.concatenate(codes), spans, registers.astype(np.int64)
+
+
 class KalmanFilter:
-    def __init__(self, equations: Equations, rows: Rows, *, deterministic: bool = False) -> None:
+    def __init__(self, equations: Model, rows: Rows, *, deterministic: bool = False) -> None:
         """`deterministic` leaves out the process noise."""
         self.equations, self.rows = equations, rows
-        zeros = {value_of(channel): Expr("zero", label=channel) for channel in equations.rezeroed}
-        shifts = {state.leaf: state.leaf - zero for state, zero in zeros.items()}
-        states = [*map(variable, equations.states), *zeros.values()]
-        flow = [substitute(rate, shifts) if shifts else rate for rate in equations.rates]
-        flow += [ZERO] * len(zeros)
-        inputs = [input_of(j).leaf for j in range(len(equations.between))]
-        varying = [*states, *inputs, TIME]
+        states, observe = equations.unknowns, equations.observe
+        still = [ZERO] * len(states)
+        flow = [*equations.rates, *still][: len(states)]
+        diffusion = [*(() if deterministic else equations.dynamics.diffusion), *still]
+        watched = sorted({x.label for o in observe for x in o.mean.leaves() if x.op == "presence"})
+        inputs = [input_of(j).leaf for j in range(len(equations.dynamics.between))]
+        varying = [*states, *inputs, TIME, *map(presence_of, watched)]
         assembler = Assembler(varying, [constant.leaf for constant in equations.constants])
         rates = assembler.section(flow)
         slopes = [derivative(rate, x) for rate in flow for x in states]
-        diffusion = [*(() if deterministic else equations.diffusion), *[ZERO] * len(states)]
         code, outputs = assembler.section([*slopes, *diffusion[: len(states)]])
-        noises = [assembler.section(e)[1] for e in (equations.absolute, equations.relative)]
-        channels = np.arange(len(equations.sensed))
-        readouts = np.full((len(channels), 5), -1)
-        for readout in equations.readouts:
-            registers = assembler.section([readout.gain, readout.offset])[1]
-            if readout.beside < 0:
-                readouts[readout.channel, :2] = registers
-            else:
-                readouts[readout.channel, 2:] = readout.beside, *registers
+        noises = assembler.section([e for o in observe for e in (o.absolute, o.relative)])[1]
+        sensed = np.array([states.index(o.mean) if o.mean in states else -1 for o in observe])
+        means = _mean_tapes(assembler, observe, states)
         self._machine = Machine(
             as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
-            noises[0], noises[1], np.array(equations.sensed), rows.sizes(equations), readouts,
-            np.array([channel in equations.counted for channel in channels], dtype=np.int64),
+            noises[::2].copy(), noises[1::2].copy(), sensed, rows.sizes(equations), *means,
+            np.array(watched, np.int64), np.array([o.counts for o in observe], np.int64),
         )  # fmt: skip
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():
             self._registers[register] = number
         self._constants = slice(len(varying), len(varying) + len(equations.constants))
         self._forgets = equations.stochastic
-        sensors = {x for e in (*equations.absolute, *equations.relative) for x in e.leaves()}
+        sensors = {x for o in observe for e in (o.absolute, o.relative) for x in e.leaves()}
         self._noises = [(i, c.leaf) for i, c in enumerate(equations.constants) if c.leaf in sensors]
         self.record: Record = rows.record(equations)
 
@@ -103,8 +107,8 @@ class KalmanFilter:
         equations, rows = self.equations, self.rows
         values = {leaf: lanes[place, 0] for place, leaf in self._noises}
         spreads = rows.protocol.scales.spreads
-        parts = zip(equations.absolute, equations.relative, rows.least_floors, spreads, strict=True)
-        least = min((evaluate(a, values) + f) / s**2 + evaluate(r, values) for a, r, f, s in parts)
+        parts = zip(equations.observe, rows.least_floors, spreads, strict=True)
+        least = min((o.variance(values, spread) + floor) / spread**2 for o, floor, spread in parts)
         return max(
             _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2, 1e-12
         )

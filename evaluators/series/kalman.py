@@ -32,7 +32,10 @@ from discover.evaluators.series.tape import execute
 
 
 class Machine(NamedTuple):
-    """A state-space model as tapes. Registers start with the states, the inputs and the time."""
+    """A state-space model as tapes.
+
+    Registers start with the states, the inputs, the time and the presence of `watched` channels.
+    """
 
     setup: Ints
     rate_code: Ints
@@ -46,12 +49,16 @@ class Machine(NamedTuple):
     relative: Ints
     """Registers: each channel's noise variance per squared signal."""
     sensed: Ints
-    """The state that each channel reads."""
+    """The state that each channel's mean is, or -1 if the mean takes a tape."""
     sizes: Floats
     """Each state's typical size."""
-    readouts: Ints
-    """(channel, 5): the registers of its gain and offset, a channel beside which it has another
-    map, and that map's registers. Negative where the channel is the state itself."""
+    mean_code: Ints
+    mean_spans: Ints
+    """Where each channel's part of `mean_code` begins, and then where the last one ends."""
+    means: Ints
+    """(channel, 1 + state) registers: the mean, then its gradient."""
+    watched: Ints
+    """The channels whose gaps some mean depends on."""
     counted: Ints
     """Whether each channel is a count."""
 
@@ -72,8 +79,8 @@ class Record(NamedTuple):
     """(segment, state): where the search for the starting state begins."""
     prior_mean: Floats
     """(segment, state)."""
-    prior_variance: Floats
-    """(segment, state)."""
+    prior_covariance: Floats
+    """(state, state): the same for every segment."""
     nudges: Floats
     """(state, lane): added to the guess, for derivatives by the starting state."""
     longest_step: float
@@ -266,42 +273,55 @@ def _predict(
 
 
 @inner
-def _take_in(
-    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, starting: bool
-) -> tuple[Lanes, Lanes]:
-    """Update with one value. Returns the innovation and its variance, in the channel's units."""
-    j, y = m.sensed[channel], splat(record.values[row, channel])
-    mean, own = load(w, at.x + j), load(w, at.cov + j * at.n + j)
-    floor, gain, offset = splat(record.floors[row, channel]), splat(1.0), splat(0.0)
-    if m.counted[channel]:  # a count is exact, but a density is its chance only while this wide
-        floor = if_less(own, floor, floor - own, 0.0) + 1e-6 * floor
-    if m.readouts[channel, 0] >= 0:
-        beside = m.readouts[channel, 2]
-        which = 3 if beside >= 0 and not math.isnan(record.values[row, beside]) else 0
-        gain, offset = load(w, m.readouts[channel, which]), load(w, m.readouts[channel, which + 1])
-        mean, own = gain * mean + offset, gain * gain * own
-    power = y * y if starting else mean * mean + own
-    noise = floor + load(w, m.absolute[channel]) + load(w, m.relative[channel]) * power
-    if m.readouts[channel, 0] >= 0:
-        y, noise = (y - offset) / gain, noise / (gain * gain)
-    innovation, variance = _update(w, at, j, y, noise, starting)
-    return gain * innovation, gain * gain * variance
-
-
-@inner
-def _update(
-    w: Floats, at: Layout, j: int, y: Lanes, noise: Lanes, starting: bool
-) -> tuple[Lanes, Lanes]:
-    """Take in a measurement of state j."""
-    n = at.n
-    mean, own = load(w, at.x + j), load(w, at.cov + j * n + j)
-    if starting:
-        mean += load(w, at.linear + j * (n + 1) + n)
-    innovation, variance = y - mean, own + noise
-    inverse = 1.0 / variance
+def _select(w: Floats, at: Layout, j: int, starting: bool) -> tuple[Lanes, Lanes]:
+    """As `_linearise`, for a mean that is state j itself."""
+    n, mean = at.n, load(w, at.x + j)
     _copy(w, at.column, at.cov + j * n, n)
     if starting:
         _copy(w, at.spare, at.linear + j * (n + 1), n)
+        mean += load(w, at.linear + j * (n + 1) + n)
+    return mean, load(w, at.column + j)
+
+
+@inner
+def _dot(w: Floats, m: Machine, channel: int, source: int, stride: int) -> Lanes:
+    """The gradient of a channel's mean, times the vector in every `stride`th row from `source`."""
+    total = splat(0.0)
+    for i in range(len(m.rates)):
+        total += load(w, m.means[channel, 1 + i]) * load(w, source + i * stride)
+    return total
+
+
+@inner
+def _linearise(
+    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, starting: bool
+) -> tuple[Lanes, Lanes]:
+    """A channel's mean h and its variance H P Hᵀ, where H is the gradient of h.
+
+    It leaves P Hᵀ in `column`, and in a start-up the covariance with the origin in `spare`.
+    """
+    n = at.n
+    _copy(w, 0, at.x, n)
+    _set_clock(w, n, record, row, 0.0)
+    for k in range(len(m.watched)):
+        gap = math.isnan(record.values[row, m.watched[k]])
+        store(w, n + record.inputs.shape[1] + 1 + k, 0.0 if gap else 1.0)
+    execute(m.mean_code[m.mean_spans[channel] : m.mean_spans[channel + 1]], w)
+    mean = load(w, m.means[channel, 0])
+    for i in range(n):
+        store(w, at.column + i, _dot(w, m, channel, at.cov + i * n, 1))
+    if starting:
+        for i in range(n):
+            store(w, at.spare + i, _dot(w, m, channel, at.linear + i, n + 1))
+        mean += _dot(w, m, channel, at.linear + n, n + 1)
+    return mean, _dot(w, m, channel, at.column, 1)
+
+
+@inner
+def _update(w: Floats, at: Layout, innovation: Lanes, inverse: Lanes, starting: bool) -> None:
+    """Kalman's update from `column` and `spare`. `inverse` is that of the innovation's variance."""
+    n = at.n
+    if starting:
         store(w, at.spare + n, 0.0 - innovation)
     for i in range(n):
         gain = load(w, at.column + i) * inverse
@@ -314,13 +334,56 @@ def _update(
         else:
             store(w, at.x + i, load(w, at.x + i) + gain * innovation)
         for k in range(n):
-            store(
-                w, at.cov + i * n + k, load(w, at.cov + i * n + k) - gain * load(w, at.column + k)
-            )
-    for i in range(n):  # the same values, without the cancellation that precise data would cause
-        kept = load(w, at.column + i) * inverse * noise
-        store(w, at.cov + i * n + j, kept)
-        store(w, at.cov + j * n + i, kept)
+            cell = at.cov + i * n + k
+            store(w, cell, load(w, cell) - gain * load(w, at.column + k))
+
+
+@inner
+def _mend(w: Floats, at: Layout, m: Machine, channel: int, inverse: Lanes, noise: Lanes) -> None:
+    """After an update P Hᵀ is the gain times the noise, which precise data would cancel away.
+
+    This takes out the rounding error d in it: P -= d Kᵀ + K dᵀ - (H d) K Kᵀ, with the gain K.
+    """
+    n = at.n
+    for i in range(n):
+        store(w, at.column + i, load(w, at.column + i) * inverse)
+        error = _dot(w, m, channel, at.cov + i * n, 1) - load(w, at.column + i) * noise
+        store(w, at.spare + i, error)
+    along = _dot(w, m, channel, at.spare, 1)
+    for i in range(n):
+        for k in range(i + 1):
+            a, b = load(w, at.column + i), load(w, at.column + k)
+            error = load(w, at.spare + i) * b + a * load(w, at.spare + k) - along * a * b
+            mended = load(w, at.cov + i * n + k) - error
+            store(w, at.cov + i * n + k, mended)
+            store(w, at.cov + k * n + i, mended)
+
+
+@inner
+def _take_in(
+    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, starting: bool
+) -> tuple[Lanes, Lanes]:
+    """Update with one value. Returns the innovation and its variance."""
+    n, j, y = at.n, m.sensed[channel], splat(record.values[row, channel])
+    if j >= 0:
+        mean, own = _select(w, at, j, starting)
+    else:
+        mean, own = _linearise(w, at, m, record, row, channel, starting)
+    floor = splat(record.floors[row, channel])
+    if m.counted[channel]:  # a count is exact, but a density is its chance only while this wide
+        floor = if_less(own, floor, floor - own, 0.0) + 1e-6 * floor
+    power = y * y if starting else mean * mean + own
+    noise = floor + load(w, m.absolute[channel]) + load(w, m.relative[channel]) * power
+    innovation, variance = y - mean, own + noise
+    inverse = 1.0 / variance
+    _update(w, at, innovation, inverse, starting)
+    if j >= 0:
+        for i in range(n):  # what `_mend` comes to for such a mean
+            kept = load(w, at.column + i) * inverse * noise
+            store(w, at.cov + i * n + j, kept)
+            store(w, at.cov + j * n + i, kept)
+    else:
+        _mend(w, at, m, channel, inverse, noise)
     return innovation, variance
 
 
@@ -330,7 +393,7 @@ def _restart(w: Floats, at: Layout, record: Record, segment: int) -> None:
     _copy(w, at.x, at.origin, n)
     for i in range(n):
         for k in range(n):
-            variance = record.prior_variance[segment, i] if i == k else 0.0
+            variance = record.prior_covariance[i, k]
             store(w, at.cov + i * n + k, variance)
             store(w, at.linear + i * (n + 1) + k, variance)
         distance = record.prior_mean[segment, i] - load(w, at.origin + i)

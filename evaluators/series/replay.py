@@ -75,7 +75,7 @@ class Replay:
         piece = whole.take(slice(first, seen[seen >= first][:_FORECAST_ROWS][-1] + 1))
         simulator = Simulator(scored.equations, scored.fit.values, self._protocol)
         free = simulator.run([piece], state[None], precise=False)
-        miss = simulator.readings(free.states, piece.values) - piece.values
+        miss = free.readings - piece.values
         squares = np.fmin(np.abs(miss / self._protocol.scales.spreads), math.sqrt(_LOST)) ** 2
         known = np.isfinite(piece.values)[piece.seen]
         mean = (squares[piece.seen] * known).sum(axis=1) / known.sum(axis=1)

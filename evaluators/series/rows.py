@@ -9,7 +9,7 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection
 from discover.evaluators.series.kalman import Record
 from discover.evaluators.series.lanes import WIDTH
-from discover.grammar.equations import Equations
+from discover.grammar.model import Model
 
 PRIOR_WIDTH = 3.0
 """The filter's starting uncertainty, in typical sizes of a state."""
@@ -83,15 +83,15 @@ class Rows:
         heads = [piece.take(slice(math.ceil(fraction * len(piece)))) for piece in self.pieces]
         return Rows(self.protocol, heads, (self.segments[:, 1] - self.segments[:, 0]).tolist())
 
-    def sizes(self, equations: Equations) -> Floats:
-        """The typical variation of each state, then of each sensor's own zero."""
+    def sizes(self, equations: Model) -> Floats:
+        """The typical variation of each of `Model.unknowns`."""
         scales = self.protocol.scales
         sizes = np.array([scales.size(state) for state in equations.states])
         for channel, place in equations.own.items():
             sizes[place] = scales.spreads[channel]
         return np.append(sizes, [_ZERO_SHARE * scales.spreads[i] for i in equations.rezeroed])
 
-    def record(self, equations: Equations) -> Record:
+    def record(self, equations: Model) -> Record:
         scales = self.protocol.scales
         centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
         for place, state in enumerate(equations.states):
@@ -103,11 +103,14 @@ class Rows:
         firsts, own = np.where(np.isnan(self._firsts), scales.centres, self._firsts), equations.own
         guess = means.copy()
         guess[:, list(own.values())] = firsts[:, list(own)]
-        variances = np.tile((PRIOR_WIDTH * self.sizes(equations)) ** 2, (len(self.pieces), 1))
+        # What is independent beforehand is each state as its sensor reads it, and each zero.
+        widths = np.diag(PRIOR_WIDTH * self.sizes(equations))
+        widths = 2 * widths - equations.as_read(widths)
         tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
+        inputs = self._between(equations.dynamics.between)
         return Record(
-            self.times, self.values, self.floors, self._between(equations.between), self.segments,
-            guess, means, variances, np.zeros((len(centres), WIDTH)), scales.time,
+            self.times, self.values, self.floors, inputs, self.segments,
+            guess, means, widths.T @ widths, np.zeros((len(centres), WIDTH)), scales.time,
             tolerance, _EFFORT,
         )  # fmt: skip
 

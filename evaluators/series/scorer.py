@@ -19,10 +19,10 @@ from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.weak import WeakForm
 from discover.grammar.code import structure_nats
-from discover.grammar.equations import Equations, term_of
-from discover.grammar.expr import evaluate
+from discover.grammar.constants import term_of
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
+from discover.grammar.model import Model
 from discover.grammar.module import Kind, Lift
 from discover.grammar.modules.instrument import offset
 from discover.grammar.program import Program, Role, Slot, Term
@@ -90,7 +90,7 @@ class SeriesScorer:
     def _residuals_are_white(self, scored: Scored) -> bool:
         """Whether the program leaves nothing but the white noise between neighbouring rows."""
         equations, values = scored.equations, scored.fit.values
-        constants = {c.leaf: values[c.key] for c in equations.constants}
+        constants = equations.at(values)
         for channel, (rough, y) in enumerate(self._roughness):
             own, floor = self.rows.scored_channels == channel, self.protocol.floors[channel]
             if not (len(rough) and own.any()):
@@ -98,21 +98,17 @@ class SeriesScorer:
             if equations.stochastic:
                 left = trimmed_rms(self.trace(scored).innovations[own])
             else:
-                left = np.sqrt(
-                    evaluate(equations.absolute[channel], constants)
-                    + evaluate(equations.relative[channel], constants) * y**2
-                    + floor**2
-                )
+                left = np.sqrt(equations.observe[channel].variance(constants, y) + floor**2)
             # Far more roughness than misfit means coarse sampling, which hides the white noise.
             most = 2 * _WHITE if equations.stochastic else math.inf
             if not 1 / _WHITE < trimmed_rms(rough / left) < most:
                 return False
         return True
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         return self.language.knowledge.apply(lower(self.language, program, self.protocol.scales))
 
-    def code(self, program: Program, equations: Equations) -> tuple[float, float]:
+    def code(self, program: Program, equations: Model) -> tuple[float, float]:
         """The structure and parameter nats.
 
         Each constant, and each unobserved state, takes one part in √n. The place where a channel
@@ -124,12 +120,12 @@ class SeriesScorer:
         free = sum(constant.term in rests for constant in equations.constants)
         return structure_nats(self.language, program), self.freedom_nats(equations, free)
 
-    def freedom_nats(self, equations: Equations, free: int = 0) -> float:
+    def freedom_nats(self, equations: Model, free: int = 0) -> float:
         """½ ln n for each unobserved state, and for each constant but `free` of them."""
         count = len(equations.constants) - free + len(equations.states) - len(equations.own)
         return parameter_nats(count, self.rows.coded.sum())
 
-    def _zero_nats(self, program: Program, equations: Equations) -> float:
+    def _zero_nats(self, program: Program, equations: Model) -> float:
         """What the prior of an offset would charge for the value 0, where a law rests there.
 
         Otherwise a far zero that the data cannot rule out would be cheaper than any near rest.
@@ -145,7 +141,7 @@ class SeriesScorer:
     def score(
         self,
         program: Program,
-        equations: Equations,
+        equations: Model,
         starts: Sequence[Mapping[str, float]],
         bar_nats: float = math.inf,
         wanted: Callable[[], bool] = lambda: True,
@@ -163,7 +159,7 @@ class SeriesScorer:
 
     def blocks(
         self,
-        equations: Equations,
+        equations: Model,
         start: Mapping[str, float],
         wanted: Callable[[], bool] = lambda: True,
     ) -> list[Fit]:

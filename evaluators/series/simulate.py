@@ -11,8 +11,7 @@ from discover.evaluators.row_selection import Piece, RowSelection, thin
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows, start_up
-from discover.grammar.equations import Equations
-from discover.grammar.expr import evaluate
+from discover.grammar.model import Model
 
 _POLISH = 4
 _NUDGE = 1e-7
@@ -26,46 +25,40 @@ _OPENING_ROWS, _AMPLE_OPENING = 12, 1000
 @dataclass(frozen=True, eq=False)
 class FreeRun:
     states: Floats
-    """(row, state) for all pieces in turn. NaN from a divergence on."""
+    """(row, unknown) for all pieces in turn. NaN from a divergence on."""
+    readings: Floats
+    """(row, channel): what the instruments would show, without their noise."""
     diverged_at: float | None
 
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    equations: Equations
+    equations: Model
     values: Mapping[str, float]
     protocol: RowSelection
 
     def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> KalmanFilter:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
         model = KalmanFilter(self.equations, rows, deterministic=True)
-        model.record = model.record._replace(
-            guess=np.array(starts), prior_variance=np.zeros_like(starts)
-        )
+        certain = 0 * model.record.prior_covariance
+        model.record = model.record._replace(guess=np.array(starts), prior_covariance=certain)
         return model
 
     def run(self, pieces: Sequence[Piece], starts: Floats, *, precise: bool = True) -> FreeRun:
-        """Integrate over each piece's times and inputs from its start. No value is read."""
+        """Integrate over each piece's times and inputs from its start.
+
+        The values only show where the gaps are. A sensor's zero that a start leaves out is 0.
+        """
+        equations = self.equations
+        starts = np.pad(starts, ((0, 0), (0, len(equations.unknowns) - starts.shape[1])))
         blind = [piece.take(slice(None), np.zeros(len(piece), dtype=bool)) for piece in pieces]
         model = self._open_loop(blind, starts)
         if precise:
             model.record = model.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
-        result = model.predict(self.values)
-        return FreeRun(result.states, result.failed_at)
-
-    def readings(self, states: Floats, measured: Floats | None = None) -> Floats:
-        """(row, channel) for these states. `measured` shows which channels each row has."""
-        found = states[:, self.equations.sensed]
-        values = {constant.leaf: self.values[constant.key] for constant in self.equations.constants}
-        for readout in self.equations.readouts:
-            state = states[:, self.equations.sensed[readout.channel]]
-            read = evaluate(readout.gain, values) * state + evaluate(readout.offset, values)
-            if readout.beside < 0:
-                found[:, readout.channel] = read
-            elif measured is not None:
-                rows = np.isfinite(measured[:, readout.beside])
-                found[rows, readout.channel] = read[rows]
-        return found
+        result, rows = model.predict(self.values), model.rows
+        leaves = equations.along(self.values, rows.times, result.states, rows.inputs)
+        readings = equations.readings(leaves, np.concatenate([piece.values for piece in pieces]))
+        return FreeRun(result.states, readings.T, result.failed_at)
 
     def starts(self, pieces: Sequence[Piece]) -> Floats:
         """For each piece, the state at its first row from which a free run fits it best.
@@ -136,7 +129,7 @@ class Simulator:
         """
         starts = self.starts([self.opening(piece) for piece in originals or pieces])
         measured = np.concatenate([piece.values for piece in pieces])
-        predicted = self.readings(self.run(pieces, starts, precise=False).states, measured)
+        predicted = self.run(pieces, starts, precise=False).readings
         known, scales = np.isfinite(measured), self.protocol.scales
         miss = ((predicted - measured) / scales.spreads)[known]
         total = ((measured - scales.centres) / scales.spreads)[known]

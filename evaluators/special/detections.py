@@ -22,8 +22,9 @@ from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.losses import Losses
 from discover.evaluators.special.tracking import Swarm, track
-from discover.grammar.equations import Constant, Domain, Equations, marked, sized
+from discover.grammar.constants import Constant, Domain, sized
 from discover.grammar.errors import DiscoverError
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Lift, Module
 from discover.grammar.modules.menu import swarm_modules
 from discover.grammar.program import Program
@@ -140,7 +141,7 @@ class DetectionScorer(DirectScorer):
             found.append(sized(f"objects()/{axis}", name, "sensor noise", positive, size))
         return found
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         names, lines = {term.module for term in program.terms}, []
         needs = {"spring": "inertia", "drag": "inertia", "weight": "inertia", "centre": "spring"}
         if any(needs.get(name, "objects") not in names for name in names - {"clutter", "objects"}):
@@ -163,7 +164,7 @@ class DetectionScorer(DirectScorer):
             family = "none"
             lines = ["no law found: the detections are unrelated from frame to frame"]
         labels = {str(term): self.language[term].meaning for term in program.terms}
-        return Equations.stated(family, lines, self._constants(program), labels)
+        return Model.stated(family, lines, self._constants(program), labels)
 
     def _law(self, program: Program, values: Mapping[str, float], steps: Floats) -> Swarm:
         centre, spreads, volume, _, step = self._sizes
@@ -197,14 +198,14 @@ class DetectionScorer(DirectScorer):
         law = self._law(program, values, steps)
         return track(law, np.diff(frames.times), kinds, frames.counts, frames.points)
 
-    def _losses(self, program: Program, equations: Equations, wanted: Wanted) -> Losses:
+    def _losses(self, program: Program, equations: Model, wanted: Wanted) -> Losses:
         def losses(values: Mapping[str, float]) -> Floats:
             return np.concatenate([self.tracked(program, values, f)[:, 0] for f in self._own])
 
         return Losses(equations.constants, losses, wanted)
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         return self._losses(program, equations, wanted).fit(starts, bar)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Differences, Point, Surface, Wanted, square_root
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 
 _DIFFERENCES = Differences(1e-4)
 _FLATTEST = 0.05

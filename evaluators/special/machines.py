@@ -20,8 +20,9 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.series.lanes import kernel
-from discover.grammar.equations import Domain, Equations, marked, sized
+from discover.grammar.constants import Domain, sized
 from discover.grammar.errors import DiscoverError
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import machine_modules
 from discover.grammar.program import Program
@@ -85,10 +86,10 @@ class MachineScorer(DirectScorer):
             table[term.site[:2]] = term.site[2] + 1
         return table
 
-    def constant_count(self, program: Program, equations: Equations) -> int:
+    def constant_count(self, program: Program, equations: Model) -> int:
         return len(self.table(program)) * (len(self._labels) - 1)
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         table, names = self.table(program), string.ascii_uppercase
         shown = printable(self._labels)
         lines = [f"{len(table)} state{'s' * (len(table) > 1)}, {marked(ENTROPY)} nat a symbol"]
@@ -104,7 +105,7 @@ class MachineScorer(DirectScorer):
             str(t): f"{names[t.site[0]]} {shown[t.site[1]]} → {names[t.site[2] + 1]}"
             for t in program.terms
         }
-        return Equations.stated("machine", lines, constants, labels, names[: len(table)])
+        return Model.stated("machine", lines, constants, labels, names[: len(table)])
 
     def _counts(self, table: Ints, parts: Sequence[Ints]) -> Floats:
         """(stretch, starting state, state, symbol)."""
@@ -116,7 +117,7 @@ class MachineScorer(DirectScorer):
         return np.reshape(counts, (len(parts), len(table), *table.shape)).astype(np.float64)
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         """Each stretch's starting state is named, at a cost, and so found by turns."""
         table = self.table(program)

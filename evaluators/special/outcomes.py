@@ -12,8 +12,9 @@ from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.direct import Assessment, DirectScorer, Forecast, Request, complete
 from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
-from discover.grammar.equations import Domain, Equations, marked, sized
+from discover.grammar.constants import Domain, sized
 from discover.grammar.errors import DiscoverError
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import LEVELS, RANKS, outcome_modules
 from discover.grammar.program import Program
@@ -225,7 +226,7 @@ class OutcomeScorer(DirectScorer):
             raise DiscoverError("it has a term with nothing to act on")
         return Theory(main.module, size, self._counts.shape[2], main.site[1:] == (1,), extras)
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         t = self.theory(program)
         values, field = "value" + "s" * (t.size > 1), "complex" if t.complex else "real"
         line = {
@@ -239,16 +240,16 @@ class OutcomeScorer(DirectScorer):
         lines += [f"the visibility is {marked(_VISIBILITY)}"] * t.widths[2]
         constants = [sized(_VISIBILITY, "V", "visibility", Domain.POSITIVE)] * t.widths[2]
         labels[str(self.language.law(program)[0])] = line.partition(":")[0]
-        return Equations.stated(family, lines, constants, labels)
+        return Model.stated(family, lines, constants, labels)
 
     def _table(self, program: Program, wanted: Wanted = lambda: True) -> _Table:
         return _Table(self.theory(program), self._counts, wanted)
 
-    def constant_count(self, program: Program, equations: Equations) -> int:
+    def constant_count(self, program: Program, equations: Model) -> int:
         return self._table(program).dimension()
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         """The prior holds the information of one shot in each cell, which no gauge can change.
 

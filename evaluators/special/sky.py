@@ -25,7 +25,8 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.camera import PLACES, Camera
-from discover.grammar.equations import Constant, Domain, Equations, marked, sized
+from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import CELLS, sky_modules
 from discover.grammar.program import Program, Term
@@ -133,7 +134,7 @@ class SkyScorer(DirectScorer):
         keys += ["slope()/x", "slope()/y"] * ("slope" in names)
         return keys + ["vignette()/edge"] * ("vignette" in names)
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         constants, lines, labels, numbers = [], [], {}, Counter[str]()
         for term in things(program):
             numbers[term.module] += 1
@@ -162,7 +163,7 @@ class SkyScorer(DirectScorer):
         counts = (numbers["star"], numbers["body"], numbers["artifact"] + numbers["flash"])
         summary = "stars: {}, moving bodies: {}, artifacts: {}".format(*counts)
         lines = [summary, *lines] if lines else ["no law found: the images hold only a background"]
-        return Equations.stated("sky" if numbers.total() else "none", lines, constants, labels)
+        return Model.stated("sky" if numbers.total() else "none", lines, constants, labels)
 
     def render(
         self, program: Program, values: Mapping[str, float], frames: Exposures,
@@ -193,7 +194,7 @@ class SkyScorer(DirectScorer):
         rows, columns, slopes = map(np.concatenate, zip(*entries, strict=True))
         return light, sparse.csr_array((slopes, (rows, columns)), shape=(len(light), len(units)))
 
-    def _free(self, equations: Equations, start: Mapping[str, float]) -> list[Constant]:
+    def _free(self, equations: Model, start: Mapping[str, float]) -> list[Constant]:
         """A position's prior lies around the cell that it was found in."""
         free = [constant for constant in equations.constants if constant.key != NOISE]
         for i, c in enumerate(free):
@@ -202,7 +203,7 @@ class SkyScorer(DirectScorer):
         return free
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         owners = tuple(f"{term}/time" for term in program.terms)
         moments = {key: value for key, value in starts[0].items() if key in owners}

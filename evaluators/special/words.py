@@ -22,7 +22,8 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Contrast, Fit, Scored
 from discover.evaluators.special.signatures import signatures
-from discover.grammar.equations import Constant, Domain, Equations, marked, sized
+from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import word_modules
 from discover.grammar.program import Program, Term
@@ -150,7 +151,7 @@ class WordScorer(DirectScorer):
                 found.append(sized(key, name, meaning, Domain.REAL, size, float(i == j)))
         return found
 
-    def lower(self, program: Program) -> Equations:
+    def lower(self, program: Program) -> Model:
         spelling, shown = self.spelling(program), printable(self.controls)
         names = [channel.symbol for channel in self.dataset.observed]
         said = [" then ".join(f"F{o + 1}" + "⁻¹" * back for o, back in word) for word in spelling]
@@ -165,10 +166,10 @@ class WordScorer(DirectScorer):
         if not count:
             lines = [_NO_LAW]
         family = "operators" if count else "none"
-        return Equations.stated(family, lines, [*self._free(spelling), *noises], labels, names)
+        return Model.stated(family, lines, [*self._free(spelling), *noises], labels, names)
 
     def score(
-        self, program: Program, equations: Equations, starts: Starts, bar_nats: float = math.inf,
+        self, program: Program, equations: Model, starts: Starts, bar_nats: float = math.inf,
         wanted: Wanted = lambda: True,
     ) -> Scored:  # fmt: skip
         scored = super().score(program, equations, starts, bar_nats, wanted)
@@ -176,7 +177,7 @@ class WordScorer(DirectScorer):
             return scored
         return replace(scored, equations=self._described(equations, program, scored.fit))
 
-    def _described(self, equations: Equations, program: Program, fit: Fit) -> Equations:
+    def _described(self, equations: Model, program: Program, fit: Fit) -> Model:
         """With each operator's clear entries, and the roles that they show."""
         spelling, names = self.spelling(program), [*equations.names, ""]
         matrices = {o: m[0] for o, m in self.matrices(spelling, fit.values).items()}
@@ -217,7 +218,7 @@ class WordScorer(DirectScorer):
         return np.asarray(variances)
 
     def fit(
-        self, program: Program, equations: Equations, starts: Starts, bar: float, wanted: Wanted
+        self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         spelling, own = self.spelling(program), self.own
         free, lengths = self._free(spelling), (own.words >= 0).sum(axis=1)[own.which]

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from discover.grammar.equations import Constant, Readout, marked
+from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, Expr, step
+from discover.grammar.model import marked
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.modules import instrument
 from discover.grammar.operators import log, maximum, sqrt
@@ -122,28 +123,28 @@ def bounce(system: System, c: Constants, slot: int, side: int) -> None:
     _contact(system, c, slot, side, c.sized("contact", 0.3 * system.scales.time, TIME))
 
 
-def _map(system: System, c: Constants, channel: int, slot: int, beside: int, name: str) -> None:
-    own, read = value_of(channel).leaf, value_of(slot).leaf
-    ratio = system.scales.size(value_of(channel)) / system.scales.size(value_of(slot))
-    gain, offset = c.signed(f"gain{name}", ratio, own / read, (1.0,)), c.within(f"zero{name}", own)
-    system.readouts.append(Readout(channel, gain, offset, beside))
-    line = f"{marked(value_of(channel))} = {marked(gain.label)}*{marked(value_of(slot))}"
-    where = f", beside {marked(value_of(beside))}" if beside >= 0 else ""
-    system.statement.append(f"{line} + {marked(offset.label)}{where}")
+def _map(system: System, c: Constants, channel: int, slot: int, name: str, where: str) -> Expr:
+    own, read = value_of(channel), value_of(slot)
+    ratio = system.scales.size(own) / system.scales.size(read)
+    gain = c.signed(f"gain{name}", ratio, own.leaf / read.leaf, (1.0,))
+    offset = c.within(f"zero{name}", own.leaf)
+    line = f"{marked(own)} = {marked(gain.label)}*{marked(read)} + {marked(offset.label)}"
+    system.statement.append(line + where)
+    return gain * read.leaf + offset
 
 
 @module(Kind.FRAME, Socket.CHANNEL, Socket.MOVING, offered=False)
 def reads(system: System, c: Constants, channel: int, slot: int) -> None:
     """another instrument on the same state"""
-    system.readers[channel] = slot
-    _map(system, c, channel, slot, -1, "")
+    system.readings[channel] = _map(system, c, channel, slot, "", "")
 
 
 @module(Kind.FRAME, Socket.CHANNEL, Socket.CHANNEL, ordered=True, offered=False, lift=Lift.GLUING)
 def overlap(system: System, c: Constants, channel: int, beside: int) -> None:
     """a map that holds on one overlap only"""
     slot = next(t.site[1] for t in system.program.using(reads) if t.site[0] == channel)
-    _map(system, c, channel, slot, beside, "_overlap")
+    where = f", beside {marked(value_of(beside))}"
+    system.overlaps[channel] = beside, _map(system, c, channel, slot, "_overlap", where)
 
 
 def idle(program: Program, loose: Collection[Term]) -> list[Term]:

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.equations import Constant, Domain, Flow, marked
+from discover.grammar.constants import Constant, Domain
 from discover.grammar.expr import ONE, ZERO, Expr, evaluate
+from discover.grammar.model import Flow, marked
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.operators import exp, log, sqrt
 from discover.grammar.program import Program, Term

@@ -6,8 +6,8 @@ in unit time. So the scatter follows from the rates, and needs no constant of it
 
 from collections.abc import Mapping
 
-from discover.grammar.equations import marked
 from discover.grammar.expr import ONE, Expr
+from discover.grammar.model import marked
 from discover.grammar.module import Kind, Lift, Socket, module
 from discover.grammar.operators import maximum
 from discover.grammar.system import Constants, System

@@ -135,7 +135,8 @@ class SeriesBench:
             self.states[name]: float(v) for name, v in context.items() if name in self.states
         }:
             start[[i for i, state in enumerate(self.selected.equations.states) if state % 2]] = 0
-            start[list(chosen)] = list(chosen.values())
+            zeros = self.selected.equations.as_read(start) - start
+            start[list(chosen)] = list(chosen.values()) - zeros[list(chosen)]
         return np.asarray(start)
 
     def _piece(self, run: Run) -> Piece:
@@ -144,7 +145,7 @@ class SeriesBench:
     def _run(self, scored: Scored, run: Run, start: Floats) -> Run | None:
         simulator, piece = self._simulator(scored), self._piece(run)
         free = simulator.run([piece], start[None], precise=False)
-        readings = simulator.readings(free.states, piece.values) + 0 * piece.values
+        readings = free.readings + 0 * piece.values
         names = (channel.name for channel in self.scorer.dataset.observed)
         observed = dict(zip(names, readings.T, strict=True))
         return replace(run, observed=observed) if free.diverged_at is None else None

@@ -14,7 +14,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 from discover.grammar.module import Kind, Lift
 from discover.grammar.modules import atlas, instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot, Term

@@ -13,7 +13,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.code import factor_nats
-from discover.grammar.equations import Constant
+from discover.grammar.constants import Constant
 from discover.grammar.expr import ONE, Expr, evaluate
 from discover.grammar.lower import lower_factor
 from discover.grammar.module import Kind, Socket

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
+from discover.grammar.constants import term_of
 from discover.grammar.edits import bare, everywhere
-from discover.grammar.equations import term_of
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics, rates

@@ -246,7 +246,7 @@ def _contribution(design: DesignMatrix, parent: Scored, slot: int, term: Term) -
     rate = equations.rates[equations.states.index(design.pushed(slot))]
     own = [c for c in equations.constants if c.linear and c.term == str(term)]
     e = sum((c.leaf * derivative(rate, c.leaf) for c in own), ZERO)
-    constants = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
+    constants = equations.at(parent.fit.values)
     with np.errstate(all="ignore"):
         values = (
             np.nan_to_num(evaluate(e, {**design.leaves, **constants})) * design.library.one.values

@@ -16,8 +16,9 @@ from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.equations import Constant, Equations
+from discover.grammar.constants import Constant
 from discover.grammar.expr import Expr, derivative, evaluate
+from discover.grammar.model import Model
 from discover.grammar.modules import instrument
 from discover.grammar.program import Program, Term
 from discover.grammar.variables import velocity_of
@@ -101,15 +102,15 @@ class Motion:
             rates = weak.columns(rates, np.ones(len(weak)))
         return weak.columns(rates, self._weights)
 
-    def values(self, equations: Equations, hints: Mapping[str, float]) -> dict[str, float]:
+    def values(self, equations: Model, hints: Mapping[str, float]) -> dict[str, float]:
         """Each constant from the hints, or else from the parent, or else at its first start."""
         prior = Prior(equations.constants)
         theta = prior.theta({**self.parent.fit.values, **hints})
         return dict(zip(prior.keys, prior.values(theta).tolist(), strict=True))
 
-    def balance(self, equations: Equations, values: Mapping[str, float]) -> Balance:
+    def balance(self, equations: Model, values: Mapping[str, float]) -> Balance:
         leaves: dict[Expr, float | Floats] = {**self.leaves}
-        leaves |= {c.leaf: values[c.key] for c in equations.constants}
+        leaves |= equations.at(values)
         rate = equations.rates[equations.states.index(self._state)]
         present = set(rate.leaves())
         own = tuple(c for c in equations.constants if c.linear and c.leaf in present)

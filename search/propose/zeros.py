@@ -9,7 +9,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.expr import TIME, Expr, evaluate
+from discover.grammar.expr import TIME, evaluate
 from discover.grammar.modules import instrument, rates
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import input_of, value_of, variable
@@ -27,7 +27,7 @@ _MOST_POINTS = 3
 def _fixed_points(scorer: SeriesScorer, parent: Scored) -> list[Floats]:
     """The states at which the law stands still with its inputs at zero."""
     equations, scales = parent.equations, scorer.protocol.scales
-    known: dict[Expr, float] = {c.leaf: parent.fit.values[c.key] for c in equations.constants}
+    known = equations.at(parent.fit.values)
     known |= {input_of(j).leaf: 0.0 for j in range(scorer.language.inputs)} | {TIME: scales.epoch}
     states, count = [*map(variable, equations.states)], len(equations.states)
     centres = np.array([scales.centre(state) for state in equations.states])

@@ -13,7 +13,8 @@ from operator_examples import X, Y, example
 
 import discover
 from discover.grammar import expr
-from discover.grammar.equations import Constant, Domain
+from discover.grammar.constants import Constant, Domain
+from discover.grammar.model import Dynamics, Observation
 from discover.grammar.operators import (
     OPERATORS,
     cos,
@@ -27,7 +28,7 @@ from discover.grammar.operators import (
     switch,
     tanh,
 )
-from discover.grammar.variables import value_of, variable
+from discover.grammar.variables import value_of, variable, zero_of
 from discover.law import Law
 from discover.present.export import export
 from discover.search.records import Entry
@@ -107,11 +108,11 @@ def tangle():
         cubic - abs(exp(n / 2) - 1) * n - a * n + log(2 + y**2) * sign(held) + z,
         sqrt(2 + x**2) - (1 + z**2) ** p + tanh(n) * exp(expr.ONE),
     )
+    states = tuple(map(value_of, range(4)))
     return planted(
-        study, values, family="rates", states=tuple(map(value_of, range(4))), rates=rates,
-        energy=expr.ZERO,
-        diffusion=(expr.ZERO,) * 4, sensed=(0, 1, 2), absolute=(expr.lift(0.01),) * 3,
-        relative=(expr.ZERO,) * 3, between=("held", "linear", "cubic"), rezeroed=(),
+        study, values, family="rates", states=states, energy=expr.ZERO,
+        dynamics=Dynamics(rates, (expr.ZERO,) * 4, ("held", "linear", "cubic")),
+        observe=tuple(Observation(state.leaf, expr.lift(0.01)) for state in states[:3]),
     )  # fmt: skip
 
 
@@ -124,11 +125,12 @@ def fresh():
 @pytest.fixture(scope="module")
 def laws(swing, tangle):
     x, v = variable(0), variable(1)
+    model = swing.selected.scored.equations
     return {
         "swing": swing.selected,
         "tangle": tangle,
-        "rezeroed": planted(swing, rezeroed=(0,)),
-        "runaway": planted(swing, rates=(v, x**3)),
+        "rezeroed": planted(swing, observe=(replace(model.observe[0], mean=x + zero_of(0)),)),
+        "runaway": planted(swing, dynamics=replace(model.dynamics, rates=(v, x**3))),
     }
 
 

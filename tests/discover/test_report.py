@@ -47,9 +47,10 @@ def overlay(study):
     return Overlay(study.selected, study.result.searched)
 
 
-def with_equations(study, **fields):
+def with_equations(study, rates, diffusion, **fields):
     twin, scored = discover.Study(study.result.store), study.selected.scored
-    scored = replace(scored, equations=replace(scored.equations, **fields))
+    equations = scored.equations.moving(rates=rates, diffusion=diffusion)
+    scored = replace(scored, equations=replace(equations, **fields))
     twin.result.outcome = replace(study.outcome, ladder=(Entry(scored, -np.inf),))
     return twin
 

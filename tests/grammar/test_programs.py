@@ -9,9 +9,9 @@ from programs import ANY_VALUES, LANGUAGE, programs, quick
 
 from discover.evaluators.prior import Prior
 from discover.grammar import edits
-from discover.grammar.equations import Equations
 from discover.grammar.expr import TIME, derivative, evaluate
 from discover.grammar.lower import lower
+from discover.grammar.model import Model
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import Scales
@@ -90,7 +90,7 @@ def test_edits_stay_in_the_language(program):
 def test_programs_and_equations_survive_json(program):
     equations = lower(LANGUAGE, program, SCALES)
     assert from_tree(json.loads(json.dumps(to_tree(program))), Program) == program
-    assert from_tree(json.loads(json.dumps(to_tree(equations))), Equations) == equations
+    assert from_tree(json.loads(json.dumps(to_tree(equations))), Model) == equations
 
 
 @quick

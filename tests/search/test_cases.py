@@ -116,7 +116,7 @@ def test_a_square_wave_input_is_held_and_brings_no_false_terms(noise):
         x.append(state[0])
     study = find({"t": TIMES, "u": u, "x": noisy(np.array(x), noise)}, input="u")
     assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.3, "u": 1})
-    assert study.selected.scored.equations.between == ("held",)
+    assert study.selected.scored.equations.dynamics.between == ("held",)
 
 
 def test_constant_and_repeated_columns_are_named_and_left_out():

@@ -50,7 +50,7 @@ def ranked(view, proposals):
 
 
 def on_grid(e, scored, x):
-    constants = {c.leaf: scored.fit.values[c.key] for c in scored.equations.constants}
+    constants = scored.equations.at(scored.fit.values)
     return evaluate(e, {X: x, V: 0.0, **constants})
 
 

@@ -72,7 +72,7 @@ def best(view, proposals):
 
 def assert_is_the_ripple(scored):
     x = np.linspace(-1.8, 2, 30)
-    leaves = {c.leaf: scored.fit.values[c.key] for c in scored.equations.constants}
+    leaves = scored.equations.at(scored.fit.values)
     force = evaluate(scored.equations.rates[1], {variable(0): x, variable(1): 0.0, **leaves})
     assert force == pytest.approx(ripple(x), abs=0.02)
 

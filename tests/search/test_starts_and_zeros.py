@@ -30,9 +30,7 @@ def test_the_filter_gives_the_density_of_every_value_from_the_prior_of_the_start
     scorer = scorer_of(dataset(t, noisy(swing(t, c=0)[0], 0.05)))
     model = KalmanFilter(scored(scorer, body("spring")).equations, scorer.rows)
     record, paths = model.record, np.column_stack([np.cos(1.5 * t), np.sin(1.5 * t) / 1.5])
-    covariance = paths * record.prior_variance[0] @ paths.T + np.diag(
-        noise**2 + record.floors[:, 0]
-    )
+    covariance = paths @ record.prior_covariance @ paths.T + np.diag(noise**2 + record.floors[:, 0])
     exact = multivariate_normal(paths @ record.prior_mean[0], covariance).logpdf(record.values.T)
     seen = model.predict({"spring(0)/k": 2.25, "sensor_noise(0)/noise": noise})
     assert seen.nats == pytest.approx(-exact, abs=0.02)
