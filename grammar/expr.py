@@ -5,10 +5,10 @@ Sympy would do, but takes milliseconds where the search has microseconds. It is 
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from discover.grammar.operators import OPERATORS
 
@@ -153,16 +153,21 @@ def substitute(e: Expr, leaves: Mapping[Expr, Expr]) -> Expr:
     return Expr(e.op, tuple(substitute(arg, leaves) for arg in e.args), e.label)
 
 
-_NUMPY = {name: getattr(np, entry.numpy) for name, entry in OPERATORS.items() if entry.numpy}
+def functions_of(library: ModuleType) -> dict[str, Any]:
+    """Each operator's function in numpy or in torch."""
+    renamed = library.__name__ == "torch"
+    names = {op: (renamed and entry.torch) or entry.numpy for op, entry in OPERATORS.items()}
+    return {op: getattr(library, name) for op, name in names.items() if name}
 
-Values = Mapping[Expr, float | NDArray[np.float64]]
+
+_NUMPY = functions_of(np)
 
 
-def evaluate(e: Expr, leaves: Values) -> Any:
+def evaluate(e: Expr, leaves: Mapping[Expr, Any], functions: Mapping[str, Any] = _NUMPY) -> Any:
     """The value of `e` on arrays. Outside a function's domain it is NaN, with numpy's warning."""
     if not e.args:
         return e.label if e.op == "number" else leaves[e]
-    if e.op not in _NUMPY:
-        return evaluate(e.expanded(), leaves)
-    args = [evaluate(arg, leaves) for arg in e.args]
-    return _NUMPY[e.op](*args) if e.label is None else _NUMPY[e.op](*args, e.label)
+    if e.op not in functions:
+        return evaluate(e.expanded(), leaves, functions)
+    args = [evaluate(arg, leaves, functions) for arg in e.args]
+    return functions[e.op](*args) if e.label is None else functions[e.op](*args, e.label)

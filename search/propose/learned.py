@@ -22,7 +22,7 @@ from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
 if TYPE_CHECKING:
-    from discover.search.propose.training import Chain, Network
+    from discover.search.propose.training import Chain, Potential
 
 _KNOTS = 40
 _WIDEST = 6
@@ -54,9 +54,6 @@ class _Well:
     @property
     def position(self) -> Expr:
         return (variable(2 * self.motion.slot) - self.centre) / self.spread
-
-    def nats(self, squares: float) -> float:
-        return len(self.motion.inner) / 2 * math.log(squares)
 
 
 def _base(motion: Motion) -> Program:
@@ -116,7 +113,7 @@ def _candidate(
     return edits.tidy(well.motion.scorer.language, program), shape.hints(term) | hints
 
 
-def _as_network(well: _Well, network: "Network") -> Iterator[Candidate]:
+def _as_network(well: _Well, network: "Potential") -> Iterator[Candidate]:
     units = np.column_stack([network.weights, network.slopes, network.places]).tolist()
     correction = sum((w * tanh(a * (well.position - b)) for w, a, b in units), ZERO)
     yield _candidate(
@@ -125,11 +122,7 @@ def _as_network(well: _Well, network: "Network") -> Iterator[Candidate]:
 
 
 def _as_formula(well: _Well, chain: "Chain") -> Iterator[Candidate]:
-    e = well.position
-    for name, (factor, offset) in zip(chain.functions, chain.affine, strict=True):
-        e = factor * e + offset
-        e = e**2 if name == "square" else 1 / e if name == "reciprocal" else Expr(name, (e,))
-    shape = canonicalise(e)
+    shape = canonicalise(chain.of(well.position))
     if shape.tokens[:2] == ("log", "scale") and shape.values[0] > 0:  # it only adds a constant
         shape = Template(("log", *shape.tokens[2:]), shape.values[1:])
     if len(chain.powers) < 2:
@@ -146,10 +139,9 @@ def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> I
     for family in families:
         with contextlib.suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
             for program, hints in family:
-                values, squares = motion.regress(program, hints)
-                code = sum(motion.scorer.code(program, motion.scorer.lower(program)))
-                if math.isfinite(squares):
-                    ranked.append((well.nats(squares) + code, program, values))
+                nats, values = motion.appraise(program, hints)
+                if math.isfinite(nats):
+                    ranked.append((nats, program, values))
     for _, program, values in sorted(ranked, key=lambda entry: entry[:2])[:count]:
         yield from motion.offer(program, values)
 

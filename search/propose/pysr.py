@@ -22,7 +22,7 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import variable
 from discover.search.propose.pysr_process import Child, Died, running
-from discover.search.propose.spelling import canonicalise, summands
+from discover.search.propose.spelling import canonicalise, shapes_of
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
@@ -105,7 +105,7 @@ def _pose(motion: Motion, question: _Question) -> tuple[_Job, dict[str, object]]
 def _terms(base: Program, slot: int, e: Expr) -> tuple[list[Term], dict[str, float]]:
     """A term for each part of a sum. A part that the library has is spelt the library's way."""
     terms, hints = [], dict[str, float]()
-    for part in map(canonicalise, summands(e)):
+    for part in map(canonicalise, shapes_of(e)):
         products: list[tuple[Term, ...]] = [()] if part.offset else []
         match part.tokens:
             case (name,):
@@ -132,9 +132,8 @@ def _proposals(scorer: SeriesScorer, parent: Scored, job: _Job) -> Iterator[Prop
         ):
             terms, hints = _terms(base, slot, parse(text, job.names.__getitem__))
             child = edits.tidy(scorer.language, base.edited(add=terms))
-            values, squares = motion.regress(child, hints)
-            code = sum(scorer.code(child, scorer.lower(child)))
-            if math.isfinite(nats := len(motion.inner) / 2 * math.log(squares) + code):
+            nats, values = motion.appraise(child, hints)
+            if math.isfinite(nats):
                 ranked[child] = (nats, values)
     for child in sorted(ranked, key=lambda child: ranked[child][0])[:_OFFERED]:
         yield from motion.offer(child, ranked[child][1])

@@ -116,14 +116,14 @@ def canonicalise(e: Expr) -> Template:
     raise ValueError(f"{e.op} has no spelling with free constants")
 
 
-def summands(e: Expr) -> Iterator[Expr]:
+def shapes_of(e: Expr) -> Iterator[Expr]:
     """The parts of a sum, each without its sign and its numerical factor."""
     numbers = [arg.op == "number" for arg in e.args]
     if e.op in ("add", "sub"):
         for arg in e.args:
-            yield from summands(arg)
+            yield from shapes_of(arg)
     elif e.op == "mul" and any(numbers):
-        yield from summands(e.args[numbers[0]])
+        yield from shapes_of(e.args[numbers[0]])
     else:
         yield e
 

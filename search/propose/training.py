@@ -15,18 +15,12 @@ import torch
 from torch import Tensor
 
 from discover.evaluators.dataset import Floats
+from discover.grammar.expr import Expr, derivative, evaluate, functions_of, substitute
+from discover.grammar.operators import cos, exp, log, sqrt, tanh
 
-FUNCTIONS: dict[str, Callable[[Tensor], tuple[Tensor, Tensor]]] = {
-    "square": lambda u: (u * u, 2 * u),
-    "exp": lambda u: (e := u.exp(), e),
-    "reciprocal": lambda u: (1 / u, -1 / (u * u)),
-    "sqrt": lambda u: (r := u.sqrt(), 0.5 / r),
-    "log": lambda u: (u.log(), u.sqrt() ** -2),
-    "cos": lambda u: (u.cos(), -u.sin()),
-    "tanh": lambda u: (t := u.tanh(), 1 - t * t),
-    "abs": lambda u: (u.abs(), u.sign()),
-}
-"""Each function's value and slope."""
+_U = Expr("argument")
+_FUNCTIONS = (_U**2, exp(_U), 1 / _U, sqrt(_U), log(_U), cos(_U), tanh(_U), abs(_U))
+_TORCH = functions_of(torch)
 _DRAWS, _STARTS, _STEPS = 192, 4, 20
 _NUDGE = 1e-6
 _RIDGE = 1e-10
@@ -46,7 +40,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Potential:
     """The energy k (z - centre)² / 2 + Σ weight tanh(slope (z - place)), with k > 0."""
 
     k: float
@@ -65,13 +59,18 @@ class Network:
 class Chain:
     """An energy in proportion to f(a g(b z + c) + d), or to g(b z + c), beside a polynomial."""
 
-    functions: tuple[str, ...]
+    functions: tuple[Expr, ...]
     """Innermost first."""
     affine: tuple[tuple[float, float], ...]
     """The factor and the offset of each function's argument."""
     powers: tuple[float, ...]
     """The coefficients of 1 and z in the rest of the force, as far as it has them."""
     squares: float
+
+    def of(self, z: Expr) -> Expr:
+        for function, (factor, offset) in zip(self.functions, self.affine, strict=True):
+            z = substitute(function, {_U: factor * z + offset})
+        return z
 
 
 @contextlib.contextmanager
@@ -124,7 +123,7 @@ def _tensors(evidence: Evidence) -> Iterator[Tensor]:
     return (torch.as_tensor(part, device=evidence.device) for part in parts)
 
 
-def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
+def train(evidence: Evidence, widest: int) -> Iterator[tuple[Potential, float]]:
     """Networks of 1 to `widest` units with their sums of squares, each grown from the last."""
     z, matrix, target = _tensors(evidence)
     rng, theta = np.random.default_rng(0), z.new_zeros(1)
@@ -145,20 +144,22 @@ def train(evidence: Evidence, widest: int) -> Iterator[tuple[Network, float]]:
         weights, k = residuals(theta)[1].numpy(force=True), float(theta[0].exp())
         slopes, places = (tensor.numpy(force=True) for tensor in units(theta))
         if k > 0 and math.isfinite(squares):
-            yield Network(k, float(weights[0]) / k, weights[1:], slopes, places), squares
+            yield Potential(k, float(weights[0]) / k, weights[1:], slopes, places), squares
 
 
-def _chain(evidence: Evidence, functions: Sequence[str], powers: int) -> Chain:
+def _chain(evidence: Evidence, functions: Sequence[Expr], powers: int) -> Chain:
     z, matrix, target = _tensors(evidence)
     plain = torch.stack([torch.ones_like(z), z])[:powers] @ matrix.T
 
     def residuals(theta: Tensor) -> tuple[Tensor, Tensor]:
         u, slope = z, torch.ones_like(z)
-        for n, name in enumerate(functions):
+        for n, function in enumerate(functions):
             factor, offset = theta[..., 2 * n, None], theta[..., 2 * n + 1, None]
-            u, outer = FUNCTIONS[name](factor * u + offset)
-            slope = slope * factor * outer
-        column = (slope @ matrix.T)[..., None, :]
+            at = {_U: factor * u + offset}
+            u = evaluate(function, at, _TORCH)
+            slope = slope * factor * evaluate(derivative(function, _U), at, _TORCH)
+        # A logarithm's slope is finite even where the logarithm is not defined.
+        column = (slope.where(~u.isnan(), u) @ matrix.T)[..., None, :]
         return _project(torch.cat([column, plain.expand(*theta.shape[:-1], -1, -1)], -2), target)
 
     draws = z.new_tensor(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
@@ -168,7 +169,7 @@ def _chain(evidence: Evidence, functions: Sequence[str], powers: int) -> Chain:
 
 
 def distil(
-    evidence: Evidence, network: Network, keep: int, wanted: Callable[[], bool]
+    evidence: Evidence, network: Potential, keep: int, wanted: Callable[[], bool]
 ) -> list[Chain]:
     """Every function of a function, fitted to the network's force where the data constrain it.
 
@@ -177,7 +178,7 @@ def distil(
     taught = replace(evidence, target=evidence.matrix @ network.force(evidence.z))
     found = []
     for depth in (1, 2):
-        shapes = itertools.product(FUNCTIONS, repeat=depth)
+        shapes = itertools.product(_FUNCTIONS, repeat=depth)
         chains = [_chain(taught, functions, 2) for functions in shapes if wanted()]
         for chain in sorted(chains, key=lambda chain: chain.squares)[:keep]:
             found += [chain, *(_chain(taught, chain.functions, n) for n in (0, 1) if wanted())]

@@ -4,6 +4,7 @@ The parent's filter cannot supply it: without process noise its states obey the 
 So the channels are smoothed with no model. That only suggests candidates, and scores none.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -134,6 +135,14 @@ class Motion:
         for constant, step in zip(balance.coefficients, change.tolist(), strict=True):
             values[constant.key] += constant.size * step
         return values, float(np.sum((table[0] - change @ table[1:]) ** 2))
+
+    def appraise(
+        self, program: Program, hints: Mapping[str, float]
+    ) -> tuple[float, dict[str, float]]:
+        """The code length plus the weak form's misfit, in nats, and the values that give it."""
+        values, squares = self.regress(program, hints)
+        code = sum(self.scorer.code(program, self.scorer.lower(program)))
+        return len(self.inner) / 2 * math.log(squares) + code, values
 
     def offer(self, program: Program, values: Mapping[str, float]) -> Iterator[Proposal]:
         """Without process noise, as the true law would be, and with it to forgive a rough start."""
