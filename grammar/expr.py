@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from discover.grammar.operators import OPERATORS
 
@@ -161,6 +162,8 @@ def functions_of(library: ModuleType) -> dict[str, Any]:
 
 
 _NUMPY = functions_of(np)
+
+Values = Mapping[Expr, float | NDArray[np.float64]]
 
 
 def evaluate(e: Expr, leaves: Mapping[Expr, Any], functions: Mapping[str, Any] = _NUMPY) -> Any:
