@@ -19,7 +19,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.expr import TIME, Expr, evaluate
-from discover.grammar.variables import variable
+from discover.grammar.variables import Variable, value_of
 
 REDUCTIONS: Mapping[str, Callable[[Floats, Floats], Any]] = {
     "mean": lambda y, t: np.nanmean(y, axis=-1),
@@ -76,7 +76,7 @@ class Events:
 
 def _quantity(e: Expr, values: Floats, times: Floats) -> Floats:
     """`values` are (..., row, channel)."""
-    leaves = {variable(2 * i): values[..., i] for i in range(values.shape[-1])}
+    leaves = {value_of(i).leaf: values[..., i] for i in range(values.shape[-1])}
     with np.errstate(all="ignore"):
         return np.asarray(evaluate(e, {**leaves, TIME: times}) + np.zeros(values.shape[:-1]))
 
@@ -151,7 +151,7 @@ def _filtered(scorer: SeriesScorer, scored: Scored, asked: Asked) -> Floats:
     parts = scored_pieces(scorer.dataset, scorer.protocol)
     for place, piece in enumerate(parts if asked.sees else ()):
         seen = [
-            _quantity(asked.sees.get(i, variable(2 * i)), piece.values, piece.times)
+            _quantity(asked.sees.get(i, value_of(i).leaf), piece.values, piece.times)
             for i in range(piece.values.shape[1])
         ]
         parts[place] = replace(piece, values=np.column_stack(seen))
@@ -163,7 +163,7 @@ def _filtered(scorer: SeriesScorer, scored: Scored, asked: Asked) -> Floats:
     variances = found.variances[:, 0]
     losses = (found.innovations[:, 0] ** 2 / variances + np.log(2 * math.pi * variances)) / 2
     chosen = (asked.support[0] <= times) & (times <= asked.support[1])
-    chosen &= rows.scored_channels == asked.of.label // 2 if asked.of else True
+    chosen &= rows.scored_channels == Variable(asked.of.label).slot if asked.of else True
     return np.asarray(losses if found.failed_at is None else np.full(rows.count, np.inf))[chosen]
 
 

@@ -21,7 +21,7 @@ from discover.grammar.constants import Constant, Domain
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
 from discover.grammar.model import Model
 from discover.grammar.operators import tanh
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of
 
 _WEIGHTS_PER_CONSTANT = 4
 _HIDDEN = (3, 8)
@@ -49,9 +49,9 @@ def _waves(e: Expr) -> Iterator[Expr]:
 
 
 def _features(equations: Model) -> list[Expr]:
-    inputs = [-1 - j for j in range(len(equations.dynamics.between))]
+    inputs = map(input_of, range(len(equations.dynamics.between)))
     waves = dict.fromkeys(wave for rate in equations.rates for wave in _waves(rate))
-    return [*map(variable, (*equations.states, *inputs)), *waves]
+    return [*(x.leaf for x in (*equations.states, *inputs)), *waves]
 
 
 def capacity(equations: Model) -> tuple[int, int]:

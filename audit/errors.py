@@ -102,11 +102,11 @@ def _by_key(keys: Sequence[str], numbers: Floats) -> dict[str, float]:
 
 
 def spread(
-    model: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+    kalman: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
 ) -> Spread:
     """The uncertainty around fitted `values`. No error is below the fit's own."""
-    slopes, channels = linearise(model, values, wanted), series(model.rows)
-    keys = [constant.key for constant in model.equations.constants]
+    slopes, channels = linearise(kalman, values, wanted), series(kalman.rows)
+    keys = [constant.key for constant in kalman.equations.constants]
     covariance = _inverse(slopes.fisher + np.diag(slopes.precision))
     leverage = np.sum(slopes.mean @ covariance * slopes.mean, axis=1)
     scatter = np.diag(slopes.precision)
@@ -114,7 +114,7 @@ def spread(
         z, fitted = slopes.residuals[places], float(leverage[places].sum())
         if len(z) < 2:
             continue
-        lagged = autocovariance(z, piece, fitted + len(model.equations.states) / len(channels))
+        lagged = autocovariance(z, piece, fitted + len(kalman.equations.states) / len(channels))
         power = float(z @ z) / max(len(z) - fitted, 1)
         scatter += power * _weighed(slopes.mean[places], piece, lagged)
         squared = (lagged / lagged[0]) ** 2

@@ -68,13 +68,13 @@ class Forecaster:
         It averages over the linearised posterior of the constants, and over the unit's own noise
         level, so that a noisier run does not hand the win to whichever program was vaguest.
         """
-        model = KalmanFilter(self._equations, look.rows)
+        kalman = KalmanFilter(self._equations, look.rows)
         try:
-            seen = linearise(model, self._values)
+            seen = linearise(kalman, self._values)
         except ArithmeticError:
             return _RUNAWAY_NATS
         z, slopes = seen.residuals[look.counted], seen.mean[look.counted][:, self._free]
-        deviations = np.sqrt(model.predict(self._values).variances[look.counted, 0])
+        deviations = np.sqrt(kalman.predict(self._values).variances[look.counted, 0])
         spreads = np.take(look.rows.protocol.scales.spreads, look.rows.scored_channels)
         axes, gains, _ = np.linalg.svd(slopes @ self.spread, full_matrices=False)
         along = axes.T @ z

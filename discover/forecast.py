@@ -16,7 +16,7 @@ from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.constants import Domain
 from discover.grammar.errors import DiscoverError
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of
 from discover.predicting import check_context, check_used, predict, tabulate
 from discover.present.fitted import FittedLaw
 from discover.reading import Source, read_like
@@ -82,7 +82,7 @@ def _uses(law: FittedLaw, j: int) -> bool:
     """Whether input or context j enters a free run."""
     equations = law.scored.equations
     means = (observation.mean for observation in equations.observe)
-    return any(variable(-1 - j) in e.leaves() for e in (*equations.rates, *means))
+    return any(input_of(j).leaf in e.leaves() for e in (*equations.rates, *means))
 
 
 def _log_scale(law: FittedLaw, scale: float) -> float:
@@ -159,7 +159,7 @@ def _start(
     start = simulator.starts([opening])[0]
     if chosen:
         start[len(equations.states) :] = 0
-        start[[i for i, state in enumerate(equations.states) if state % 2]] = 0
+        start[equations.velocities] = 0
         start[list(chosen)] = list(chosen.values())
     return np.asarray(start)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from discover.evaluators.dataset import Dataset
+from discover.grammar.constants import term_of
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift
 from discover.grammar.formula import tokenise
@@ -19,7 +20,7 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.recognise import recognise, summands
 from discover.grammar.scales import HIDDEN_LIMIT
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of, value_of, velocity_of
 from discover.settings import Physics
 
 _LEFT = re.compile(r"\s*(?:(\w+?)(_dot)?\s*('{1,2})|d(\w+)\s*/\s*dt)\s*")
@@ -76,14 +77,14 @@ class _Reader:
         slots = [Slot(Role.LEVEL) if slot.role is Role.STILL else slot for slot in slots]
         leaves = {"t": TIME, "pi": lift(math.pi)}
         for j, channel in enumerate((*self.dataset.inputs, *self.dataset.context)):
-            leaves[channel.symbol] = variable(-1 - j)
+            leaves[channel.symbol] = input_of(j).leaf
         leaves |= {
-            f"{order[i]}_dot": variable(2 * i + 1)
+            f"{order[i]}_dot": velocity_of(i).leaf
             for i, s in enumerate(slots)
             if s.role is Role.POSITION
         }
         leaves |= {
-            name: variable(2 * i if s.of < 0 else 2 * s.of + 1)
+            name: (value_of(i) if s.of < 0 else velocity_of(s.of)).leaf
             for i, (name, s) in enumerate(zip(order, slots, strict=True))
         }
 
@@ -140,7 +141,7 @@ class _Reader:
 
     def _centred(self, slot: int, right: Expr, uses: Counter[str], terms: list[Term]) -> Expr:
         """If the position appears only as x - x0, that is the built-in offset."""
-        x = variable(2 * slot)
+        x = value_of(slot).leaf
         for constant in dict.fromkeys(leaf for leaf in right.leaves() if leaf.op == "constant"):
             plain = _replaced(right, x - constant, x)
             parts = [
@@ -162,7 +163,7 @@ class _Reader:
                 )
             ):
                 terms.append(Term(instrument.offset.name, (slot,)))
-                self._name(f"{terms[-1]}/x0", constant.label)
+                self._name(terms[-1].key("x0"), constant.label)
                 return plain
         return right
 
@@ -211,7 +212,7 @@ def knowledge(physics: Physics, dataset: Dataset, language: Language) -> Knowled
         required += [
             t
             for t in start.terms
-            if t not in pinned or any(k.startswith(f"{t}/") for k in reader.fixed if physics.fix)
+            if t not in pinned or any(term_of(k) == str(t) for k in reader.fixed if physics.fix)
         ]
     compared = tuple(reader.program([text], binding=False) for text in physics.compare)
     for name in (dict(physics.fix) | dict(physics.guess)).keys() - reader.met:

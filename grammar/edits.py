@@ -29,21 +29,14 @@ def spellings(program: Program, term: Term) -> list[Term]:
     passive = passive_form(program.slots, term)
     if passive is None:
         return [term]
-    return (
-        [passive, term]
-        if passive.module in (mechanics.viscous.name, mechanics.drag.name)
-        else [passive]
-    )
+    signed = passive.module in (mechanics.viscous.name, mechanics.drag.name)
+    return [passive, term] if signed else [passive]
 
 
 def without(program: Program, slot: int, terms: Sequence[Term]) -> Program:
     """Take terms out of one slot's equation. The other end of a transfer keeps its share."""
-    ends = [
-        rates.rate.at(other, factors=term.factors)
-        for term in terms
-        if term.module == rates.transfer.name
-        for other in set(term.site) - {slot}
-    ]
+    transfers = Program((), (*terms,)).using(rates.transfer)
+    ends = [rates.rate.at(i, factors=t.factors) for t in transfers for i in set(t.site) - {slot}]
     return program.edited(add=ends, drop=terms)
 
 
@@ -104,7 +97,7 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
         if term.factors == (rates.shifted.at(velocity_of(term.site[0])),):  # r (v - K)
-            damper, weight = (m.at(*term.site) for m in (mechanics.viscous, mechanics.weight))
+            damper, weight = mechanics.viscous.at(*term.site), mechanics.weight.at(*term.site)
             yield program.edited(add=[damper], drop=[term])
             yield program.edited(add=[damper, weight], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):

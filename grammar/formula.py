@@ -15,7 +15,7 @@ from discover.grammar.expr import TIME, Expr, lift
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.operators import OPERATORS, switch
 from discover.grammar.system import Constants, System
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of, variable
 
 FITTED = {"scale": 1, "shift": 1, "blend": 2}
 ARITY = {name: entry.arity for name, entry in OPERATORS.items()} | FITTED
@@ -35,7 +35,7 @@ def tokenise(e: Expr, starts: Mapping[str, float], *, named: bool = False) -> To
         case "number":
             return (f"i{int(e.label)}" if e.label in WHOLE else f"n{e.label!r}",)
         case "state" | "input":
-            return (f"v{e.label if e.op == 'state' else -1 - e.label}",)
+            return (f"v{e.label if e.op == 'state' else input_of(e.label)}",)
         case "time":
             return ("t",)
         case "constant":

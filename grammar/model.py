@@ -94,6 +94,11 @@ class Model:
         return self.dynamics.rates
 
     @property
+    def velocities(self) -> list[int]:
+        """Their places in `states`."""
+        return [place for place, state in enumerate(self.states) if state.is_velocity]
+
+    @property
     def stochastic(self) -> bool:
         """Whether any noise enters the motion itself."""
         return any(e != ZERO for e in self.dynamics.diffusion)

@@ -9,6 +9,7 @@ from discover.grammar.language import passive_form
 from discover.grammar.modules import mechanics, rates
 from discover.grammar.modules.stated import factors_of, multipliers
 from discover.grammar.program import Slot, Term
+from discover.grammar.variables import input_of, velocity_of
 
 _OF_A_VARIABLE = {
     "sin": rates.sin_of,
@@ -34,7 +35,7 @@ def summands(e: Expr) -> Iterator[Expr]:
 
 
 def _index(e: Expr) -> int | None:
-    return {"state": e.label, "input": -1 - e.label}[e.op] if e.op in ("state", "input") else None
+    return input_of(e.label) if e.op == "input" else e.label if e.op == "state" else None
 
 
 def _factor(e: Expr) -> Term | None:
@@ -71,13 +72,11 @@ def recognise(slots: Sequence[Slot], slot: int, summand: Expr) -> Recognised | N
     name = constants[0].label if constants else None
     term = Term(rates.rate.name, (slot,), tuple(factors))
     passive = passive_form(slots, term)
-    if factors == [Term("sign", (2 * slot + 1,))]:
+    if factors == [Term("sign", (velocity_of(slot),))]:
         passive = Term(mechanics.coulomb.name, (slot,))
     if passive and passive.module in _COEFFICIENTS:
         sign = 1 if passive.module == mechanics.forcing.name else -1
-        return Recognised(
-            passive, f"{passive}/{_COEFFICIENTS[passive.module]}", sign * number, name
-        )
+        return Recognised(passive, passive.key(_COEFFICIENTS[passive.module]), sign * number, name)
     if any(factor.module == "sign" for factor in factors):
         return None
-    return Recognised(passive or term, f"{term}/r", number, name)
+    return Recognised(passive or term, term.key("r"), number, name)

@@ -9,7 +9,6 @@ from discover.audit.alarms.candidates import near_rivals
 from discover.audit.alarms.motion import visited
 from discover.evaluators.dataset import Floats
 from discover.grammar.model import Leaves, table
-from discover.grammar.variables import variable
 
 _POINTS = 400
 _MARGIN = 0.5
@@ -37,7 +36,7 @@ def coverage(case: Case) -> Iterator[str]:
     points: Leaves = {
         leaf: random.choice(x, _POINTS) for leaf, x in seen.items() if isinstance(x, np.ndarray)
     }
-    points |= {variable(i): _around(np.asarray(seen[variable(i)]), random) for i in states}
+    points |= {i.leaf: _around(np.asarray(seen[i.leaf]), random) for i in states}
     own = table(selected.equations.rates, seen | points)
     typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
     for rival in near_rivals(case):
@@ -49,7 +48,7 @@ def coverage(case: Case) -> Iterator[str]:
         if np.quantile(worst, 1 - _SHARE_OF_STATES) > _APART:
             place = np.argsort(worst)[-int(_SHARE_OF_STATES * _POINTS) // 2]
             row, name = int(apart[:, place].argmax()), case.names.variable
-            where = [f"{name(i)} = {np.asarray(points[variable(i)])[place]:.3g}" for i in states]
+            where = [f"{name(i)} = {np.asarray(points[i.leaf])[place]:.3g}" for i in states]
             yield (
                 f"The record visits too few states to tell the law from another "
                 f"({case.names.change(rival)}): at {listed(where)}, they give {name(states[row])}' "

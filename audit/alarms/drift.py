@@ -48,19 +48,19 @@ def split_test(
     equations, pooled = scored.equations, scored.fit.values
     if not all(parts):
         return []
-    models = [KalmanFilter(equations, Rows(protocol, pieces)) for pieces in parts]
-    spare = min(model.rows.count for model in models) - len(equations.constants)
+    filters = [KalmanFilter(equations, Rows(protocol, pieces)) for pieces in parts]
+    spare = min(kalman.rows.count for kalman in filters) - len(equations.constants)
     if spare < _SPARE_VALUES:
         return []
     values, spreads, gain = [], [], 0.0
-    for model in models:
-        own = fit(model, [pooled], wanted=wanted).values
+    for kalman in filters:
+        own = fit(kalman, [pooled], wanted=wanted).values
         if not own:
             return []
         shared = {**own, **{c.key: pooled[c.key] for c in law_constants(equations)}}
-        gain += model.predict(shared).nats - model.predict(own).nats
+        gain += kalman.predict(shared).nats - kalman.predict(own).nats
         values.append(own)
-        spreads.append(spread(model, own, wanted))
+        spreads.append(spread(kalman, own, wanted))
     shifts = []
     for key in (constant.key for constant in law_constants(equations)):
         error = math.hypot(*(each.errors[key] for each in spreads))

@@ -49,19 +49,19 @@ def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mappin
     values = selected.fit.values
     for share in (0.1, 0.4, 1.0):  # in steps, to stay in a curved valley
         value = selected.fit.values[constant.key] + share * move
-        model = KalmanFilter(selected.equations.fixing({constant.key: value}), rows)
-        values = fit(model, [values], wanted=case.wanted).values
-        if not values or model.predict(values).nats > nats:
+        kalman = KalmanFilter(selected.equations.fixing({constant.key: value}), rows)
+        values = fit(kalman, [values], wanted=case.wanted).values
+        if not values or kalman.predict(values).nats > nats:
             return {}
     return values
 
 
-def _loose(case: Case, model: KalmanFilter, uncertainty: Spread) -> Iterator[str]:
+def _loose(case: Case, kalman: KalmanFilter, uncertainty: Spread) -> Iterator[str]:
     selected, names = case.selected, case.names
     values, yardsticks = selected.fit.values, _yardsticks(selected)
     doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
     suspects = [c for c in law_constants(selected.equations) if doubt[c.key] > _SUSPECT]
-    least, named = model.predict(values).nats, set[str]()
+    least, named = kalman.predict(values).nats, set[str]()
     for constant in sorted(suspects, key=lambda c: -doubt[c.key])[:_MOST_PROFILES]:
         key = constant.key
         if key in named:
@@ -103,10 +103,10 @@ def identifiability(case: Case) -> Alarm:
     selected = case.selected
     if selected.equations.family == "none":
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
-    model = KalmanFilter(selected.equations, case.scorer.rows)
-    uncertainty = spread(model, selected.fit.values, case.wanted)
+    kalman = KalmanFilter(selected.equations, case.scorer.rows)
+    uncertainty = spread(kalman, selected.fit.values, case.wanted)
     found = [*_signs(case), *feedback(case), *idle_inputs(case)]
-    found += [*_loose(case, model, uncertainty), *coverage(case)]
+    found += [*_loose(case, kalman, uncertainty), *coverage(case)]
     return Alarm(
         NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it."
     )

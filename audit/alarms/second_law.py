@@ -71,8 +71,8 @@ def second_law(case: Case) -> Alarm:
     for slot, key, freed in _freed(case):
         if (growth := freed.fit.values.get(key, 0.0)) <= 0:
             continue
-        model = KalmanFilter(freed.equations, scorer.rows)
-        error = spread(model, freed.fit.values, case.wanted).errors[key]
+        kalman = KalmanFilter(freed.equations, scorer.rows)
+        error = spread(kalman, freed.fit.values, case.wanted).errors[key]
         if growth > _SIGMAS * error and pumped_share(scorer, freed) > _PUMPED:
             name = case.names.variable(value_of(slot))
             seen = f"the damping of {name} comes out as {-growth:.3g} ± {error:.2g}"

@@ -103,12 +103,9 @@ def parts(case: Case[Any]) -> list[Part]:
     for term in selected.program.terms:
         module = language[term]
         if module.kind is not Kind.NOISE and module.removable:
-            gain, name = (
-                _gain(case, without(language, selected.program, term)),
-                case.names.term(term),
-            )
+            gain = _gain(case, without(language, selected.program, term))
             kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
-            found.append(Part(kind, name, gain))  # type: ignore[arg-type]
+            found.append(Part(kind, case.names.term(term), gain))  # type: ignore[arg-type]
     if isinstance(case.scorer, SeriesScorer):
         found += [*_variables(case), *_shared_law(case)]
     return sorted(found, key=lambda part: -math.inf if part.gain_nats is None else -part.gain_nats)

@@ -16,7 +16,7 @@ from discover.experiments.planning import interval
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.parse import parse
-from discover.grammar.variables import variable
+from discover.grammar.variables import value_of
 
 Declared = str | os.PathLike[str] | Sequence[Mapping[str, Any]]
 _KEYS = (
@@ -49,7 +49,7 @@ def _asked(entry: Mapping[str, Any], dataset: Dataset) -> Asked:
             raise DiscoverError(
                 f"a channel names {name!r}; the observed columns are {', '.join(places)}"
             )
-        return variable(2 * places[name]) if name in places else TIME
+        return value_of(places[name]).leaf if name in places else TIME
 
     def formula(text: Any) -> Expr:
         return leaf(str(text)) if str(text) in places else parse(str(text), leaf)

@@ -18,7 +18,7 @@ from discover.grammar.expr import TIME, Expr, derivative, evaluate
 from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
-from discover.grammar.variables import variable
+from discover.grammar.variables import Variable, input_of, variable, velocity_of
 from discover.serialise import from_tree, to_tree
 
 _TRIALS = 20_000
@@ -44,7 +44,7 @@ class _Alone:
         moves = self.equations.rates
         self.pushes = moves if len(moves) == rig.language.channels else moves[1::2]
         self.variables = [*map(variable, self.equations.states), TIME]
-        self.variables += [variable(-1 - j) for j in range(rig.language.inputs)]
+        self.variables += [input_of(j).leaf for j in range(rig.language.inputs)]
 
     def starts(self) -> Floats:
         """Every combination of the constants' starts, with the coefficients switched on."""
@@ -89,7 +89,8 @@ def check_types(rig: Rig, module: Module) -> str:
 def _reads_velocity(alone: _Alone) -> bool:
     """A coefficient multiplies the potential alone, never the kinetic energy."""
     parts = (derivative(alone.equations.energy, c.leaf) for c in alone.constants if c.linear)
-    return any(leaf.op == "state" and leaf.label % 2 for part in parts for leaf in part.leaves())
+    states = (leaf for part in parts for leaf in part.leaves() if leaf.op == "state")
+    return any(Variable(leaf.label).is_velocity for leaf in states)
 
 
 def _check_finite(rig: Rig, module: Module, alone: _Alone) -> None:
@@ -151,7 +152,7 @@ def check_passivity(rig: Rig, module: Module) -> str:
     }
     theta = alone.prior.starts + 2 * random.standard_normal((_TRIALS, len(alone.constants)))
     constants = alone.prior.values(np.where(alone.prior.bounded, np.abs(theta), theta)).T
-    velocities = np.array([states[variable(2 * i + 1)] for i in range(len(alone.pushes))])
+    velocities = np.array([states[velocity_of(i).leaf] for i in range(len(alone.pushes))])
     parts = alone.table(states, constants) * velocities
     with np.errstate(invalid="ignore"):
         power, rounding = parts.sum(axis=0), _ROUNDING * np.abs(parts).sum(axis=0)

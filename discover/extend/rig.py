@@ -19,6 +19,7 @@ from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Term
+from discover.grammar.variables import input_of
 
 NOISE = 0.002
 """The sensor noise, where signals have a size near 1."""
@@ -64,7 +65,7 @@ class Rig:
 
     @cached_property
     def values(self) -> dict[str, float]:
-        return {f"{t}/{name}": v for t, own in self.known.items() for name, v in own.items()}
+        return {t.key(name): v for t, own in self.known.items() for name, v in own.items()}
 
     def term(self, module: Module, *, swapped: bool = False) -> Term:
         """A use of the module that reads inputs of its own. `swapped` reverses its variables."""
@@ -73,7 +74,7 @@ class Rig:
         free = {
             Socket.POSITION: iter(slots[::order]),
             Socket.INPUT: iter(inputs[len(slots) :]),
-            Socket.VARIABLE: (-1 - j for j in inputs[::-order]),
+            Socket.VARIABLE: (input_of(j) for j in inputs[::-order]),
         }
         site = tuple(next(free[s]) if isinstance(s, Socket) else 0 for s in module.sockets)
         term = Term(module.name, site)

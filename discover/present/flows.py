@@ -9,7 +9,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.grammar.expr import Expr, evaluate
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of, variable
 from discover.present.notation import Notation, arranged, plain
 from discover.result import Result
 
@@ -80,7 +80,7 @@ def running(scored: Scored, notation: Notation, result: Result) -> list[Running]
     dataset, known = result.dataset, equations.at(values)
     leaves = {c.key: c.leaf for c in equations.constants}
     flows = [
-        (leaves[f.key], notation.variable(-1 - f.input), f.beta, [values[f.key]])
+        (leaves[f.key], notation.variable(input_of(f.input)), f.beta, [values[f.key]])
         for f in equations.flows
     ]
     if dataset.layout == "scale" and dataset.time:

@@ -13,7 +13,7 @@ from discover.grammar.expr import derivative
 from discover.grammar.modules.couplings import MAPS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
-from discover.grammar.variables import rate_of, variable
+from discover.grammar.variables import input_of, rate_of, value_of
 from discover.present.findings import findings, gap_json, history
 from discover.present.fitted import FittedLaw, Parameter, as_laws, ranked
 from discover.present.notation import plain
@@ -157,12 +157,12 @@ def term_text(law: FittedLaw, term: Term) -> str:
         way = equations.dynamics.between[term.site[0]]
         return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
     if term.module in ("reads", "overlap"):
-        return f"{own[0].meaning}: {notation.variable(2 * term.site[0])}"
+        return f"{own[0].meaning}: {notation.variable(value_of(term.site[0]))}"
     if not own:
         return "your term" if term.formula else term.module.replace("_", " ")
     last = own[-1]
     if last.name == "r" and last.linear:
-        state = max(s for s in equations.states if s // 2 == term.site[-1])
+        state = max(s for s in equations.states if s.slot == term.site[-1])
         shape = derivative(equations.rates[equations.states.index(state)], last.leaf)
         what, where = (plain(law.primed(notation.formula(e))) for e in (shape, rate_of(state)))
         return f"{'a constant' if what == '1' else what} in {where}"
@@ -171,7 +171,7 @@ def term_text(law: FittedLaw, term: Term) -> str:
 
 
 def _factor(law: FittedLaw, term: Term) -> str:
-    return plain(law.notation.formula(MAPS[term.site[1]](variable(-1 - term.site[0]))))
+    return plain(law.notation.formula(MAPS[term.site[1]](input_of(term.site[0]).leaf)))
 
 
 def difference(old: FittedLaw, new: FittedLaw) -> str:

@@ -137,8 +137,8 @@ class Overlay:
         values, errors = piece.values.copy(), piece.errors.copy()
         values[asked], errors[asked] = curve[asked], np.hypot(wide, errors[asked])
         probe = replace(piece, values=values, errors=errors).take(slice(asked[-1] + 1))
-        model = KalmanFilter(self.equations, Rows(self.protocol, [probe]))
-        variances = self._variances(model, np.isin(model.rows.scored_rows, asked))
+        kalman = KalmanFilter(self.equations, Rows(self.protocol, [probe]))
+        variances = self._variances(kalman, np.isin(kalman.rows.scored_rows, asked))
         if variances.size != curve[asked].size:
             return result
         spread = np.sqrt((variances.reshape(len(asked), -1) - wide**2).clip(0))
@@ -146,14 +146,14 @@ class Overlay:
             result[later, channel] = np.interp(piece.times[later], piece.times[asked], column)
         return result
 
-    def _variances(self, model: KalmanFilter, wanted: Mask) -> Floats:
+    def _variances(self, kalman: KalmanFilter, wanted: Mask) -> Floats:
         """Empty if the filter cannot follow the law."""
         centre = np.array([self.values[c.key] for c in self.equations.constants])[:, None]
         from_constants = np.zeros(np.count_nonzero(wanted))
         for first in range(0, max(self._shifts.shape[1], 1), WIDTH - 1):
             shifts, lanes = self._shifts[:, first : first + WIDTH - 1], centre.repeat(WIDTH, 1)
             lanes[:, 1 : 1 + shifts.shape[1]] += shifts
-            seen = model.run(lanes)
+            seen = kalman.run(lanes)
             if seen.failed_at is not None:
                 return np.empty(0)
             moves = (seen.innovations - seen.innovations[:, :1])[wanted] / _NUDGE

@@ -49,7 +49,7 @@ def budget(law: FittedLaw, courses: Sequence[Course]) -> Budget | None:
         return None
     pairs = zip(equations.states, equations.rates, strict=True)
     power = sum((derivative(equations.energy, variable(s)) * rate for s, rate in pairs), ZERO)
-    terms, at_rest = _terms(law), {variable(s): 0.0 for s in equations.states if s % 2}
+    terms, at_rest = _terms(law), {s.leaf: 0.0 for s in equations.states if s.is_velocity}
     tables, carried = [], np.zeros(1 + len(terms))
     for course in courses:
         times = course.piece.times

@@ -69,8 +69,7 @@ def autocorrelation(overlay: Overlay) -> Picture:
 def phase_portrait(overlay: Overlay, courses: Sequence[Course]) -> Picture:
     """A position against its velocity, else the first two states, else a state against its rate."""
     law, equations, rows = overlay.law, overlay.equations, overlay.rows
-    velocities = [i for i, state in enumerate(equations.states) if state % 2]
-    across = velocities[0] - 1 if velocities else 0
+    across = equations.velocities[0] - 1 if equations.velocities else 0
     names = dict(enumerate(law.states))
     names |= {i: law.result.dataset.observed[channel].name for channel, i in equations.own.items()}
 

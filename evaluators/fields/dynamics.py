@@ -39,7 +39,7 @@ def _value(e: Expr, leaves: Sequence[Array], xp: Any) -> Array:
 class _Moment:
     """One batch of states, with what several terms need of it, and the rates so far."""
 
-    def __init__(self, law: "Dynamics", fields: Array, objects: Array) -> None:
+    def __init__(self, law: "FieldDynamics", fields: Array, objects: Array) -> None:
         self.law, self.fields, self.objects = law, fields, objects
         self.gradients: dict[int, Array] = defaultdict(float)
         self._sites: dict[int, Array] = {}
@@ -76,7 +76,7 @@ class _Moment:
         return (amounts @ self.waves)[..., 0, :].conj() * self.law.depositing
 
 
-class Dynamics:
+class FieldDynamics:
     def __init__(
         self, anatomy: FieldModel, values: Mapping[str, Floats | float], context: Sequence[Floats],
         objects: int, device: Device,

@@ -16,7 +16,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import gaussian_nats
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
 from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
@@ -89,9 +89,9 @@ class Filter:
         self.pooled = [not survey.scene.space.spectral] * len(windows.fields)
         self.pooled += [False] * len(windows.objects)
 
-    def law(self, values: Mapping[str, Floats | float]) -> Dynamics:
+    def law(self, values: Mapping[str, Floats | float]) -> FieldDynamics:
         w = self.windows
-        return Dynamics(self.anatomy, values, w.context, w.objects.shape[-1], self.device)
+        return FieldDynamics(self.anatomy, values, w.context, w.objects.shape[-1], self.device)
 
     def gains(self, kind: int) -> tuple[Floats, Floats]:
         """(row, channel, entry): the gain, and the state's variance over the noise's before it."""

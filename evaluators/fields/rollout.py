@@ -10,7 +10,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import Forecast, Request, time_name
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.stepping import State, Stepper, gauss
 from discover.evaluators.fields.terms import FieldModel, Setting
@@ -59,7 +59,7 @@ def _until(run: Run, until: float | None, driven: bool) -> Run:
     return replace(longer, times=np.append(run.times, np.linspace(last, until, count + 1)[1:]))
 
 
-def _parts(law: Dynamics, windows: Windows, state: State) -> int:
+def _parts(law: FieldDynamics, windows: Windows, state: State) -> int:
     """The steps a row at which halving them changes nothing that matters."""
     last: State | None = None
     for parts in (1 << power for power in range(_MOST_PARTS.bit_length())):
@@ -72,7 +72,7 @@ def _parts(law: Dynamics, windows: Windows, state: State) -> int:
     return _MOST_PARTS
 
 
-def course(law: Dynamics, windows: Windows, state: State) -> tuple[State, int]:
+def course(law: FieldDynamics, windows: Windows, state: State) -> tuple[State, int]:
     """The states as (channel, row, window, entry), and the number of rows before a divergence."""
     states = [state]
     parts = _parts(law, windows, state) if len(windows.times) > 1 else 1
@@ -90,7 +90,7 @@ def course(law: Dynamics, windows: Windows, state: State) -> tuple[State, int]:
 
 @dataclass(frozen=True, eq=False)
 class _FreeRuns:
-    law: Dynamics
+    law: FieldDynamics
     windows: Windows
     """The runs that were asked for, each from its first whole row."""
     states: State
@@ -121,7 +121,7 @@ def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Reques
                 starts.append(_opening(survey, setting, request.recorder, opening, request.given))
         windows = Windows(scene, runs)
         count = windows.objects.shape[-1]
-        law = Dynamics(anatomy, scored.fit.values, windows.context, count, Device())
+        law = FieldDynamics(anatomy, scored.fit.values, windows.context, count, Device())
         start = [np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True)]
         return _FreeRuns(law, windows, *course(law, windows, (start[0], start[1])))
 

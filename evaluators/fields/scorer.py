@@ -21,7 +21,7 @@ from discover.evaluators.direct import (
     series,
 )
 from discover.evaluators.fields.autoregression import autoregression_nats
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
 from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
@@ -106,7 +106,7 @@ class FieldScorer(DirectScorer):
         survey, w, values = self.survey, self.survey.windows, self.neutral(anatomy)
         keys = [key for term in anatomy.law for key in anatomy.linear(term)]
         lanes = np.eye(len(keys) + 1)[1:]
-        law = Dynamics(
+        law = FieldDynamics(
             anatomy, {**values, **dict(zip(keys, lanes, strict=True))}, w.context,
             w.objects.shape[-1], Device(),
         )  # fmt: skip

@@ -10,7 +10,7 @@ from scipy.integrate import DOP853, RK45
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.windows import Windows
 
 State = tuple[Array, Array]
@@ -55,7 +55,7 @@ def gauss(parts: int) -> Scheme:
 
 
 class Stepper:
-    def __init__(self, law: Dynamics, windows: Windows, scheme: Scheme) -> None:
+    def __init__(self, law: FieldDynamics, windows: Windows, scheme: Scheme) -> None:
         put, self.law, self.scheme = law.device.put, law, scheme
         self._times = put(windows.times[..., None])
         self._inputs = [put(each) for each in windows.inputs_at(scheme.shares)]

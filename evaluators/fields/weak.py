@@ -14,7 +14,7 @@ from numpy.polynomial import Legendre
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.scorer import FieldScorer
 from discover.evaluators.fields.terms import OF_GROUPS, FieldModel
 from discover.grammar.module import Kind
@@ -107,7 +107,7 @@ class WeakFields:
     def rates(self, terms: Sequence[Term], values: Mapping[str, Any], lanes: int = 1) -> Floats:
         anatomy = FieldModel(self.scorer.setting, Program((), tuple(terms)))
         known = {**self.scorer.neutral(anatomy), **values}
-        law = Dynamics(anatomy, known, self._context, self._count, Device())
+        law = FieldDynamics(anatomy, known, self._context, self._count, Device())
         fields, objects = (np.broadcast_to(z, (len(z), lanes, *z.shape[2:])) for z in self.state)
         times = self.scorer.survey.windows.times.reshape(-1, 1)
         with np.errstate(all="ignore"):

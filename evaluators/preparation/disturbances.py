@@ -148,16 +148,16 @@ def _stopped(
         starts = [
             {
                 **values,
-                f"{stop}/boundary": sign * edge,
-                f"{stop}/k_stop": 4 / protocol.scales.time**2,
+                stop.key("boundary"): sign * edge,
+                stop.key("k_stop"): 4 / protocol.scales.time**2,
             }
             for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
         ]
         found = fit(KalmanFilter(equations, Rows(protocol, sample)), starts).values
-        if not found or found[f"{stop}/k_stop"] <= 0:
+        if not found or found[stop.key("k_stop")] <= 0:
             continue
         # A body that only ever leaves the stop may as well have left a hand.
-        edge = sign * found[f"{stop}/boundary"]
+        edge = sign * found[stop.key("boundary")]
         if (bad & (sign * places[:, 0, slot] < edge) & (reach > edge)).any():
             # Under the pilot's noise: a fit that has raised it would excuse any disturbance.
             noise = {c.key: values[c.key] for c in equations.constants if c.domain is Domain.NOISE}

@@ -21,7 +21,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
-from discover.grammar.variables import variable
+from discover.grammar.variables import input_of
 
 _HORIZON = 0.9
 """In time scales: about a seventh of a period."""
@@ -99,7 +99,7 @@ def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
     horizon = step * count / ROW_LIMIT if count > 1.5 * ROW_LIMIT else 0.0
     horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
-    inputs = {variable(-1 - j) for j in range(len(scorer.dataset.inputs))}
+    inputs = {input_of(j).leaf for j in range(len(scorer.dataset.inputs))}
     undriven = not any(inputs.intersection(rate.leaves()) for rate in selected.equations.rates)
     cut = len(left) > len(pieces(scorer.dataset, stretches, coasts=True)) if inputs else False
     coasts = protocol.coasts or (undriven and cut)

@@ -37,13 +37,13 @@ class Slopes:
 
 
 class _Surface(Surface):
-    def __init__(self, model: KalmanFilter, wanted: Callable[[], bool]) -> None:
-        super().__init__(model.equations.constants, wanted)
-        self.model = model
+    def __init__(self, kalman: KalmanFilter, wanted: Callable[[], bool]) -> None:
+        super().__init__(kalman.equations.constants, wanted)
+        self.kalman = kalman
         index = np.arange(len(self.prior.keys))
         self._lanes = index // _PROBES * WIDTH + index % _PROBES + 1
         self._groups = math.ceil(len(index) / _PROBES)
-        rows = model.rows
+        rows = kalman.rows
         self._out = np.empty((2, self._groups, rows.coded.sum(), WIDTH))
         self._scored = self._out[:, :, : rows.count]
         units = math.sqrt(2 * math.pi) / np.array(rows.protocol.scales.spreads)
@@ -58,7 +58,7 @@ class _Surface(Surface):
         values = self.prior.values(thetas).T
         for group in range(self._groups):
             lanes = values[:, group * WIDTH : (group + 1) * WIDTH]
-            if self.model.run(lanes, out=self._out[:, group]).failed_at is not None:
+            if self.kalman.run(lanes, out=self._out[:, group]).failed_at is not None:
                 return None
         return nudges
 
@@ -104,20 +104,20 @@ class _Surface(Surface):
 
 
 def fit(
-    model: KalmanFilter,
+    kalman: KalmanFilter,
     starts: Sequence[Mapping[str, float]],
     bar: float = math.inf,
     wanted: Callable[[], bool] = lambda: True,
 ) -> Fit:
     """See `Surface.fit`."""
-    return _Surface(model, wanted).fit(starts, bar)
+    return _Surface(kalman, wanted).fit(starts, bar)
 
 
 def linearise(
-    model: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+    kalman: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
 ) -> Slopes:
     """Raises `ArithmeticError` if the law cannot be followed at these values."""
-    surface = _Surface(model, wanted)
+    surface = _Surface(kalman, wanted)
     with np.errstate(all="ignore"):
         slopes = surface.slopes(surface.prior.theta(values))
     if slopes is None or not np.isfinite(slopes.fisher).all():

@@ -105,7 +105,7 @@ class Rows:
         guess[:, list(own.values())] = firsts[:, list(own)]
         # What is independent beforehand is each state as its sensor reads it, and each zero.
         widths = np.diag(PRIOR_WIDTH * self.sizes(equations))
-        widths = 2 * widths - equations.as_read(widths)
+        widths -= equations.as_read(widths) - widths
         tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
         inputs = self._between(equations.dynamics.between)
         return Record(

@@ -39,10 +39,10 @@ class Simulator:
 
     def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> KalmanFilter:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
-        model = KalmanFilter(self.equations, rows, deterministic=True)
-        certain = 0 * model.record.prior_covariance
-        model.record = model.record._replace(guess=np.array(starts), prior_covariance=certain)
-        return model
+        kalman = KalmanFilter(self.equations, rows, deterministic=True)
+        certain = 0 * kalman.record.prior_covariance
+        kalman.record = kalman.record._replace(guess=np.array(starts), prior_covariance=certain)
+        return kalman
 
     def run(self, pieces: Sequence[Piece], starts: Floats, *, precise: bool = True) -> FreeRun:
         """Integrate over each piece's times and inputs from its start.
@@ -52,10 +52,10 @@ class Simulator:
         equations = self.equations
         starts = np.pad(starts, ((0, 0), (0, len(equations.unknowns) - starts.shape[1])))
         blind = [piece.take(slice(None), np.zeros(len(piece), dtype=bool)) for piece in pieces]
-        model = self._open_loop(blind, starts)
+        kalman = self._open_loop(blind, starts)
         if precise:
-            model.record = model.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
-        result, rows = model.predict(self.values), model.rows
+            kalman.record = kalman.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
+        result, rows = kalman.predict(self.values), kalman.rows
         leaves = equations.along(self.values, rows.times, result.states, rows.inputs)
         readings = equations.readings(leaves, np.concatenate([piece.values for piece in pieces]))
         return FreeRun(result.states, readings.T, result.failed_at)
@@ -69,22 +69,22 @@ class Simulator:
         guess = KalmanFilter(self.equations, opening, deterministic=True)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
         starts = np.where(np.isnan(starts), guess.record.guess, starts)
-        model = self._open_loop(pieces, starts)
-        begins, _, ends = model.rows.segments.T
+        kalman = self._open_loop(pieces, starts)
+        begins, _, ends = kalman.rows.segments.T
         best, least = starts, np.full(len(starts), math.inf)
         with np.errstate(all="ignore"):
             for doubling in range(3, int(max(ends - begins)).bit_length()):
-                starts = self._step(model, starts, np.minimum(begins + 2**doubling, ends))[0]
+                starts = self._step(kalman, starts, np.minimum(begins + 2**doubling, ends))[0]
             for _ in range(_POLISH):
-                moved, miss = self._step(model, starts, ends)
+                moved, miss = self._step(kalman, starts, ends)
                 better = (miss < least)[:, None]
                 best, least = np.where(better, starts, best), np.minimum(miss, least)
                 starts = np.where(better, moved, (best + starts) / 2)
         return best
 
-    def _step(self, model: KalmanFilter, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
+    def _step(self, kalman: KalmanFilter, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
         """One Gauss-Newton step on every segment's start, and the squared miss before it."""
-        rows, sizes = model.rows, model.rows.sizes(self.equations)
+        rows, sizes = kalman.rows, kalman.rows.sizes(self.equations)
         begins, count = rows.segments[:, 0], len(sizes)
         segment = np.searchsorted(begins, rows.scored_rows, "right") - 1
         used = rows.scored_rows < ends[segment]
@@ -94,10 +94,10 @@ class Simulator:
             probed = np.arange(first, min(first + WIDTH - 1, count))
             nudges = np.zeros((count, WIDTH))
             nudges[probed, probed - first + 1] = _NUDGE * sizes[probed]
-            model.record = model.record._replace(
+            kalman.record = kalman.record._replace(
                 segments=np.column_stack([begins, begins, ends]), guess=starts, nudges=nudges
             )
-            seen = model.predict(self.values)
+            seen = kalman.predict(self.values)
             if seen.failed_at is not None:
                 return starts, np.full(len(starts), math.inf)
             misses = seen.innovations[: used.sum()] / spreads

@@ -130,12 +130,12 @@ class DetectionScorer(DirectScorer):
             name, meaning = words.get(term.module, (term.module, self.language[term].meaning))
             if term.module in typical:
                 domain = Domain.NOISE if term.module == "wander" else positive
-                found.append(sized(f"{term}/k", name, meaning, domain, typical[term.module]))
+                found.append(sized(term.key("k"), name, meaning, domain, typical[term.module]))
                 continue
             name, scale = ("g", pace**2) if term.site else ("x0", 1)
             for axis in term.site or range(len(spreads)):
                 own, size = f"{name}_{coordinates[axis].symbol}", float(spreads[axis] * scale)
-                found.append(sized(f"{term}/{axis}", own, meaning, Domain.REAL, size))
+                found.append(sized(term.key(str(axis)), own, meaning, Domain.REAL, size))
         for axis, channel in enumerate(coordinates if "objects" in names else ()):
             size, name = 0.1 * self.hop * float(spreads[axis]), f"noise_{channel.symbol}"
             found.append(sized(f"objects()/{axis}", name, "sensor noise", positive, size))
@@ -151,7 +151,7 @@ class DetectionScorer(DirectScorer):
             place = f"({x} - {marked(f'centre()/{axis}')})" if "centre" in names else x
             forces = [f"-{marked('spring()/k')}*{place}"] * ("spring" in names)
             forces += [f"-{marked('drag()/k')}*{x}'"] * ("drag" in names)
-            forces += [marked(f"{t}/{axis}") for t in program.terms if t.site == (axis,)]
+            forces += [marked(t.key(str(axis))) for t in program.terms if t.site == (axis,)]
             forces += ["random"] * ("wander" in names)
             primes = "''" if "inertia" in names else "'"
             lines.append(f"each object: {x}{primes} = {' + '.join(forces) or 0}")

@@ -143,7 +143,7 @@ class SkyScorer(DirectScorer):
             for own, size in self.sizes(term.module).items():
                 words = own.replace("_", " ").replace("flux", "flux in band ", own != "flux")
                 domain = Domain.POSITIVE if own == "width" else Domain.REAL
-                key, short = f"{term}/{own}", f"{name.replace(' ', '')}_{own}"
+                key, short = term.key(own), f"{name.replace(' ', '')}_{own}"
                 meaning, marks[own] = f"{_MEANINGS.get(own, words)} of {name}", marked(key)
                 constants.append(sized(key, short, meaning, domain, size))
             lines.append(f"{name} {_SAID[term.module].format_map(marks)}")
@@ -205,7 +205,7 @@ class SkyScorer(DirectScorer):
     def fit(
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
-        owners = tuple(f"{term}/time" for term in program.terms)
+        owners = tuple(term.key("time") for term in program.terms)
         moments = {key: value for key, value in starts[0].items() if key in owners}
         surface = _Pixels(self, program, self._free(equations, starts[0]), moments, wanted)
         fit = surface.fit(starts, bar)

@@ -3,11 +3,11 @@
 from discover.grammar.expr import Expr, derivative
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.system import Constants, System
-from discover.grammar.variables import variable
+from discover.grammar.variables import value_of
 
 
 def _store(system: System, c: Constants, slot: int, shape: Expr, name: str, signed: bool) -> None:
-    force = -derivative(shape, variable(2 * slot))
+    force = -derivative(shape, value_of(slot).leaf)
     strength = system.push(c.coefficient(name, nonnegative=not signed), {slot: force})
     system.potential += system.masses[slot] * strength * shape
 

@@ -134,7 +134,7 @@ class SeriesBench:
         if chosen := {
             self.states[name]: float(v) for name, v in context.items() if name in self.states
         }:
-            start[[i for i, state in enumerate(self.selected.equations.states) if state % 2]] = 0
+            start[self.selected.equations.velocities] = 0
             zeros = self.selected.equations.as_read(start) - start
             start[list(chosen)] = list(chosen.values()) - zeros[list(chosen)]
         return np.asarray(start)

@@ -16,7 +16,7 @@ from discover.grammar.module import Kind, Module
 from discover.grammar.modules import instrument, learned, mechanics
 from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
-from discover.grammar.variables import variable
+from discover.grammar.variables import value_of
 from discover.search.propose.spelling import Template, canonicalise, prunings
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
@@ -53,7 +53,7 @@ class _Well:
 
     @property
     def position(self) -> Expr:
-        return (variable(2 * self.motion.slot) - self.centre) / self.spread
+        return (value_of(self.motion.slot).leaf - self.centre) / self.spread
 
 
 def _base(motion: Motion) -> Program:
@@ -64,7 +64,9 @@ def _base(motion: Motion) -> Program:
         if language.targets_of(term) == [slot]
         and (
             language[term].kind is Kind.ENERGY
-            or (language[term].kind is Kind.RATE and language.variables_of(term) <= {2 * slot})
+            or (
+                language[term].kind is Kind.RATE and language.variables_of(term) <= {value_of(slot)}
+            )
         )
     ]
     return program.edited(drop=[*replaced, Term(instrument.offset.name, (slot,))])
@@ -72,7 +74,7 @@ def _base(motion: Motion) -> Program:
 
 def _survey(motion: Motion) -> _Well | None:
     """None unless a free function of the position clearly beats the parent. It needs no torch."""
-    q, base = motion.leaves[variable(2 * motion.slot)], _base(motion)
+    q, base = motion.leaves[value_of(motion.slot).leaf], _base(motion)
     if len(motion.inner) < 3 * FEWEST_ROWS or not q.std():
         return None
     equations = motion.scorer.lower(base)

@@ -56,7 +56,7 @@ class Template:
 
 
 def _keys(term: Term) -> list[str]:
-    return [f"{term}/p{place}" for place, token in enumerate(term.formula) if token in FITTED]
+    return [term.key(f"p{place}") for place, token in enumerate(term.formula) if token in FITTED]
 
 
 def _apply(op: str, *shapes: Template) -> Template:
@@ -133,7 +133,7 @@ def prunings(parent: Scored) -> Iterator[Proposal]:
     values, errors = parent.fit.values, parent.fit.errors
     for term in parent.program.terms:
         for place in (i for i, token in enumerate(term.formula) if token == "shift"):
-            gone = f"{term}/p{place}"
+            gone = term.key(f"p{place}")
             if abs(values[gone]) < _NEGLIGIBLE * errors[gone]:
                 short = replace(term, formula=term.formula[:place] + term.formula[place + 1 :])
                 hints = {key.replace(f"{term}/", f"{short}/"): v for key, v in values.items()}

@@ -68,7 +68,7 @@ def search(data, **options):
     return discover.run(data, alarms=False, **options)
 
 
-def planted(study, values=None, **fields):
+def planted(study, values=None, rates=None, **fields):
     """A law with these parts in place of the selected one's."""
     scored = study.selected.scored
     fit = scored.fit
@@ -77,6 +77,8 @@ def planted(study, values=None, **fields):
             Constant(name, name, 0, "a rate", Domain.REAL, 1.0, ()) for name in values
         )
         fit = replace(fit, values=values, errors=dict.fromkeys(values, 1e-7))
+    if rates:
+        fields["dynamics"] = replace(scored.equations.dynamics, rates=rates)
     equations = replace(scored.equations, **fields)
     return Law(Entry(replace(scored, equations=equations, fit=fit), 0.0), study.result)
 
@@ -130,7 +132,7 @@ def laws(swing, tangle):
         "swing": swing.selected,
         "tangle": tangle,
         "rezeroed": planted(swing, observe=(replace(model.observe[0], mean=x + zero_of(0)),)),
-        "runaway": planted(swing, dynamics=replace(model.dynamics, rates=(v, x**3))),
+        "runaway": planted(swing, rates=(v, x**3)),
     }
 
 

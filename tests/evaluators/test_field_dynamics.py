@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import discover
 from discover.evaluators.dataset import Axis
 from discover.evaluators.devices import Device
-from discover.evaluators.fields.dynamics import Dynamics
+from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.space import Space
 from discover.evaluators.fields.terms import FieldModel
@@ -39,7 +39,7 @@ def law_of(scorer, terms, seed=0, device=None):
     random, on = np.random.default_rng(seed), Device(device)
     values = {key: random.uniform(0.3, 0.9) for key in sorted(scorer.neutral(anatomy))}
     return (
-        Dynamics(anatomy, values, w.context, 3, on),
+        FieldDynamics(anatomy, values, w.context, 3, on),
         on.put(w.fields[:, :1]),
         on.put(w.objects[:, :1]),
     )

@@ -183,7 +183,7 @@ def _with(scorer: SkyScorer, parent: Scored, found: list[_Found], drop: list[Ter
             term = Term(term.module, ((term.site[0] + 1) % CELLS, *term.site[1:]))
         terms.append(term)
         names = [*scorer.sizes(each.kind), *["time"] * (each.kind == "flash")]
-        hint |= {f"{term}/{name}": each.thing[name] for name in names}
+        hint |= {term.key(name): each.thing[name] for name in names}
     return Proposal(program.edited(add=terms), parent, (hint,))
 
 
