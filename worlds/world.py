@@ -51,7 +51,14 @@ def world(observe: Observe, /) -> World: ...
 @overload
 def world(**declared: Any) -> Callable[[Observe], World]: ...
 def world(observe: Observe | None = None, /, **declared: Any) -> World | Callable[[Observe], World]:
-    """A laboratory: `observe(seed, setting=default, ...)` returns one experiment's columns."""
+    """A laboratory: `observe(seed, setting=default, ...)` returns one experiment's columns.
+
+    Args:
+        observe: The function, where the decorator is used without brackets.
+        **declared: Any of `vary`, the settings that an experimenter may choose, each as a `Knob`;
+            `first` and `later`, the settings of the first and of each later experiment of
+            `explore`; and `truth`, a function from the settings to the hidden answer.
+    """
 
     def decorate(observe: Observe) -> World:
         name, parameters = observe.__name__, list(inspect.signature(observe).parameters.values())

@@ -13,7 +13,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array, Device
-from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel
+from discover.evaluators.fields.model import MASS, WIDTH, FieldModel
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr, derivative, evaluate
 from discover.grammar.modules import fields as grammar
@@ -56,7 +56,7 @@ class _Moment:
         if self._waves is None:
             law, xp, self._waves = self.law, self.law.xp, 1.0
             for axis, orders in enumerate(law.space.orders):
-                x = self.objects[law.anatomy.located[axis]] - law.space.origin[axis]
+                x = self.objects[law.model.located[axis]] - law.space.origin[axis]
                 first = xp.exp(x * (2j * math.pi / law.space.lengths[axis]))[..., None]
                 powers = xp.cumprod(first * law.ones[: np.abs(orders).max() + 1], -1)
                 powers = powers * first.conj()
@@ -78,18 +78,18 @@ class _Moment:
 
 class FieldDynamics:
     def __init__(
-        self, anatomy: FieldModel, values: Mapping[str, Floats | float], context: Sequence[Floats],
+        self, model: FieldModel, values: Mapping[str, Floats | float], context: Sequence[Floats],
         objects: int, device: Device,
     ) -> None:  # fmt: skip
         """`values` hold a number for each lane, and `context` is (window, 1 or object)."""
-        self.anatomy, self.space, self.device = anatomy, anatomy.scene.space, device
+        self.model, self.space, self.device = model, model.scene.space, device
         self.xp, self._context, self._count, put = device.xp, context, objects, device.put
         self._values = {key: np.reshape(value, (-1, 1, 1)) for key, value in values.items()}
-        space, slopes = self.space, self.space.slopes(anatomy.stencil)
+        space, slopes = self.space, self.space.slopes(model.stencil)
         self._slopes, self._k = put(1j * slopes), put(1j * space.k)
         self._squares, self._weight = put((slopes**2).sum(axis=0)), put(space.weight)
         self.ones = put(np.ones(max(space.grid) + 1) + 0j)
-        if anatomy.kernel:
+        if model.kernel:
             square = (space.k**2).sum(axis=0)
             kernel = np.exp(-square * self._values[WIDTH] ** 2 / 2)
             self.gathering, self.depositing = put(kernel * space.weight), put(kernel / space.volume)
@@ -98,13 +98,13 @@ class FieldDynamics:
         self._masses, self._mass = put(masses), put(self._values.get(MASS, 1.0))
         self._strength = {
             (term, part): self._strengths(term, part, charges)
-            for term in anatomy.law
-            for part in anatomy.parts(term)
+            for term in model.law
+            for part in model.parts(term)
         }
-        self._inner = {k: put(self._values[k]) for t in anatomy.law for k in anatomy.inner(t)}
-        self._patterns = {t: put(space.wave(t.site[2])) for t in anatomy.by["antenna"]}
-        self._links, self._stiffness = anatomy.links(), defaultdict[int, Array](float)
-        for term in (term for term in anatomy.law if term.module in grammar.QUADRATIC):
+        self._inner = {k: put(self._values[k]) for t in model.law for k in model.inner(t)}
+        self._patterns = {t: put(space.wave(t.site[2])) for t in model.by["antenna"]}
+        self._links, self._stiffness = model.links(), defaultdict[int, Array](float)
+        for term in (term for term in model.law if term.module in grammar.QUADRATIC):
             power = self._squares ** grammar.QUADRATIC[term.module]
             self._stiffness[term.site[0]] = self._stiffness[term.site[0]] + self._k_of(term) * power
         places = np.arange(objects)
@@ -114,33 +114,33 @@ class FieldDynamics:
 
     def _groups(self) -> tuple[Floats, Floats]:
         """Each object's strength in couplings, and its mass, against those of the ungrouped."""
-        anatomy, places = self.anatomy, np.arange(self._count)
+        model, places = self.model, np.arange(self._count)
         charges, masses = np.ones((1, 1, self._count)), np.ones((1, 1, self._count))
-        for member, group in anatomy.groups.items():
+        for member, group in model.groups.items():
             charges = np.where(places == member, self._values[f"group({group})/charge"], charges)
-            if Term("heavy", (group,)) in anatomy.by["heavy"]:
+            if Term("heavy", (group,)) in model.by["heavy"]:
                 masses = np.where(places == member, self._values[f"heavy({group})/mass"], masses)
-        for term in anatomy.by["absent"]:
+        for term in model.by["absent"]:
             charges = charges * (places != term.site[0])
-        for term in anatomy.by["inertia"]:
+        for term in model.by["inertia"]:
             masses = masses * self._context[term.site[0]]
         return charges, masses
 
     def _strengths(self, term: Term, part: str, charges: Floats) -> tuple[Array, Array]:
         """A coefficient with its factors: the part that is common, and that of each object."""
-        anatomy, keys = self.anatomy, self.anatomy.keys(term, part)
+        model, keys = self.model, self.model.keys(term, part)
         common = self._values[keys[0]]
         own = charges if term.module in grammar.COUPLINGS else np.ones((1, 1, 1))
-        if (context := anatomy.each(term)) is not None:
-            known, now = anatomy.setting.conditions[context], self._context[context]
+        if (context := model.each(term)) is not None:
+            known, now = model.setting.conditions[context], self._context[context]
             if not np.isin(now, known).all():
-                name = anatomy.scene.context[context].symbol
+                name = model.scene.context[context].symbol
                 raise DiscoverError(f"the law has a strength only for the values of {name} it saw")
             pairs = zip(keys, known, strict=True)
             common = np.sum([self._values[key] * (now == value) for key, value in pairs], axis=0)
-        for context, way in anatomy.factors(term):
+        for context, way in model.factors(term):
             factor = evaluate(MAPS[way](_LEAVES[0]), {_LEAVES[0]: self._context[context]})
-            if anatomy.scene.context[context].shape:
+            if model.scene.context[context].shape:
                 own = own * factor
             else:
                 common = common * factor
@@ -157,7 +157,7 @@ class FieldDynamics:
     def _local(self, now: _Moment, term: Term, by: int | None = None) -> Array:
         """An energy density on the sites, or its derivative by one of its fields."""
         leaves = [now.sites(field) for field in term.site]
-        for key in self.anatomy.inner(term):
+        for key in self.model.inner(term):
             leaves.append(self._inner[key].reshape(-1, *[1] * (1 + len(self.space.grid))))
         e = grammar.DENSITIES[term.module][1](*_LEAVES[: len(leaves)])
         return _value(e if by is None else derivative(e, _LEAVES[by]), leaves, self.xp)
@@ -165,11 +165,10 @@ class FieldDynamics:
     def _pairs(self, now: _Moment, term: Term, slope: bool) -> tuple[Array, dict[int, Array]]:
         """(lane, window, i, j): a pair's energy, or its slope by r², and the pair's separations."""
         apart = {
-            x: now.objects[x][..., None] - now.objects[x][..., None, :]
-            for x in self.anatomy.velocity
+            x: now.objects[x][..., None] - now.objects[x][..., None, :] for x in self.model.velocity
         }
         leaves = [sum(d * d for d in apart.values()) + self._self]
-        leaves += [self._inner[key][..., None] for key in self.anatomy.inner(term)]
+        leaves += [self._inner[key][..., None] for key in self.model.inner(term)]
         e = grammar.PAIRS[term.module][1](*_LEAVES[: len(leaves)])
         common, own = self._strength[term, "k"]
         strength = (common * own)[..., None] * own[..., None, :] * self._paired[term.site[0]]
@@ -178,11 +177,11 @@ class FieldDynamics:
     def rates(
         self, fields: Array, objects: Array, time: Array, inputs: Sequence[Array]
     ) -> tuple[Array, Array]:
-        now, anatomy = _Moment(self, fields, objects), self.anatomy
+        now, model = _Moment(self, fields, objects), self.model
         flow, motion = self.xp.zeros_like(fields), self.xp.zeros_like(objects)
         for field, stiffness in self._stiffness.items():
             now.gradients[field] = stiffness * fields[field]
-        for term in anatomy.law:
+        for term in model.law:
             if term.module in grammar.DENSITIES:
                 for place, field in enumerate(term.site):
                     slope = self.space.to_modes(self._local(now, term, place), self.device)
@@ -193,9 +192,9 @@ class FieldDynamics:
         for to, source, sign, axis in self._links:
             link = sign if axis is None else sign * self._slopes[axis]
             flow[to] += link * now.gradients[source]
-        for position, velocity in anatomy.velocity.items():
+        for position, velocity in model.velocity.items():
             motion[position] += objects[velocity]
-        for term in anatomy.law:
+        for term in model.law:
             self._on_objects(now, term, inputs, flow, motion)
             if (rate := self._on_field(now, term, time, inputs)) is not None:
                 flow[term.site[0]] += rate
@@ -204,7 +203,7 @@ class FieldDynamics:
     def _on_objects(
         self, now: _Moment, term: Term, inputs: Sequence[Array], flow: Array, motion: Array
     ) -> None:
-        objects, site, velocity = now.objects, term.site, self.anatomy.velocity
+        objects, site, velocity = now.objects, term.site, self.model.velocity
         match term.module:
             case "electric":  # one coefficient gives the force and the current, so no work is lost
                 force = now.gather(now.gradients[site[1]] + 0 * now.fields[site[1]])
@@ -223,7 +222,7 @@ class FieldDynamics:
                 else:
                     modes = now.deposit(self._strength[term, "k"][1]) * self._green
                     pull = self._each(term)
-                for axis, x in self.anatomy.located.items():
+                for axis, x in self.model.located.items():
                     motion[velocity[x]] -= pull / self._masses * now.gather(self._k[axis] * modes)
             case "trap" | "slope":
                 pull = objects[site[0]] if term.module == "trap" else 1
@@ -271,19 +270,19 @@ class FieldDynamics:
             waves = [self.xp.cos(phase), self.xp.sin(phase)]
         return sum(
             self._k_of(term, part) * waves["lag" in part] * self._patterns[term][int("sin" in part)]
-            for part in self.anatomy.parts(term)
+            for part in self.model.parts(term)
         )
 
     def energy(self, fields: Array, objects: Array) -> Array:
         """(lane, window)."""
-        now, anatomy, volume = _Moment(self, fields, objects), self.anatomy, self.space.volume
+        now, model, volume = _Moment(self, fields, objects), self.model, self.space.volume
         total = sum(
             volume / 2 * (self._weight * stiffness * abs(fields[field]) ** 2).sum(-1)
             for field, stiffness in self._stiffness.items()
         )
-        moving = (v for v in range(len(objects)) if v not in anatomy.velocity)
+        moving = (v for v in range(len(objects)) if v not in model.velocity)
         own = sum(objects[v] ** 2 / 2 for v in moving) * self._masses + 0 * objects.sum(0)
-        for term in anatomy.law:
+        for term in model.law:
             if term.module in grammar.DENSITIES:
                 density = self._local(now, term)
                 mean = density.reshape(*density.shape[:2], -1).mean(-1)

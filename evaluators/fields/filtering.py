@@ -17,8 +17,8 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.direct import gaussian_nats
 from discover.evaluators.fields.dynamics import FieldDynamics
+from discover.evaluators.fields.model import FieldModel
 from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
-from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.fields.windows import Survey, Windows
 from discover.evaluators.fit import Differences, Point, Surface, Wanted
 from discover.grammar.constants import Constant
@@ -79,10 +79,8 @@ class Innovations:
 
 
 class Filter:
-    def __init__(
-        self, survey: Survey, anatomy: FieldModel, windows: Windows, device: Device
-    ) -> None:
-        self.survey, self.anatomy, self.windows, self.device = survey, anatomy, windows, device
+    def __init__(self, survey: Survey, model: FieldModel, windows: Windows, device: Device) -> None:
+        self.survey, self.model, self.windows, self.device = survey, model, windows, device
         self._scales = (survey.scene.space.scale, np.ones(windows.objects.shape[-1]))
         self._data = (windows.fields, windows.objects)
         self.floors = [floor for sizes in survey.sizes for floor in sizes.floors]
@@ -91,11 +89,11 @@ class Filter:
 
     def law(self, values: Mapping[str, Floats | float]) -> FieldDynamics:
         w = self.windows
-        return FieldDynamics(self.anatomy, values, w.context, w.objects.shape[-1], self.device)
+        return FieldDynamics(self.model, values, w.context, w.objects.shape[-1], self.device)
 
     def gains(self, kind: int) -> tuple[Floats, Floats]:
         """(row, channel, entry): the gain, and the state's variance over the noise's before it."""
-        added = sum(FORGETTING[term.site[0]] for term in self.anatomy.by["forgetting"])
+        added = sum(FORGETTING[term.site[0]] for term in self.model.by["forgetting"])
         ratios, shape = self.survey.sizes[kind].ratios, self._data[kind].shape[::3]
         before = [np.minimum(ratios, _WIDEST) if ratios.shape == shape else np.full(shape, _WIDEST)]
         for _ in self.windows.times[1:]:
@@ -168,7 +166,7 @@ class Filter:
 
         Its gains ignore how noise passes between channels, which leaves even those correlated.
         """
-        if self.anatomy.by["forgetting"]:
+        if self.model.by["forgetting"]:
             return []
         w, random = copy.copy(self.windows), np.random.default_rng(0)
         stepper, states = Stepper(self.law(values), w, scheme), [self.start()]
@@ -184,7 +182,7 @@ class Filter:
             field += np.sqrt(variance) * space.encode(white)
         for track, variance in zip(w.objects, variances[len(w.fields) :], strict=True):
             track += np.sqrt(variance) * random.standard_normal(track.shape)
-        return Filter(self.survey, self.anatomy, w, self.device).run(values, scheme)[0].misses
+        return Filter(self.survey, self.model, w, self.device).run(values, scheme)[0].misses
 
 
 class FieldSurface(Surface):

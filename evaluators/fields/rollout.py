@@ -1,6 +1,5 @@
 """Free runs of a field program that keep its structure, with its energy along them."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +11,8 @@ from discover.evaluators.devices import Device
 from discover.evaluators.direct import Forecast, Request, time_name
 from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import Filter
+from discover.evaluators.fields.model import FieldModel, Setting
 from discover.evaluators.fields.stepping import State, Stepper, gauss
-from discover.evaluators.fields.terms import FieldModel, Setting
 from discover.evaluators.fields.windows import Survey, Windows, periods
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
@@ -27,11 +26,11 @@ _SMOOTHING = ("diffusion", "linear", "forgetting")
 
 def _opening(survey: Survey, setting: Setting, scored: Scored, run: Run, given: int) -> State:
     """The state at the first row, from filtering the first few rows backwards."""
-    anatomy = FieldModel(setting, scored.program)
+    model = FieldModel(setting, scored.program)
     rows = int(np.append(run.complete, False).argmin())
-    rows = 1 if any(anatomy.by[name] for name in _SMOOTHING) else min(rows, given, survey.rows)
+    rows = 1 if model.of(*_SMOOTHING) else min(rows, given, survey.rows)
     windows = Windows(survey.scene, [run.take(np.arange(rows)[::-1])])
-    filter = Filter(survey, anatomy, windows, Device())
+    filter = Filter(survey, model, windows, Device())
     if rows == 1:
         return windows.fields, windows.objects
     floors = [floor.mean(keepdims=True) for floor in filter.floors]  # for any number of objects
@@ -104,10 +103,9 @@ class _FreeRuns:
 
 
 def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Request) -> _FreeRuns:
-    scene, anatomy = survey.scene, FieldModel(setting, scored.program)
-    driven = bool(anatomy.by["forcing"] or anatomy.by["push"]) or any(
-        term.site[1] < len(scene.inputs) for term in anatomy.by["antenna"]
-    )
+    scene, model = survey.scene, FieldModel(setting, scored.program)
+    fed = [term for term in model.by["antenna"] if term.site[1] < len(scene.inputs)]
+    driven = bool(fed or model.of("forcing", "push"))
     runs, starts = [], []
     with np.errstate(all="ignore"):
         for run, recorded in zip(request.dataset.runs, request.recorded.runs, strict=True):
@@ -121,7 +119,7 @@ def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Reques
                 starts.append(_opening(survey, setting, request.recorder, opening, request.given))
         windows = Windows(scene, runs)
         count = windows.objects.shape[-1]
-        law = FieldDynamics(anatomy, scored.fit.values, windows.context, count, Device())
+        law = FieldDynamics(model, scored.fit.values, windows.context, count, Device())
         start = [np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True)]
         return _FreeRuns(law, windows, *course(law, windows, (start[0], start[1])))
 
@@ -165,11 +163,8 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
         rows = slice(min(len(run), reached))
         columns: dict[str, Any] = {time_name(request.dataset): run.times[rows]}
         for channel, values in zip(channels, free.samples(w), strict=True):
-            places = itertools.product(*map(range, values.shape[1:]))
-            names = (f"{channel.name}[{','.join(map(str, place))}]" for place in places)
-            columns |= zip(
-                names, values.reshape(len(values), math.prod(values.shape[1:])).T, strict=True
-            )
+            for place in np.ndindex(values.shape[1:]):
+                columns[f"{channel.name}[{','.join(map(str, place))}]"] = values[:, *place]
         tables.append(columns | {"energy": energy[rows, w]} if energy.any() else columns)
     diverged = reached < len(windows.times)
     return Forecast(tables, float(windows.times[reached].min()) if diverged else None)

@@ -23,9 +23,9 @@ from discover.evaluators.direct import (
 from discover.evaluators.fields.autoregression import autoregression_nats
 from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
+from discover.evaluators.fields.model import MASS, WIDTH, FieldModel, Setting
 from discover.evaluators.fields.rollout import course, rollout, rollout_r2
 from discover.evaluators.fields.statement import Statement
-from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel, Setting
 from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
 from discover.evaluators.fit import Starts, Wanted, square_root
 from discover.evaluators.prior import Prior
@@ -87,27 +87,27 @@ class FieldScorer(DirectScorer):
         return int((self.survey.windows.lengths - 1).sum())
 
     def filter(self, program: Program, windows: Windows | None = None) -> Filter:
-        anatomy = FieldModel(self.setting, program)
-        return Filter(self.survey, anatomy, windows or self.survey.windows, self.on)
+        model = FieldModel(self.setting, program)
+        return Filter(self.survey, model, windows or self.survey.windows, self.on)
 
-    def neutral(self, anatomy: FieldModel) -> dict[str, float]:
+    def neutral(self, model: FieldModel) -> dict[str, float]:
         """Values at which no term acts, with ordinary ones for the constants inside terms."""
         top = float(np.abs(self.scene.space.k).max(initial=1e-300))
         values = {WIDTH: 1.5 / top, MASS: 1.0}
-        for term in anatomy.law:
-            values |= dict.fromkeys(anatomy.linear(term), 0.0)
+        for term in model.law:
+            values |= dict.fromkeys(model.linear(term), 0.0)
             inner = 2.5 if term.module != "antenna" else 1 / self.survey.time
-            values |= {key: inner for key in anatomy.inner(term) if key != WIDTH}
-        values |= {f"group({group})/charge": 1.0 for group in anatomy.groups.values()}
-        return values | {f"{term}/mass": 1.0 for term in anatomy.by["heavy"]}
+            values |= {key: inner for key in model.inner(term) if key != WIDTH}
+        values |= {f"group({group})/charge": 1.0 for group in model.groups.values()}
+        return values | {f"{term}/mass": 1.0 for term in model.by["heavy"]}
 
-    def _sizes(self, anatomy: FieldModel) -> dict[str, float]:
+    def _sizes(self, model: FieldModel) -> dict[str, float]:
         """The size at which each coefficient changes a channel by its spread in a time scale."""
-        survey, w, values = self.survey, self.survey.windows, self.neutral(anatomy)
-        keys = [key for term in anatomy.law for key in anatomy.linear(term)]
+        survey, w, values = self.survey, self.survey.windows, self.neutral(model)
+        keys = [key for term in model.law for key in model.linear(term)]
         lanes = np.eye(len(keys) + 1)[1:]
         law = FieldDynamics(
-            anatomy, {**values, **dict(zip(keys, lanes, strict=True))}, w.context,
+            model, {**values, **dict(zip(keys, lanes, strict=True))}, w.context,
             w.objects.shape[-1], Device(),
         )  # fmt: skip
         state = [np.repeat(each[:, :1], len(keys) + 1, axis=1) for each in (w.fields, w.objects)]
@@ -123,18 +123,18 @@ class FieldScorer(DirectScorer):
             ]
             sizes = 1 / (survey.time * np.sqrt(np.nanmax(effects, axis=0)))
         found = {k: float(s) if 0 < s < math.inf else 1.0 for k, s in zip(keys, sizes, strict=True)}
-        if anatomy.massive:  # as if the objects held as much energy as a field
+        if model.massive:  # as if the objects held as much energy as a field
             fields, objects = (float(each.power.mean()) for each in survey.sizes)
-            stiff = [found[key] for term in anatomy.by["square"] for key in anatomy.linear(term)]
+            stiff = [found[key] for term in model.by["square"] for key in model.linear(term)]
             per_value = law.space.volume / float(np.mean(law.space.scale**2))
             values[MASS] = max(stiff, default=1 / survey.time) * fields * per_value * 10 / objects
         return {key: value for key, value in values.items() if not key.endswith("/n")} | found
 
     def lower(self, program: Program) -> Model:
-        anatomy = FieldModel(self.setting, program)
+        model = FieldModel(self.setting, program)
         ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
         names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
-        return Statement(anatomy, names).equations(self._sizes(anatomy))
+        return Statement(model, names).equations(self._sizes(model))
 
     def structure_nats(self, program: Program) -> float:
         free = sum(self.language[term].kind is Kind.RATE for term in program.terms)
@@ -159,7 +159,7 @@ class FieldScorer(DirectScorer):
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         filter, free = self.filter(program), _free(equations)
-        neutral, prior = self.neutral(filter.anatomy), Prior(free)
+        neutral, prior = self.neutral(filter.model), Prior(free)
         starts = [{**neutral, **start} for start in starts]
         values = prior.named(prior.values(prior.theta(starts[0])))
         variances = self.variances(starts[0], filter.floors)
@@ -282,9 +282,9 @@ class FieldScorer(DirectScorer):
         return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
 
     def contexts(self, program: Program) -> set[int]:
-        anatomy = FieldModel(self.setting, program)
-        factors = {context for term in anatomy.law for context, _ in anatomy.factors(term)}
-        return factors | {term.site[0] for term in (*anatomy.by["each"], *anatomy.by["inertia"])}
+        model = FieldModel(self.setting, program)
+        factors = {context for term in model.law for context, _ in model.factors(term)}
+        return factors | {term.site[0] for term in model.of("each", "inertia")}
 
     def energy_drift(self, scored: Scored) -> float | None:
         language, program = self.language, scored.program

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from discover.evaluators.fields.terms import MASS, WIDTH, FieldModel
+from discover.evaluators.fields.model import MASS, WIDTH, FieldModel
 from discover.grammar.constants import Constant, Domain, sized
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Kind
@@ -23,8 +23,8 @@ _INNER = {"n": ("n", "exponent of the "), "omega": ("omega", "frequency of the "
 
 
 class Statement:
-    def __init__(self, anatomy: FieldModel, axes: list[str]) -> None:
-        self.anatomy, self.scene, self.axes = anatomy, anatomy.scene, axes
+    def __init__(self, model: FieldModel, axes: list[str]) -> None:
+        self.model, self.scene, self.axes = model, model.scene, axes
         self.f = [channel.symbol for channel in self.scene.fields]
         self.v = [channel.symbol for channel in self.scene.variables]
 
@@ -35,7 +35,7 @@ class Statement:
             for place, index in enumerate(term.site)
             if index < len(own)
         }
-        words = self.anatomy.setting.language[term].meaning.format(**names)
+        words = self.model.setting.language[term].meaning.format(**names)
         if term.module in ("times", "each"):
             name = self.scene.context[term.site[0]].symbol
             how = _MAPS[term.site[1]].format(name) if term.site[1:] else f"for each {name}"
@@ -45,45 +45,44 @@ class Statement:
         return f"{words}: object {term.site[0]}" if term.module in ("member", "absent") else words
 
     def constants(self, sizes: Mapping[str, float]) -> list[Constant]:
-        anatomy, found = self.anatomy, {}
-        for term in anatomy.law:
-            port = anatomy.setting.language[term].kind is Kind.PORT
-            for key in anatomy.linear(term):
+        model, found = self.model, {}
+        for term in model.law:
+            port = model.setting.language[term].kind is Kind.PORT
+            for key in model.linear(term):
                 part, _, condition = key.rpartition("/")[2].partition("@")
                 name = _NAMES.get(term.module, "k") + f"_{part}" * (part != "k")
                 meaning = self.label(term) + f", where it is {condition}" * bool(condition)
                 domain = Domain.NONNEGATIVE if port else Domain.REAL
                 found[key] = replace(sized(key, name, meaning, domain, sizes[key]), linear=True)
-            for key in (key for key in anatomy.inner(term) if key != WIDTH):
+            for key in (key for key in model.inner(term) if key != WIDTH):
                 name, words = _INNER[key.rpartition("/")[2]]
                 found[key] = sized(
                     key, name, words + self.label(term), Domain.REAL, sizes.get(key, 1)
                 )
-        shared = [(WIDTH, "s", "width of the kernel S")] * anatomy.kernel
-        shared += [(MASS, "m", "mass of an object")] * anatomy.massive
+        shared = [(WIDTH, "s", "width of the kernel S")] * model.kernel
+        shared += [(MASS, "m", "mass of an object")] * model.massive
         shared += [
-            (f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}")
-            for t in anatomy.by["heavy"]
+            (f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}") for t in model.by["heavy"]
         ]
         found |= {k: sized(k, n, words, Domain.POSITIVE, sizes.get(k, 1)) for k, n, words in shared}
-        for group in sorted(set(anatomy.groups.values())):
+        for group in sorted(set(model.groups.values())):
             key, words = f"group({group})/charge", f"strength of group {group + 1} in couplings"
             found[key] = sized(key, "charge", words, Domain.REAL)
         return list(found.values())
 
     def _k(self, term: Term, part: str = "k", pair: bool = False) -> str:
-        keys, context = self.anatomy.keys(term, part), self.scene.context
+        keys, context = self.model.keys(term, part), self.scene.context
         text = " | ".join(map(marked, keys))
-        if (each := self.anatomy.each(term)) is not None:
+        if (each := self.model.each(term)) is not None:
             text = f"({text} by {context[each].symbol})"
-        for place, way in self.anatomy.factors(term):
+        for place, way in self.model.factors(term):
             ends = ("_i", "_j") if pair and context[place].shape else ("",)
             text += "".join(_MAPS[way].format(context[place].symbol + end) for end in ends)
         return text
 
     def _energy(self) -> list[str]:
-        anatomy, densities, each, pairs = self.anatomy, [], [], []
-        for term in anatomy.law:
+        model, densities, each, pairs = self.model, [], [], []
+        for term in model.law:
             names = [self.f[i] for i in term.site if i < len(self.f)]
             n = marked(f"{term}/n")
             if term.module in grammar.QUADRATIC:
@@ -102,27 +101,27 @@ class Statement:
                 each.append(
                     f"{self._k(term)}*{self.v[term.site[0]]}" + "**2/2" * (term.module == "trap")
                 )
-        moving = [f"{v}**2/2" for i, v in enumerate(self.v) if i not in anatomy.velocity]
+        moving = [f"{v}**2/2" for i, v in enumerate(self.v) if i not in model.velocity]
         parts = [f"∫ ({' + '.join(densities)}) d{' d'.join(self.axes)}"] * bool(densities)
-        if anatomy.velocity:
+        if model.velocity:
             objects = " + ".join([f"Σ ({' + '.join(moving + each)})", *pairs])
-            parts.append(f"{marked(MASS)}*({objects})" if anatomy.massive else objects)
-        parts += [f"Σ {self._k(t)}*S{self.f[t.site[0]]}" for t in anatomy.by["potential"]]
+            parts.append(f"{marked(MASS)}*({objects})" if model.massive else objects)
+        parts += [f"Σ {self._k(t)}*S{self.f[t.site[0]]}" for t in model.by["potential"]]
         return [f"H = {parts[0]}", *(f"    + {part}" for part in parts[1:])] if parts else []
 
     def _rates(self) -> dict[str, list[str]]:
-        anatomy, f, v, inputs = self.anatomy, self.f, self.v, self.scene.inputs
+        model, f, v, inputs = self.model, self.f, self.v, self.scene.inputs
         rates: dict[str, list[str]] = defaultdict(list)
-        mass = f"/{marked(MASS)}" * anatomy.massive
-        for to, source, sign, axis in anatomy.links():
+        mass = f"/{marked(MASS)}" * model.massive
+        for to, source, sign, axis in model.links():
             inside = f"δH/δ{f[source]}" if axis is None else f"∂{self.axes[axis]}(δH/δ{f[source]})"
             rates[f[to]].append("-" * (sign < 0) + inside)
         pulled = ("trap", "slope", "potential", "poisson", *grammar.PAIRS)
-        for x, speed in anatomy.velocity.items():
+        for x, speed in model.velocity.items():
             rates[v[x]].append(v[speed])
-            rates[v[speed]] += [f"-∂H/∂{v[x]}{mass}"] * any(t.module in pulled for t in anatomy.law)
-        for term in anatomy.law:
-            s, k = term.site, self._k(term, anatomy.parts(term)[0])
+            rates[v[speed]] += [f"-∂H/∂{v[x]}{mass}"] * bool(model.of(*pulled))
+        for term in model.law:
+            s, k = term.site, self._k(term, model.parts(term)[0])
             match term.module:
                 case "electric":
                     rates[v[s[0]]].append(f"{k}*S(δH/δ{f[s[1]]}){mass}")
@@ -168,46 +167,46 @@ class Statement:
             self._k(term, part)
             + f"*{part[:3]}({phase})" * bool(phase)
             + sources[term.site[1]]["lag" in part]
-            for part in self.anatomy.parts(term)
+            for part in self.model.parts(term)
         ]
 
     def _notes(self) -> list[str]:
-        anatomy, lines = self.anatomy, []
-        if anatomy.kernel:
-            place = ", ".join(self.v[anatomy.located[axis]] for axis in sorted(anatomy.located))
+        model, lines = self.model, []
+        if model.kernel:
+            place = ", ".join(self.v[model.located[axis]] for axis in sorted(model.located))
             lines.append(f"S is a Gaussian of width {marked(WIDTH)} around each object's {place}")
-            lines[-1] += "; G is Coulomb's energy between two" * bool(anatomy.by["poisson"])
-        lines += [f"derivatives are {anatomy.stencil} differences"] * bool(anatomy.stencil)
-        for group in sorted(set(anatomy.groups.values())):
-            members = ", ".join(str(i) for i, own in sorted(anatomy.groups.items()) if own == group)
-            heavy = Term("heavy", (group,)) in anatomy.by["heavy"]
+            lines[-1] += "; G is Coulomb's energy between two" * bool(model.by["poisson"])
+        lines += [f"derivatives are {model.stencil} differences"] * bool(model.stencil)
+        for group in sorted(set(model.groups.values())):
+            members = ", ".join(str(i) for i, own in sorted(model.groups.items()) if own == group)
+            heavy = Term("heavy", (group,)) in model.by["heavy"]
             lines.append(
                 f"objects {members} couple {marked(f'group({group})/charge')} times as strongly"
             )
             lines[-1] += f", and are {marked(f'heavy({group})/mass')} times as heavy" * heavy
         lines += [
-            f"object {term.site[0]} takes no part in couplings" for term in anatomy.by["absent"]
+            f"object {term.site[0]} takes no part in couplings" for term in model.by["absent"]
         ]
-        for term in anatomy.by["inertia"]:
+        for term in model.by["inertia"]:
             lines.append(f"each object's mass goes as {self.scene.context[term.site[0]].symbol}")
-        return lines + ["process noise also moves the state"] * bool(anatomy.by["forgetting"])
+        return lines + ["process noise also moves the state"] * bool(model.by["forgetting"])
 
     def equations(self, sizes: Mapping[str, float]) -> Model:
-        anatomy, language = self.anatomy, self.anatomy.setting.language
-        kinds, rates = {language[term].kind for term in anatomy.law}, self._rates()
+        model, language = self.model, self.model.setting.language
+        kinds, rates = {language[term].kind for term in model.law}, self._rates()
         family = "H" + "+port" * (Kind.PORT in kinds) + "+drive" * (Kind.DRIVE in kinds)
-        if Kind.RATE in kinds or not (Kind.ENERGY in kinds or anatomy.velocity):
+        if Kind.RATE in kinds or not (Kind.ENERGY in kinds or model.velocity):
             family = "rates" if kinds else "none"
-        lines = self._energy() if Kind.ENERGY in kinds or anatomy.velocity else []
+        lines = self._energy() if Kind.ENERGY in kinds or model.velocity else []
         lines += [f"{name}' = {' + '.join(rates[name]) or 0}" for name in (*self.f, *self.v)]
         lines += self._notes()
         if family == "none":
-            null = "a random walk" if anatomy.by["forgetting"] else "a constant plus noise"
+            null = "a random walk" if model.by["forgetting"] else "a constant plus noise"
             lines = [f"no law found: nothing predicts the data better than {null}"]
             lines.append("a law here needs the whole state: each field's partner, and velocities")
         constants = self.constants(sizes)
         for c in self.scene.observed:
             name, meaning = f"noise_{c.symbol}", f"sensor noise of {c.symbol}"
             constants.append(sized(f"noise/{c.name}", name, meaning, Domain.NOISE))
-        labels = {str(term): self.label(term) for term in anatomy.program.terms}
+        labels = {str(term): self.label(term) for term in model.program.terms}
         return Model.stated(family, lines, constants, labels, (*self.f, *self.v))

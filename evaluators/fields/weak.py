@@ -15,9 +15,10 @@ from numpy.polynomial import Legendre
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.fields.dynamics import FieldDynamics
+from discover.evaluators.fields.model import OF_GROUPS, TWO_SIDED, FieldModel
 from discover.evaluators.fields.scorer import FieldScorer
-from discover.evaluators.fields.terms import OF_GROUPS, FieldModel
 from discover.grammar.module import Kind
+from discover.grammar.modules.fields import LINKS
 from discover.grammar.program import Program, Term
 
 Piece = tuple[Term, ...]
@@ -26,7 +27,6 @@ Frame = frozenset[Term]
 _BUMP = Legendre.fromroots([-1, 1]) ** 6
 _ROWS_PER_TEST, _FEWEST_ROWS = 5, 7
 _MOST_MODES, _BINS, _CLEAR = 128, 16, 10.0
-_TWO_SIDED = ("electric", "potential")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +105,9 @@ class WeakFields:
         return np.hstack(parts)
 
     def rates(self, terms: Sequence[Term], values: Mapping[str, Any], lanes: int = 1) -> Floats:
-        anatomy = FieldModel(self.scorer.setting, Program((), tuple(terms)))
-        known = {**self.scorer.neutral(anatomy), **values}
-        law = FieldDynamics(anatomy, known, self._context, self._count, Device())
+        model = FieldModel(self.scorer.setting, Program((), tuple(terms)))
+        known = {**self.scorer.neutral(model), **values}
+        law = FieldDynamics(model, known, self._context, self._count, Device())
         fields, objects = (np.broadcast_to(z, (len(z), lanes, *z.shape[2:])) for z in self.state)
         times = self.scorer.survey.windows.times.reshape(-1, 1)
         with np.errstate(all="ignore"):
@@ -115,19 +115,19 @@ class WeakFields:
 
     def columns(self, frame: Frame, piece: Piece, inner: Mapping[str, float]) -> Floats:
         """(coefficient, equation). A coupling's force and its source are fitted apart."""
-        term, anatomy = piece[0], FieldModel(self.scorer.setting, Program((), (*frame, *piece)))
+        term, model = piece[0], FieldModel(self.scorer.setting, Program((), (*frame, *piece)))
         energy = self.scorer.language[term].kind is Kind.ENERGY and term.module != "electric"
-        links = {t for t in frame if t.module in ("flux", "conjugate", "self_flux")}
+        links = {t for t in frame if t.module in LINKS}
         frame = frame if energy else frame - links
-        inside = anatomy.inner(term)
+        inside = model.inner(term)
         own = {k: v for k, v in inner.items() if k in inside or k.startswith(OF_GROUPS)}
         if (key := (frame, piece, *own.items())) not in self._columns:
-            keys = anatomy.linear(term)
+            keys = model.linear(term)
             values = {**own, **dict(zip(keys, np.eye(len(keys)), strict=True))}
             helper = [Term("square", term.site[1:])] * (term.module == "electric")
             values |= {f"{t}/k": 1.0 for t in helper}
             found = self.rates([*frame, *piece, *helper], values, len(keys)) - self.drift(frame)
-            if term.module in _TWO_SIDED:
+            if term.module in TWO_SIDED:
                 on_objects = np.arange(found.shape[1]) >= self.split
                 found = np.vstack([found * ~on_objects, found * on_objects])
             self._columns[key] = found
@@ -152,8 +152,7 @@ class WeakRegression:
         self._places = {p: list(range(*ends[i : i + 2])) for i, p in enumerate(pool)}
         groups = np.split(self.table, weak.edges[1:-1], axis=1)
         self._grams = np.array([group @ group.T for group in groups])
-        ports = (p for p in pool if weak.scorer.language[p[0]].kind is Kind.PORT)
-        self._ports = set(ports)
+        self._ports = {p for p in pool if weak.scorer.language[p[0]].kind is Kind.PORT}
         self.touched = {p: int(np.count_nonzero(c.any(axis=0))) for p, c in pool.items()}
         """The equations that each piece acts in."""
 

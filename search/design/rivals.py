@@ -33,7 +33,7 @@ def _unexercised(scorer: Scorer, selected: Scored, context: int) -> Iterator[Pro
         for target in scorer.language.law(selected.program)[:4]:
             yield factored(scorer, selected, Term("times", (place, 0), (target,)))
     elif scorer.dataset.layout == "fields":
-        from discover.evaluators.fields.terms import FieldModel
+        from discover.evaluators.fields.model import FieldModel
 
         anatomy = FieldModel(scorer.setting, selected.program)  # type: ignore[attr-defined]
         value = float(scorer.dataset.settings(scorer.dataset.context[context].name)[0])

@@ -7,9 +7,9 @@ import discover
 from discover.evaluators.dataset import Axis
 from discover.evaluators.devices import Device
 from discover.evaluators.fields.dynamics import FieldDynamics
+from discover.evaluators.fields.model import FieldModel
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.space import Space
-from discover.evaluators.fields.terms import FieldModel
 from discover.evaluators.preparation.every_row import EveryRow
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Term
@@ -35,11 +35,11 @@ def scorer():
 def law_of(scorer, terms, seed=0, device=None):
     """A program with random positive constants, and a state to apply it to."""
     program = Program((), tuple(Term(name, tuple(site)) for name, *site in [*FRAME, *terms]))
-    anatomy, w = FieldModel(scorer.setting, program), scorer.survey.windows
+    model, w = FieldModel(scorer.setting, program), scorer.survey.windows
     random, on = np.random.default_rng(seed), Device(device)
-    values = {key: random.uniform(0.3, 0.9) for key in sorted(scorer.neutral(anatomy))}
+    values = {key: random.uniform(0.3, 0.9) for key in sorted(scorer.neutral(model))}
     return (
-        FieldDynamics(anatomy, values, w.context, 3, on),
+        FieldDynamics(model, values, w.context, 3, on),
         on.put(w.fields[:, :1]),
         on.put(w.objects[:, :1]),
     )

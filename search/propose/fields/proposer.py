@@ -17,7 +17,7 @@ from discover.grammar.module import Kind
 from discover.grammar.modules.fields import FORGETTING, GROUPS, PAIRS, WITH_EXPONENT
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields import frames as field_frames
-from discover.search.propose.fields.terms import Guess, variants
+from discover.search.propose.fields.guess import Guess, variants
 from discover.search.records import Proposal, View
 
 _ADDED, _SWAPPED = 3, 2

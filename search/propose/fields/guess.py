@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from discover.evaluators.fields.terms import MASS, OF_GROUPS, FieldModel
+from discover.evaluators.fields.model import MASS, OF_GROUPS, TWO_SIDED, FieldModel
 from discover.evaluators.fields.weak import Frame, Piece, Solution, WeakFields, WeakRegression
 from discover.grammar.module import Kind
 from discover.grammar.modules import fields as grammar
@@ -27,9 +27,9 @@ _ALL_AXES = ("trap", "friction")
 
 def _plain(weak: WeakFields, frame: Frame, sign_free: bool) -> Iterator[Term]:
     """Every term that makes sense on the frame, but for antennas."""
-    scene, anatomy = weak.scorer.scene, FieldModel(weak.scorer.setting, Program((), tuple(frame)))
-    linked = {to for to, *_ in anatomy.links()}
-    speeds = set(range(len(scene.variables))) - set(anatomy.velocity)
+    scene, model = weak.scorer.scene, FieldModel(weak.scorer.setting, Program((), tuple(frame)))
+    linked = {to for to, *_ in model.links()}
+    speeds = set(range(len(scene.variables))) - set(model.velocity)
     positive = {f for f, z in enumerate(weak.state[0]) if scene.space.to_sites(z[0, ::7]).min() > 0}
     for term in uses(weak, *(module.name for module in weak.scorer.language.modules)):
         s, name = term.site, term.module
@@ -37,11 +37,11 @@ def _plain(weak: WeakFields, frame: Frame, sign_free: bool) -> Iterator[Term]:
             usable = linked.issuperset(s) and (name != "power" or s[0] in positive)
         elif name in grammar.ON_FIELDS:
             moved = {"electric": s[:1], "magnetic": s[:2]}.get(name, ())
-            usable = bool(anatomy.located) and speeds.issuperset(moved)
+            usable = bool(model.located) and speeds.issuperset(moved)
         elif name in ("rotation", "friction"):
             usable = speeds.issuperset(s)
         elif name in ("trap", "slope", *grammar.PAIRS):
-            usable = bool(anatomy.velocity) and (name in grammar.PAIRS or s[0] in anatomy.velocity)
+            usable = bool(model.velocity) and (name in grammar.PAIRS or s[0] in model.velocity)
         elif name in ("forcing", "push"):
             usable = scene.is_field(scene.inputs[s[1]]) == (name == "forcing")
             usable &= name == "forcing" or s[0] in speeds  # a position's rate is its velocity
@@ -65,11 +65,8 @@ def variants(weak: WeakFields, term: Term) -> Iterator[Piece]:
         if len(values) > 1 and (on_objects or not own):
             ways = distinct_maps(values)
             yield from ((term, Term("times", (j, way), (term,))) for way in ways)
-            if (
-                scorer.language[term].kind is Kind.PORT
-                and not own
-                and len(values) <= _MOST_CONDITIONS
-            ):
+            port = scorer.language[term].kind is Kind.PORT
+            if port and not own and len(values) <= _MOST_CONDITIONS:
                 yield (term, Term("each", (j,), (term,)))
 
 
@@ -84,10 +81,10 @@ class Guess:
 
     @staticmethod
     def of(weak: WeakFields, program: Program, values: Mapping[str, float]) -> "Guess":
-        language, anatomy = weak.scorer.language, FieldModel(weak.scorer.setting, program)
-        pieces = tuple((t, *(m for m in program.terms if m.factors == (t,))) for t in anatomy.law)
+        language, model = weak.scorer.language, FieldModel(weak.scorer.setting, program)
+        pieces = tuple((t, *(m for m in program.terms if m.factors == (t,))) for t in model.law)
         frame = frozenset(program.terms).difference(*pieces)
-        keys = {key for term in anatomy.law for key in anatomy.inner(term)}
+        keys = {key for term in model.law for key in model.inner(term)}
         inner = {k: v for k, v in values.items() if k in keys or k.startswith(OF_GROUPS)}
         return Guess(
             weak, frozenset(t for t in frame if language[t].kind is Kind.FRAME), pieces, inner
@@ -150,9 +147,9 @@ class Guess:
 
     def refined(self) -> "Guess":
         """With each constant inside a term at its best, one at a time."""
-        guess, anatomy = self, FieldModel(self.weak.scorer.setting, self.program)
-        neutral = self.weak.scorer.neutral(anatomy)
-        for key in dict.fromkeys(key for term in anatomy.law for key in anatomy.inner(term)):
+        guess, model = self, FieldModel(self.weak.scorer.setting, self.program)
+        neutral = self.weak.scorer.neutral(model)
+        for key in dict.fromkeys(key for term in model.law for key in model.inner(term)):
             now = guess.inner.get(key, neutral[key])
             reach = 0.5 * math.pi / self.weak.scorer.survey.step / _FREQUENCIES
             bounds = {"s": (0.15 * now, 4 * now), "n": (-6.5, 6.5)}.get(
@@ -217,12 +214,12 @@ class Guess:
 
     def hints(self) -> dict[str, float]:
         """Starting values. A coupling's two sides give its coefficient and the objects' mass."""
-        anatomy, solution = FieldModel(self.weak.scorer.setting, self.program), self.solved()[1]
+        model, solution = FieldModel(self.weak.scorer.setting, self.program), self.solved()[1]
         values, masses = dict(self.inner), []
         for (term, *_), found in solution.coefficients.items():
-            values |= zip(anatomy.linear(term), found.tolist(), strict=False)
+            values |= zip(model.linear(term), found.tolist(), strict=False)
         for (term, *_), found in solution.coefficients.items():
-            if term.module in ("electric", "potential") and found[-1]:
+            if term.module in TWO_SIDED and found[-1]:
                 stiffness = (
                     values.get(f"square({term.site[-1]})/k", 1) if term.module == "electric" else 1
                 )

@@ -19,6 +19,8 @@ from discover.grammar.program import Program, Term
 WIDTH, MASS = "kernel/s", "objects/m"
 OF_GROUPS = ("group", "heavy")
 """How the keys of a group's constants begin."""
+TWO_SIDED = ("electric", "potential")
+"""Couplings that act on the field as well as on the objects."""
 _SCOPES = {Scope.PORT: Kind.PORT, Scope.DRIVE: Kind.DRIVE}
 
 
@@ -50,18 +52,23 @@ class FieldModel:
         placed = set(self.located.values()) <= set(self.velocity)
         if self.kernel and not (placed and len(self.located) == len(self.scene.space.grid)):
             raise DiscoverError("its objects have no place among the fields")
-        if any(t.site[0] not in self.velocity for t in (*self.by["trap"], *self.by["slope"])):
+        if any(t.site[0] not in self.velocity for t in self.of("trap", "slope")):
             raise DiscoverError("it has a force on something that is no position")
-        if any(t.site[0] in self.velocity for t in (*self.by["friction"], *self.by["push"])):
+        if any(t.site[0] in self.velocity for t in self.of("friction", "push")):
             raise DiscoverError("it has a port or a drive on a position, whose rate is a velocity")
+
+    def of(self, *modules: str) -> list[Term]:
+        return [term for name in modules for term in self.by[name]]
+
+    def _periodic(self, term: Term) -> bool:
+        return term.module == "antenna" and term.site[1] > len(self.scene.inputs)
 
     def parts(self, term: Term) -> tuple[str, ...]:
         """The names of a term's coefficients."""
         if term.module != "antenna":
             return ("k",)
         shapes = ("cos", "sin") if self.scene.space.waves[term.site[2]].any() else ("cos",)
-        periodic = term.site[1] > len(self.scene.inputs)
-        return (*shapes, *(f"{shape}_lag" for shape in shapes if periodic))
+        return (*shapes, *(f"{shape}_lag" for shape in shapes if self._periodic(term)))
 
     def each(self, term: Term) -> int | None:
         """The context for each of whose values the term has a strength of its own."""
@@ -77,14 +84,14 @@ class FieldModel:
 
     def inner(self, term: Term) -> list[str]:
         """The constants inside a term."""
-        periodic = term.module == "antenna" and term.site[1] > len(self.scene.inputs)
-        own = [f"{term}/n"] * (term.module in grammar.WITH_EXPONENT) + [f"{term}/omega"] * periodic
+        own = [f"{term}/n"] * (term.module in grammar.WITH_EXPONENT)
+        own += [f"{term}/omega"] * self._periodic(term)
         return own + [WIDTH] * (term.module in grammar.ON_FIELDS)
 
     @property
     def massive(self) -> bool:
         """Whether objects trade energy with fields, which alone shows their mass."""
-        return bool(self.by["electric"] or self.by["potential"])
+        return bool(self.of(*TWO_SIDED))
 
     def factors(self, term: Term) -> list[tuple[int, int]]:
         """The contexts that multiply a term, each with its place in `couplings.MAPS`."""
@@ -100,8 +107,7 @@ class FieldModel:
         if (scope is Scope.COUPLING and couplings) or self.scene.context[context].shape:
             return couplings
         densities = [t for t in self.law if t.module in (*grammar.QUADRATIC, *grammar.DENSITIES)]
-        traps = [*self.by["trap"], *self.by["slope"]]
-        return [term for term in densities if self._momentum not in term.site] + traps
+        return [t for t in densities if self._momentum not in t.site] + self.of("trap", "slope")
 
     @cached_property
     def _momentum(self) -> int | None:
@@ -122,7 +128,7 @@ class FieldModel:
         found: list[tuple[int, int, int, int | None]] = []
         for f, g in (term.site for term in self.by["conjugate"]):
             found += [(f, g, 1, None), (g, f, -1, None)]
-        for term in (*self.by["flux"], *self.by["self_flux"]):
+        for term in self.of("flux", "self_flux"):
             f, g, axis, sign = term.site[0], *term.site[-3:]
             found += {(a, b, -grammar.SIGNS[sign], axis): 0 for a, b in ((f, g), (g, f))}
         return found
