@@ -257,10 +257,9 @@ def pair():
 def test_each_export_computes_each_operator(pair, name, to, tmp_path):
     e, rows = example(name), np.random.default_rng(0).uniform(0.2, 1.3, (2, 8))
     law = planted(
-        pair, {"k": 1.0}, family="rates", states=(value_of(0), value_of(1)), rates=(e, -Y),
-        energy=expr.ZERO,
-        diffusion=(expr.ZERO,) * 2, sensed=(0, 1), absolute=(expr.lift(0.01),) * 2,
-        relative=(expr.ZERO,) * 2, rezeroed=(),
+        pair, {"k": 1.0}, family="rates", states=(value_of(0), value_of(1)), energy=expr.ZERO,
+        dynamics=Dynamics((e, -Y), (expr.ZERO,) * 2, ()),
+        observe=tuple(Observation(leaf, expr.lift(0.01)) for leaf in (X, Y)),
     )  # fmt: skip
     (tmp_path / "law.py").write_text(export(law, to), encoding="utf-8")
     module = runpy.run_path(tmp_path / "law.py")
