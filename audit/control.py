@@ -17,7 +17,7 @@ from discover.evaluators.row_selection import scored_pieces
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
 from discover.grammar.model import Model
 from discover.grammar.operators import tanh
@@ -95,7 +95,7 @@ def _pairs(rows: Rows, table: Floats) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(first)[:_PAIRS])
 
 
-def _constant(name: str, domain: Domain, size: float, centre: float, start: float) -> Constant:
+def _constant(name: str, domain: Support, size: float, centre: float, start: float) -> Constant:
     return Constant(
         f"control/{name}", name, 0, "of the network", domain, size, (), centre, (start,)
     )
@@ -106,7 +106,7 @@ def _layer(
 ) -> tuple[list[Expr], list[Constant]]:
     weights = [
         [
-            _constant(f"{name}{i}_{j}", Domain.REAL, 1.0, centre, weight - centre)
+            _constant(f"{name}{i}_{j}", Support.REAL, 1.0, centre, weight - centre)
             for i, (weight, centre) in enumerate(zip(*column, strict=True))
         ]
         for j, column in enumerate(zip(matrix.T.tolist(), centres.T.tolist(), strict=True))
@@ -124,7 +124,7 @@ def _lowered(
     )
     rates, diffusion, jitters = list(equations.rates), [ZERO] * len(equations.rates), []
     for i, output in zip(_driven(equations), outputs, strict=True):
-        jitters.append(_constant(f"jitter{i}", Domain.NOISE, _JITTER, 0.0, 0.0))
+        jitters.append(_constant(f"jitter{i}", Support.NOISE, _JITTER, 0.0, 0.0))
         rates[i] = output * float(sizes[i] / time)
         diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
     sensors = [e for o in equations.observe for e in (o.mean, o.absolute, o.relative)]

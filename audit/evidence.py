@@ -18,7 +18,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
-from discover.grammar.constants import Domain
+from discover.grammar.constants import Support
 
 _NOISE_DEGREES = 10.0
 """The fitted noise level weighs as much as this many values of a new unit."""
@@ -48,7 +48,7 @@ class Forecaster:
 
     def __init__(self, scored: Scored, searched: Rows) -> None:
         self._equations, self._values = scored.equations, scored.fit.values
-        self._free = np.array([c.domain is not Domain.NOISE for c in scored.equations.constants])
+        self._free = np.array([c.domain is not Support.NOISE for c in scored.equations.constants])
         precision = np.eye(self._free.sum())
         # The control may have seen only excerpts, and run away on the rest. It keeps its prior.
         with contextlib.suppress(ArithmeticError):

@@ -14,7 +14,7 @@ from discover.evaluators.row_selection import Piece, whole
 from discover.evaluators.scaling import typical_step
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.constants import Domain
+from discover.grammar.constants import Support
 from discover.grammar.errors import DiscoverError
 from discover.grammar.variables import input_of
 from discover.predicting import check_context, check_used, predict, tabulate
@@ -104,7 +104,7 @@ def _changes(
     for name in changes.keys() - keys.keys() - inputs.keys():
         known = ", ".join([*keys, *(channel.symbol for channel in law.notation.inputs)])
         raise DiscoverError(f"--set knows no {name!r}; this law has {known}")
-    shares = {c.key for c in law.scored.equations.constants if c.domain is Domain.FRACTION}
+    shares = {c.key for c in law.scored.equations.constants if c.domain is Support.FRACTION}
     for name, value in changes.items():
         if keys.get(name) in shares and not 0 < value <= 1:
             raise DiscoverError(f"--set {name} takes a number above 0 and at most 1, not {value:g}")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.direct import Request
-from discover.grammar.constants import Domain
+from discover.grammar.constants import Support
 from discover.grammar.errors import DiscoverError, Diverged
 from discover.languages import declared_factors, direct_scorer_of
 from discover.present.fitted import FittedLaw
@@ -60,7 +60,7 @@ def _set(
     for text, value in sorted(changes.items()):
         name, _, index = text.removesuffix("]").partition("[")
         if text in keys:
-            if value < 0 and domains[keys[text]] in (Domain.NONNEGATIVE, Domain.POSITIVE):
+            if value < 0 and domains[keys[text]] in (Support.NONNEGATIVE, Support.POSITIVE):
                 raise DiscoverError(f"--set {text}: a port, mass or width cannot be negative")
             values[keys[text]] = value
             continue

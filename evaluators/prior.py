@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 
-_LOG_WIDTH = {Domain.POSITIVE: 1.5, Domain.NOISE: 4.0}
-_BOUNDED = (Domain.NONNEGATIVE, Domain.FRACTION)
+_LOG_WIDTH = {Support.POSITIVE: 1.5, Support.NOISE: 4.0}
+_BOUNDED = (Support.NONNEGATIVE, Support.FRACTION)
 
 
 def parameter_nats(constants: int, values: int) -> float:
@@ -21,8 +21,8 @@ class Prior:
     def __init__(self, constants: Sequence[Constant]) -> None:
         self.keys = [constant.key for constant in constants]
         self.starts = np.array([constant.starts[0] for constant in constants])
-        self.noise = np.array([c.domain is Domain.NOISE for c in constants], dtype=bool)
-        self.fraction = np.array([c.domain is Domain.FRACTION for c in constants], dtype=bool)
+        self.noise = np.array([c.domain is Support.NOISE for c in constants], dtype=bool)
+        self.fraction = np.array([c.domain is Support.FRACTION for c in constants], dtype=bool)
         self.bounded = np.array([c.domain in _BOUNDED for c in constants], dtype=bool)
         self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants], dtype=bool)
         self._sizes = np.array([constant.size for constant in constants])

@@ -9,7 +9,7 @@ Dimension = tuple[tuple[str, float], ...]
 """Powers of the base units "t", "x<slot>" and "u<input>". The base "?" marks an unknown unit."""
 
 
-class Domain(StrEnum):
+class Support(StrEnum):
     """How a constant's value follows from θ, the number that is fitted, and θ's prior."""
 
     REAL = "real"
@@ -32,7 +32,7 @@ class Constant:
     slot: int
     """The slot that it belongs to, which tells namesakes apart."""
     meaning: str
-    domain: Domain
+    domain: Support
     size: float
     dimension: Dimension
     centre: float = 0.0
@@ -56,7 +56,7 @@ class Constant:
 
 
 def sized(
-    key: str, name: str, meaning: str, domain: Domain, size: float = 1.0, centre: float = 0.0
+    key: str, name: str, meaning: str, domain: Support, size: float = 1.0, centre: float = 0.0
 ) -> Constant:
     """A constant of a law without states, whose unit is not worked out."""
     return Constant(key, name, 0, meaning, domain, size, (("?", 1.0),), centre)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discover.grammar.constants import Constant, Dimension, Domain
+from discover.grammar.constants import Constant, Dimension, Support
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
 from discover.grammar.model import Flow
 from discover.grammar.operators import OPERATORS
@@ -93,8 +93,8 @@ class System:
         if leaf not in self.constants:
             self.constants[leaf] = constant
             theta = constant.starts[0]
-            additive = constant.domain in (Domain.REAL, Domain.NONNEGATIVE)
-            grown = np.exp(-theta if constant.domain is Domain.FRACTION else theta)
+            additive = constant.domain in (Support.REAL, Support.NONNEGATIVE)
+            grown = np.exp(-theta if constant.domain is Support.FRACTION else theta)
             self._typical[leaf] = constant.centre + constant.size * (theta if additive else grown)
         return leaf
 
@@ -175,7 +175,7 @@ class Constants:
 
     def like(self, name: str, e: Expr, starts: Sequence[float] = (1.0,)) -> Expr:
         """A positive constant in the units of `e`. `starts` are multiples of its typical size."""
-        return self._add(name, Domain.POSITIVE, self.typical(e), e, np.log(starts).tolist())
+        return self._add(name, Support.POSITIVE, self.typical(e), e, np.log(starts).tolist())
 
     def per(
         self, name: str, e: Expr, starts: Sequence[float] = (1.0,), *, signed: bool = False
@@ -183,8 +183,8 @@ class Constants:
         """A constant that makes `e` a pure number. `starts` are in units of 1 / (e's spread)."""
         size = 1 / self._system.magnitude(e, about_mean=True)
         if signed:
-            return self._add(name, Domain.REAL, size, 1 / e, starts)
-        return self._add(name, Domain.POSITIVE, size, 1 / e, np.log(starts).tolist())
+            return self._add(name, Support.REAL, size, 1 / e, starts)
+        return self._add(name, Support.POSITIVE, size, 1 / e, np.log(starts).tolist())
 
     def wavenumber(self, name: str, e: Expr, starts: Sequence[float]) -> Expr:
         """As `per`, for the a of sin(a e), which may not stand in for an offset by a half turn."""
@@ -196,45 +196,45 @@ class Constants:
     def within(self, name: str, e: Expr, starts: Sequence[float] = (0.0,)) -> Expr:
         """A value that `e` may take. `starts` are in spreads from its mean."""
         spread = self._system.magnitude(e, about_mean=True)
-        return self._add(name, Domain.REAL, spread, e, starts, centre=self._system.mean(e))
+        return self._add(name, Support.REAL, spread, e, starts, centre=self._system.mean(e))
 
     def number(self, name: str, starts: Sequence[float] = (1.0,)) -> Expr:
         """A pure number of either sign, such as an exponent or a phase."""
-        return self._add(name, Domain.REAL, 1.0, ONE, starts)
+        return self._add(name, Support.REAL, 1.0, ONE, starts)
 
     def signed(self, name: str, size: float, like: Expr, starts: Sequence[float]) -> Expr:
         """A constant of either sign, in the units of `like`. `starts` are multiples of `size`."""
-        return self._add(name, Domain.REAL, size, like, starts)
+        return self._add(name, Support.REAL, size, like, starts)
 
     def sized(self, name: str, size: float, like: Expr) -> Expr:
         """A positive constant near `size`, in the units of `like`."""
-        return self._add(name, Domain.POSITIVE, size, like, (0.0,))
+        return self._add(name, Support.POSITIVE, size, like, (0.0,))
 
     def fraction(self, name: str, start: float) -> Expr:
         """A pure number above 0 and at most 1."""
-        return self._add(name, Domain.FRACTION, 1.0, ONE, (-float(np.log(start)),))
+        return self._add(name, Support.FRACTION, 1.0, ONE, (-float(np.log(start)),))
 
     def near(self, name: str, start: float, *, shared: bool = False) -> Expr:
         """A constant of unknown unit. A `shared` one is the same in every term that names it."""
         key = f"{'shared' if shared else self._owner}/{name}"
         return self._system.declare(
             Constant(
-                key, name, self._slot, self._meaning, Domain.REAL, abs(start), (("?", 1.0),), start
+                key, name, self._slot, self._meaning, Support.REAL, abs(start), (("?", 1.0),), start
             )
         )
 
     def frequency(self, name: str) -> Expr:
         """An angular frequency. The search starts it at the peaks of the residual spectrum."""
         size = 1 / self._system.scales.time
-        return self._add(name, Domain.POSITIVE, size, 1 / TIME, (0.0,), spectral=True)
+        return self._add(name, Support.POSITIVE, size, 1 / TIME, (0.0,), spectral=True)
 
     def deviation(self, name: str, size: float, like: Expr, start: float = 1.0) -> Expr:
         """The standard deviation of a noise."""
-        return self._add(name, Domain.NOISE, size, like, (float(np.log(start)),))
+        return self._add(name, Support.NOISE, size, like, (float(np.log(start)),))
 
     def coefficient(self, name: str, *, nonnegative: bool = False) -> Constant:
         """The multiplier of a whole term, to be handed to `System.push`."""
-        domain = Domain.NONNEGATIVE if nonnegative else Domain.REAL
+        domain = Support.NONNEGATIVE if nonnegative else Support.REAL
         return Constant(
             self.key(name), name, self._slot, self._meaning, domain, 1.0, (), linear=True
         )
@@ -242,7 +242,7 @@ class Constants:
     def _add(
         self,
         name: str,
-        domain: Domain,
+        domain: Support,
         size: float,
         like: Expr,
         starts: Sequence[float],

@@ -13,7 +13,7 @@ from discover.audit.errors import Spread, spread
 from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 
 NAME = "identifiability"
 _SUSPECT = 0.15
@@ -36,7 +36,7 @@ def _yardsticks(scored: Scored) -> dict[str, float]:
             return math.hypot(*(values[key] for key in own)) or c.size
         return (
             values[c.key]
-            if c.domain is Domain.POSITIVE
+            if c.domain is Support.POSITIVE
             else max(c.size, abs(values[c.key] - c.centre))
         )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import derivative
 from discover.grammar.model import Leaves, Model, table
 from discover.grammar.variables import variable
@@ -16,7 +16,7 @@ _SAME = 0.1
 
 def law_constants(equations: Model) -> list[Constant]:
     """Those that shape the motion, as opposed to the noise."""
-    return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
+    return [constant for constant in equations.constants if constant.domain is not Support.NOISE]
 
 
 def visited(scorer: SeriesScorer, scored: Scored) -> Leaves:

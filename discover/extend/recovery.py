@@ -8,7 +8,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.extend.module_checks import Flaw, own_constants
 from discover.extend.rig import NOISE, Rig
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.model import Model
 from discover.grammar.module import Module
 from discover.search.records import Proposal
@@ -28,7 +28,7 @@ def check_recovery(rig: Rig, module: Module) -> str:
     full = rig.lower(program)
     own = own_constants(full, term)
     # A term that the rig has too is the rig's own, and is then fitted in its place.
-    free = [c for c in full.constants if c in own or c.domain is Domain.NOISE]
+    free = [c for c in full.constants if c in own or c.domain is Support.NOISE]
     known = {c.key: rig.values.get(c.key, 1.0) for c in full.constants if c not in free}
     equations = full.fixing(known)
     truth, motion = _simulate(rig, equations, own)
@@ -53,7 +53,7 @@ def check_recovery(rig: Rig, module: Module) -> str:
 
 def _size(constant: Constant, value: float) -> float:
     """What an error is measured against. A threshold or a phase may well be near zero."""
-    signed = constant.domain is Domain.REAL and not constant.linear
+    signed = constant.domain is Support.REAL and not constant.linear
     return max(abs(value), constant.size * signed)
 
 

@@ -14,7 +14,7 @@ from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
-from discover.grammar.constants import Domain
+from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw
 
 _POINTS = (600, 200_000)
@@ -118,7 +118,7 @@ class Overlay:
         root = axes / np.sqrt(spectrum.clip(1e-15))
         # The curvature gives the correlations; the sizes are the errors that the page prints.
         stderr = np.nan_to_num([p.stderr for p in self.law.parameters], posinf=0.0)
-        stderr *= [c.domain is not Domain.NOISE for c in self.equations.constants]
+        stderr *= [c.domain is not Support.NOISE for c in self.equations.constants]
         return np.asarray(_NUDGE * root * (stderr / np.linalg.norm(root, axis=1))[:, None])
 
     def _deviations(self, piece: Piece, curve: Floats, until: float) -> Floats:

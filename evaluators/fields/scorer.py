@@ -31,7 +31,7 @@ from discover.evaluators.fit import Starts, Wanted, square_root
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.edits import tidy
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import Language
@@ -60,7 +60,7 @@ def modules(dataset: Dataset) -> tuple[Module, ...]:
 
 
 def _free(equations: Model) -> list[Constant]:
-    return [constant for constant in equations.constants if constant.domain is not Domain.NOISE]
+    return [constant for constant in equations.constants if constant.domain is not Support.NOISE]
 
 
 class FieldScorer(DirectScorer):
@@ -185,7 +185,7 @@ class FieldScorer(DirectScorer):
             errors[key] = values[key] / math.sqrt(2 * count)
             values |= {f"{key}/{i}": math.sqrt(v) for i, v in enumerate(() if pooled else variance)}
         values[MEMORY] = _worst(seen.misses, variances, self._signals)[0]
-        zeros = [c.key for c in free if c.domain is Domain.NONNEGATIVE and not values[c.key]]
+        zeros = [c.key for c in free if c.domain is Support.NONNEGATIVE and not values[c.key]]
         failure = fit.failure * any("@" not in key for key in zeros)
         return Fit(values, errors, fit.data_nats, failure)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.fields.model import MASS, WIDTH, FieldModel
-from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Kind
 from discover.grammar.modules import fields as grammar
@@ -52,22 +52,24 @@ class Statement:
                 part, _, condition = key.rpartition("/")[2].partition("@")
                 name = _NAMES.get(term.module, "k") + f"_{part}" * (part != "k")
                 meaning = self.label(term) + f", where it is {condition}" * bool(condition)
-                domain = Domain.NONNEGATIVE if port else Domain.REAL
+                domain = Support.NONNEGATIVE if port else Support.REAL
                 found[key] = replace(sized(key, name, meaning, domain, sizes[key]), linear=True)
             for key in (key for key in model.inner(term) if key != WIDTH):
                 name, words = _INNER[key.rpartition("/")[2]]
                 found[key] = sized(
-                    key, name, words + self.label(term), Domain.REAL, sizes.get(key, 1)
+                    key, name, words + self.label(term), Support.REAL, sizes.get(key, 1)
                 )
         shared = [(WIDTH, "s", "width of the kernel S")] * model.kernel
         shared += [(MASS, "m", "mass of an object")] * model.massive
         shared += [
             (f"{t}/mass", "mass", f"mass ratio of group {t.site[0] + 1}") for t in model.by["heavy"]
         ]
-        found |= {k: sized(k, n, words, Domain.POSITIVE, sizes.get(k, 1)) for k, n, words in shared}
+        found |= {
+            k: sized(k, n, words, Support.POSITIVE, sizes.get(k, 1)) for k, n, words in shared
+        }
         for group in sorted(set(model.groups.values())):
             key, words = f"group({group})/charge", f"strength of group {group + 1} in couplings"
-            found[key] = sized(key, "charge", words, Domain.REAL)
+            found[key] = sized(key, "charge", words, Support.REAL)
         return list(found.values())
 
     def _k(self, term: Term, part: str = "k", pair: bool = False) -> str:
@@ -207,6 +209,6 @@ class Statement:
         constants = self.constants(sizes)
         for c in self.scene.observed:
             name, meaning = f"noise_{c.symbol}", f"sensor noise of {c.symbol}"
-            constants.append(sized(f"noise/{c.name}", name, meaning, Domain.NOISE))
+            constants.append(sized(f"noise/{c.name}", name, meaning, Support.NOISE))
         labels = {str(term): self.label(term) for term in model.program.terms}
         return Model.stated(family, lines, constants, labels, (*self.f, *self.v))

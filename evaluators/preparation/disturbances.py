@@ -18,7 +18,7 @@ from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
-from discover.grammar.constants import Domain
+from discover.grammar.constants import Support
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
@@ -160,7 +160,7 @@ def _stopped(
         edge = sign * found[stop.key("boundary")]
         if (bad & (sign * places[:, 0, slot] < edge) & (reach > edge)).any():
             # Under the pilot's noise: a fit that has raised it would excuse any disturbance.
-            noise = {c.key: values[c.key] for c in equations.constants if c.domain is Domain.NOISE}
+            noise = {c.key: values[c.key] for c in equations.constants if c.domain is Support.NOISE}
             yield _misses(equations, {**found, **noise}, protocol, cuts)
 
 

@@ -22,7 +22,7 @@ from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.losses import Losses
 from discover.evaluators.special.tracking import Swarm, track
-from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Lift, Module
@@ -111,7 +111,7 @@ class DetectionScorer(DirectScorer):
     def _constants(self, program: Program) -> list[Constant]:
         _, spreads, _, number, step = self._sizes
         names, speed = {term.module for term in program.terms}, self.hop / step
-        coordinates, positive = self.dataset.observed[1:], Domain.POSITIVE
+        coordinates, positive = self.dataset.observed[1:], Support.POSITIVE
         pace = max(speed, 1e-3 / step)
         typical = {
             "birth": 0.02 * number / step, "death": 0.02 / step, "misses": 0.1,
@@ -129,13 +129,13 @@ class DetectionScorer(DirectScorer):
         for term in program.terms:
             name, meaning = words.get(term.module, (term.module, self.language[term].meaning))
             if term.module in typical:
-                domain = Domain.NOISE if term.module == "wander" else positive
+                domain = Support.NOISE if term.module == "wander" else positive
                 found.append(sized(term.key("k"), name, meaning, domain, typical[term.module]))
                 continue
             name, scale = ("g", pace**2) if term.site else ("x0", 1)
             for axis in term.site or range(len(spreads)):
                 own, size = f"{name}_{coordinates[axis].symbol}", float(spreads[axis] * scale)
-                found.append(sized(term.key(str(axis)), own, meaning, Domain.REAL, size))
+                found.append(sized(term.key(str(axis)), own, meaning, Support.REAL, size))
         for axis, channel in enumerate(coordinates if "objects" in names else ()):
             size, name = 0.1 * self.hop * float(spreads[axis]), f"noise_{channel.symbol}"
             found.append(sized(f"objects()/{axis}", name, "sensor noise", positive, size))

@@ -20,7 +20,7 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.series.lanes import kernel
-from discover.grammar.constants import Domain, sized
+from discover.grammar.constants import Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
@@ -93,13 +93,13 @@ class MachineScorer(DirectScorer):
         table, names = self.table(program), string.ascii_uppercase
         shown = printable(self._labels)
         lines = [f"{len(table)} state{'s' * (len(table) > 1)}, {marked(ENTROPY)} nat a symbol"]
-        constants = [sized(ENTROPY, "h", "entropy rate, in nats a symbol", Domain.POSITIVE)]
+        constants = [sized(ENTROPY, "h", "entropy rate, in nats a symbol", Support.POSITIVE)]
         for state, row in enumerate(table):
             name, edges = names[state], []
             for i, (symbol, to) in enumerate(zip(shown, row, strict=True)):
                 key, meaning = f"state({state})/{i}", f"chance of {symbol} in {name}"
                 edges.append(f"{symbol} with chance {marked(key)}, then {names[to]}")
-                constants.append(sized(key, f"p{name}{i}", meaning, Domain.POSITIVE))
+                constants.append(sized(key, f"p{name}{i}", meaning, Support.POSITIVE))
             lines.append(f"{name}: {'; '.join(edges)}")
         labels = {
             str(t): f"{names[t.site[0]]} {shown[t.site[1]]} → {names[t.site[2] + 1]}"

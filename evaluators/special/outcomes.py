@@ -12,7 +12,7 @@ from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.direct import Assessment, DirectScorer, Forecast, Request, complete
 from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
-from discover.grammar.constants import Domain, sized
+from discover.grammar.constants import Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
@@ -114,7 +114,7 @@ class _Table(Surface):
         self.theory, self._counts, self.shots = theory, counts, counts.sum(axis=2, keepdims=True)
         self._shapes = list(zip((*counts.shape[:2], 1), theory.widths, strict=True))
         self._ends = np.cumsum([a * b for a, b in self._shapes])
-        free = [sized(f"free/{i}", "", "", Domain.REAL) for i in range(self._ends[-1])]
+        free = [sized(f"free/{i}", "", "", Support.REAL) for i in range(self._ends[-1])]
         super().__init__(free, wanted)
 
     def parts(self, free: Floats) -> list[Floats]:
@@ -238,7 +238,7 @@ class OutcomeScorer(DirectScorer):
         labels = {str(term): self.language[term].meaning for term in program.terms}
         lines = [line, *(labels[f"{name}()"] for name in sorted(t.extras - {"visibility"}))]
         lines += [f"the visibility is {marked(_VISIBILITY)}"] * t.widths[2]
-        constants = [sized(_VISIBILITY, "V", "visibility", Domain.POSITIVE)] * t.widths[2]
+        constants = [sized(_VISIBILITY, "V", "visibility", Support.POSITIVE)] * t.widths[2]
         labels[str(self.language.law(program)[0])] = line.partition(":")[0]
         return Model.stated(family, lines, constants, labels)
 

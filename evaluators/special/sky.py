@@ -25,7 +25,7 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.camera import PLACES, Camera
-from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import CELLS, sky_modules
@@ -142,7 +142,7 @@ class SkyScorer(DirectScorer):
             marks = defaultdict[str, str](lambda: "unseen")
             for own, size in self.sizes(term.module).items():
                 words = own.replace("_", " ").replace("flux", "flux in band ", own != "flux")
-                domain = Domain.POSITIVE if own == "width" else Domain.REAL
+                domain = Support.POSITIVE if own == "width" else Support.REAL
                 key, short = term.key(own), f"{name.replace(' ', '')}_{own}"
                 meaning, marks[own] = f"{_MEANINGS.get(own, words)} of {name}", marked(key)
                 constants.append(sized(key, short, meaning, domain, size))
@@ -150,15 +150,17 @@ class SkyScorer(DirectScorer):
         if numbers["star"] or numbers["body"]:
             for band in self.bands:
                 name, meaning = f"psf{band}", f"width of a point in band {band}, in pixels"
-                constants.append(sized(f"optics/{name}", name, meaning, Domain.POSITIVE, PSF))
+                constants.append(sized(f"optics/{name}", name, meaning, Support.POSITIVE, PSF))
             if Term("seeing", ()) in program.terms:
                 meaning, size = "blur on the sky, in degrees", self.pitch / 4
-                constants.append(sized("seeing()/seeing", "seeing", meaning, Domain.POSITIVE, size))
+                constants.append(
+                    sized("seeing()/seeing", "seeing", meaning, Support.POSITIVE, size)
+                )
         level = float(np.nanmedian(self.own.images))
         for key in self._backgrounds(program):
             name, centre = f"background_{key.rpartition('/')[2]}", level * ("level" in key)
-            constants.append(sized(key, name, "background", Domain.REAL, self.noise, centre))
-        constants.append(sized(NOISE, "noise", "noise of a pixel", Domain.NOISE))
+            constants.append(sized(key, name, "background", Support.REAL, self.noise, centre))
+        constants.append(sized(NOISE, "noise", "noise of a pixel", Support.NOISE))
         labels |= {str(t): self.language[t].meaning for t in program.terms if not t.site}
         counts = (numbers["star"], numbers["body"], numbers["artifact"] + numbers["flash"])
         summary = "stars: {}, moving bodies: {}, artifacts: {}".format(*counts)

@@ -22,7 +22,7 @@ from discover.evaluators.direct import (
 from discover.evaluators.fit import Differences, Point, Starts, Surface, Wanted
 from discover.evaluators.results import Contrast, Fit, Scored
 from discover.evaluators.special.signatures import signatures
-from discover.grammar.constants import Constant, Domain, sized
+from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.model import Model, marked
 from discover.grammar.module import Module
 from discover.grammar.modules.menu import word_modules
@@ -148,7 +148,7 @@ class WordScorer(DirectScorer):
                 name = f"F{operator + 1}_{i + 1}{j + 1}"
                 meaning = f"{names[j]} in the new {names[i]}"
                 size = float(self.spreads[i] / self.spreads[j])
-                found.append(sized(key, name, meaning, Domain.REAL, size, float(i == j)))
+                found.append(sized(key, name, meaning, Support.REAL, size, float(i == j)))
         return found
 
     def lower(self, program: Program) -> Model:
@@ -159,7 +159,7 @@ class WordScorer(DirectScorer):
         lines = [f"{count} operator{'s' * (count != 1)} for {len(shown)} controls"]
         lines += [f"{name} = {word or 'nothing'}" for name, word in zip(shown, said, strict=True)]
         noises = [
-            sized(f"noise/{i}", f"noise_{n}", "sensor noise", Domain.NOISE)
+            sized(f"noise/{i}", f"noise_{n}", "sensor noise", Support.NOISE)
             for i, n in enumerate(names)
         ]
         labels = {str(t): f"{shown[t.site[0]]} = {said[t.site[0]]}" for t in program.terms}

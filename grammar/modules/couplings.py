@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import ONE, ZERO, Expr, evaluate
 from discover.grammar.model import Flow, marked
 from discover.grammar.module import Kind, Lift, Socket, module
@@ -75,7 +75,7 @@ def _beta_constant(system: System, constant: Constant, term: Term) -> Expr:
     n = POWERS[term.site[1]]
     return system.declare(
         replace(
-            constant, key=term.key(f"b{n}{constant.name}"), name=f"b{n}", domain=Domain.REAL,
+            constant, key=term.key(f"b{n}{constant.name}"), name=f"b{n}", domain=Support.REAL,
             meaning=f"power {n} in β", size=0.3 * constant.size ** (1 - n), centre=0.0,
             dimension=tuple((base, (1 - n) * power) for base, power in constant.dimension),
             starts=(0.3, -0.3) if n == 1 else (0.0,), linear=False,

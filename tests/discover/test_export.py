@@ -13,7 +13,7 @@ from operator_examples import X, Y, example
 
 import discover
 from discover.grammar import expr
-from discover.grammar.constants import Constant, Domain
+from discover.grammar.constants import Constant, Support
 from discover.grammar.model import Dynamics, Observation
 from discover.grammar.operators import (
     OPERATORS,
@@ -74,7 +74,7 @@ def planted(study, values=None, rates=None, **fields):
     fit = scored.fit
     if values:
         fields["constants"] = tuple(
-            Constant(name, name, 0, "a rate", Domain.REAL, 1.0, ()) for name in values
+            Constant(name, name, 0, "a rate", Support.REAL, 1.0, ()) for name in values
         )
         fit = replace(fit, values=values, errors=dict.fromkeys(values, 1e-7))
     if rates:
