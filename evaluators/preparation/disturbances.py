@@ -101,6 +101,14 @@ def _swings(protocol: RowSelection, cuts: Sequence[Piece]) -> Floats:
     return np.maximum(far, 0.3)
 
 
+def _fitted(
+    equations: Model, protocol: RowSelection, cuts: Sequence[Piece],
+    starts: Sequence[Mapping[str, float]],
+) -> Mapping[str, float]:  # fmt: skip
+    """If each window paid for its start, the best fit would be one stiff enough to forget it."""
+    return fit(KalmanFilter(equations, Rows(protocol, cuts)), starts, start_ups=False).values
+
+
 def _pilot(
     language: Language, protocol: RowSelection, cuts: Sequence[Piece]
 ) -> tuple[Program, Mapping[str, float]] | None:
@@ -115,7 +123,7 @@ def _pilot(
     kept = sample
     for share in _TRIMS:
         equations = lower(language, program, protocol.scales)
-        values = fit(KalmanFilter(equations, Rows(protocol, kept)), [values]).values or values
+        values = _fitted(equations, protocol, kept, [values]) or values
         if len(values) < len(equations.constants):
             return None
         surprise, miss = _misses(equations, values, protocol, sample)
@@ -153,7 +161,7 @@ def _stopped(
             }
             for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
         ]
-        found = fit(KalmanFilter(equations, Rows(protocol, sample)), starts).values
+        found = _fitted(equations, protocol, sample, starts)
         if not found or found[stop.key("k_stop")] <= 0:
             continue
         # A body that only ever leaves the stop may as well have left a hand.

@@ -37,7 +37,9 @@ class Slopes:
 
 
 class _Surface(Surface):
-    def __init__(self, kalman: KalmanFilter, wanted: Callable[[], bool]) -> None:
+    def __init__(
+        self, kalman: KalmanFilter, wanted: Callable[[], bool], start_ups: bool = True
+    ) -> None:
         super().__init__(kalman.equations.constants, wanted)
         self.kalman = kalman
         index = np.arange(len(self.prior.keys))
@@ -46,6 +48,7 @@ class _Surface(Surface):
         rows = kalman.rows
         self._out = np.empty((2, self._groups, rows.coded.sum(), WIDTH))
         self._scored = self._out[:, :, : rows.count]
+        self._fitted = self._out if start_ups else self._scored
         units = math.sqrt(2 * math.pi) / np.array(rows.protocol.scales.spreads)
         self._unit_nats = float(rows.coded @ np.log(units))
 
@@ -82,7 +85,7 @@ class _Surface(Surface):
     def at(self, theta: Floats) -> Point | None:
         if (nudges := self._probe(theta)) is None:
             return None
-        loss, gradient, fisher = information(self._out[0], self._out[1])
+        loss, gradient, fisher = information(*map(np.ascontiguousarray, self._fitted))
         cost, precision = self.prior.cost(theta)
         curvature = fisher[self._lanes][:, self._lanes] / nudges / nudges[:, None]
         blind = (curvature.diagonal() < 1e-6 * precision) & ~self.prior.noise
@@ -108,9 +111,11 @@ def fit(
     starts: Sequence[Mapping[str, float]],
     bar: float = math.inf,
     wanted: Callable[[], bool] = lambda: True,
+    *,
+    start_ups: bool = True,
 ) -> Fit:
-    """See `Surface.fit`."""
-    return _Surface(kalman, wanted).fit(starts, bar)
+    """See `Surface.fit`. Without `start_ups` the starts are free, and the result is no score."""
+    return _Surface(kalman, wanted, start_ups).fit(starts, bar)
 
 
 def linearise(
