@@ -7,7 +7,7 @@ demo: .venv/ready
 	$(BIN)/discover demo
 
 test: .venv/ready
-	$(BIN)/python -c "from discover.evaluators.series.scorer import warm_up; warm_up()"
+	$(BIN)/python -c "from discover.evaluators.series.scorer import SeriesScorer; SeriesScorer.warm_up()"
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/ready

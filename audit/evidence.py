@@ -3,16 +3,13 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from discover.audit.registration import Rule
-from discover.audit.seal import Seal
 from discover.audit.units import Look, Unit
 from discover.audit.verdict import Comparison, Role, compare
-from discover.evaluators.dataset import Dataset
-from discover.evaluators.direct import DirectScorer, blocks
 from discover.evaluators.fit import square_root
 from discover.evaluators.results import Scored
 from discover.evaluators.series.filter import KalmanFilter
@@ -22,7 +19,7 @@ from discover.grammar.constants import Support
 
 _NOISE_DEGREES = 10.0
 """The fitted noise level weighs as much as this many values of a new unit."""
-_RUNAWAY_NATS = 100.0
+RUNAWAY_NATS = 100.0
 """The loss a sample, in units of the data's spread, on a unit where a program runs away."""
 
 
@@ -72,7 +69,7 @@ class Forecaster:
         try:
             seen = linearise(kalman, self._values)
         except ArithmeticError:
-            return _RUNAWAY_NATS
+            return RUNAWAY_NATS
         z, slopes = seen.residuals[look.counted], seen.mean[look.counted][:, self._free]
         deviations = np.sqrt(kalman.predict(self._values).variances[look.counted, 0])
         spreads = np.take(look.rows.protocol.scales.spreads, look.rows.scored_channels)
@@ -83,7 +80,7 @@ class Forecaster:
         nats = (degrees + count) / 2 * math.log1p(miss / degrees) + np.log1p(gains**2).sum() / 2
         nats += np.log(deviations / spreads[look.counted]).sum()
         nats += math.lgamma(degrees / 2) - math.lgamma((degrees + count) / 2)
-        return min(float(nats) / count + math.log(math.pi * degrees) / 2, _RUNAWAY_NATS)
+        return min(float(nats) / count + math.log(math.pi * degrees) / 2, RUNAWAY_NATS)
 
 
 def weigh(
@@ -98,22 +95,3 @@ def weigh(
     losses = np.array([[each.loss(unit) for unit in units] for each in forecasters])
     touching = np.array([unit.follows for unit in units[1:]], dtype=bool)
     return compare([(f.name, f.role) for f in finalists], losses[1:] - losses[0], touching, rule)
-
-
-def weigh_directly(
-    scorer: DirectScorer, selected: Scored, finalists: Sequence[Finalist], dataset: Dataset,
-    seal: Seal, rule: Rule,
-) -> tuple[tuple[Comparison, ...], int, int]:  # fmt: skip
-    """The comparisons for laws without states, and the numbers of units and of values."""
-    stretches = [dataset.runs[run].take(slice(first, end)) for run, first, end in sorted(seal)]
-    runs, follows = blocks(stretches, rule.units, scorer.block_rows)
-    sealed = replace(dataset, runs=tuple(runs))
-    own = scorer.assess(selected, sealed)
-    used = own.values > 0
-    others = [scorer.assess(finalist.scored, sealed).nats for finalist in finalists]
-    table = np.array([own.nats, *others, scorer.control(scorer.dataset, sealed)])[:, used]
-    losses = np.fmin(table / own.values[used], _RUNAWAY_NATS)
-    named: list[tuple[str, Role]] = [(finalist.name, finalist.role) for finalist in finalists]
-    named.append((scorer.control_name, "control"))
-    comparisons = compare(named, losses[1:] - losses[0], np.array(follows)[used][1:], rule)
-    return comparisons, int(used.sum()), int(own.values.sum())

@@ -1,7 +1,7 @@
 """Whether a holdout is taken, and which inputs the search may still see inside it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,8 +17,8 @@ from discover.audit.seal import (
     unsealed,
 )
 from discover.evaluators.dataset import Dataset, Floats
-from discover.evaluators.judges import scorer_class
 
+_SERIES = Grain()
 _LAGS = 6
 _MOST_WINDOWS = 20_000
 _FEWEST_WINDOWS = 5
@@ -35,10 +35,6 @@ class Holdout:
     seal: Seal
     known_inputs: tuple[str, ...]
     """The experimenter's own choices. They are no evidence, so they stay visible in sealed rows."""
-
-
-def _grain(dataset: Dataset) -> Grain:
-    return Grain() if dataset.filtered else Grain(scorer_class(dataset.layout).block_rows, UNITS)
 
 
 def _unexplained(design: Floats, target: Floats) -> float:
@@ -77,12 +73,20 @@ def follows_state(dataset: Dataset, name: str) -> bool:
     return sharp and _unexplained(np.hstack([history, measured]), now) < (1 - _FOLLOWS) * surprise
 
 
+def is_imposed(dataset: Dataset, name: str) -> bool:
+    return not follows_state(dataset, name)
+
+
 def choose_holdout(
-    dataset: Dataset, fraction: float | None, seed: int, repeats: Collection[int] = ()
-) -> Holdout:
-    """Without a `fraction`, the default share is sealed only if it could reach a verdict."""
+    dataset: Dataset, fraction: float | None, seed: int, repeats: Collection[int] = (),
+    grain: Grain = _SERIES, shows: Callable[[Dataset, str], bool] = is_imposed,
+) -> Holdout:  # fmt: skip
+    """Without a `fraction`, the default share is sealed only if it could reach a verdict.
+
+    `shows` says whether an input stays visible. The defaults are those of a time series.
+    """
     runs = [run for run in range(len(dataset.runs)) if run not in repeats]
-    share, grain = DEFAULT_SHARE if fraction is None else fraction, _grain(dataset)
+    share = DEFAULT_SHARE if fraction is None else fraction
 
     def sealed(grain: Grain) -> Seal:
         seal = choose_seal([len(dataset.runs[run]) for run in runs], share, seed, grain)
@@ -90,19 +94,16 @@ def choose_holdout(
 
     if not (seal := sealed(grain)) or (fraction is None and not can_decide(seal, grain)):
         return Holdout((), ())
-    if not dataset.filtered:  # a field's inputs drive it; other layouts' say what a row shows
-        return Holdout(seal, tuple(c.name for c in dataset.inputs if dataset.layout == "fields"))
     visible = unsealed(dataset, seal) if dataset.inputs else dataset
-    known = tuple(c.name for c in dataset.inputs if not follows_state(visible, c.name))
+    known = tuple(c.name for c in dataset.inputs if shows(visible, c.name))
     # Where an input is hidden the state is lost, so there must be few such places.
-    return Holdout(
-        seal if len(known) == len(dataset.inputs) else sealed(Grain(stretches=UNITS)), known
-    )
+    hidden = len(known) < len(dataset.inputs)
+    return Holdout(sealed(replace(grain, stretches=UNITS)) if hidden else seal, known)
 
 
-def shortfall(dataset: Dataset) -> str:
+def shortfall(dataset: Dataset, grain: Grain) -> str:
     """What data would do, where the default holdout was not taken."""
     return (
         f"{dataset.rows:,} rows are too few to seal some for a verdict; that takes "
-        f"{rows_needed(_grain(dataset))} rows, or {UNITS} new runs given to `discover preregister`"
+        f"{rows_needed(grain)} rows, or {UNITS} new runs given to `discover preregister`"
     )

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from discover.audit.alarms import (
     bic,
-    direct,
     drift,
     identifiability,
     residuals,
@@ -20,14 +19,12 @@ from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
 from discover.audit.alarms.review_records import Review
 from discover.audit.alarms.twins import twins
-from discover.audit.errors import spread
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.filter import KalmanFilter
 
 T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]
@@ -71,10 +68,9 @@ def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
         return _Attempt(None, f"Not run: the check failed ({reason}). Its silence means nothing.")
 
 
-def _errors(case: Case) -> dict[str, float]:
-    fit = case.selected.fit
-    wide = spread(KalmanFilter(case.selected.equations, case.scorer.rows), fit.values).errors
-    return {key: max(error, wide[key]) for key, error in fit.errors.items()}
+def _errors(case: Case[Any]) -> dict[str, float]:
+    wide = _attempt(lambda c: c.scorer.errors(c.selected), case).result
+    return dict(wide or case.selected.fit.errors)
 
 
 def _twins(case: Case) -> list[Scored]:
@@ -102,14 +98,7 @@ def review(
     """
     first_things = Case[Any](scorer, selected, others, with_grace(wanted), describe)
     case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
-    if not scorer.dataset.filtered:
-        wide = _attempt(lambda c: c.scorer.errors(selected), first_things).result
-        candidates = candidate_set(first_things)
-        alarms, gains = _alarms(direct.CHECKS, case), _attempt(parts, case).result or ()
-        change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
-        wide = wide or selected.fit.errors
-        return Review(tuple(alarms), wide, candidates, (), tuple(gains), (), change)
-    errors = _attempt(_errors, first_things).result or dict(selected.fit.errors)
+    errors = _errors(first_things)
     candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
@@ -118,3 +107,16 @@ def review(
     return Review(
         tuple(alarms), errors, candidates, table, tuple(removals or ()), tuple(invariances or ())
     )
+
+
+def review_directly(
+    scorer: Scorer, selected: Scored, others: Sequence[Scored], describe: Describer,
+    wanted: Callable[[], bool], checks: Mapping[str, Check], seconds_left: Callable[[], float],
+) -> Review:  # fmt: skip
+    """As `review`, for a law without states. It has no twins, BIC table or symmetries."""
+    case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
+    first_things = replace(case, wanted=with_grace(wanted))
+    errors, candidates = _errors(first_things), candidate_set(first_things)
+    alarms, gains = _alarms(checks, case), _attempt(parts, case).result or ()
+    change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
+    return Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change)

@@ -15,8 +15,8 @@ from scipy.stats import norm
 
 import discover
 from benchmarks.common import header, in_parallel, row
+from discover.dispatch import language_of
 from discover.grammar.module import Kind
-from discover.languages import language_of
 from discover.search.design.choice import FINE_DRAWS
 from discover.search.design.information import Disagreement, Expectation, mutual_information
 from discover.worlds.oscillator import Oscillator
@@ -28,7 +28,7 @@ MOST = 5
 
 
 def modules(study: discover.Study) -> list[str]:
-    terms, language = study.selected.scored.program.terms, language_of(study.result, ())
+    terms, language = study.selected.scored.program.terms, language_of(study.result)
     return sorted(t.module for t in terms if language[t].kind is not Kind.NOISE)
 
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 import discover
 from discover.audit.seal import unsealed
+from discover.dispatch import scorer_of
 from discover.evaluators.direct import Request
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Term
-from discover.languages import direct_scorer_of
 from discover.reading import read_like
 from discover.worlds import cavity, fluid, grid
 from discover.worlds.cavity import REGIMES, Cavity
@@ -53,7 +53,7 @@ def search(
     options = {"seed": seed, "workers": 1, "budget": 600, "alarms": alarms, "rounds": rounds}
     study = discover.run(data, factor=FACTORS[name], **options)
     scored, true = study.selected.scored, truth(name, **settings)
-    law = {str(term) for term in direct_scorer_of(study.result).language.law(scored.program)}
+    law = {str(term) for term in scorer_of(study.result).language.law(scored.program)}
     odd = {"member", "absent", "heavy", "forgetting"} & {t.module for t in scored.program.terms}
     right = not odd and law == {key.partition("/")[0] for key in true if "(" in key}
     if not right:
@@ -111,17 +111,13 @@ def forecast(
         table = study.selected.simulate(data, given=given)
         return stacked([run for _, run in table.groupby("run")], data, names)
     like = read_like(data, study.dataset, study.result.settings.columns)
-    runs = (
-        direct_scorer_of(study.result)
-        .predict(scored, Request(like, like, scored, given, None))
-        .runs
-    )
+    runs = scorer_of(study.result).predict(scored, Request(like, like, scored, given, None)).runs
     return stacked(runs, data, names)
 
 
 def refitted(study: discover.Study, data: Arrays, drop=(), add=(), start=None) -> Scored:
     """The selected program, edited, with its constants fitted to as many rows of `data`."""
-    own, scored = direct_scorer_of(study.result), study.selected.scored
+    own, scored = scorer_of(study.result), study.selected.scored
     like = read_like(data, study.dataset, study.result.settings.columns)
     scorer = type(own)(
         own.language,

@@ -12,7 +12,7 @@ import typer
 import discover
 from benchmarks.common import data_folder, header, in_parallel, row
 from benchmarks.rigs import EXPORTS
-from discover.languages import language_of
+from discover.dispatch import language_of
 from discover.worlds.oscillator import LADDER
 
 HEATER = {"observe": "T1", "input": "Q1"}

@@ -31,7 +31,7 @@ from benchmarks import loopback
 from benchmarks.odebench_data import terms
 from benchmarks.speed_probe import Probe, probed
 from discover.evaluators.preparation.survey import survey
-from discover.evaluators.series.scorer import SeriesScorer, warm_up
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
@@ -278,7 +278,7 @@ ROWS = {
 def main(names: Annotated[list[str] | None, typer.Argument(help=", ".join(ROWS))] = None) -> None:
     if unknown := set(names or ()) - set(ROWS):
         raise typer.BadParameter(f"there is no row {min(unknown)}; choose from {', '.join(ROWS)}")
-    warm_up()
+    SeriesScorer.warm_up()
     discover.run(DUFFING.observe(1, samples=100), rounds=2, alarms=False)  # imports are not timed
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
     print("| measure | measured | target | |\n|---|---|---|---|")

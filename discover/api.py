@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Unpack
 from discover.audit.seal import DEFAULT_SHARE
 from discover.auditing import labels, listed
 from discover.columns import Columns, texts
+from discover.dispatch import readers_for
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 from discover.settings import Physics, Settings
 from discover.store import Store, check_free, claimed
-from discover.study import DEFAULT_BUDGET, Options, Study, search_run
+from discover.study import DEFAULT_BUDGET, Options, Plugins, Study, search_run
 
 if TYPE_CHECKING:
     from discover.reading import Reading, Source
@@ -37,6 +38,7 @@ def peek(
     symbols: str | None = None,
     layout: str | None = None,
     time_format: str | None = None,
+    plugins: Plugins = (),
 ) -> "Reading":
     """How the data would be read, and each column's role.
 
@@ -53,10 +55,11 @@ def peek(
         symbols: A column whose values are symbols.
         layout: What kind of data it is, such as "series" or "fields".
         time_format: How the times are written, such as "%M:%S".
+        plugins: The plug-in that defines `layout`, if that is not built in.
     """
     from discover.reading import read
 
-    return read(listed(data), Columns.of(locals()))
+    return read(listed(data), Columns.of(locals()), readers_for(layout, plugins))
 
 
 def run(
@@ -112,7 +115,7 @@ def run(
     from discover.audit.holdout import choose_holdout, shortfall
     from discover.audit.repeats.fresh import repeats_in
 
-    search = search_run(budget, options)
+    search, plugins = search_run(budget, options), options.get("plugins", ())
     if holdout is not None and not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
@@ -127,7 +130,7 @@ def run(
         from discover.reading import read
 
         sources = listed(data)
-        reading = read(sources, columns)
+        reading = read(sources, columns, readers_for(layout, plugins))
         if reading.question:
             raise DiscoverError(reading.question)
         dataset, notes, columns = reading.dataset, list(reading.notes), reading.columns
@@ -139,7 +142,9 @@ def run(
         f"run {copy + 1} repeats run {source + 1}, noise and all, so it was left out"
         for copy, source in sorted(repeats.items())
     ]
-    held = choose_holdout(dataset, holdout, seed, repeats.keys())
+    domain = search.domain(dataset.layout)
+    grain = domain.examiner.grain(domain.scorer)
+    held = choose_holdout(dataset, holdout, seed, repeats.keys(), grain, domain.examiner.shows)
     physics = Physics(
         texts(start), texts(require), texts(forbid), texts(compare),
         tuple((fix or {}).items()), tuple((guess or {}).items()), texts(factor),
@@ -147,11 +152,12 @@ def run(
     settings = Settings(
         columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),
         physics, search.module_names, tuple(notes), held.known_inputs,
-        shortfall(dataset) if holdout is None and not held.seal else "", tuple(repeats),
+        shortfall(dataset, grain) if holdout is None and not held.seal else "",
+        tuple(repeats),
     )  # fmt: skip
     study = Study(Store.create(dataset, settings))
     if listed(audit) or held.seal:
-        study.preregister(audit)
+        study.preregister(audit, plugins=plugins)
     with home as path:
         search.search(study.result, path)
     return study

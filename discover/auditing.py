@@ -5,7 +5,6 @@ Showing a study or a finished audit must not wait for pandas or numba, so those 
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,8 @@ from discover.audit.custody import Custody
 from discover.audit.ledger import Finalists
 from discover.audit.registration import Registration, Rule
 from discover.audit.seal import Seal
-from discover.audit.verdict import Audit
+from discover.audit.verdict import Audit, decide
+from discover.dispatch import domain_of, read_more, searched_of
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Scored
 from discover.grammar.program import Program
@@ -22,6 +22,7 @@ from discover.present.views import difference
 from discover.result import Result
 
 if TYPE_CHECKING:
+    from discover.extend.extensions import Spec
     from discover.reading import Source
 
 
@@ -39,18 +40,16 @@ def labels(sources: Sequence[object], otherwise: str) -> list[str]:
 
 def read_fresh(
     result: Result, sources: "Sequence[Source | Dataset]", seen: Sequence[tuple[str, Dataset]],
-    *, whole: bool,
+    plugins: "Sequence[Spec]", *, whole: bool,
 ) -> Dataset:  # fmt: skip
     """The sources, read as the study's data was. See `fresh_runs`."""
     from discover.audit.repeats.fresh import fresh_runs
-    from discover.reading import read_like
 
-    like, columns = result.dataset, result.settings.columns
     tables = (
-        s if isinstance(s, Dataset) else read_like(s, like, columns, errors=True) for s in sources
+        s if isinstance(s, Dataset) else read_more(result, s, plugins, errors=True) for s in sources
     )
     names = labels(sources, "audit table" if whole else "new table")
-    return fresh_runs(like, zip(names, tables, strict=True), seen, whole=whole)
+    return fresh_runs(result.dataset, zip(names, tables, strict=True), seen, whole=whole)
 
 
 def _custody(result: Result) -> Custody:
@@ -61,11 +60,14 @@ def _custody(result: Result) -> Custody:
     )  # fmt: skip
 
 
-def preregister(result: Result, sources: "Sequence[Source | Dataset]", rule: Rule) -> Registration:
+def preregister(
+    result: Result, sources: "Sequence[Source | Dataset]", rule: Rule, plugins: "Sequence[Spec]"
+) -> Registration:
     def intake(opened: Sequence[Dataset]) -> tuple[Dataset, list[Path]]:
         seen = [("data that an earlier audit opened", dataset) for dataset in opened]
         paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
-        return read_fresh(result, sources, seen, whole=True), [p for p in paths if p.is_file()]
+        data = read_fresh(result, sources, seen, plugins, whole=True)
+        return data, [p for p in paths if p.is_file()]
 
     return _custody(result).register(rule, intake if sources else None)
 
@@ -90,22 +92,30 @@ def _opponents(law: FittedLaw, rule: Rule) -> dict[Scored, str]:
     }
 
 
-def audit(result: Result) -> Audit:
+def audit(result: Result, plugins: "Sequence[Spec]" = ()) -> Audit:
     def freeze(rule: Rule) -> Finalists:
-        from discover.audit import finalists
+        """It reads no sealed row."""
+        from discover.audit.evidence import role_of
 
-        outcome = result.outcome
+        outcome, examiner = result.outcome, domain_of(result.dataset.layout, plugins).examiner
         law = FittedLaw(outcome.ladder[-1], result)
-        return finalists.freeze(
-            law.scored, law.text, _opponents(law, rule), result.searched, outcome.protocol,
-            outcome.candidates_scored,
+        others = _opponents(law, rule).items()
+        return Finalists(
+            outcome.candidates_scored, outcome.protocol, law.text, law.scored,
+            tuple((name, role_of(other, law.scored), other) for other, name in others),
+            examiner.control(law.scored, searched_of(result, outcome.protocol, plugins)),
         )  # fmt: skip
 
     def judge(registration: Registration, frozen: Finalists, data: Dataset, seal: Seal) -> Audit:
-        from discover.audit import finalists
-        from discover.languages import direct_scorer_of
-
-        scorer = partial(direct_scorer_of, result)
-        return finalists.judge(result.searched, scorer, registration, frozen, data, seal)
+        """A function of what was registered and frozen, so an audit that crashed ends alike."""
+        examiner, rule = domain_of(data.layout, plugins).examiner, registration.rule
+        searched = searched_of(result, frozen.protocol, plugins)
+        found = examiner.examine(searched, registration, frozen, data, seal)
+        lawful, tie = frozen.selected.equations.family != "none", rule.tie(found.weight)
+        return Audit(
+            decide(found.comparisons, rule, found.weight, lawful=lawful), registration, frozen.text,
+            lawful, found.comparisons, found.units, found.values, found.notes,
+            widened=tie * (tie > rule.margin),
+        )  # fmt: skip
 
     return _custody(result).audit(freeze, judge)

@@ -10,8 +10,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from discover.api import peek, run
+from discover.dispatch import domain_of, readers_for
 from discover.evaluators.dataset import Channel, Dataset
-from discover.experiments.planning import PLANNED, Ranges, interval
+from discover.experiments.planning import Ranges, interval
 from discover.experiments.suggesting import NoExperiment, cost_of, suggest
 from discover.extend.extensions import blaming
 from discover.extend.sampling import (
@@ -59,7 +60,7 @@ class _Laboratory:
         if isinstance(world, str):
             world = find_world(world, list_worlds(plugins))
         self.world = world if isinstance(world, World) else _as_world(world, vary)
-        self.fixed, self.seed, self.reading = fixed, seed, reading
+        self.fixed, self.seed, self.reading, self.plugins = fixed, seed, reading, plugins
         knobs = {
             name: self.world.vary.get(name, Knob(-math.inf, math.inf)) for name in vary
         } or self.world.vary
@@ -102,7 +103,9 @@ class _Laboratory:
         """A varied setting that the data does not show is recorded as a context of its runs."""
         experiment = self.observe(context, number)
         if not number:
-            reading = peek(experiment.data, **{**experiment.options, **self.reading})
+            reading = peek(
+                experiment.data, **{**experiment.options, **self.reading}, plugins=self.plugins
+            )
             if reading.question:
                 raise DiscoverError(reading.question)
             data = reading.dataset
@@ -114,11 +117,12 @@ class _Laboratory:
                 n
                 for n in self.vary
                 if self.means[n].partition(".")[0] not in names
-                and data.layout in ("series", "fields")
+                and domain_of(data.layout, self.plugins).contexts
             ]
             self._like, self._columns = data, reading.columns
         else:
-            data = read_like(experiment.data, self._like, self._columns, errors=True)
+            readers = readers_for(self._like.layout, self.plugins)
+            data = read_like(experiment.data, self._like, self._columns, readers, errors=True)
         known = symbols(
             [*(c.name for c in (*data.observed, *data.inputs, *data.context)), *self._unshown]
         )
@@ -149,7 +153,8 @@ def _next(
     def own(context: Context) -> Context:
         return {name: context[lab.means[name]] for name in lab.vary}
 
-    plannable = lab.vary and study.dataset.layout in PLANNED and study.selected.family != "none"
+    bench = domain_of(study.dataset.layout, plugins).bench
+    plannable = lab.vary and bench and study.selected.family != "none"
     if strategy == "disagreement" and plannable:
         vary = {lab.means[name]: options for name, options in lab.vary.items()}
         found = suggest(study.result, vary, limit, {}, math.inf, plugins, lambda c: allowed(own(c)))

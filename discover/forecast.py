@@ -1,4 +1,4 @@
-"""`simulate`: from the user's request to free runs, and from those to a table."""
+"""`simulate` for state-space models: from the user's request to a table of free runs."""
 
 import itertools
 import math
@@ -17,36 +17,22 @@ from discover.evaluators.series.simulate import Simulator
 from discover.grammar.constants import Support
 from discover.grammar.errors import DiscoverError
 from discover.grammar.variables import input_of
-from discover.predicting import check_context, check_used, predict, tabulate
+from discover.predicting import Scenario, check_context, check_used, tabulate
 from discover.present.fitted import FittedLaw
-from discover.reading import Source, read_like
 
 _MOST_ROWS = 5_000_000
 _run_of = attrgetter("run")
 
 
-def forecast(
-    law: FittedLaw,
-    like: Source | None,
-    given: int,
-    initial: Mapping[str, float],
-    until: float | None,
-    changes: Mapping[str, float],
-) -> pd.DataFrame:
+def forecast(law: FittedLaw, asked: Scenario, _scorer_of: object) -> pd.DataFrame:
+    """A stored model runs without its scorer, and so without the plug-ins of its modules."""
     result, scored = law.result, law.scored
-    if law.family == "none":
-        raise DiscoverError("no law was found, so there is nothing to simulate")
-    if given < 1:
-        raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
-    if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
-        raise DiscoverError("--initial, --set and --until take finite numbers")
-    if not result.dataset.filtered:
-        return predict(law, like, given, initial, until, changes)
-    values, held = _changes(law, changes)
+    like, initial, until = asked.like, asked.initial, asked.until
+    values, held = _changes(law, asked.changes)
     for j, value in held.items():
         check_context(law, law.notation.inputs[j], [value])
         check_used(law.notation.inputs[j], _uses(law, j))
-    if result.dataset.layout == "scale" and until is not None:
+    if result.dataset.logarithmic and until is not None:
         until = _log_scale(law, until)
     chosen = states_by_name(law, initial)
     fitted = Simulator(scored.equations, scored.fit.values, result.outcome.protocol)
@@ -56,14 +42,12 @@ def forecast(
         if initial or until is not None:
             pairs = _unbroken(law, pairs)[: 1 if initial else None]
     else:
-        data = read_like(like, result.dataset, result.settings.columns)
-        for channel in data.context:
+        for channel in like.context:
             if channel not in (law.notation.inputs[j] for j in held):
-                check_context(law, channel, data.settings(channel.name).tolist())
-        pairs = [
-            (run, run.take(slice(given))) for run in (whole(data, i) for i in range(len(data.runs)))
-        ]
-    runs, from_zero = [], bool(initial) and like is None and result.dataset.layout == "series"
+                check_context(law, channel, like.settings(channel.name).tolist())
+        wholes = (whole(like, index) for index in range(len(like.runs)))
+        pairs = [(run, run.take(slice(asked.given))) for run in wholes]
+    runs, from_zero = [], bool(initial) and like is None and not result.dataset.logarithmic
     several = len({piece.run for piece, _ in pairs}) > 1
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
@@ -92,7 +76,7 @@ def _log_scale(law: FittedLaw, scale: float) -> float:
 
 
 def _clock(law: FittedLaw, times: Floats) -> Floats:
-    return np.exp(times) if law.result.dataset.layout == "scale" else times
+    return np.exp(times) if law.result.dataset.logarithmic else times
 
 
 def _changes(
@@ -179,11 +163,10 @@ def _retimed(
     first, last = piece.times[0], piece.times[-1]
     if until <= first:
         raise DiscoverError(f"--until {until:g} is not after the start, t = {first:g}")
-    if (
-        law.result.dataset.layout == "scale" and until <= last
-    ):  # the last row is the scale asked for
+    scale = law.result.dataset.logarithmic
+    if scale and until <= last:  # the last row is the scale asked for
         piece, last = piece.take(piece.times < until), piece.times[piece.times < until][-1]
-    elif until <= last + step / 2 and law.result.dataset.layout == "series":
+    elif until <= last + step / 2 and not scale:
         return piece.take(piece.times <= until + 1e-6 * step)
     if needed:
         raise DiscoverError(
@@ -198,5 +181,5 @@ def _retimed(
 
 def _columns(law: FittedLaw, piece: Piece, readings: Floats) -> dict[str, Floats]:
     dataset = law.result.dataset
-    columns = {dataset.time.name if dataset.time else "t": _clock(law, piece.times)}
+    columns = {dataset.time_name: _clock(law, piece.times)}
     return columns | {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}

@@ -1,14 +1,19 @@
 """A fitted program, with what users do to it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
+from discover.dispatch import domain_of, read_more, scorer_of
 from discover.evaluators.direct import GIVEN_ROWS
+from discover.grammar.errors import DiscoverError
 from discover.present.fitted import FittedLaw
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from discover.extend.extensions import Spec
     from discover.reading import Source
 
 
@@ -23,6 +28,7 @@ class Law(FittedLaw):
         initial: Mapping[str, float] | None = None,
         until: float | None = None,
         set: Mapping[str, float] | None = None,
+        plugins: "Sequence[Spec]" = (),
     ) -> "pd.DataFrame":
         """A free run, with the user's column names. Raises `Diverged` on a blow-up.
 
@@ -32,10 +38,21 @@ class Law(FittedLaw):
             initial: The starting values of states, by name.
             until: The last time.
             set: New values of constants, inputs or contexts, by name.
+            plugins: The plug-in of the study's layout, if that is not built in.
         """
-        from discover.forecast import forecast
+        from discover.predicting import Scenario
 
-        return forecast(self, like, given, initial or {}, until, set or {})
+        initial, changes = initial or {}, set or {}
+        if self.family == "none":
+            raise DiscoverError("no law was found, so there is nothing to simulate")
+        if given < 1:
+            raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
+        if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
+            raise DiscoverError("--initial, --set and --until take finite numbers")
+        data = None if like is None else read_more(self.result, like, plugins)
+        asked = Scenario(data, given, initial, until, changes)
+        domain = domain_of(self.result.dataset.layout, plugins)
+        return domain.forecast(self, asked, partial(scorer_of, self.result, plugins))
 
     def export(self, to: str) -> str:
         """The law as source text that works without this package.
@@ -43,6 +60,6 @@ class Law(FittedLaw):
         Args:
             to: "python", "torch", "sympy" or "latex".
         """
-        from discover.present.export import export
+        from discover.report.export import export
 
         return export(self, to)

@@ -11,7 +11,7 @@ from discover.grammar.constants import term_of
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift
 from discover.grammar.formula import tokenise
-from discover.grammar.knowledge import Knowledge
+from discover.grammar.knowledge import Knowledge, Scope
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument
@@ -234,4 +234,26 @@ def knowledge(physics: Physics, dataset: Dataset, language: Language) -> Knowled
         term for program in found.programs for term in program.terms if found.forbids(term)
     ):
         raise DiscoverError(f"--forbid rules out {term.module}, which one of your equations needs")
+    return found
+
+
+def declared_factors(physics: Physics, dataset: Dataset) -> dict[int, Scope]:
+    """A declaration counts while its context has one value. From several, the search learns."""
+    places = {n: j for j, c in enumerate(dataset.context) for n in (c.name, c.symbol)}
+    found = {}
+    for text in (part.strip() for texts in physics.factor for part in texts.split(",")):
+        name, _, scope = (text, "", Scope.COUPLING) if text in places else text.partition(":")
+        if name not in places:
+            known = ", ".join(channel.name for channel in dataset.context) or "none"
+            raise DiscoverError(
+                f"--factor takes a context, and {name!r} is not one; the data has {known}. "
+                "Name its column with --context"
+            )
+        if scope not in list(Scope):
+            raise DiscoverError(f"--factor {name}: takes one of {', '.join(Scope)}, not {scope!r}")
+        values = dataset.settings(dataset.context[places[name]].name)
+        if not values.any():
+            raise DiscoverError(f"--factor {name} is zero throughout, which hides its terms")
+        if len(values) == 1:
+            found[places[name]] = Scope(scope)
     return found

@@ -1,9 +1,10 @@
 """Everything that a plug-in imports: the decorators, the maths functions and the types."""
 
+import importlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from discover.grammar import operators
 from discover.grammar.edits import tidy
@@ -20,13 +21,27 @@ __all__ = [
     "Term", "View", "drive", "edit", "energy", "factor", "port", "proposer", "world",
 ]  # fmt: skip
 __all__ += list(_FUNCTIONS)
+_FOR_DOMAINS = {
+    "domains.domain": ("Domain",),
+    "evaluators.dataset": ("Channel", "Dataset", "Run"),
+    "evaluators.direct": ("Assessment", "DirectScorer", "Forecast"),
+    "evaluators.results": ("Fit",),
+    "grammar.constants": ("Support", "sized"),
+    "grammar.model": ("Model", "marked"),
+    "grammar.module": ("Kind", "choice"),
+    "present.canvas": ("grid", "picture"),
+}
+"""By their homes. They load on first use, as a domain brings the compiled filter with it."""
 
 
-def __getattr__(name: str) -> operators.Operator:
+def __getattr__(name: str) -> Any:
     """The maths functions are those that the table of operators names."""
-    if name not in _FUNCTIONS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _FUNCTIONS[name]
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name]
+    for home, names in _FOR_DOMAINS.items():
+        if name in names:
+            return getattr(importlib.import_module(f"discover.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,29 @@
 """`simulate` for laws without states, and the questions that no law can answer."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from discover.evaluators.dataset import Channel, Dataset
-from discover.evaluators.direct import Request
+from discover.evaluators.direct import DirectScorer, Request
 from discover.grammar.constants import Support
 from discover.grammar.errors import DiscoverError, Diverged
-from discover.languages import declared_factors, direct_scorer_of
+from discover.physics import declared_factors
 from discover.present.fitted import FittedLaw
-from discover.reading import Source, read_like
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """The arguments of `Law.simulate`, with `like` read."""
+
+    like: Dataset | None
+    given: int
+    initial: Mapping[str, float]
+    until: float | None
+    changes: Mapping[str, float]
 
 
 def check_context(law: FittedLaw, channel: Channel, values: Sequence[float]) -> None:
@@ -80,28 +90,21 @@ def _set(
     return dataset, values
 
 
-def predict(
-    law: FittedLaw, like: Source | None, given: int, initial: Mapping[str, float],
-    until: float | None, changes: Mapping[str, float],
-) -> pd.DataFrame:  # fmt: skip
-    result = law.result
-    if initial:
+def predict(law: FittedLaw, asked: Scenario, scorer_of: Callable[[], Any]) -> pd.DataFrame:
+    if asked.initial:
         raise DiscoverError(
             "--initial is for a few variables; give the start in a file with --like"
         )
-    if like is None:
-        data = result.replayed
-    else:
-        data = read_like(like, result.dataset, result.settings.columns)
-    changed, values = _set(law, data, changes)
+    data = asked.like or law.result.replayed
+    changed, values = _set(law, data, asked.changes)
     for channel in changed.context:
         check_context(law, channel, changed.settings(channel.name).tolist())
-    scorer = direct_scorer_of(result)
+    scorer: DirectScorer = scorer_of()
     for j, channel in enumerate(changed.context):
         old, new = ([run.context[channel.name] for run in each.runs] for each in (data, changed))
         if not all(map(np.array_equal, old, new)):
             check_used(channel, j in scorer.contexts(law.scored.program))
     scored = replace(law.scored, fit=replace(law.scored.fit, values=values))
-    opening = (data, law.scored) if like is None else (changed, scored)
-    forecast = scorer.predict(scored, Request(changed, *opening, given, until))
+    opening = (data, law.scored) if asked.like is None else (changed, scored)
+    forecast = scorer.predict(scored, Request(changed, *opening, asked.given, asked.until))
     return tabulate(list(enumerate(forecast.runs)), len(forecast.runs) > 1, forecast.diverged_at)

@@ -3,17 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from discover.audit.errors import spread
-from discover.audit.finalists import ungoverned
 from discover.audit.seal import Seal
+from discover.dispatch import domain_of, scorer_of
 from discover.evaluators.dataset import Dataset
-from discover.evaluators.judges import judge, warm_up_for
-from discover.evaluators.series.filter import KalmanFilter
-from discover.evaluators.series.replay import Replay
-from discover.evaluators.series.scorer import SeriesScorer
-from discover.extend.extensions import Spec, load_extensions
+from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.languages import direct_scorer_of, language_of
 from discover.result import Result
 
 
@@ -39,20 +33,16 @@ def refit(result: Result, plugins: Sequence[Spec]) -> None:
         result.refresh()
         (data, opened), protocol = _opened(result), result.outcome.protocol
         entry = result.outcome.ladder[-1]
-        old, language = entry.scored, language_of(result, load_extensions(plugins).modules)
-        if data.layout == "series":
-            protocol = replace(protocol, stretches=ungoverned(data, opened, protocol.stretches))
-        warm_up_for(data)
-        scorer = judge(language, data, replace(protocol, excerpts=False))
+        old, own, domain = entry.scored, scorer_of(result, plugins), domain_of(data.layout, plugins)
+        stretches = domain.examiner.left_out(data, opened, protocol.stretches)
+        protocol = replace(protocol, stretches=stretches, excerpts=False)
+        scorer = domain.scorer(own.language, data, protocol)
         new = scorer.score(old.program, old.equations, [old.fit.values])
         if new.fit.failure:
             raise DiscoverError(f"the law cannot be fitted to all rows: {new.fit.failure}")
-        if isinstance(scorer, SeriesScorer):
-            errors = spread(KalmanFilter(new.equations, scorer.rows), new.fit.values).errors
-            r2 = Replay(result.replayed, result.outcome.protocol).r2(new)
-        else:
-            errors, r2 = scorer.errors(new), direct_scorer_of(result).free_run_r2(new)
-        fit = replace(old.fit, values=new.fit.values, errors=dict(errors))
+        fit = replace(old.fit, values=new.fit.values, errors=dict(scorer.errors(new)))
         scored = replace(old, equations=new.equations, fit=fit)
-        result.store.write_refit(replace(entry, scored=scored, free_run_r2=r2), old)
+        result.store.write_refit(
+            replace(entry, scored=scored, free_run_r2=own.free_run_r2(new)), old
+        )
         result.refresh()

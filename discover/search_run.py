@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from discover.audit.review import review
+from discover.dispatch import domain_of
+from discover.domains.domain import Domain
 from discover.evaluators.devices import check_device
-from discover.evaluators.judges import judge, preparation_for, warm_up_for
 from discover.evaluators.results import Scored
 from discover.extend.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
@@ -20,7 +20,6 @@ from discover.grammar.expr import Expr
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import Module
 from discover.grammar.program import Term
-from discover.languages import language_of
 from discover.present.fitted import FittedLaw, ranked
 from discover.present.notation import arranged, plain
 from discover.present.views import difference, term_text
@@ -28,8 +27,6 @@ from discover.result import Result
 from discover.search.execute.executors import Executor, Threads
 from discover.search.loop import Search
 from discover.search.pool import Pool
-from discover.search.propose import proposers
-from discover.search.propose.special.direct import proposer_for
 from discover.search.records import Proposer
 from discover.settings import seconds
 from discover.worlds.world import World
@@ -104,30 +101,32 @@ class SearchRun:
     def module_names(self) -> tuple[str, ...]:
         return tuple(module.name for module in self.extensions.modules)
 
+    def domain(self, layout: str) -> Domain:
+        return self.extensions.domains.get(layout) or domain_of(layout)
+
     def language(self, result: Result) -> Language:
         """Refuses a missing plug-in, and what was asked for and would be ignored."""
-        dataset = result.dataset
+        domain = self.domain(result.dataset.layout)
         asked = ["--pysr"] * bool(self.pysr) + [
             f"the {'module' if isinstance(member, Module) else 'proposer'} {member.name}"
             for plugin in self.extensions.plugins
             for member in plugin.members
             if plugin.named and not isinstance(member, World)
         ]
-        if asked and not dataset.filtered:
+        if asked and not domain.extensible:
             raise DiscoverError(
                 f"{asked[0]} is for time series and tables of couplings, and these data are "
-                f"{dataset.layout}; leave it out"
+                f"{domain.name}; leave it out"
             )
-        return language_of(result, self.extensions.modules)
+        return domain.language(result, domain.modules(result.dataset), self.extensions.modules)
 
     def search(self, result: Result, home: Path | None = None) -> None:
         """With `home`, the study moves there as soon as it holds an answer."""
         store, language = result.store, self.language(result)
+        domain = self.domain(result.dataset.layout)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
-            if result.dataset.filtered and set(self.module_names) - {
-                *result.settings.plugin_modules
-            }:
+            if domain.extensible and set(self.module_names) - {*result.settings.plugin_modules}:
                 names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
                 result.settings = replace(result.settings, plugin_modules=names)
                 store.write("settings", result.settings)
@@ -144,20 +143,21 @@ class SearchRun:
 
             # Reading counts against the budget. Compiling and starting other processes do not.
             left = self.seconds - (time.monotonic() - self.began)
-            warm_up_for(result.dataset)
+            domain.scorer.warm_up()
             stop = stack.enter_context(_deferred_interrupt())
             data, executor = result.searched, self._executor(stack)
             search = Search(
                 language, data, store, executor, stop.is_set, report, recorded,
-                self._proposers(result, stack), result.added_runs, self.device,
-                partial(judge, device=self.device, replayed=result.replayed), preparation_for(data),
+                self._proposers(domain, stack), result.added_runs, self.device,
+                partial(domain.scorer, device=self.device, replayed=result.replayed),
+                domain.preparation,
             )  # fmt: skip
             deadline = time.monotonic() + left
             reserve = min(_REVIEW_SHARE * self.seconds, _REVIEW_SECONDS) * self.alarms
             beam = search.run(left, self.rounds, reserve)
             reviewed = result.review and all(alarm.ran for alarm in result.alarms)
             if beam and self.alarms and not reviewed:
-                _review(result, beam, stop, deadline)
+                _review(result, domain, beam, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
         here = self.workers or min(os.cpu_count() or 1, 8)
@@ -168,10 +168,8 @@ class SearchRun:
         workers = here if self.ray == "local" else self.workers
         return stack.enter_context(RayExecutor(self.ray, workers, self.extensions.specs))
 
-    def _proposers(self, result: Result, stack: contextlib.ExitStack) -> list[Proposer]:
-        if not result.dataset.filtered:
-            return [proposer_for(result.dataset.layout)]
-        found: list[Proposer] = [*proposers.BUILT_IN, *self.extensions.proposers]
+    def _proposers(self, domain: Domain, stack: contextlib.ExitStack) -> list[Proposer]:
+        found: list[Proposer] = [*domain.proposers, *self.extensions.proposers * domain.extensible]
         if self.pysr:
             from discover.search.propose.pysr import PySR
 
@@ -180,15 +178,17 @@ class SearchRun:
         return found
 
 
-def _review(result: Result, beam: Pool, stop: threading.Event, deadline: float) -> None:
+def _review(
+    result: Result, domain: Domain, beam: Pool, stop: threading.Event, deadline: float
+) -> None:
     def wanted() -> bool:
         return not stop.is_set() and time.monotonic() < deadline
 
     selected, words = beam.selected, _Words(ranked(result))
     others = [scored for scored in beam.ranking.ranked if scored is not selected]
-    found = review(
-        beam.scorer, selected, others, words, wanted,
-        seconds_left=lambda: deadline - time.monotonic(),
+    found = domain.review(
+        beam.scorer, selected, others, words, wanted, domain.alarms,
+        lambda: deadline - time.monotonic(),
     )  # fmt: skip
     result.store.write("review", found)
     result.refresh()

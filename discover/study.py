@@ -46,7 +46,7 @@ class Options(TypedDict, total=False):
     ray: str | None
     """Fit on Ray: "local", or a cluster's address."""
     plugins: Plugins
-    """Files or modules that add module types, edits or proposers."""
+    """Files or modules that add module types, edits, proposers or layouts."""
     pysr: bool | str
     """True for this Python, or the interpreter that has PySR."""
     alarms: bool
@@ -206,7 +206,7 @@ class Study:
 
         search = search_run(budget, options)
         search.language(self.result)  # what the search would refuse must stop it before it adds
-        add(self.result, auditing.listed(data))
+        add(self.result, auditing.listed(data), options.get("plugins", ()))
         search.search(self.result)
         return self
 
@@ -241,6 +241,7 @@ class Study:
         *,
         alpha: float = ALPHA,
         margin: float | None = None,
+        plugins: Plugins = (),
     ) -> Registration:
         """Seal data and the rule for the next audit.
 
@@ -249,12 +250,19 @@ class Study:
             alpha: The chance of a false verdict.
             margin: The loss in nats a sample that counts as a tie. By default 0.01, or more on
                 few rows.
+            plugins: The plug-in of the study's layout, if that is not built in.
         """
-        return auditing.preregister(self.result, auditing.listed(data), Rule.of(alpha, margin))
+        return auditing.preregister(
+            self.result, auditing.listed(data), Rule.of(alpha, margin), plugins
+        )
 
-    def audit(self) -> Audit:
-        """Open the sealed data, once. Every later call returns the same record."""
-        return auditing.audit(self.result)
+    def audit(self, *, plugins: Plugins = ()) -> Audit:
+        """Open the sealed data, once. Every later call returns the same record.
+
+        Args:
+            plugins: The plug-in of the study's layout, if that is not built in.
+        """
+        return auditing.audit(self.result, plugins)
 
     def refit(self, *, plugins: Plugins = ()) -> "Study":
         """After an audit, fit the selected law's constants to all rows, the opened ones too.
@@ -267,15 +275,16 @@ class Study:
         refit(self.result, plugins)
         return self
 
-    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+    def report(self, out: str | os.PathLike[str] | None = None, *, plugins: Plugins = ()) -> Path:
         """Write one self-contained HTML page, and return its path.
 
         Args:
             out: The page. By default, the study's name. Only an earlier report is replaced.
+            plugins: The plug-in of the study's layout, without which its pictures are left out.
         """
         from discover.report.page import write_report
 
-        return write_report(self.result, out)
+        return write_report(self.result, out, plugins)
 
     def _repr_html_(self) -> str:
         from discover.report.page import notebook_html

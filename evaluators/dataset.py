@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Layout = Literal["series", "scale", "fields", "detections", "images", "symbols", "counts", "words"]
-"""What kind of measurements a dataset holds. It decides the likelihood, never the law."""
 
 
 @dataclass(frozen=True)
@@ -87,14 +85,23 @@ class Dataset:
     observed: tuple[Channel, ...]
     inputs: tuple[Channel, ...] = ()
     context: tuple[Channel, ...] = ()
-    layout: Layout = "series"
-    """In the layout "scale", `Run.times` hold the logarithm of the column `time`."""
+    layout: str = "series"
+    """The name of its domain. It decides the likelihood, never the law."""
     axes: tuple[Axis, ...] = ()
 
     @property
-    def filtered(self) -> bool:
-        """Whether its programs are state-space models, scored by the Kalman filter."""
-        return self.layout in ("series", "scale")
+    def logarithmic(self) -> bool:
+        """Whether the column `time` is a scale, of which `Run.times` hold the logarithm."""
+        return self.layout == "scale"
+
+    @property
+    def time_name(self) -> str:
+        return self.time.name if self.time else "t"
+
+    @property
+    def clock_name(self) -> str:
+        """What `Run.times` hold."""
+        return "ln " * self.logarithmic + self.time_name
 
     def settings(self, name: str) -> Floats:
         """The distinct values that a context takes."""
@@ -108,7 +115,7 @@ class Dataset:
     def time_range(self) -> tuple[float, float]:
         first = min(float(run.times[0]) for run in self.runs)
         last = max(float(run.times[-1]) for run in self.runs)
-        if self.layout == "scale":
+        if self.logarithmic:
             return float(f"{np.exp(first):.14g}"), float(f"{np.exp(last):.14g}")
         return first, last
 

@@ -87,9 +87,10 @@ class DirectScorer(ABC):
         dataset: Dataset,
         protocol: RowSelection,
         device: str | None = None,
+        replayed: Dataset | None = None,
     ) -> None:
         self.language, self.dataset, self.protocol = language, dataset, protocol
-        self.device = device
+        self.device, self.replayed = device, replayed or dataset
 
     @staticmethod  # noqa: B027
     def warm_up() -> None:
@@ -219,10 +220,6 @@ def owners_of(runs: Sequence[Run]) -> Ints:
 
 def by_run(dataset: Dataset, owners: Ints, amounts: Floats) -> Floats:
     return np.bincount(owners, amounts, len(dataset.runs)).astype(np.float64)
-
-
-def time_name(dataset: Dataset) -> str:
-    return dataset.time.name if dataset.time else "t"
 
 
 def printable(labels: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from discover.grammar.program import Program
 class Scorer(Protocol):
     """Scores programs on one dataset under one row selection. Safe to share between threads.
 
-    A worker builds its own from the language, the dataset, the selection and the keyword `device`.
+    A worker builds its own, as `ScorerClass` says.
     """
 
     language: Language
@@ -62,6 +62,20 @@ class Scorer(Protocol):
 
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
         """Comparisons beyond those of the lifts."""
+
+    def errors(self, scored: Scored) -> Mapping[str, float]:
+        """The standard errors to report, which may be wider than the fit's own."""
+
+
+class ScorerClass(Protocol):
+    def __call__(
+        self, language: Language, dataset: Dataset, protocol: RowSelection, *,
+        device: str | None = None, replayed: Dataset | None = None,
+    ) -> Scorer:  # fmt: skip
+        """`replayed` is the dataset with its sealed inputs too, for free runs."""
+
+    def warm_up(self) -> None:
+        """Compile any kernels, or load them from disk, so that no budget is charged for it."""
 
 
 S_contra = TypeVar("S_contra", bound=Scorer, contravariant=True)

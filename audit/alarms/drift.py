@@ -9,9 +9,9 @@ from scipy.special import stdtr
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import law_constants
-from discover.audit.errors import spread
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.series.errors import spread
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows

@@ -9,8 +9,8 @@ from discover.audit.alarms.feedback import feedback
 from discover.audit.alarms.idle_inputs import idle_inputs
 from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
-from discover.audit.errors import Spread, spread
 from discover.evaluators.results import Scored
+from discover.evaluators.series.errors import Spread, spread
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.grammar.constants import Constant, Support

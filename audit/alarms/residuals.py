@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.errors import series
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
+from discover.evaluators.series.errors import series
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import visited
-from discover.audit.errors import spread
 from discover.evaluators.results import Scored
+from discover.evaluators.series.errors import spread
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.expr import ZERO, derivative

@@ -49,7 +49,7 @@ def refitted(case: Case[Any], programs: Sequence[Program]) -> Scored | None:
 
 def _gain(case: Case[Any], program: Program) -> float | None:
     language, programs = case.scorer.language, [program]
-    if case.scorer.dataset.filtered:
+    if instrument.process_noise in language.modules:
         noisy = edits.everywhere(language, program, instrument.process_noise)
         programs.append(edits.tidy(language, noisy))
     best = refitted(case, programs)
@@ -106,6 +106,6 @@ def parts(case: Case[Any]) -> list[Part]:
             gain = _gain(case, without(language, selected.program, term))
             kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
             found.append(Part(kind, case.names.term(term), gain))  # type: ignore[arg-type]
-    if isinstance(case.scorer, SeriesScorer):
+    if selected.program.slots:
         found += [*_variables(case), *_shared_law(case)]
     return sorted(found, key=lambda part: -math.inf if part.gain_nats is None else -part.gain_nats)

@@ -25,18 +25,20 @@ def preregister(
     data: NewData = None,
     alpha: Annotated[float, option("The chance of a false verdict.", "A")] = 0.05,
     margin: Margin = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Seal the data and the rule for an audit, and print a digest to publish."""
-    registration = discover.load(study).preregister(data, alpha=alpha, margin=margin)
+    opened = discover.load(study)
+    registration = opened.preregister(data, alpha=alpha, margin=margin, plugins=plugin or ())
     emit(registration.to_json() if as_json else registration.text)
 
 
 @app.command()
-def audit(study: StudyFile, as_json: Json = False) -> None:
+def audit(study: StudyFile, plugin: Plugins = None, as_json: Json = False) -> None:
     """Open the sealed data, once, and say whether it confirms the selected program."""
     opened = discover.load(study)
-    record = opened.audit()
+    record = opened.audit(plugins=plugin or ())
     emit(record.to_json() if as_json else record.text)
     if standing := opened.result.standing:
         for line in standing.caveats:  # the JSON is the record alone, which never changes

@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Annotated
 
 import discover
-from discover.cli.common import Json, Rank, StudyFile, app, emit, option
+from discover.cli.common import Json, Plugins, Rank, StudyFile, app, emit, option
 
 
 @app.command()
 def report(
     study: StudyFile,
     out: Annotated[Path | None, option("The page. By default, STUDY's name.", "FILE.html")] = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Write the study as one HTML page that works offline."""
-    path = str(discover.load(study).report(out))
+    path = str(discover.load(study).report(out, plugins=plugin or ()))
     emit({"report": path} if as_json else path)
 
 

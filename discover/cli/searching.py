@@ -63,12 +63,12 @@ def peek(
     data: Data, time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None, scale: Scale = None,
     symbols: Symbols = None, layout: Layout = None, time_format: TimeFormat = None,
-    as_json: Json = False,
+    plugin: Plugins = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Show how the files are read, and each column's role."""
     from discover.present.views import reading_json, reading_text
 
-    reading = discover.peek(data, **column_options(locals()))
+    reading = discover.peek(data, **column_options(locals()), plugins=plugin or ())
     emit(reading_json(reading) if as_json else reading_text(reading))
 
 
@@ -150,6 +150,7 @@ def simulate(
     until: Annotated[float | None, option("The last time.", "T")] = None,
     set: Annotated[Pairs, option("Change a constant, or hold an input.", "NAME=V")] = None,
     rank: Rank = 1,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Print a free run of the law as CSV."""
@@ -161,6 +162,7 @@ def simulate(
             initial=numbers("--initial", initial),
             until=until,
             set=numbers("--set", set),
+            plugins=plugin or (),
         )
     except Diverged as diverged:
         if not as_json:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from discover.audit.registration import Printable
+from discover.dispatch import scorer_of
 from discover.evaluators.fit import square_root
-from discover.experiments.planning import Ranges, bench_of, ranges, scorer_of
+from discover.experiments.planning import Ranges, bench_of, ranges
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
 from discover.present.fitted import ranked
@@ -65,7 +66,7 @@ class Access(Printable):
 
 
 def measurable(result: Result, vary: Ranges, plugins: Sequence[Spec]) -> Access:
-    bench, law = bench_of(result, scorer_of(result, plugins)), ranked(result)
+    bench, law = bench_of(result, scorer_of(result, plugins), plugins), ranked(result)
     varied = ranges(vary, bench, [n for c in result.dataset.observed for n in (c.name, c.symbol)])
     contexts, fishers, last = list[Context](), [], None
     with np.errstate(all="ignore"):

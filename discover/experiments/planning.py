@@ -4,36 +4,22 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from discover.evaluators.judges import direct_scorer
+from discover.dispatch import domain_of
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.scorer import SeriesScorer, warm_up
-from discover.extend.extensions import Spec, load_extensions
-from discover.forecast import states_by_name
+from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.languages import language_of
 from discover.present.fitted import ranked
 from discover.result import Result
-from discover.search.design.benches import Bench, SeriesBench, ShapedBench
+from discover.search.design.benches import Bench
 from discover.search.design.choice import Range
 
 Ranges = Mapping[str, Any]
 """By name: a tuple (low, high), a list of values to choose among, or one value."""
-PLANNED = ("series", "scale", "fields", "images")
 
 
-def scorer_of(result: Result, plugins: Sequence[Spec] = ()) -> Scorer:
-    """On the unsealed data, under the protocol of the study's answer."""
-    language = language_of(result, load_extensions(plugins).modules)
-    searched = result.searched
-    if not searched.filtered:
-        return direct_scorer(language, searched, result.outcome.protocol)
-    warm_up()
-    return SeriesScorer(language, searched, result.outcome.protocol)
-
-
-def bench_of(result: Result, scorer: Scorer) -> Bench:
+def bench_of(result: Result, scorer: Scorer, plugins: Sequence[Spec]) -> Bench:
     law = ranked(result)
-    if result.dataset.layout not in PLANNED:
+    if not (bench := domain_of(result.dataset.layout, plugins).bench):
         raise DiscoverError(
             "experiments are planned for time series, scales, fields and images, and these data "
             f"are {result.dataset.layout}; `discover add` takes more of them"
@@ -42,11 +28,7 @@ def bench_of(result: Result, scorer: Scorer) -> Bench:
         raise DiscoverError(
             "no law was found, so nothing can be forecast; `discover add` more data"
         )
-    if not isinstance(scorer, SeriesScorer):
-        return ShapedBench(scorer, law.scored)  # type: ignore[arg-type]
-    own = [result.dataset.observed[channel].name for channel in law.scored.equations.own]
-    places = {name: next(iter(states_by_name(law, {name: 0}))) for name in (*law.states, *own)}
-    return SeriesBench(scorer, law.scored, places)
+    return bench(law, scorer)
 
 
 def interval(name: str, given: Any, option: str) -> tuple[float, float]:

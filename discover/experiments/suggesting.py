@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from discover.audit.registration import Printable
+from discover.dispatch import scorer_of
 from discover.evaluators.dataset import Floats, Run
-from discover.experiments.planning import Ranges, bench_of, interval, ranges, scorer_of
+from discover.experiments.planning import Ranges, bench_of, interval, ranges
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
+from discover.present.canvas import INK, SERIES, WIDE, drawing, grid, label
 from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import columns
 from discover.present.views import difference
@@ -22,7 +24,6 @@ from discover.search.design.benches import Context
 from discover.search.design.choice import Aim, Choice, Planner, Rival
 from discover.search.design.rivals import live_rivals
 
-_LOOKS, _DEAR_LOOKS = 24, 12
 _DECISIVE = 1000
 _SHOWN, _WIDTH, _BARS = 5, 32, " ▁▂▃▄▅▆▇█"
 
@@ -111,8 +112,6 @@ class Suggestion(Printable):
         Args:
             out: A new .png, .svg or .pdf file.
         """
-        from discover.report.canvas import INK, SERIES, WIDE, drawing, grid, label
-
         path = Path(out)
         if path.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise DiscoverError(f"--plot takes a name that ends in .png, .svg or .pdf, not {path}")
@@ -163,11 +162,7 @@ def _suggestion(result: Result, planner: Planner, choice: Choice, cost: float) -
             rival = FittedLaw.of(planner.rivals[place].scored, result)
             change, nats = difference(ranked(result), rival), float(option.separations[place])
             separated.append(Separated(change, nats, _table(run) if run else None))
-    clock = dataset.time.name if dataset.time else "t"
-    labels = (
-        "ln " * (dataset.layout == "scale") + clock,
-        str(option.context.get("observe", dataset.observed[0].name)),
-    )
+    labels = dataset.clock_name, str(option.context.get("observe", dataset.observed[0].name))
     return Suggestion(
         option.context, choice.nats, choice.aim, option.constants_nats, cost, tuple(separated),
         option.run.times, _table(option.run), labels,
@@ -179,10 +174,8 @@ def suggest(
     plugins: Sequence[Spec], allowed: Callable[[Context], bool] = lambda context: True,
 ) -> Suggestion:  # fmt: skip
     scorer, dataset = scorer_of(result, plugins), result.dataset
-    bench, channels = (
-        bench_of(result, scorer),
-        [n for c in dataset.observed for n in (c.name, c.symbol)],
-    )
+    bench = bench_of(result, scorer, plugins)
+    channels = [n for c in dataset.observed for n in (c.name, c.symbol)]
     varied = ranges(vary, bench, list(dict.fromkeys(channels)))
     known = {n: c.name for c in (*dataset.observed, *dataset.inputs) for n in (c.name, c.symbol)}
     for name in limit.keys() - known.keys():
@@ -193,7 +186,7 @@ def suggest(
     fitted = [trial.scored for trial in stage.trials if math.isfinite(trial.scored.total_nats)]
     if stage.protocol != result.outcome.protocol:  # only the finalists were scored on all rows
         fitted = [entry.scored for entry in (*result.outcome.rivals, *result.outcome.unproven)]
-    alive, weights = live_rivals(scorer, result.entry().scored, fitted, list(varied))
+    alive, weights = live_rivals(scorer, bench, result.entry().scored, fitted, list(varied))
     found = [Rival.of(bench, scored) for scored in alive]
     if found[0] is None:
         raise DiscoverError("the selected law runs away on its own data; `discover resume` goes on")
@@ -204,7 +197,7 @@ def suggest(
         lambda context: cost_of(context, cost) <= spend and allowed(context),
     )  # fmt: skip
     with np.errstate(all="ignore"):
-        choice = planner.choose(varied, _DEAR_LOOKS if dataset.layout == "fields" else _LOOKS)
+        choice = planner.choose(varied, bench.looks)
         if choice is None:
             raise NoExperiment(
                 "every setting that was tried costs too much, runs away, or may break a limit "

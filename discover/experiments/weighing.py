@@ -13,10 +13,10 @@ from discover.audit.registration import Printable
 from discover.audit.repeats.fresh import repeats_in
 from discover.audit.structure.parts import refitted, without
 from discover.columns import Columns
+from discover.dispatch import scorer_of
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.experiments.planning import scorer_of
 from discover.experiments.protocols import Declared, read_protocol
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError

@@ -6,11 +6,13 @@ import pkgutil
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from discover.grammar import language
 from discover.grammar.errors import DiscoverError
@@ -18,6 +20,9 @@ from discover.grammar.module import Module
 from discover.plugin import NamedProposer, Proposal, View, proposer
 from discover.worlds import catalogue
 from discover.worlds.world import World
+
+if TYPE_CHECKING:
+    from discover.domains.domain import Domain
 
 GROUP = "discover.plugins"
 Spec = str | os.PathLike[str]
@@ -41,6 +46,7 @@ class Extensions:
     """What plug-ins add. Nothing built in is here: these go after the built-in ones."""
 
     plugins: tuple[Plugin, ...] = ()
+    domains: Mapping[str, "Domain"] = field(default_factory=dict)
 
     @property
     def specs(self) -> tuple[str, ...]:
@@ -68,8 +74,14 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
     installed = [f"{p.module}:{p.attr}" if p.attr else p.module for p in points]
     owners = {(_sort(member), member.name): _OURS for member in BUILT_IN}
     seen, sources, plugins = list(BUILT_IN), dict[tuple[str, str], str](), []
+    domains: dict[str, Domain] = {}
     for spec in dict.fromkeys([*named, *installed]):
-        source, found = _run(spec)
+        source, values = _run(spec)
+        found, layouts = (
+            [v for v in values if isinstance(v, Extension)],
+            _domains(values, spec, source),
+        )
+        domains = layouts | domains
         members = []
         for member in found:
             if any(member is other for other in seen):  # imported, not defined here
@@ -87,13 +99,13 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
             owners[key], sources[key] = spec, source
             seen.append(member)
             members.append(_guarded(member, spec, source))
-        if all(any(member is own for own in BUILT_IN) for member in found):
+        if not layouts and all(any(member is own for own in BUILT_IN) for member in found):
             raise DiscoverError(
                 f"plug-in {spec} defines nothing; decorate a function with @energy(), @port(), "
                 "@drive(), @factor(), @edit, @proposer or @world from discover.plugin"
             )
         plugins.append(Plugin(spec, tuple(members), spec in named))
-    return Extensions(tuple(plugins))
+    return Extensions(tuple(plugins), domains)
 
 
 def built_in_proposers() -> list[NamedProposer]:
@@ -121,8 +133,8 @@ def _resolve(spec: Spec) -> str:
     return str(path.resolve())
 
 
-def _run(spec: str) -> tuple[str, list[Extension]]:
-    """The file that a plug-in is in, and the extensions that it holds."""
+def _run(spec: str) -> tuple[str, list[object]]:
+    """The file that a plug-in is in, and all that it holds."""
     # What a plug-in prints must not land in a command's JSON or CSV.
     with blaming(f"plug-in {spec}", spec), contextlib.redirect_stdout(sys.stderr):
         if Path(spec).is_absolute():
@@ -133,7 +145,25 @@ def _run(spec: str) -> tuple[str, list[Extension]]:
             alone = {spec: held, "__file__": getattr(home, "__file__", None)}
             names = vars(held) if isinstance(held, ModuleType) else alone
     source = str(Path(names["__file__"]).resolve()) if names.get("__file__") else spec
-    return source, [value for value in names.values() if isinstance(value, Extension)]
+    return source, list(names.values())
+
+
+def _domains(values: Sequence[object], spec: str, source: str) -> dict[str, "Domain"]:
+    """Imported late, because a domain brings the compiled filter with it."""
+    from discover.domains.domain import Domain
+    from discover.domains.registry import built_in
+
+    found = {}
+    for domain in (v for v in values if isinstance(v, Domain) and v is not built_in(v.name)):
+        name = domain.name
+        if built_in(name) or name == "long" or name != name.strip().casefold():
+            raise DiscoverError(
+                f"plug-in {spec}: the layout {name!r} needs a new name, in lower case"
+            )
+        guard = partial(blaming, f"{name} of plug-in {spec}", source)
+        read = domain.read and guard()(domain.read)
+        found[name] = replace(domain, read=read, modules=guard()(domain.modules))
+    return found
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from discover.domains.registry import built_in
 from discover.extend.extensions import (
     BUILT_IN,
     Extension,
@@ -12,8 +13,8 @@ from discover.extend.extensions import (
     load_extensions,
 )
 from discover.grammar.module import Kind, Module
-from discover.grammar.modules import fields, menu
 from discover.plugin import NamedProposer
+from discover.reading.readers import READERS
 
 KINDS = (*(kind.name.lower() for kind in Kind), "edit", "proposer", "world")
 
@@ -36,18 +37,10 @@ def kind_of(member: Extension) -> str:
 
 def of_other_layouts() -> Iterator[Listed]:
     """Their names recur, so each is listed as LAYOUT.NAME."""
-    layouts = {
-        "fields": fields.field_modules(fields.Contents(1, 1, 1, 1, 1, 1, 1)),
-        "detections": menu.swarm_modules(1),
-        "images": menu.sky_modules(),
-        "symbols": menu.machine_modules(1),
-        "counts": menu.outcome_modules(),
-        "words": menu.word_modules(1),
-    }
-    for layout, members in layouts.items():
-        for member in members:
+    for domain in filter(None, map(built_in, READERS)):
+        for member in domain.listed:
             meaning = re.sub(r"\{([fv])(\d)\}", _placeholder, member.meaning)
-            yield Listed(kind_of(member), f"{layout}.{member.name}", meaning, None)
+            yield Listed(kind_of(member), f"{domain.name}.{member.name}", meaning, None)
 
 
 def _placeholder(socket: re.Match[str]) -> str:

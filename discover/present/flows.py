@@ -83,10 +83,10 @@ def running(scored: Scored, notation: Notation, result: Result) -> list[Running]
         (leaves[f.key], notation.variable(input_of(f.input)), f.beta, [values[f.key]])
         for f in equations.flows
     ]
-    if dataset.layout == "scale" and dataset.time:
+    if dataset.logarithmic:
         samples = result.outcome.protocol.scales.samples
         for state, rate in zip(map(variable, equations.states), equations.rates, strict=True):
-            flows.append((state, dataset.time.name, rate, [*map(float, samples[state])]))
+            flows.append((state, dataset.time_name, rate, [*map(float, samples[state])]))
     found = []
     for leaf, scale, beta, seen in flows:
         name, formula = notation.symbols[leaf], notation.formula(beta)

@@ -114,7 +114,7 @@ class Notation:
 
     def unit(self, constant: Constant) -> str:
         """Empty when a column that it depends on states no unit."""
-        time = self._dataset.time if self._dataset.layout == "series" else None
+        time = None if self._dataset.logarithmic else self._dataset.time
         units = {"t": time.unit if time else ""}
         units |= {f"x{i}": channel.unit for i, channel in enumerate(self._dataset.observed)}
         units |= {f"u{j}": channel.unit for j, channel in enumerate(self.inputs)}

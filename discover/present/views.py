@@ -121,7 +121,7 @@ def _hidden_inputs(result: Result) -> list[str]:
 def data_summary(dataset: Dataset) -> str:
     start, end = dataset.time_range
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
-    clock = dataset.time.name if dataset.time and dataset.layout == "scale" else "t"
+    clock = dataset.time_name if dataset.logarithmic else "t"
     timed = dataset.time or dataset.layout == "series"
     return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(
         timed
@@ -225,15 +225,15 @@ def stretch_text(stretch: Stretch, several: bool) -> str:
 
 def _protocol(result: Result) -> list[str]:
     outcome, dataset = result.outcome, result.dataset
-    protocol = outcome.protocol
+    protocol, filtered = outcome.protocol, bool(result.entry().scored.equations.states)
     unit = f" {dataset.time.unit}" if dataset.time and dataset.time.unit else ""
     ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
     lines = [
         f"Data: {data_summary(dataset)}",
         f"  {_sealed(result):,} rows sealed; {outcome.rows_scored:,} scored"
-        + f", {ahead} ahead" * dataset.filtered,
+        + f", {ahead} ahead" * filtered,
     ]
-    if dataset.filtered and (hidden := _hidden_inputs(result)):
+    if filtered and (hidden := _hidden_inputs(result)):
         lines.append(f"  sealed with them, as it may follow the state: {', '.join(hidden)}")
     lines += [f"  {note}" for note in result.settings.notes]
     lines += [f"  set aside {name}: {reason}" for name, reason in result.settings.set_aside]
@@ -248,7 +248,7 @@ def _protocol(result: Result) -> list[str]:
 
 def _spelt(law: FittedLaw) -> bool:
     """Whether the law is equations, in which the constants' names show their places."""
-    return law.differential or law.result.dataset.layout == "fields"
+    return law.differential or bool(law.result.dataset.axes)
 
 
 def law_text(law: FittedLaw) -> list[str]:

@@ -1,6 +1,6 @@
 """New data in the terms of a dataset that was read before."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +15,21 @@ from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import bare, match_one, matches, unit_of, units_differ
 from discover.reading.options import Roles, check_step, layout_of
 from discover.reading.reader import read
+from discover.reading.readers import READERS, Reader
 from discover.reading.records import Source
 from discover.reading.sources import load, relabelled
 from discover.reading.switches import as_levels
 from discover.reading.table import Column, Table, check_usable, listed, quoted
 
 
-def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool = False) -> Dataset:
+def read_like(
+    source: Source,
+    like: Dataset,
+    columns: Columns,
+    readers: Mapping[str, Reader] = READERS,
+    *,
+    errors: bool = False,
+) -> Dataset:
     """Read `source` into the channels of `like`, which was read with the options `columns`.
 
     Observed columns may be absent or empty. Their values decide only what is a gap and how a
@@ -29,12 +37,12 @@ def read_like(source: Source, like: Dataset, columns: Columns, *, errors: bool =
     Error bars are dropped, unless `errors` asks for them because the data is to be scored.
     """
     check_step(columns)
-    layout = "long" if layout_of(columns) == "long" else like.layout
+    layout = "long" if layout_of(columns, readers) == "long" else like.layout
     columns = replace(columns, layout=layout, lenient=True)
-    if like.layout == "scale" and like.time:  # a later table may hold one scale only
+    if like.logarithmic and like.time:  # a later table may hold one scale only
         columns = replace(columns, scale=columns.scale or bare(like.time.name))
     if like.layout != "series":
-        return _conformed(read([source], columns).dataset, like)
+        return _conformed(read([source], columns, readers).dataset, like)
     if errors and columns.error:
         return read([source], columns).dataset
     channels = [*like.inputs, *like.context, *like.observed]
@@ -105,7 +113,7 @@ def _spelt_out(dataset: Dataset, own: Channel, wanted: Channel) -> Dataset:
 
 def _relabel(dataset: Dataset, role: str, own: Channel, wanted: Channel) -> Dataset:
     if unknown := [label for label in own.labels if label not in wanted.labels]:
-        if dataset.layout == "words" and set("".join(unknown)) <= set(wanted.labels):
+        if own.shape and set("".join(unknown)) <= set(wanted.labels):
             return _spelt_out(dataset, own, wanted)
         raise DiscoverError(
             f"{quoted(own.name)} holds {quoted(unknown[0])}, which the study never saw; "

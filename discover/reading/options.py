@@ -4,17 +4,12 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 from discover.columns import Columns
-from discover.evaluators.dataset import Layout
 from discover.grammar.errors import DiscoverError
 from discover.reading.names import bare, match_one, matches, split_list
 from discover.reading.side_by_side import split_header
 from discover.reading.table import Table, listed, quoted
-
-LAYOUTS = (*get_args(Layout), "long")
-"""A long table is a time series once it is pivoted."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Roles:
         ]
 
 
-def layout_of(columns: Columns) -> str | None:
+def layout_of(columns: Columns, layouts: Iterable[str]) -> str | None:
     """The layout that the options ask for."""
     asked = {
         layout: option
@@ -54,8 +49,9 @@ def layout_of(columns: Columns) -> str | None:
     }
     if len(asked) > 1:
         raise DiscoverError(f"{' and '.join(asked.values())} ask for different layouts; give one")
-    if (layout := next(iter(asked), None)) not in (*LAYOUTS, None):
-        raise DiscoverError(f"--layout is {quoted(layout)}; give one of {', '.join(LAYOUTS)}")
+    known = (*layouts, "long")  # a long table is a time series once it is pivoted
+    if (layout := next(iter(asked), None)) not in (*known, None):
+        raise DiscoverError(f"--layout is {quoted(layout)}; give one of {', '.join(known)}")
     return layout
 
 

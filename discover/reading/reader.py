@@ -1,6 +1,6 @@
 """Sources and options in, a dataset and an account of it out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +9,11 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.gathering import Gathered, gather, timeline_of, widened, with_gaps
-from discover.reading.layouts.counts import outcome_table
-from discover.reading.layouts.detections import detection_table
-from discover.reading.layouts.grids import field_table
-from discover.reading.layouts.scales import scale_table
-from discover.reading.layouts.shaped import arrays_of, read_shaped
-from discover.reading.layouts.symbols import symbol_table
+from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
-from discover.reading.layouts.words import word_table
 from discover.reading.names import symbols, unit_of
 from discover.reading.options import Roles, check_step, layout_of, resolve, typed_names
+from discover.reading.readers import READERS, Reader
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.relations import is_count
 from discover.reading.screening import screen
@@ -26,70 +21,59 @@ from discover.reading.sources import load
 from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 
-_Recognisers = Mapping[str, Callable[[Table, Roles, Columns], Reading | None]]
-_LABELS: _Recognisers = {"counts": outcome_table}
-"""Counts may be far apart, so they are read before sentinels become gaps."""
-_MEASURED: _Recognisers = {
-    "words": word_table,
-    "symbols": symbol_table,
-    "scale": scale_table,
-    "detections": detection_table,
-}
-_NEEDS = {
-    "images": "a stack of images in an array file, with 'ra', 'dec' and 'zoom'",
-    "fields": "a time, and values on an even grid of 16 sites or more, on modes or on objects",
-    "counts": "columns for the preparation, the measurement and the outcomes",
-    "words": "a column of words, and columns such as 'x_before' and 'x_after'",
-    "symbols": "one column of symbols, which --symbols may name",
-    "scale": "a column of scales, which --scale may name",
-    "detections": "a time column, which --time may name, and columns of coordinates",
-}
 
+def read(
+    sources: Sequence[Source],
+    columns: Columns = Columns(),  # noqa: B008
+    readers: Mapping[str, Reader] = READERS,
+) -> Reading:
+    """Read measurements. Raises `DiscoverError` for anything that the user must put right.
 
-def read(sources: Sequence[Source], columns: Columns = Columns()) -> Reading:  # noqa: B008
-    """Read measurements. Raises `DiscoverError` for anything that the user must put right."""
+    Args:
+        sources: Files, tables or arrays. Each is one run.
+        columns: Which column is what.
+        readers: The layouts that the data may have, by name.
+    """
     check_step(columns)
-    reading = _read(sources, replace(columns, layout=layout_of(columns)))
+    layout = layout_of(columns, readers)
+    wanted = [reader for name, reader in readers.items() if layout in (None, name)]
+    reading = _read(sources, replace(columns, layout=layout), sorted(wanted, key=lambda r: r.turn))
     time_format = columns.time_format or reading.columns.time_format
     return replace(reading, columns=replace(columns, time_format=time_format))
 
 
-def _read(sources: Sequence[Source], columns: Columns) -> Reading:
+def _claimed(
+    stage: Iterable[Callable[..., Reading | None] | None], *data: object
+) -> Reading | None:
+    """The first reading that any of these gives."""
+    readings = (recognise(*data) for recognise in dict.fromkeys(stage) if recognise)
+    return next(filter(None, readings), None)
+
+
+def _read(sources: Sequence[Source], columns: Columns, readers: Sequence[Reader]) -> Reading:
     parts = [part for source in sources for part in arrays_of(source)]
     trials = trial_tables(parts, columns)
-    shaped = not trials and columns.layout in (None, "fields", "images")
-    if shaped and (reading := read_shaped(parts, columns)):
+    if not trials and (reading := _claimed((r.arrays for r in readers), parts, columns)):
         return reading
     del parts
     data = gather(*(trials or load(sources)), columns, typed_names(columns))
-    reading = field_table(data, columns) if columns.layout in (None, "fields") else None
-    if reading is None:
+    if not (reading := _claimed((r.long for r in readers), data, columns)):
         data = widened(data, columns, typed_names(columns))
-        choice = resolve(columns, data.table.columns)
-        if not (reading := _special(data, _LABELS, choice, columns)):
+        choice, asked = resolve(columns, data.table.columns), () if data.merged else readers
+        if not (reading := _claimed((r.raw for r in asked), data.table, choice, columns)):
             data = with_gaps(data, choice)
-            reading = _special(data, _MEASURED, choice, columns) or _series(data, choice, columns)
+            reading = _claimed((r.table for r in asked), data.table, choice, columns)
+        if not reading and columns.layout and readers and readers[0].needs:
+            raise DiscoverError(
+                f"{data.table.label} is not in the layout {quoted(columns.layout)}, which needs "
+                f"{readers[0].needs}"
+            )
+        reading = reading or _series(data, choice, columns)
     notes = (*data.notes, *reading.notes)
     return replace(reading, notes=notes, columns=replace(columns, time_format=data.time_format))
 
 
-def _special(
-    data: Gathered, layouts: _Recognisers, choice: Roles, columns: Columns
-) -> Reading | None:
-    """The layout that the user named, or the first for which the table has evidence."""
-    for layout, recognise in layouts.items():
-        wanted = columns.layout in (None, layout) and not data.merged
-        if wanted and (reading := recognise(data.table, choice, columns)):
-            return reading
-    return None
-
-
 def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
-    if columns.layout in _NEEDS:
-        raise DiscoverError(
-            f"{data.table.label} is not in the layout {quoted(columns.layout)}, which needs "
-            f"{_NEEDS[columns.layout]}"
-        )
     table, notes = as_levels(data.table, (*choice.observe, *choice.input, *choice.context))
     lacking = data.lacking
     check_rows(int(table.filled().sum()))

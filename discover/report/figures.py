@@ -9,8 +9,8 @@ from matplotlib.ticker import FuncFormatter
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.grammar.model import table
+from discover.present.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 from discover.present.fitted import FittedLaw
-from discover.report.canvas import DATA, FAINT, LAW, SERIES, Picture, grid, label, picture
 from discover.report.courses import Course, Overlay
 from discover.report.energy import Budget
 from discover.report.record import Z_95, frame, time_label

@@ -1,16 +1,18 @@
 """The page: what its templates are given, and the file that it goes to."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from discover.dispatch import UnknownLayout, domain_of, scorer_of
+from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
 from discover.present import views
+from discover.present.canvas import Picture, drawing
 from discover.present.findings import HIDDEN_BREAKING, symmetry_text
-from discover.present.fitted import as_laws, ranked
+from discover.present.fitted import FittedLaw, as_laws, ranked
 from discover.report import figures, mathml
-from discover.report.canvas import drawing
 from discover.report.lineage import best_fits, lineage
-from discover.report.pictures import pictures
 from discover.report.sections import plots
 from discover.report.templates import render
 from discover.result import Result
@@ -18,13 +20,15 @@ from discover.result import Result
 _SIGNATURE = b'<!DOCTYPE html>\n<html lang="en" data-generator="discover report">'
 
 
-def write_report(result: Result, out: str | os.PathLike[str] | None = None) -> Path:
+def write_report(
+    result: Result, out: str | os.PathLike[str] | None = None, plugins: Sequence[Spec] = ()
+) -> Path:
     """Write the page to `out`, by default beside the study. Only an earlier report is replaced."""
     beside = result.path.with_suffix(".html") if result.path else Path("report.html")
     path = Path(out) if out is not None else beside
     try:
         _check_replaceable(path)
-        html = page(result, "document.html.j2")
+        html = page(result, "document.html.j2", plugins)
         target = path.resolve()
         draft = target.with_name(f".report.{os.getpid()}.part")
         try:
@@ -62,12 +66,21 @@ def _holdout_opened(result: Result) -> bool:
         return False
 
 
-def page(result: Result, template: str) -> str:
+def pictures(law: FittedLaw, plugins: Sequence[Spec] = ()) -> list[tuple[Picture, str]]:
+    """Those of the domain, if it is at hand. Sealed rows are never drawn."""
+    try:
+        draw = domain_of(law.result.dataset.layout, plugins).pictures
+    except UnknownLayout:
+        return []
+    return list(draw(law, scorer_of(law.result, plugins))) if draw else []
+
+
+def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
     law, ladder, dataset = ranked(result), as_laws(result, result.outcome.ladder), result.dataset
     stages = result.store.stages()
     with drawing():
         frontier = figures.frontier(ladder, best_fits(stages[-1]).values())
-        shown = [] if dataset.filtered else pictures(law)
+        shown = pictures(law, plugins)
     stretches = sorted(result.outcome.protocol.stretches, key=lambda s: not s.restart)
     review = result.review
     widths = [
@@ -92,7 +105,7 @@ def page(result: Result, template: str) -> str:
         left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],
         ladder=list(zip(ladder, views.ladder_steps(ladder), strict=True)),
         lineage=lineage(law, stages),
-        plots=plots(result, opened=opened) if dataset.filtered else None,
+        plots=plots(result, opened=opened) if law.scored.equations.states else None,
         pictures=shown,
         symmetry_text=symmetry_text,
         hidden_breaking=HIDDEN_BREAKING,

@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, spans
 from discover.evaluators.row_selection import Stretch
-from discover.report.canvas import BAD, DATA, FAINT, LAW, OPENED, Picture, grid, label, picture
+from discover.present.canvas import BAD, DATA, FAINT, LAW, OPENED, Picture, grid, label, picture
 from discover.report.courses import Course
 
 MOST_DOTS = 20_000

@@ -7,9 +7,9 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.row_selection import whole
+from discover.present.canvas import Picture, drawing
 from discover.present.fitted import ranked
 from discover.report import figures
-from discover.report.canvas import Picture, drawing
 from discover.report.courses import Overlay
 from discover.report.energy import budget
 from discover.report.record import MOST_DOTS, Panel, record, shows_misses

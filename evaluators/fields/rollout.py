@@ -8,7 +8,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.devices import Device
-from discover.evaluators.direct import Forecast, Request, time_name
+from discover.evaluators.direct import Forecast, Request
 from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.model import FieldModel, Setting
@@ -161,7 +161,7 @@ def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) 
     channels, tables = scene.observed, []
     for w, run in enumerate(windows.runs):
         rows = slice(min(len(run), reached))
-        columns: dict[str, Any] = {time_name(request.dataset): run.times[rows]}
+        columns: dict[str, Any] = {request.dataset.time_name: run.times[rows]}
         for channel, values in zip(channels, free.samples(w), strict=True):
             for place in np.ndindex(values.shape[1:]):
                 columns[f"{channel.name}[{','.join(map(str, place))}]"] = values[:, *place]

@@ -69,9 +69,9 @@ class FieldScorer(DirectScorer):
 
     def __init__(
         self, language: Language, dataset: Dataset, protocol: RowSelection,
-        device: str | None = None,
+        device: str | None = None, replayed: Dataset | None = None,
     ) -> None:  # fmt: skip
-        super().__init__(language, dataset, protocol, device)
+        super().__init__(language, dataset, protocol, device, replayed)
         if (survey := Survey.of(dataset)) is None:
             raise DiscoverError("no two complete rows follow one another; fill the gaps")
         self.survey, self.scene, self.on = survey, survey.scene, Device(device)

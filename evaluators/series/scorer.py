@@ -12,6 +12,7 @@ from discover.evaluators.prior import parameter_nats
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.series.errors import spread
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.replay import Replay
@@ -193,6 +194,10 @@ class SeriesScorer:
     def forecast_horizon(self, scored: Scored) -> float:
         return self._replay.horizon(scored)
 
+    def errors(self, scored: Scored) -> dict[str, float]:
+        wide = spread(KalmanFilter(scored.equations, self.rows), scored.fit.values).errors
+        return {key: max(error, wide[key]) for key, error in scored.fit.errors.items()}
+
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
         return iter(())
 
@@ -223,15 +228,15 @@ class SeriesScorer:
         noise = float(np.linalg.norm(np.add.reduceat(surprise, edges)))
         return simpler.total_nats - richer.total_nats - ONE_SIDED_95 * noise
 
-
-def warm_up() -> None:
-    """Compile the kernels, or load them from disk, so that no budget is charged for it."""
-    scales = Scales(1.0, 0.0, (0.0,), (1.0,), (1.0,), ((0.0, 1.0),))
-    program = Program((Slot(Role.STILL),), (Term("sensor_noise", (0,)),))
-    piece = Piece(0, np.arange(4.0), np.ones((4, 1)), np.zeros((4, 1)), np.empty((4, 0)))
-    fit(
-        KalmanFilter(
-            lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])
-        ),
-        [{}],
-    )
+    @staticmethod
+    def warm_up() -> None:
+        """Compile the kernels, or load them from disk, so that no budget is charged for it."""
+        scales = Scales(1.0, 0.0, (0.0,), (1.0,), (1.0,), ((0.0, 1.0),))
+        program = Program((Slot(Role.STILL),), (Term("sensor_noise", (0,)),))
+        piece = Piece(0, np.arange(4.0), np.ones((4, 1)), np.zeros((4, 1)), np.empty((4, 0)))
+        fit(
+            KalmanFilter(
+                lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])
+            ),
+            [{}],
+        )

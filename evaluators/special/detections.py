@@ -16,7 +16,6 @@ from discover.evaluators.direct import (
     Forecast,
     Request,
     series,
-    time_name,
 )
 from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
@@ -25,8 +24,7 @@ from discover.evaluators.special.tracking import Swarm, track
 from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
-from discover.grammar.module import Lift, Module
-from discover.grammar.modules.menu import swarm_modules
+from discover.grammar.module import Lift
 from discover.grammar.program import Program
 
 _SLIPS = 1e-4
@@ -40,10 +38,6 @@ _EVENTS = {
     "misses": "a detection is missed at odds of {}",
     "clutter": "{} detections a frame are false",
 }
-
-
-def modules(dataset: Dataset) -> tuple[Module, ...]:
-    return swarm_modules(len(dataset.observed) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,5 +254,5 @@ class DetectionScorer(DirectScorer):
             counts = np.where(given, frames.counts[rows], np.nan)
             blind = replace(frames, times=times, counts=counts, points=frames.points[rows])
             number = self.tracked(scored.program, scored.fit.values, blind)[:, 1]
-            tables.append({time_name(self.dataset): times, "objects": number})
+            tables.append({self.dataset.time_name: times, "objects": number})
         return Forecast(tables)

@@ -23,16 +23,10 @@ from discover.evaluators.series.lanes import kernel
 from discover.grammar.constants import Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
-from discover.grammar.module import Module
-from discover.grammar.modules.menu import machine_modules
 from discover.grammar.program import Program
 
 ENTROPY = "machine/h"
 _CONTEXTS = 4096
-
-
-def modules(dataset: Dataset) -> tuple[Module, ...]:
-    return machine_modules(len(dataset.observed[0].labels))
 
 
 @kernel

@@ -15,8 +15,7 @@ from discover.evaluators.results import Fit, Scored
 from discover.grammar.constants import Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked
-from discover.grammar.module import Module
-from discover.grammar.modules.menu import LEVELS, RANKS, outcome_modules
+from discover.grammar.modules.menu import LEVELS, RANKS
 from discover.grammar.program import Program
 
 _VISIBILITY = "visibility()/V"
@@ -26,10 +25,6 @@ _RIDGE = 0.1
 """Of a cell's shots. It keeps steps out of the gauge, along which the loss is flat. With a tenth of
 this, simplex fits to the interferometer stop up to 20 nats short."""
 _SEATS, _RESEATINGS = 256, 5
-
-
-def modules(dataset: Dataset) -> tuple[Module, ...]:
-    return outcome_modules()
 
 
 @dataclass(frozen=True)

@@ -20,15 +20,13 @@ from discover.evaluators.direct import (
     complete,
     gaussian_nats,
     owners_of,
-    time_name,
 )
 from discover.evaluators.fit import Point, Starts, Surface, Wanted
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.special.camera import PLACES, Camera
 from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.model import Model, marked
-from discover.grammar.module import Module
-from discover.grammar.modules.menu import CELLS, sky_modules
+from discover.grammar.modules.menu import CELLS
 from discover.grammar.program import Program, Term
 
 NOISE, PSF = "detector/noise", 1.3
@@ -41,10 +39,6 @@ _SAID = {
     "flash": "at pixel {x}, {y}, in one image",
 }
 _MEANINGS = {"ra": "right ascension", "dec": "declination", "x": "column", "y": "row"}
-
-
-def modules(dataset: Dataset) -> tuple[Module, ...]:
-    return sky_modules()
 
 
 def things(program: Program) -> list[Term]:
@@ -258,7 +252,7 @@ class SkyScorer(DirectScorer):
         """Where each thing falls in each image."""
         runs = [replace(run, observed={}) for run in request.dataset.runs]
         camera = Camera.of(runs, float(self.dataset.runs[0].times[0]), self.own.camera.shape)
-        table = {time_name(self.dataset): np.concatenate([run.times for run in runs])}
+        table = {self.dataset.time_name: np.concatenate([run.times for run in runs])}
         for term in things(scored.program):
             place = camera.place(term.module, {"parallax": 0.0} | thing_of(term, scored.fit.values))
             name = scored.equations.labels[str(term)]

@@ -24,8 +24,6 @@ from discover.evaluators.results import Contrast, Fit, Scored
 from discover.evaluators.special.signatures import signatures
 from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.model import Model, marked
-from discover.grammar.module import Module
-from discover.grammar.modules.menu import word_modules
 from discover.grammar.program import Program, Term
 
 Letter = tuple[int, bool]
@@ -36,10 +34,6 @@ _Lanes = Mapping[str, float | Floats]
 _NO_LAW = "no law found: no control changes the state in a way that an affine map predicts"
 _FLOOR = 1e-6
 _DIFFERENCES = Differences(1e-7)
-
-
-def modules(dataset: Dataset) -> tuple[Module, ...]:
-    return word_modules(len(dataset.inputs[0].labels))
 
 
 def spelling_of(program: Program, controls: int) -> Spelling:

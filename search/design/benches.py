@@ -2,10 +2,11 @@
 
 import math
 import typing
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.errors import DiscoverError
+from discover.grammar.program import Term
+from discover.search.propose.lifts import factored
+from discover.search.records import Proposal
 
 Context = Mapping[str, float | str]
 SAMPLING = ("duration", "step")
@@ -29,6 +33,10 @@ _WAVEFORM = ("amplitude", "frequency", "offset")
 
 class Bench(typing.Protocol):
     """What a planner needs of a kind of data."""
+
+    most_rivals: ClassVar[int]
+    looks: ClassVar[int]
+    """How many settings a planner can afford to try."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -43,8 +51,11 @@ class Bench(typing.Protocol):
     def course(self, scored: Scored, run: Run) -> Run | None:
         """The run as this program would continue it from its start."""
 
+    def unexercised(self, context: int) -> Iterator[Proposal | None]:
+        """The ways in which a context that has had one value might multiply the law's terms."""
 
-def _times(old: Floats, context: Context) -> Floats:
+
+def planned_times(old: Floats, context: Context) -> Floats:
     if not context.keys() & set(SAMPLING):
         return old
     step = float(context.get("step", np.median(np.diff(old))))
@@ -54,7 +65,9 @@ def _times(old: Floats, context: Context) -> Floats:
     return np.asarray(old[0] + step * np.arange(math.floor(duration / step + 1e-9) + 1))
 
 
-def _inputs(dataset: Dataset, old: Run, times: Floats, context: Context) -> dict[str, Floats]:
+def planned_inputs(
+    dataset: Dataset, old: Run, times: Floats, context: Context
+) -> dict[str, Floats]:
     """A held value, a cosine, or else what the last run had."""
     found = {}
     for channel in dataset.inputs:
@@ -79,7 +92,7 @@ def _inputs(dataset: Dataset, old: Run, times: Floats, context: Context) -> dict
     return found
 
 
-def _settings(dataset: Dataset, old: Run, context: Context) -> dict[str, Any]:
+def planned_settings(dataset: Dataset, old: Run, context: Context) -> dict[str, Any]:
     found: dict[str, Any] = dict(old.context)
     for channel in dataset.context:
         for name in {channel.name, channel.symbol} & context.keys():
@@ -87,7 +100,7 @@ def _settings(dataset: Dataset, old: Run, context: Context) -> dict[str, Any]:
     return found
 
 
-def _common_names(dataset: Dataset) -> list[str]:
+def common_names(dataset: Dataset) -> list[str]:
     inputs = [
         f"{c.symbol}{part}" for c in dataset.inputs for part in ("", *(f".{p}" for p in _WAVEFORM))
     ]
@@ -104,12 +117,14 @@ class SeriesBench:
     selected: Scored
     states: Mapping[str, int]
     """The selected program's states by name."""
+    most_rivals: ClassVar[int] = 12
+    looks: ClassVar[int] = 24
 
     @property
     def names(self) -> list[str]:
         dataset = self.scorer.dataset
-        scale = [dataset.time.name] if dataset.time and dataset.layout == "scale" else []
-        return [*self.states, *scale, *_common_names(dataset), "observe"]
+        scale = [dataset.time_name] * dataset.logarithmic
+        return [*self.states, *scale, *common_names(dataset), "observe"]
 
     def _simulator(self, scored: Scored) -> Simulator:
         return Simulator(scored.equations, scored.fit.values, self.scorer.protocol)
@@ -153,9 +168,9 @@ class SeriesBench:
     def plan(self, context: Context) -> Run | None:
         dataset = self.scorer.dataset
         old = dataset.runs[self._starts[0][-1]]
-        times = _times(old.times, context)
-        if dataset.time and dataset.layout == "scale" and dataset.time.name in context:
-            reach = math.log(max(float(context[dataset.time.name]), 1e-300))
+        times = planned_times(old.times, context)
+        if dataset.logarithmic and dataset.time_name in context:
+            reach = math.log(max(float(context[dataset.time_name]), 1e-300))
             times = np.linspace(times[0], max(reach, times[0]), len(times))
         watched = context.get("observe")
         blank = {
@@ -165,8 +180,8 @@ class SeriesBench:
         errors = {
             name: np.full(len(times), np.nanmedian(bars)) for name, bars in old.errors.items()
         }
-        settings = _settings(dataset, old, context)
-        run = Run(times, blank, _inputs(dataset, old, times, context), errors, settings)
+        settings = planned_settings(dataset, old, context)
+        run = Run(times, blank, planned_inputs(dataset, old, times, context), errors, settings)
         return self._run(self.selected, run, self._start(context, settings))
 
     def seen(self, scored: Scored, run: Run | None) -> Linearised | None:
@@ -202,62 +217,27 @@ class SeriesBench:
             scored, run, (mine if same else self._simulator(scored)).starts([first])[0]
         )
 
-
-class Imaginative(typing.Protocol):
-    dataset: Dataset
-
-    def imagine(self, scored: Scored, run: Run) -> Run: ...
-
-    def linearise(self, scored: Scored, dataset: Dataset) -> Linearised: ...
+    def unexercised(self, context: int) -> Iterator[Proposal | None]:
+        place = len(self.scorer.dataset.inputs) + context
+        for target in self.scorer.language.law(self.selected.program)[:4]:
+            yield factored(self.scorer, self.selected, Term("times", (place, 0), (target,)))
 
 
 @dataclass(frozen=True, eq=False)
-class ShapedBench:
-    """For fields, objects and images. A field's name stands for the size of its first departure
-    from the mean, to which all fields are scaled alike."""
+class ShapedBench(ABC):
+    """For a scorer that can `imagine` a run, and `linearise` a program on one."""
 
-    scorer: Imaginative
+    scorer: Any
     selected: Scored
+    most_rivals: ClassVar[int] = 6
+    looks: ClassVar[int] = 24
 
-    @property
-    def names(self) -> list[str]:
-        dataset = self.scorer.dataset
-        if dataset.layout == "images":
-            return [*(channel.name for channel in dataset.inputs), "time", "frames"]
-        return [*(n for c in dataset.observed for n in (c.symbol, c.name)), *_common_names(dataset)]
+    @abstractmethod
+    def blank(self, old: Run, context: Context) -> Run:
+        """A run like an old one but for the context, of which the law fills in the values."""
 
-    def _exposure(self, old: Run, context: Context) -> Run:
-        count, latest = max(round(float(context.get("frames", 1))), 1), old.times[-1]
-        inputs = {n: np.full(count, float(context.get(n, v[-1]))) for n, v in old.inputs.items()}
-        inputs["band"] = inputs["band"].round().clip(0, 7)
-        return Run(np.full(count, float(context.get("time", latest))), {}, inputs)
-
-    def _episode(self, old: Run, context: Context) -> Run:
-        dataset, times = self.scorer.dataset, _times(old.times, context)
-        ring = {axis.name for axis in dataset.axes if axis.kind != "objects"}
-        start = {name: values[0].copy() for name, values in old.observed.items()}
-        fields = [channel.name for channel in dataset.observed if ring & set(channel.axes)]
-        for channel in dataset.observed:
-            for name in {channel.name, channel.symbol} & context.keys():
-                own, size = start[channel.name], float(context[name])
-                gain = size / (np.abs(own - own.mean()).max() or 1.0)
-                start |= {
-                    f: start[f].mean() + gain * (start[f] - start[f].mean())
-                    for f in fields
-                    if channel.name in fields
-                }
-                if channel.name not in fields:
-                    own[0] = size
-        observed = {
-            name: np.repeat(first[None], len(times), axis=0) for name, first in start.items()
-        }
-        return Run(
-            times,
-            observed,
-            _inputs(dataset, old, times, context),
-            {},
-            _settings(dataset, old, context),
-        )
+    def unexercised(self, context: int) -> Iterator[Proposal]:
+        return iter(())
 
     def plan(self, context: Context) -> Run | None:
         dataset = self.scorer.dataset
@@ -265,8 +245,7 @@ class ShapedBench:
             reversed(stretches(replace(dataset, runs=dataset.runs[-3:])) or stretches(dataset)),
             key=len,
         )
-        shape = self._exposure if dataset.layout == "images" else self._episode
-        return self.course(self.selected, shape(old, context))
+        return self.course(self.selected, self.blank(old, context))
 
     def seen(self, scored: Scored, run: Run | None) -> Linearised | None:
         dataset = self.scorer.dataset
@@ -277,3 +256,15 @@ class ShapedBench:
 
     def course(self, scored: Scored, run: Run) -> Run | None:
         return found if len(found := self.scorer.imagine(scored, run)) == len(run) else None
+
+
+class ImageBench(ShapedBench):
+    @property
+    def names(self) -> list[str]:
+        return [*(channel.name for channel in self.scorer.dataset.inputs), "time", "frames"]
+
+    def blank(self, old: Run, context: Context) -> Run:
+        count, latest = max(round(float(context.get("frames", 1))), 1), old.times[-1]
+        inputs = {n: np.full(count, float(context.get(n, v[-1]))) for n, v in old.inputs.items()}
+        inputs["band"] = inputs["band"].round().clip(0, 7)
+        return Run(np.full(count, float(context.get("time", latest))), {}, inputs)

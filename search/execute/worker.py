@@ -16,7 +16,7 @@ from typing import Any
 
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.scorer import warm_up
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
 from discover.grammar.language import BUILT_IN
@@ -95,7 +95,7 @@ def _parent(packed: bytes) -> Scored | None:
 
 def prepare() -> None:
     """Load the filter. No watch for hangs may run meanwhile: a new node has to compile it."""
-    warm_up()
+    SeriesScorer.warm_up()
 
 
 def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:

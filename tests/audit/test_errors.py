@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
-from discover.audit.errors import autocovariance, spread
+from discover.evaluators.series.errors import autocovariance, spread
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import linearise
 

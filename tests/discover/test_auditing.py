@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import discover
 from discover import DiscoverError
-from discover.audit import finalists
+from discover.audit import examiners
 from discover.cli import app
 from discover.worlds.oscillator import Oscillator
 
@@ -114,7 +114,7 @@ def test_a_crash_leaves_the_finalists_frozen(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(finalists, "weigh", crash)
+        patch.setattr(examiners, "weigh", crash)
         study.audit()
     assert "unfinished" in study.result.standing.text
     with pytest.raises(DiscoverError, match="unfinished"):

@@ -30,7 +30,7 @@ from discover.grammar.operators import (
 )
 from discover.grammar.variables import value_of, variable, zero_of
 from discover.law import Law
-from discover.present.export import export
+from discover.report.export import export
 from discover.search.records import Entry
 from discover.worlds.oscillator import Oscillator
 

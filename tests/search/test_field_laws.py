@@ -8,9 +8,9 @@ from support import find
 import discover
 from discover import DiscoverError
 from discover.audit.seal import unsealed
+from discover.dispatch import scorer_of
 from discover.grammar.program import Term
-from discover.languages import direct_scorer_of
-from discover.report.pictures import pictures
+from discover.report.page import pictures
 
 RING = {"runs": 3, "samples": 60}
 
@@ -280,7 +280,7 @@ def test_a_port_may_not_mop_up_what_the_grammar_lacks():
 
 
 def test_friction_acts_on_a_velocity_and_never_on_its_position(cavity):
-    scorer, program = direct_scorer_of(cavity.result), cavity.selected.scored.program
+    scorer, program = scorer_of(cavity.result), cavity.selected.scored.program
     position, velocity = next(term.site for term in program.terms if term.module == "velocity")
     assert scorer.lower(program.edited(add=[Term("friction", (velocity,))])).family == "H+port"
     with pytest.raises(DiscoverError, match="on a position"):

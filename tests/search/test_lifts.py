@@ -9,9 +9,9 @@ import pytest
 from support import close, find
 
 import discover
+from discover.dispatch import language_of, scorer_of
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.program import Term
-from discover.languages import direct_scorer_of, language_of
 from discover.present.views import difference
 from discover.reading import read_like
 from discover.search.gaps import gaps
@@ -99,7 +99,7 @@ def test_births_and_deaths_are_found(name):
 
 def test_annihilation_is_a_longer_account_of_a_swarm_than_death():
     study = searched("swarm")
-    scorer, own = direct_scorer_of(study.result), study.selected.scored
+    scorer, own = scorer_of(study.result), study.selected.scored
     pairs = own.program.edited(drop=[Term("death", ())], add=[Term("annihilation", ())])
     rival = scorer.score(pairs, scorer.lower(pairs), [own.fit.values])
     luckier = replace(rival, fit=replace(rival.fit, data_nats=own.fit.data_nats - 2))
@@ -111,7 +111,7 @@ def test_a_long_swarm_gives_unbiased_rates_and_honest_errors():
     data = sample("swarm", frames=1500, death=0.15).data
     long, own = (
         read_like(data, study.dataset, study.result.settings.columns),
-        direct_scorer_of(study.result),
+        scorer_of(study.result),
     )
     scorer, program = type(own)(own.language, long, own.protocol), study.selected.scored.program
     scored = scorer.score(program, scorer.lower(program), [study.selected.scored.fit.values])

@@ -6,7 +6,7 @@ from support import TIMES, find, noisy, solve, swing
 
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.idle_inputs import idle_inputs
-from discover.experiments.planning import scorer_of
+from discover.dispatch import scorer_of
 
 
 def findings(x, u, **options):

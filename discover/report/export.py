@@ -101,13 +101,12 @@ def _module(law: FittedLaw, to: str) -> str:
     called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
     if unknown := called.difference(_FUNCTIONS):
         raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
-    clock = dataset.time.name if dataset.time else "t"
     zeros = [equations.own[channel] for channel in equations.rezeroed]
     time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
     return render(
         f"{to}.py.j2",
         summary=[line for line in law.text.splitlines() if line.isprintable()],
-        time=_Variable("t", f"ln {clock}" if dataset.layout == "scale" else clock, time),
+        time=_Variable("t", dataset.clock_name, time),
         states=[_Variable(names[s], s, x) for s, x in zip(law.states, start, strict=False)],
         zeros={law.states[i]: x for i, x in zip(zeros, start[len(law.states) :], strict=True)},
         inputs=[

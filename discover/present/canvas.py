@@ -1,4 +1,4 @@
-"""Matplotlib figures as images inside the page."""
+"""Matplotlib figures as images inside a page. Matplotlib loads only when one is drawn."""
 
 import base64
 import contextlib
@@ -7,11 +7,12 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
 import numpy as np
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 INK, DATA, FAINT = "#23303f", "#4b5866", "#9aa5b1"
 LAW, OPENED, BAD = "#1a7ae0", "#d9730d", "#c0362c"
@@ -46,6 +47,8 @@ class Picture:
 @contextlib.contextmanager
 def drawing() -> Iterator[None]:
     """The page's style, whatever the user's own settings, which it leaves as they were."""
+    import matplotlib.style
+
     with (
         matplotlib.style.context(["default", _STYLE]),
         warnings.catch_warnings(),
@@ -55,9 +58,20 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def grid(*heights: float) -> tuple[Figure, list[Any]]:
+def sheet(height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(NARROW, height))
+
+
+def panels(rows: int, columns: int, height: float = 1.9) -> tuple["Figure", Any]:
+    figure = sheet(0.4 + height * rows)
+    return figure, figure.subplots(rows, columns, squeeze=False, sharex="row", sharey="row")
+
+
+def grid(*heights: float) -> tuple["Figure", list[Any]]:
     """Axes one above another, with these heights in inches."""
-    figure = Figure(figsize=(NARROW, 0.5 + sum(heights)))
+    figure = sheet(0.5 + sum(heights))
     return figure, list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
 
 
@@ -67,7 +81,7 @@ def label(text: str, width: int = 26) -> str:
     return textwrap.fill(printable, width, max_lines=2, placeholder="…")
 
 
-def picture(figure: Figure, *, wide: bool = False) -> Picture:
+def picture(figure: "Figure", *, wide: bool = False) -> Picture:
     """A `wide` figure is laid out twice, so that its text stays legible on a phone."""
     for axes in figure.axes:
         if sum(np.size(line.get_xdata()) for line in axes.lines) > _MOST_VECTOR_POINTS:

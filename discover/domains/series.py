@@ -1,0 +1,51 @@
+"""Time series: state-space models, scored by the Kalman filter."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from discover.audit.examiners import ByForecasts
+from discover.audit.review import CHECKS, review
+from discover.domains.domain import Domain
+from discover.evaluators.preparation.survey import SURVEYED
+from discover.evaluators.series.scorer import SeriesScorer
+from discover.forecast import forecast, states_by_name
+from discover.grammar.errors import DiscoverError
+from discover.grammar.language import BUILT_IN, Language
+from discover.grammar.module import Module
+from discover.physics import declared_factors, knowledge
+from discover.present.fitted import FittedLaw
+from discover.result import Result
+from discover.search.design.benches import SeriesBench
+from discover.search.propose import proposers
+
+
+def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module]) -> Language:
+    """A study keeps the grammar that it began with, or its scores would not be comparable."""
+    data, physics, wanted = result.dataset, result.settings.physics, result.settings.plugin_modules
+    factors = declared_factors(physics, data)
+    loaded = {module.name: module for module in plugged_in}
+    if missing := [name for name in wanted if name not in loaded]:
+        raise DiscoverError(f"this study needs the module {missing[0]}; load it with --plugin")
+    plain = Language(
+        len(data.observed),
+        len(data.inputs) + len(data.context),
+        (*own, *(loaded[name] for name in dict.fromkeys([*wanted, *loaded]))),
+        contexts=len(data.context),
+        counts=tuple(i for i, channel in enumerate(data.observed) if channel.kind == "count"),
+        running=data.logarithmic,
+    )
+    known = replace(knowledge(physics, data, plain), factors=factors)
+    return replace(plain, knowledge=known, _typed={})
+
+
+def _bench(law: FittedLaw, scorer: SeriesScorer) -> SeriesBench:
+    own = [scorer.dataset.observed[channel].name for channel in law.scored.equations.own]
+    places = {name: next(iter(states_by_name(law, {name: 0}))) for name in (*law.states, *own)}
+    return SeriesBench(scorer, law.scored, places)
+
+
+DOMAIN = Domain(
+    "series", lambda data: BUILT_IN, SeriesScorer, proposers.BUILT_IN, language=_language,
+    extensible=True, contexts=True, preparation=SURVEYED, alarms=CHECKS, review=review,
+    examiner=ByForecasts(), forecast=forecast, bench=_bench,
+)  # fmt: skip
