@@ -87,10 +87,8 @@ def events(scorer: SeriesScorer, asked: Asked) -> Events:
     assert asked.of is not None
     found, values, starts, lead_time = [], [], [], 3 * math.pi * scorer.protocol.scales.time
     for piece in pieces(scorer.dataset, scorer.protocol.stretches):
-        first, last = (
-            max(piece.times[0] + min(lead_time, asked.window), asked.support[0]),
-            min(piece.times[-1], asked.support[1]),
-        )
+        first = max(piece.times[0] + min(lead_time, asked.window), asked.support[0])
+        last = min(piece.times[-1], asked.support[1])
         usual = asked.window / np.median(np.diff(piece.times)) if len(piece) > 1 else math.inf
         for start in first + asked.window * np.arange(
             min(max((last - first) // asked.window, 0), 1e5)
@@ -156,10 +154,8 @@ def _filtered(scorer: SeriesScorer, scored: Scored, asked: Asked) -> Floats:
         ]
         parts[place] = replace(piece, values=np.column_stack(seen))
     rows = Rows(scorer.protocol, parts)
-    found, times = (
-        KalmanFilter(scored.equations, rows).predict(scored.fit.values),
-        rows.times[rows.scored_rows],
-    )
+    found = KalmanFilter(scored.equations, rows).predict(scored.fit.values)
+    times = rows.times[rows.scored_rows]
     variances = found.variances[:, 0]
     losses = (found.innovations[:, 0] ** 2 / variances + np.log(2 * math.pi * variances)) / 2
     chosen = (asked.support[0] <= times) & (times <= asked.support[1])

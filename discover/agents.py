@@ -226,14 +226,12 @@ def server(root: Path) -> MCPServer:
         margin: float | None = None,
     ) -> Json:
         """Seal new data files, and the rule, for an audit. Returns a digest to publish."""
-        return await _called(
-            ctx,
-            lambda _: (
-                folder.study(study)
-                .preregister(folder.paths(data or []), alpha=alpha, margin=margin)
-                .to_json()
-            ),
-        )
+
+        def work(_: Progress) -> Json:
+            opened, paths = folder.study(study), folder.paths(data or [])
+            return opened.preregister(paths, alpha=alpha, margin=margin).to_json()
+
+        return await _called(ctx, work)
 
     @app.tool()
     async def audit(ctx: Context, study: str) -> Json:

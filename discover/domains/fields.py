@@ -10,14 +10,7 @@ from discover.evaluators.dataset import Floats, Run, spans
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.space import Space
 from discover.grammar.modules.fields import Contents, field_modules
-from discover.present.canvas import (
-    DATA,
-    LAW,
-    grid,
-    label,
-    panels,
-    picture,
-)
+from discover.present.canvas import DATA, LAW, grid, label, panels, picture
 from discover.present.fitted import FittedLaw
 from discover.search.design.field_bench import FieldBench
 from discover.search.propose.fields.proposer import propose
@@ -32,12 +25,8 @@ def _image(axes: Any, values: Floats, reach: float, title: str, extent: Any = No
 
 
 def _space_time(space: Space, name: str, data: Run, free: Run, figure: Any, row: Any) -> None:
-    seen, model = (
-        space.to_sites(space.encode(run.observed[name])).reshape(len(run), space.grid[0], -1)[
-            ..., 0
-        ]
-        for run in (data, free)
-    )
+    sites = (space.to_sites(space.encode(run.observed[name])) for run in (data, free))
+    seen, model = (each.reshape(len(each), space.grid[0], -1)[..., 0] for each in sites)
     extent = (space.origin[0], space.origin[0] + space.lengths[0], *data.times[[0, -1]])
     reach, miss = np.abs(seen - seen.mean()).max() or 1, seen - model
     _image(row[0], seen - seen.mean(), reach, label(name), extent)
@@ -46,7 +35,7 @@ def _space_time(space: Space, name: str, data: Run, free: Run, figure: Any, row:
     row[0].set_ylabel("t")
 
 
-def _pictures(law: FittedLaw, scorer: Any) -> Shown:
+def _pictures(law: FittedLaw, scorer: FieldScorer) -> Shown:
     whole = max(scorer.dataset.runs, key=lambda run: run.complete.sum())
     run = whole.take(slice(*max(spans(whole.complete), key=np.ptp)))
     free: Run = scorer.imagine(law.scored, run)

@@ -7,13 +7,7 @@ import numpy as np
 from discover.domains.domain import Domain, Shown
 from discover.evaluators.special.sky import SkyScorer, thing_of, things
 from discover.grammar.modules.menu import sky_modules
-from discover.present.canvas import (
-    BAD,
-    LAW,
-    SERIES,
-    picture,
-    sheet,
-)
+from discover.present.canvas import BAD, LAW, SERIES, picture, sheet
 from discover.present.fitted import FittedLaw
 from discover.search.design.benches import ImageBench
 from discover.search.propose.special.sky import propose
@@ -21,14 +15,18 @@ from discover.search.propose.special.sky import propose
 _MARKS = {"star": ("o", LAW), "body": ("D", SERIES[0]), "artifact": ("s", BAD), "flash": ("x", BAD)}
 
 
-def _pictures(law: FittedLaw, scorer: Any) -> Shown:
+def _pictures(law: FittedLaw, scorer: SkyScorer) -> Shown:
     frames, scored = scorer.own, law.scored
     camera, middle = frames.camera, len(frames.images) // 2
     shape = (len(frames.images), *camera.shape)
     ra, dec = camera.direction(*(each.ravel() for each in np.indices(shape)[[0, 2, 1]]))
     ra0 = camera.settings["ra"][0]
+
+    def unwrapped(ra: Any) -> Any:
+        return (ra - ra0 + 180) % 360 - 180 + ra0
+
     light = frames.images - np.nanmedian(frames.images, axis=(1, 2), keepdims=True)
-    points = ((ra - ra0 + 180) % 360 - 180 + ra0)[frames.seen], dec[frames.seen]
+    points = unwrapped(ra)[frames.seen], dec[frames.seen]
     counts, across, up = np.histogram2d(*points, bins=80)
     stack = np.histogram2d(*points, bins=80, weights=light.ravel()[frames.seen])[0] / counts
     figure = sheet(4.0)
@@ -39,30 +37,18 @@ def _pictures(law: FittedLaw, scorer: Any) -> Shown:
     detector.imshow(light[middle], **bright)
     detector.set(title="one image", xlim=(0, camera.shape[1] - 1), ylim=(0, camera.shape[0] - 1))
     for term in things(scored.program):
-        thing, (mark, colour) = (
-            {"parallax": 0.0} | thing_of(term, scored.fit.values),
-            _MARKS[term.module],
-        )
+        thing = {"parallax": 0.0} | thing_of(term, scored.fit.values)
+        mark, colour = _MARKS[term.module]
         style = {"marker": mark, "color": colour, "mfc": "none", "ms": 11}
         detector.plot(*(own[middle] for own in camera.place(term.module, thing)), **style)
         if "ra" in thing:
             times = camera.times[[0, -1]]
-            east = (
-                (thing["ra"] - ra0 + 180) % 360
-                - 180
-                + ra0
-                + thing.get("ra_rate", 0) * times / np.cos(np.radians(thing["dec"]))
-            )
+            drift = thing.get("ra_rate", 0) * times / np.cos(np.radians(thing["dec"]))
+            east = unwrapped(thing["ra"]) + drift
             north = thing["dec"] + thing.get("dec_rate", 0) * times
             sky.plot(east, north, markevery=[1], **style)
-            sky.annotate(
-                scored.equations.labels[str(term)],
-                (east[1], north[1]),
-                (7, 6),
-                textcoords="offset points",
-                color=colour,
-                size=7,
-            )
+            name, end = scored.equations.labels[str(term)], (east[1], north[1])
+            sky.annotate(name, end, (7, 6), textcoords="offset points", color=colour, size=7)
     yield (
         picture(figure, wide=True),
         "Circles are stars, diamonds end the paths of moving bodies, and squares are artifacts, "

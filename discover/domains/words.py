@@ -1,19 +1,14 @@
 """States before and after words of controls."""
 
-from typing import Any
-
 from discover.domains.domain import Domain, Shown
 from discover.evaluators.special.words import WordScorer
 from discover.grammar.modules.menu import word_modules
-from discover.present.canvas import (
-    grid,
-    picture,
-)
+from discover.present.canvas import grid, picture
 from discover.present.fitted import FittedLaw
 from discover.search.propose.special.words import propose
 
 
-def _pictures(law: FittedLaw, scorer: Any) -> Shown:
+def _pictures(law: FittedLaw, scorer: WordScorer) -> Shown:
     z = scorer.assess(law.scored, scorer.dataset).residuals
     figure, (axes,) = grid(2.0)
     axes.plot(z, ".", ms=3)

@@ -52,14 +52,10 @@ class Access(Printable):
              f"{a.information:.2g}", "dead" if a.dead else "", a.meaning)
             for a in self.attributes
         ]  # fmt: skip
-        head = (
-            f"No longer measurable: {', '.join(self.dead)}"
-            if self.dead
-            else "Every constant can still be measured"
-        )
-        return "\n".join(
-            [head, *columns([("", "value", "error", "information", "", ""), *rows], (1, 2, 3))]
-        )
+        dead = ", ".join(self.dead)
+        head = f"No longer measurable: {dead}" if dead else "Every constant can still be measured"
+        header = ("", "value", "error", "information", "", "")
+        return "\n".join([head, *columns([header, *rows], (1, 2, 3))])
 
     def to_json(self) -> dict[str, Any]:
         return {"dead": self.dead, "attributes": [asdict(each) for each in self.attributes]}
@@ -73,7 +69,8 @@ def measurable(result: Result, vary: Ranges, plugins: Sequence[Spec]) -> Access:
         for context in (at(varied, shares.tolist()) for shares in first_look(len(varied), _LOOKS)):
             run = None if context in contexts else bench.plan(context)
             if run is not None and (seen := bench.seen(law.scored, run)):
-                last, _ = seen, contexts.append(context)  # type: ignore[func-returns-value]
+                last = seen
+                contexts.append(context)
                 fishers.append(dense(seen.slopes.T @ seen.slopes))
     if last is None:
         raise DiscoverError("the law runs away in every allowed context; narrow --vary")
@@ -86,20 +83,8 @@ def measurable(result: Result, vary: Ranges, plugins: Sequence[Spec]) -> Access:
     found = []
     for i in free:
         p, error = known[last.prior.keys[i]], float(errors[i] * units[i])
-        information, dead = (
-            float(table[best[i], i, i] / units[i] ** 2),
-            error > max(abs(p.value), 10 * p.stderr),
-        )
-        finite = errors[i] < 0.1 / _FLAT**0.5
-        found.append(
-            Attribute(
-                p.name,
-                p.meaning,
-                p.value,
-                information,
-                contexts[best[i]],
-                error if finite else None,
-                dead,
-            )
-        )
+        information = float(table[best[i], i, i] / units[i] ** 2)
+        dead = error > max(abs(p.value), 10 * p.stderr)
+        stderr, context = error if errors[i] < 0.1 / _FLAT**0.5 else None, contexts[best[i]]
+        found.append(Attribute(p.name, p.meaning, p.value, information, context, stderr, dead))
     return Access(tuple(found))

@@ -87,15 +87,8 @@ class Suggestion(Printable):
         ]
         header = ("nats", "rival", "its forecast's distance over time, and the largest")
         more = len(self.separates) - _SHOWN
-        return "\n".join(
-            [
-                *lines,
-                "",
-                "Separates",
-                *columns([header, *rows], (0,)),
-                *[f"  and {more} more"] * (more > 0),
-            ]
-        )
+        lines += ["", "Separates", *columns([header, *rows], (0,))]
+        return "\n".join(lines + [f"  and {more} more"] * (more > 0))
 
     def to_json(self) -> dict[str, Any]:
         names = ("nats", "aim", "constants_nats", "cost", "text")
@@ -124,16 +117,10 @@ class Suggestion(Printable):
             )
             upper.plot(self.times, self.forecast[:, first], color=INK, label="selected")
             for rival, colour in zip(self.separates[:_SHOWN], SERIES, strict=False):
-                if rival.forecast is not None:
-                    upper.plot(
-                        self.times,
-                        rival.forecast[:, first],
-                        color=colour,
-                        label=label(rival.change, 40),
-                    )
-                    lower.plot(
-                        self.times, self._departure(rival.forecast), ".-", ms=2, color=colour
-                    )
+                if (forecast := rival.forecast) is not None:
+                    name = label(rival.change, 40)
+                    upper.plot(self.times, forecast[:, first], color=colour, label=name)
+                    lower.plot(self.times, self._departure(forecast), ".-", ms=2, color=colour)
             upper.set(title=label(self.text.splitlines()[0], 90), ylabel=label(self.labels[1]))
             lower.set(xlabel=label(self.labels[0]), ylabel="distance from the selected")
             figure.set_figwidth(WIDE)

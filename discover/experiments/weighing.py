@@ -76,11 +76,8 @@ class Weighing(Printable):
             (n, f"{c['frequency']:.2f}", f"{c['events']:g}", f"{c['loss']:.3g}")
             for n, c in self.channels.items()
         ]
-        lines += [
-            "",
-            "Channels",
-            *columns([("", "frequency", "events", "nats each"), *rows], (1, 2, 3)),
-        ]
+        head = ("", "frequency", "events", "nats each")
+        lines += ["", "Channels", *columns([head, *rows], (1, 2, 3))]
         for title, margins in (("Its margin over", self.margins), ("Gaps", self.gaps)):
             table = [
                 (f"{m.nats:+.1f}", f"{m.lower_nats:+.1f}", f"{m.least:+.1f} to {m.most:+.1f}",
@@ -97,11 +94,8 @@ class Weighing(Printable):
             lines += columns([("", *self.channels), *parts], range(1, len(self.channels) + 1))
         for sketch in self.sketches:
             gain = "" if sketch.gain_nats is None else f", which gains {sketch.gain_nats:+.1f} nats"
-            lines += [
-                "",
-                f"Sketch of the {sketch.channel}, as y{gain}",
-                *(f"  {line}" for line in sketch.text.splitlines()),
-            ]
+            lines += ["", f"Sketch of the {sketch.channel}, as y{gain}"]
+            lines += [f"  {line}" for line in sketch.text.splitlines()]
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
@@ -170,9 +164,8 @@ def weigh(
         raise DiscoverError(
             f"the support of the {asked[counts.argmin()].name} holds no scored value"
         )
-    frequencies = np.array([each.frequency for each in asked]) / sum(
-        each.frequency for each in asked
-    )
+    frequencies = np.array([each.frequency for each in asked], dtype=float)
+    frequencies /= sum(frequencies)
 
     def total(scored: Scored, p: Floats = frequencies) -> float:
         return (

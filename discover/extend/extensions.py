@@ -77,10 +77,8 @@ def load_extensions(specs: Sequence[Spec] = ()) -> Extensions:
     domains: dict[str, Domain] = {}
     for spec in dict.fromkeys([*named, *installed]):
         source, values = _run(spec)
-        found, layouts = (
-            [v for v in values if isinstance(v, Extension)],
-            _domains(values, spec, source),
-        )
+        found = [v for v in values if isinstance(v, Extension)]
+        layouts = _domains(values, spec, source)
         domains = layouts | domains
         members = []
         for member in found:

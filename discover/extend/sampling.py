@@ -145,7 +145,7 @@ def _of_dataset(dataset: Dataset) -> Experiment:
         raise ValueError(f"{shaped[0]} has several values a row, which CSV cannot hold")
     several, tables = len(dataset.runs) > 1, []
     for number, run in enumerate(dataset.runs, 1):
-        columns = {dataset.time.name if dataset.time else "t": run.times, **run.observed}
+        columns = {dataset.time_name: run.times, **run.observed}
         errors = {f"{name}_error": values for name, values in run.errors.items()}
         table = pd.DataFrame({**columns, **errors, **run.inputs, **run.context})
         tables.append(table.assign(run=number) if several else table)

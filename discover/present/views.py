@@ -122,9 +122,9 @@ def data_summary(dataset: Dataset) -> str:
     start, end = dataset.time_range
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
     clock = dataset.time_name if dataset.logarithmic else "t"
-    timed = dataset.time or dataset.layout == "series"
-    return f"{dataset.rows:,} rows in {runs}" + f", {clock} from {start:.12g} to {end:.12g}" * bool(
-        timed
+    span = f", {clock} from {start:.12g} to {end:.12g}"
+    return f"{dataset.rows:,} rows in {runs}" + span * bool(
+        dataset.time or dataset.layout == "series"
     )
 
 
@@ -291,14 +291,10 @@ def _checks(result: Result) -> list[str]:
     ):
         lines += wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
     others = review.candidates.members[1:]
-    lines += [
-        "",
-        "Not ruled out by the data:" + ("" if others else " no other program that was scored"),
-    ]
+    lines += ["", "Not ruled out by the data:" + " no other program that was scored" * (not others)]
     lines += [f"  {member.change}" for member in others[:_LISTED]]
-    return lines + [f"  and {len(others) - _LISTED} more, listed by --json"] * (
-        len(others) > _LISTED
-    )
+    more = len(others) - _LISTED
+    return lines + [f"  and {more} more, listed by --json"] * (more > 0)
 
 
 def _audit(result: Result) -> list[str]:
@@ -315,19 +311,14 @@ def _compared(result: Result) -> list[str]:
         else ("", "", f"could not be fitted: {text}")
         for text, law in _own_equations(result)
     ]  # fmt: skip
-    return (
-        ["", "Your equations", *columns([("nats", "free-run R²", "as fitted"), *rows], (0, 1))]
-        if rows
-        else []
-    )
+    header = ("nats", "free-run R²", "as fitted")
+    return ["", "Your equations", *columns([header, *rows], (0, 1))] if rows else []
 
 
 def study_text(result: Result, rank: int = 1) -> str:
-    law, selected, ladder = (
-        ranked(result, rank),
-        ranked(result),
-        as_laws(result, result.outcome.ladder),
-    )
+    law = ranked(result, rank)
+    selected = ranked(result)
+    ladder = as_laws(result, result.outcome.ladder)
     lines = [
         f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
         *law_text(law),
@@ -348,21 +339,12 @@ def study_text(result: Result, rank: int = 1) -> str:
         ("Rivals", rivals[:_LISTED], 2),
         ("Shorter, but not proven", as_laws(result, result.outcome.unproven), first),
     ):
-        table = [
-            (
-                str(i),
-                f"{other.nats.total - selected.nats.total:+.1f}",
-                r2_text(other),
-                difference(selected, other),
-            )
-            for i, other in enumerate(laws, start)
-        ]
-        if table:
-            lines += [
-                "",
-                title,
-                *columns([("rank", "nats", "free-run R²", "change"), *table], (0, 1, 2)),
-            ]
+        table = [("rank", "nats", "free-run R²", "change")]
+        for i, other in enumerate(laws, start):
+            behind = f"{other.nats.total - selected.nats.total:+.1f}"
+            table.append((str(i), behind, r2_text(other), difference(selected, other)))
+        if laws:
+            lines += ["", title, *columns(table, (0, 1, 2))]
     lines += [*history(result), "", *_protocol(result), ""]
     lines.append(f"The search scored {count} programs and {ending(result)}.")
     return "\n".join([*lines, *([f"Study: {result.path}"] if result.path else [])])

@@ -33,7 +33,7 @@ class Panel:
 
 
 def time_label(dataset: Dataset) -> str:
-    return label(dataset.time.name if dataset.time else "t", 50)
+    return label(dataset.time_name, 50)
 
 
 def frame(values: Floats, curves: Sequence[Floats]) -> Window:

@@ -60,10 +60,8 @@ class FieldBench(ShapedBench):
 
     def unexercised(self, context: int) -> Iterator[Proposal]:
         dataset, selected = self.scorer.dataset, self.selected
-        anatomy, channel = (
-            FieldModel(self.scorer.setting, selected.program),
-            dataset.context[context],
-        )
+        anatomy = FieldModel(self.scorer.setting, selected.program)
+        channel = dataset.context[context]
         value, each = float(dataset.settings(channel.name)[0]), channel.shape
         targets = anatomy.scope(Scope.COUPLING, context)
         for way, power in ((0, 1), (2, 2)) if value else ():
