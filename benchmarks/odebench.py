@@ -74,11 +74,8 @@ def ours(system: System, noise: float, seed: int, budget: float, alarms: bool) -
     result.alarms = tuple(alarm.name for alarm in study.alarms if alarm.fired)
     if not result.exact:
         truths = _spellings_of_truth(system, study)
-        kept = (
-            {member.program for member in study.result.review.candidates.members}
-            if alarms
-            else set()
-        )
+        review = study.result.review
+        kept = {member.program for member in review.candidates.members} if review else set()
         result.truth_kept = any(truth.scored.program in kept for truth in truths)
         if truths:
             result.miss = "outscored" if r2(system, truths[0].rates, 0) > 0.9 else "badly fitted"

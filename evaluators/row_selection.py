@@ -1,7 +1,7 @@
 """The rules under which programs are scored. Only scores under one protocol are comparable."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ ROW_LIMIT = 8000
 EDITION = 3
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
+_INPUT_ROWS, _SPARE = 12, 4
+"""Inputs keep this many rows for each scored one, and are coarsened to this far below the limit."""
 _BRIDGED_INPUT_ROWS = 7
 _COASTED_TIME_SCALES = 150
 _GOLDEN = (5**0.5 - 1) / 2
@@ -137,8 +139,22 @@ def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:
     return showing(piece, shown)
 
 
+def _coarsened(piece: Piece, stride: int) -> Piece:
+    """Of the rows that only carry inputs, one in `stride`, with the inputs averaged over that."""
+    from scipy.ndimage import uniform_filter1d
+
+    smooth = uniform_filter1d(piece.inputs, stride | 1, axis=0, mode="nearest")
+    inputs = np.where(np.ptp(piece.inputs, axis=0) > 0, smooth, piece.inputs)
+    return replace(piece, inputs=inputs).take(piece.seen | (np.arange(len(piece)) % stride == 0))
+
+
 def _excerpts(found: list[Piece], limit: int) -> list[Piece]:
+    """At most `limit` rows. Finely sampled inputs give way first, since they hold no evidence."""
     total = sum(map(len, found))
+    between = total // sum(int(piece.seen.sum()) for piece in found) if total > limit else 0
+    if (stride := min(between // _INPUT_ROWS, _SPARE * total // limit)) > 1:
+        found = [_coarsened(piece, stride) for piece in found]
+        total = sum(map(len, found))
     if total <= limit:
         return found
     length = limit // _EXCERPTS
