@@ -111,7 +111,11 @@ class Pool:
         return [Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in fitted]
 
     def admit(self, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
-        """Each program once, and an old one only if a better parent now offers it."""
+        """Each program once, and an old one only if a better parent now offers it.
+
+        One that has been edited is settled, unless the selected program offers it by dropping a
+        term. That term may only have led the fit out of a false minimum.
+        """
         language, admitted = self.scorer.language, set[Program]()
         settled = {scored.program for scored in self.edited}
         for proposal in proposals:
@@ -121,12 +125,16 @@ class Pool:
                     continue
                 proposal = replace(proposal, program=whole)
             program, parent = proposal.program, proposal.parent
-            if (old := self.candidates.get(program)) and parent and program not in settled:
+            old = self.candidates.get(program)
+            if old and parent and (program not in settled or self._trims(program, parent)):
                 lead = POLICY.same_nats if parent is self.selected else POLICY.refit_nats
                 old = None if parent.total_nats < old.parent_nats - lead else old
             if old is None and program not in admitted:
                 admitted.add(program)
                 yield proposal
+
+    def _trims(self, program: Program, parent: Scored) -> bool:
+        return parent is self.selected and {*program.terms} < {*parent.program.terms}
 
 
 def _shares_states(scored: Scored) -> bool:
