@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 import discover
@@ -22,17 +22,22 @@ class Probe:
     search_seconds: float = 0.0
     fitting_seconds: float = 0.0
     """The part of the search in which the executor was at work."""
-    driver_cpu_seconds: float = 0.0
-    """Of the thread that proposes, selects and records."""
+    fitting_cpu_seconds: float = 0.0
     process_cpu_seconds: float = 0.0
+
+    @property
+    def driver_cpu_seconds(self) -> float:
+        """Spent on surveying, proposing, selecting and recording."""
+        return self.process_cpu_seconds - self.fitting_cpu_seconds
 
     def run(self, work: Round, wanted: Callable[[], bool]) -> Iterator[Trial]:
         self.rounds.append(work)
-        began = time.perf_counter()
+        began, spent = time.perf_counter(), time.process_time()
         for trial in self.executor.run(work, wanted):
             self.programs += 1
             yield trial
         self.fitting_seconds += time.perf_counter() - began
+        self.fitting_cpu_seconds += time.process_time() - spent
 
     @property
     def trials(self) -> list[tuple]:
@@ -49,12 +54,12 @@ def probed(data, **options) -> Probe:
     probe, run, called = Probe(), Search.run, time.perf_counter()
 
     def clocked(search: Search, *args, **kwargs):
-        probe.executor, search.executor = search.executor, probe
-        clocks = (time.perf_counter, time.thread_time, time.process_time)
+        probe.executor = search.executor
+        clocks = (time.perf_counter, time.process_time)
         before = [clock() for clock in clocks]
-        beam = run(search, *args, **kwargs)
+        beam = run(replace(search, executor=probe), *args, **kwargs)
         spent = (clock() - then for clock, then in zip(clocks, before, strict=True))
-        probe.search_seconds, probe.driver_cpu_seconds, probe.process_cpu_seconds = spent
+        probe.search_seconds, probe.process_cpu_seconds = spent
         probe.start_seconds = before[0] - called
         return beam
 
