@@ -116,7 +116,8 @@ def server(root: Path) -> MCPServer:
         ctx: Context, data: list[str], time: str | None = None, dt: float | None = None,
         observe: Names = None, input: Names = None, run: str | None = None, context: Names = None,
         error: Names = None, scale: str | None = None, symbols: str | None = None,
-        layout: str | None = None, time_format: str | None = None,
+        layout: str | None = None, time_format: str | None = None, target: str | None = None,
+        positions: list[float] | None = None,
     ) -> Json:  # fmt: skip
         """How the data files are read, and each column's role."""
         roles = column_options(locals())
@@ -130,6 +131,7 @@ def server(root: Path) -> MCPServer:
         dt: float | None = None, observe: Names = None, input: Names = None, run: str | None = None,
         context: Names = None, error: Names = None, scale: str | None = None,
         symbols: str | None = None, layout: str | None = None, time_format: str | None = None,
+        target: str | None = None, positions: list[float] | None = None,
         factor: Names = None, budget: float = _BUDGET_SECONDS,
         rounds: int | None = None, holdout: float | None = None, seed: int = 0,
         workers: int | None = None,

@@ -38,6 +38,8 @@ def peek(
     symbols: str | None = None,
     layout: str | None = None,
     time_format: str | None = None,
+    target: str | None = None,
+    positions: Texts | Sequence[float] | None = None,
     plugins: Plugins = (),
 ) -> "Reading":
     """How the data would be read, and each column's role.
@@ -55,6 +57,8 @@ def peek(
         symbols: A column whose values are symbols.
         layout: What kind of data it is, such as "series" or "fields".
         time_format: How the times are written, such as "%M:%S".
+        target: The column to find as a formula of the others, or of `input`.
+        positions: Where the sensor of each observed column is, if they sample one field.
         plugins: The plug-in that defines `layout`, if that is not built in.
     """
     from discover.reading import read
@@ -77,6 +81,8 @@ def run(
     symbols: str | None = None,
     layout: str | None = None,
     time_format: str | None = None,
+    target: str | None = None,
+    positions: Texts | Sequence[float] | None = None,
     budget: float | str = DEFAULT_BUDGET,
     seed: int = 0,
     holdout: float | None = None,
@@ -88,6 +94,8 @@ def run(
     fix: Mapping[str, float] | None = None,
     guess: Mapping[str, float] | None = None,
     factor: Texts = (),
+    initial: Mapping[str, float | str] | None = None,
+    per_run: Names = (),
     **options: Unpack[Options],
 ) -> Study:
     """Search for the law of the data. Ctrl-C stops and keeps the best answer.
@@ -96,8 +104,8 @@ def run(
         data: As in `peek`, or a `Dataset`.
         out: The new study. By default a file's study is named after it, in the current folder,
             and any other stays in memory. No file is ever overwritten.
-        time, dt, observe, input, run, context, error, scale, symbols, layout, time_format: Which
-            column is what, as in `peek`.
+        time, dt, observe, input, run, context, error, scale, symbols, layout, time_format, target,
+            positions: Which column is what, as in `peek`.
         budget: The longest time to search: seconds, or text such as "90s" or "5m".
         seed: Decides which rows are sealed.
         holdout: The share of rows to seal. By default 0.2, if that can decide an audit.
@@ -109,6 +117,9 @@ def run(
         fix: The known values of constants in your equations.
         guess: Starting values for the others.
         factor: Contexts that multiply a coupling.
+        initial: Known starting values of states: numbers, or the names of contexts. They hold at
+            the first row, unless "t" names an earlier time.
+        per_run: Constants that differ from run to run.
         options: See `Options`.
     """
     columns = Columns.of(locals())
@@ -148,6 +159,7 @@ def run(
     physics = Physics(
         texts(start), texts(require), texts(forbid), texts(compare),
         tuple((fix or {}).items()), tuple((guess or {}).items()), texts(factor),
+        tuple((name, str(value)) for name, value in (initial or {}).items()), texts(per_run),
     )  # fmt: skip
     settings = Settings(
         columns, seed, DEFAULT_SHARE if holdout is None else holdout, held.seal, tuple(set_aside),

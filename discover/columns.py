@@ -1,12 +1,12 @@
 """Which column is what, as the user said it. Opening a study needs this, and no reader."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 
-def texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())
+def texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else () if given is None else (*map(str, given),)
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ class Columns:
     """Whether a few rows are enough, as they are beside a study that exists."""
     layout: str | None = None
     time_format: str | None = None
+    target: str | None = None
+    positions: tuple[str, ...] = ()
+    """Where each observed column's sensor is, if they sample one field."""
 
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> "Columns":

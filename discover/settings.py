@@ -22,6 +22,8 @@ class Physics:
     fix: tuple[tuple[str, float], ...] = ()
     guess: tuple[tuple[str, float], ...] = ()
     factor: tuple[str, ...] = ()
+    initial: tuple[tuple[str, str], ...] = ()
+    per_run: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

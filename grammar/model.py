@@ -80,6 +80,10 @@ class Model:
     """Words for the terms of a law without states, by the term as text."""
     names: tuple[str, ...] = ()
     """What such a law calls its own variables, or a machine its states."""
+    field_rates: Mapping[str, Expr] = field(default_factory=dict, hash=False)
+    """Each field's time derivative by the field's symbol, in constants and `named` leaves."""
+    boundaries: Mapping[str, Expr] = field(default_factory=dict, hash=False)
+    """The condition at each end of each axis, likewise."""
 
     @staticmethod
     def stated(

@@ -63,6 +63,11 @@ def rate_of(state: Variable) -> Expr:
     return Expr("rate", label=int(state))
 
 
+def named(symbol: str) -> Expr:
+    """A leaf that already has the user's symbol, such as a field's derivative u_xx."""
+    return Expr("named", label=symbol)
+
+
 def zero_of(channel: int) -> Expr:
     """What a channel's sensor adds to every value of one run."""
     return Expr("zero", label=channel)

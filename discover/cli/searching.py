@@ -29,6 +29,7 @@ from discover.cli.common import (
     numbers,
     option,
     progress_line,
+    settings,
 )
 from discover.columns import column_options
 from discover.grammar.errors import Diverged
@@ -46,6 +47,8 @@ Holdout = Annotated[
 ]
 Layout = Annotated[str | None, option("What kind of data it is, such as series or fields.", "NAME")]
 TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
+Target = Annotated[str | None, option("The column to find as a formula of the others.", "COL")]
+Positions = Annotated[Texts, option("Where each observed column's sensor is in a field.", "XS")]
 
 
 @app.command()
@@ -63,7 +66,8 @@ def peek(
     data: Data, time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None, scale: Scale = None,
     symbols: Symbols = None, layout: Layout = None, time_format: TimeFormat = None,
-    plugin: Plugins = None, as_json: Json = False,
+    target: Target = None, positions: Positions = None, plugin: Plugins = None,
+    as_json: Json = False,
 ) -> None:  # fmt: skip
     """Show how the files are read, and each column's role."""
     from discover.present.views import reading_json, reading_text
@@ -79,7 +83,8 @@ def run(
     time: Time = None, dt: Step = None, observe: Observe = None, input: Inputs = None,
     run: RunColumn = None, context: Context = None, error: Errors = None,
     scale: Scale = None, symbols: Symbols = None, layout: Layout = None,
-    time_format: TimeFormat = None, budget: Budget = "60s", rounds: Rounds = None,
+    time_format: TimeFormat = None, target: Target = None, positions: Positions = None,
+    budget: Budget = "60s", rounds: Rounds = None,
     seed: Annotated[int, option("Decides which rows are sealed.", "N")] = 0,
     holdout: Holdout = None,
     audit: Annotated[list[Path] | None, option("A file to seal for the audit.", "DATA")] = None,
@@ -90,6 +95,8 @@ def run(
     fix: Annotated[Pairs, option("The known value of a constant of yours.", "NAME=V")] = None,
     guess: Annotated[Pairs, option("A starting value for a constant of yours.", "NAME=V")] = None,
     factor: Annotated[Texts, option("A context that multiplies a coupling.", "CONTEXT")] = None,
+    initial: Annotated[Pairs, option("A known start: a number or a context.", "NAME=V")] = None,
+    per_run: Annotated[Texts, option("Constants that differ from run to run.", "NAMES")] = None,
     device: Device = None,
     workers: Workers = None, ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False,
     pysr_python: PysrPython = None, no_alarms: NoAlarms = False, as_json: Json = False,
@@ -101,6 +108,7 @@ def run(
             audit=audit, start=start or (), factor=factor or (), device=device,
             require=require or (), forbid=forbid or (), compare=compare or (),
             fix=numbers("--fix", fix), guess=numbers("--guess", guess), rounds=rounds,
+            initial=settings("--initial", initial), per_run=per_run or (),
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
             alarms=not no_alarms, progress=progress,
         )  # fmt: skip

@@ -1,7 +1,7 @@
 """A fitted program in the user's names and units."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,15 @@ import sympy
 from sympy.core.alphabets import greeks
 
 from discover.evaluators.results import Scored
-from discover.grammar.expr import ZERO
+from discover.grammar.expr import ZERO, Expr
 from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
 from discover.present.notation import Notation, arranged, plain
 from discover.present.tex import tex_text
 from discover.result import Result
 from discover.search.records import Entry
+
+_EXPRESSIONS = ("rates", "formulas", "readouts", "field_rates", "boundaries")
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class FittedLaw:
         return bool(self.states and self.scored.equations.states)
 
     @cached_property
-    def formulas(self) -> dict[str, Any]:
+    def symbolic_rates(self) -> dict[str, Any]:
         """Each state's rate in sympy, with the constants as symbols."""
         rates = map(self.notation.formula, self.scored.equations.rates)
         return dict(zip(self.states, rates, strict=True)) if self.differential else {}
@@ -74,7 +76,39 @@ class FittedLaw:
     def rates(self) -> dict[str, Any]:
         """Each state's rate in sympy, in the user's units and at full precision."""
         numbers = self.notation.numbers(self.scored.fit.values)
-        return {state: formula.xreplace(numbers) for state, formula in self.formulas.items()}
+        return {state: formula.xreplace(numbers) for state, formula in self.symbolic_rates.items()}
+
+    def _numeric(self, expressions: Mapping[str, Expr]) -> dict[str, Any]:
+        numbers = self.notation.numbers(self.scored.fit.values)
+        return {name: self.notation.formula(e).xreplace(numbers) for name, e in expressions.items()}
+
+    @property
+    def means(self) -> dict[str, Expr]:
+        """By its symbol, each column that is no state itself."""
+        equations, observed = self.scored.equations, self.result.dataset.observed
+        own = enumerate(equations.observe) if self.family != "none" else ()
+        return {observed[c].symbol: o.mean for c, o in own if c not in equations.own}
+
+    @property
+    def formulas(self) -> dict[str, Any]:
+        """A table's target in sympy, as `rates` has the rates."""
+        return {} if self.scored.equations.states else self._numeric(self.means)
+
+    @property
+    def readouts(self) -> dict[str, Any]:
+        """Each column in sympy, as a function of the states."""
+        pairs = zip(self.result.dataset.observed, self.scored.equations.observe, strict=False)
+        return self._numeric({c.symbol: o.mean for c, o in pairs if self.differential})
+
+    @property
+    def field_rates(self) -> dict[str, Any]:
+        """Each field's time derivative in sympy."""
+        return self._numeric(self.scored.equations.field_rates)
+
+    @property
+    def boundaries(self) -> dict[str, Any]:
+        """The condition at each end of each of a field's axes, in sympy."""
+        return self._numeric(self.scored.equations.boundaries)
 
     @property
     def energy(self) -> Any:
@@ -142,20 +176,21 @@ class FittedLaw:
                 right = self.primed(formula)
                 name, order = (folded[state], 2) if state in folded else (names[state], 1)
                 lines.append((name, order, arranged(right, numbers, numeric=numeric)))
+        for name, mean in self.means.items() if not equations.states else ():
+            right = self.primed(self.notation.formula(mean, brief=True))
+            lines.append((name, 0, arranged(right, numbers, numeric=numeric)))
         return lines
 
     def _text(self, numeric: bool) -> str:
         equations = self.scored.equations
-        if not equations.states:
-            return "\n".join(self.notes(numeric))
-        if self.family == "none":
+        if self.family == "none" and equations.observe:
             walk = "a random walk" if equations.stochastic else "a constant plus noise"
             return f"no law found: nothing predicts the data better than {walk}"
+        noises = zip(self.notation.states.values(), equations.dynamics.diffusion, strict=True)
+        shaken = {name for name, noise in noises if noise != ZERO}
         lines = []
         for name, order, right in self.lines(numeric):
-            state = next(s for s, own in self.notation.states.items() if own == name)
-            index = equations.states.index(state) + order - 1
-            walks = right == 0 and equations.dynamics.diffusion[index] != ZERO
+            walks = right == 0 and name + "_dot" * (order == 2) in shaken
             lines.append(f"{name}{chr(39) * order} = {'random' if walks else plain(right, 'none')}")
         return "\n".join([*lines, *self.notes(numeric)])
 
@@ -198,7 +233,7 @@ class FittedLaw:
         return {
             "family": self.family,
             "states": self.states,
-            "rates": {state: plain(rate) for state, rate in self.rates.items()},
+            **{key: {n: plain(e) for n, e in getattr(self, key).items()} for key in _EXPRESSIONS},
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "nats": asdict(self.nats),
             "text": self.text,

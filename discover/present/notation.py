@@ -16,7 +16,7 @@ from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.model import MARK, Model
 from discover.grammar.operators import OPERATORS
-from discover.grammar.variables import Variable, input_of, rate_of, value_of
+from discover.grammar.variables import Variable, input_of, presence_of, rate_of, value_of, zero_of
 
 _STEP = sympy.Function("step")
 _SHOWN_DIGITS = 5
@@ -28,7 +28,7 @@ def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> An
         exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
         return simple if exact else sympy.Float(e.label)
     if not e.args:
-        return symbols[e]
+        return sympy.Symbol(e.label) if e.op == "named" else symbols[e]
     entry, args = OPERATORS[e.op], [to_sympy(arg, symbols, brief=brief) for arg in e.args]
     if e.op == "step" and brief:
         return _STEP(*args)
@@ -83,7 +83,10 @@ class Notation:
         for state, name in self.states.items():
             names[rate_of(state)] = f"{name}'"
         names |= {c.leaf: self.constants[c.key] for c in self._equations.constants}
-        return {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
+        found = {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
+        # A sensor's zero in one run and a gap in another channel are no part of the law.
+        channels = range(len(self._equations.observe))
+        return found | {leaf(c): sympy.S.Zero for c in channels for leaf in (zero_of, presence_of)}
 
     def variable(self, index: int) -> str:
         """The name of a state, a channel or an input, by its `Variable`."""

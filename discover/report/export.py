@@ -83,7 +83,7 @@ def _imports(functions: Iterable[str], library: str) -> list[str]:
 
 def _module(law: FittedLaw, to: str) -> str:
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
-    used = {symbol.name for rate in law.formulas.values() for symbol in rate.free_symbols}
+    used = {symbol.name for rate in law.symbolic_rates.values() for symbol in rate.free_symbols}
     inputs = {
         channel: way
         for channel, way in zip(notation.inputs, equations.dynamics.between, strict=True)
@@ -96,7 +96,7 @@ def _module(law: FittedLaw, to: str) -> str:
     names = _identifiers(
         ["t", *law.states, *(c.symbol for c in notation.inputs), *(p.name for p in law.parameters)]
     )
-    rates = [_code(rate, names) for rate in law.formulas.values()]
+    rates = [_code(rate, names) for rate in law.symbolic_rates.values()]
     energy_code = _code(energy, names) if to == "sympy" and energy is not None else ""
     called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
     if unknown := called.difference(_FUNCTIONS):
