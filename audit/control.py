@@ -1,6 +1,6 @@
 """The unstructured control: a neural vector field in place of the selected program's law.
 
-It keeps the program's states, inputs and sensors, and has no energy, port or term. Torch trains it
+It keeps the program's states, inputs and sensors, and has no energy, port or term. It is trained
 on state estimates; the filter then refines and scores it exactly as it does any program.
 """
 

@@ -1,4 +1,4 @@
-"""A small neural vector field, trained in torch to carry one state estimate to the next."""
+"""A small neural vector field, trained to carry one state estimate to the next."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _DECAY = 1e-5
 _SPREAD = 1.3
 """Of a hidden unit's input at the start. Much less, and every unit is a straight line."""
 _SUBSTEPS = 3
+_STAGES = ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6))
+"""Runge-Kutta: how far each stage goes along the slope before it, and its weight in the step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,52 +45,56 @@ def weight_count(features: int, hidden: int, outputs: int) -> int:
     return (features + 1) * hidden + (features + 1 + hidden) * outputs
 
 
-def train(data: Transitions, hidden: int) -> Network:
-    """Least robust error of Runge-Kutta steps. The same data always gives the same weights."""
-    import torch
-
-    features, states = data.before.shape[1] + 1, data.known.shape[1]
-    random = np.random.default_rng(0)
-    inner = random.normal(0, _SPREAD / math.sqrt(features), (features, hidden))
-    start = np.append(inner, np.zeros((features + hidden, len(data.driven))))
-    ones = np.ones((len(data.steps), 1))
-    before, after = (torch.tensor(np.hstack([z, ones])) for z in (data.before, data.after))
-    steps = torch.tensor(data.steps[:, None])
+def _loss(data: Transitions, inner: Floats, outer: Floats) -> tuple[float, Floats, Floats]:
+    """The robust error of Runge-Kutta steps, and its gradients by `inner` and `outer`."""
+    features, states, steps = len(inner), data.known.shape[1], data.steps[:, None]
+    z, after = (np.hstack([x, np.ones_like(steps)]) for x in (data.before, data.after))
     # Inputs move in a straight line over a step, so they are states with a known rate.
-    drift = (after - before) / steps * (torch.arange(features) >= states)
-    known = torch.tensor(np.pad(data.known, ((0, 0), (0, features - states))))
-    place = torch.eye(features, dtype=torch.float64)[torch.tensor(data.driven)]
+    drift = (after - z) / steps * (np.arange(features) >= states)
+    weights = outer @ np.eye(features)[data.driven]
+    weights[:features, :states] += data.known
     substeps = min(math.ceil(data.steps.max()), _SUBSTEPS)
-    h, anchor = steps / substeps, torch.tensor(start)
+    h, layers = steps / substeps, []
+    for _ in range(substeps):
+        origin, slope = z, drift
+        for node, share in _STAGES:
+            at = origin + node * h * slope
+            layers.append(np.hstack([at, np.tanh(at @ inner)]))
+            slope = drift + layers[-1] @ weights
+            z = z + share * h * slope
+    misses = (z - after) / steps * (np.arange(features) < states)
+    count = len(misses) * states
+    by_z = 2 * misses / (1 + misses**2) / steps / count
+    by_inner, by_weights = np.zeros_like(inner), np.zeros_like(weights)
+    for _ in range(substeps):
+        by_end, from_next = by_z, np.zeros_like(z)
+        for node, share in _STAGES[::-1]:
+            layer, by_slope = layers.pop(), share * h * by_end + from_next
+            by_layer = by_slope @ weights.T
+            by_units = by_layer[:, features:] * (1 - layer[:, features:] ** 2)
+            by_weights += layer.T @ by_slope
+            by_inner += layer[:, :features].T @ by_units
+            by_at = by_layer[:, :features] + by_units @ inner.T
+            by_z, from_next = by_z + by_at, node * h * by_at
+    return float(np.log1p(misses**2).sum() / count), by_inner, by_weights[:, data.driven]
+
+
+def train(data: Transitions, hidden: int) -> Network:
+    """The same data always gives the same weights."""
+    features = data.before.shape[1] + 1
+    anchor = np.random.default_rng(0).normal(0, _SPREAD / math.sqrt(features), (features, hidden))
+    start = np.append(anchor, np.zeros((features + hidden, len(data.driven))))
+
+    def layers(flat: Floats) -> tuple[Floats, Floats]:
+        inner, outer = np.split(flat, [anchor.size])
+        return inner.reshape(anchor.shape), outer.reshape(features + hidden, -1)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
-        weights = torch.tensor(flat, requires_grad=True)
-        first = weights[: inner.size].view(features, hidden)
-        outer = weights[inner.size :].view(features + hidden, -1) @ place
-        linear, last = known + outer[:features], outer[features:]
+        (loss, by_inner, by_outer), pull = _loss(data, *layers(flat)), flat - start
+        return loss + _DECAY * float(pull @ pull), np.append(by_inner, by_outer) + 2 * _DECAY * pull
 
-        def rates(z: torch.Tensor) -> torch.Tensor:
-            return torch.addmm(torch.addmm(drift, z, linear), torch.tanh(z @ first), last)
-
-        z = before
-        for _ in range(substeps):
-            a = rates(z)
-            b = rates(z + h / 2 * a)
-            c = rates(z + h / 2 * b)
-            z = z + h / 6 * (a + 2 * (b + c) + rates(z + h * c))
-        misses = ((z - after) / steps)[:, :states]
-        loss = torch.log1p(misses**2).mean() + _DECAY * ((weights - anchor) ** 2).sum()
-        return loss.item(), torch.autograd.grad(loss, weights)[0].numpy()
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # sums in a fixed order
-    try:
-        with torch.enable_grad():  # the caller may have turned gradients off
-            # Importing `torch.optim` would cost more time and memory than the whole training.
-            best = minimize(
-                objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _EVALUATIONS}
-            ).x
-    finally:
-        torch.set_num_threads(threads)
-    outer = best[inner.size :].reshape(features + hidden, -1)
-    return Network(best[: inner.size].reshape(inner.shape), outer, inner)
+    with np.errstate(all="ignore"):
+        best = minimize(
+            objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _EVALUATIONS}
+        )
+    return Network(*layers(best.x), anchor)

@@ -1,6 +1,5 @@
 """Everything that is checked after a search: the alarms, the error bars and the candidate set."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
@@ -10,6 +9,7 @@ import numpy as np
 from discover.audit.alarms import (
     bic,
     drift,
+    fit_gap,
     identifiability,
     residuals,
     second_law,
@@ -28,26 +28,13 @@ from discover.evaluators.scorer import Scorer
 
 T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]
-_TORCH_SECONDS = 2.0
-"""Loading torch cannot be cut short, so it begins only with this much time left."""
-
-
-def _fit_gap(case: Case) -> Alarm:
-    """Imported late, so that a broken torch costs one alarm and not the review."""
-    if case.seconds_left() < _TORCH_SECONDS:
-        raise Abandoned
-    from discover.audit.alarms.fit_gap import fit_gap
-
-    return fit_gap(case)
-
-
 CHECKS: Mapping[str, Check] = {
     residuals.NAME: residuals.residuals,
     identifiability.NAME: identifiability.identifiability,
     second_law.NAME: second_law.second_law,
     drift.NAME: drift.drift,
     stability.NAME: stability.stability,
-    "fit-gap": _fit_gap,
+    fit_gap.NAME: fit_gap.fit_gap,
 }
 """The alarms that follow BIC, by name. The costly come last, to be the first that are cut short."""
 
@@ -89,7 +76,6 @@ def review(
     describe: Describer | None = None,
     wanted: Callable[[], bool] = lambda: True,
     checks: Mapping[str, Check] = CHECKS,
-    seconds_left: Callable[[], float] = lambda: math.inf,
 ) -> Review:
     """`others` are all other valid programs, shortest first.
 
@@ -97,7 +83,7 @@ def review(
     the candidate set take a few passes of the filter. They come first, and get a little longer.
     """
     first_things = Case[Any](scorer, selected, others, with_grace(wanted), describe)
-    case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
+    case = Case[Any](scorer, selected, others, wanted, describe)
     errors = _errors(first_things)
     candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
     compared = _attempt(bic.bic, case)
@@ -111,10 +97,10 @@ def review(
 
 def review_directly(
     scorer: Scorer, selected: Scored, others: Sequence[Scored], describe: Describer,
-    wanted: Callable[[], bool], checks: Mapping[str, Check], seconds_left: Callable[[], float],
+    wanted: Callable[[], bool], checks: Mapping[str, Check],
 ) -> Review:  # fmt: skip
     """As `review`, for a law without states. It has no twins, BIC table or symmetries."""
-    case = Case[Any](scorer, selected, others, wanted, describe, seconds_left)
+    case = Case[Any](scorer, selected, others, wanted, describe)
     first_things = replace(case, wanted=with_grace(wanted))
     errors, candidates = _errors(first_things), candidate_set(first_things)
     alarms, gains = _alarms(checks, case), _attempt(parts, case).result or ()

@@ -1,6 +1,7 @@
 """One run of a search: gather what it needs, run it, and review its answer."""
 
 import contextlib
+import importlib.util
 import os
 import signal
 import threading
@@ -92,6 +93,8 @@ class SearchRun:
         extensions = load_extensions(
             [plugins] if isinstance(plugins, str | os.PathLike) else plugins
         )
+        if device and not importlib.util.find_spec("torch"):
+            raise DiscoverError("--device needs torch; run `pip install 'mdl-discover[torch]'`")
         check_device(device)
         return SearchRun(
             seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress, device
@@ -186,10 +189,7 @@ def _review(
 
     selected, words = beam.selected, _Words(ranked(result))
     others = [scored for scored in beam.ranking.ranked if scored is not selected]
-    found = domain.review(
-        beam.scorer, selected, others, words, wanted, domain.alarms,
-        lambda: deadline - time.monotonic(),
-    )  # fmt: skip
+    found = domain.review(beam.scorer, selected, others, words, wanted, domain.alarms)
     result.store.write("review", found)
     result.refresh()
 

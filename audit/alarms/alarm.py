@@ -1,6 +1,5 @@
 """What every alarm is given and what it answers. Reading an answer needs no compiled code."""
 
-import math
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -89,8 +88,6 @@ class Case(Generic[S]):
     wanted: Callable[[], bool] = lambda: True
     """Once this turns false, a check should stop by raising `evaluators.fit.Abandoned`."""
     describe: Describer | None = None
-    seconds_left: Callable[[], float] = lambda: math.inf
-    """For a check that cannot be cut short once it has begun."""
 
     @property
     def names(self) -> Describer:

@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -18,11 +17,9 @@ from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import value_of
 from discover.search.propose.spelling import Template, canonicalise, prunings
+from discover.search.propose.training import Chain, Evidence, Potential, distil, train
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
-
-if TYPE_CHECKING:
-    from discover.search.propose.training import Chain, Potential
 
 _KNOTS = 40
 _WIDEST = 6
@@ -73,7 +70,7 @@ def _base(motion: Motion) -> Program:
 
 
 def _survey(motion: Motion) -> _Well | None:
-    """None unless a free function of the position clearly beats the parent. It needs no torch."""
+    """None unless a free function of the position clearly beats the parent."""
     q, base = motion.leaves[value_of(motion.slot).leaf], _base(motion)
     if len(motion.inner) < 3 * FEWEST_ROWS or not q.std():
         return None
@@ -115,7 +112,7 @@ def _candidate(
     return edits.tidy(well.motion.scorer.language, program), shape.hints(term) | hints
 
 
-def _as_network(well: _Well, network: "Potential") -> Iterator[Candidate]:
+def _as_network(well: _Well, network: Potential) -> Iterator[Candidate]:
     units = np.column_stack([network.weights, network.slopes, network.places]).tolist()
     correction = sum((w * tanh(a * (well.position - b)) for w, a, b in units), ZERO)
     yield _candidate(
@@ -123,7 +120,7 @@ def _as_network(well: _Well, network: "Potential") -> Iterator[Candidate]:
     )
 
 
-def _as_formula(well: _Well, chain: "Chain") -> Iterator[Candidate]:
+def _as_formula(well: _Well, chain: Chain) -> Iterator[Candidate]:
     shape = canonicalise(chain.of(well.position))
     if shape.tokens[:2] == ("log", "scale") and shape.values[0] > 0:  # it only adds a constant
         shape = Template(("log", *shape.tokens[2:]), shape.values[1:])
@@ -149,15 +146,11 @@ def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> I
 
 
 def _learn(well: _Well, view: View) -> Iterator[Proposal]:
-    from discover.search.propose import training
-
-    evidence = training.Evidence(well.z, well.matrix, well.target, view.device or "cpu")
-    with training.one_thread():
-        networks = list(training.train(evidence, _WIDEST))
-        if not networks:
-            return
-        teacher = min(networks, key=lambda pair: pair[1])[0]
-        chains = training.distil(evidence, teacher, 2 * _FORMULAS, view.wanted)
+    evidence = Evidence(well.z, well.matrix, well.target, view.device)
+    if not (networks := list(train(evidence, _WIDEST))):
+        return
+    teacher = min(networks, key=lambda pair: pair[1])[0]
+    chains = distil(evidence, teacher, 2 * _FORMULAS, view.wanted)
     yield from _best(well, [_as_formula(well, chain) for chain in chains], _FORMULAS)
     yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
 

@@ -1,33 +1,31 @@
-"""Fit the learned energy in torch, and distil it. Everything here is free of units.
+"""Fit the learned energy, and distil it. Everything here is free of units.
 
 A force is known by its values at a few positions z, and the data by the sum of squares
 |matrix @ force - target|². Each problem is small, so many starts are descended at once.
+The code uses only what numpy and torch share, so that `--device` can move it.
 """
 
-import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from discover.evaluators.dataset import Floats
+from discover.evaluators.devices import Array, Device
 from discover.grammar.expr import Expr, derivative, evaluate, functions_of, substitute
 from discover.grammar.operators import cos, exp, log, sqrt, tanh
 
 _U = Expr("argument")
 _FUNCTIONS = (_U**2, exp(_U), 1 / _U, sqrt(_U), log(_U), cos(_U), tanh(_U), abs(_U))
-_TORCH = functions_of(torch)
 _DRAWS, _STARTS, _STEPS = 192, 4, 20
 _NUDGE = 1e-6
 _RIDGE = 1e-10
 _STEEPEST = 12.0
 """A steeper unit could hide a spike between the positions at which the force is known."""
 
-Residuals = Callable[[Tensor], tuple[Tensor, Tensor]]
+Residuals = Callable[[Array], tuple[Array, Array]]
 """From parameters (..., parameter) to the residuals (..., row) and the best linear weights."""
 
 
@@ -36,7 +34,7 @@ class Evidence:
     z: Floats
     matrix: Floats
     target: Floats
-    device: str = "cpu"
+    device: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,97 +71,95 @@ class Chain:
         return z
 
 
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """The order of a sum, and so its last bits, would depend on the number of threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def _solve(on: Device, gram: Array, ridge: Array, right: Array) -> Array:
+    """A draw whose system is not finite gets a harmless one, so that it cannot fail the others."""
+    eye = on.put(np.eye(gram.shape[-1]))
+    system = gram + (ridge + 1e-30)[..., None] * eye
+    finite = on.xp.isfinite(system.sum((-2, -1)))[..., None, None]
+    return on.xp.linalg.solve(on.xp.where(finite, system, eye), right)
 
 
-def _project(columns: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+def _project(on: Device, columns: Array, target: Array) -> tuple[Array, Array]:
     """Linear least squares for columns (..., column, row): the weights need no descent."""
-    gram = columns @ columns.mT
-    gram = gram + torch.diag_embed(_RIDGE * gram.diagonal(dim1=-2, dim2=-1) + 1e-30)
-    weights = torch.linalg.solve_ex(gram, columns @ target[..., None])[0]
+    ridge = _RIDGE * (columns**2).sum(-1)
+    weights = _solve(on, columns @ columns.mT, ridge, columns @ target[..., None])
     return (columns * weights).sum(-2) - target, weights[..., 0]
 
 
-def _squares(residuals: Tensor) -> Tensor:
-    return residuals.square().sum(-1).nan_to_num(math.inf, math.inf)
-
-
-def _descend(residuals: Residuals, draws: Tensor, steps: int) -> tuple[Tensor, float]:
+def _descend(on: Device, residuals: Residuals, draws: Array, steps: int) -> tuple[Array, float]:
     """Levenberg-Marquardt from the best of the draws. The best parameters, and their loss."""
-    theta = draws[_squares(residuals(draws)[0]).argsort(stable=True)[:_STARTS]]
-    eye = torch.eye(theta.shape[1], dtype=theta.dtype, device=theta.device)
-    nudges = torch.cat([0 * eye[:1], _NUDGE * eye])
-    damping = torch.full_like(theta[:, 0], 1e-2)
+    xp, count = on.xp, draws.shape[1]
+
+    def squares(misses: Array) -> Array:
+        return xp.nan_to_num((misses**2).sum(-1), nan=math.inf, posinf=math.inf)
+
+    theta = draws[xp.argsort(squares(residuals(draws)[0]), stable=True)[:_STARTS]]
+    nudges = on.put(_NUDGE * np.eye(count + 1, count, -1))
+    damping = xp.full_like(theta[:, :1], 1e-2)
     probed = residuals(theta[:, None] + nudges)[0]
     for _ in range(steps):
         slopes = (probed[:, 1:] - probed[:, :1]) / _NUDGE
-        gram = slopes @ slopes.mT
-        floor = damping * gram.diagonal(dim1=1, dim2=2).mean(1)
-        step = torch.linalg.solve_ex(gram + floor[:, None, None] * eye, slopes @ probed[:, :1].mT)
-        moved = theta - step[0][..., 0]
+        ridge = (damping + 1e-14) * (slopes**2).sum((1, 2))[:, None] / count
+        moved = theta - _solve(on, slopes @ slopes.mT, ridge, slopes @ probed[:, :1].mT)[..., 0]
         tried = residuals(moved[:, None] + nudges)[0]
-        better = _squares(tried[:, 0]) < _squares(probed[:, 0])
-        theta = torch.where(better[:, None], moved, theta)
-        probed = torch.where(better[:, None, None], tried, probed)
-        damping = damping * torch.where(better, 0.1, 8.0)
-    loss, best = _squares(probed[:, 0]).min(0)
-    return theta[best], float(loss)
+        better = squares(tried[:, :1]) < squares(probed[:, :1])
+        theta = xp.where(better, moved, theta)
+        probed = xp.where(better[..., None], tried, probed)
+        damping = xp.where(better, 0.1 * damping, 8 * damping)
+    losses = squares(probed[:, 0])
+    return theta[losses.argmin()], float(losses.min())
 
 
-def _tensors(evidence: Evidence) -> Iterator[Tensor]:
-    parts = evidence.z, evidence.matrix, evidence.target
-    return (torch.as_tensor(part, device=evidence.device) for part in parts)
+def _arrays(evidence: Evidence) -> tuple[Device, Array, Array, Array]:
+    on = Device(evidence.device)
+    return on, on.put(evidence.z), on.put(evidence.matrix), on.put(evidence.target)
 
 
 def train(evidence: Evidence, widest: int) -> Iterator[tuple[Potential, float]]:
     """Networks of 1 to `widest` units with their sums of squares, each grown from the last."""
-    z, matrix, target = _tensors(evidence)
-    rng, theta = np.random.default_rng(0), z.new_zeros(1)
+    on, z, matrix, target = _arrays(evidence)
+    xp, rng, theta = on.xp, np.random.default_rng(0), on.put(np.zeros(1))
 
-    def units(theta: Tensor) -> tuple[Tensor, Tensor]:
-        return _STEEPEST * theta[..., 1::2].sigmoid(), theta[..., 2::2]
+    def units(theta: Array) -> tuple[Array, Array]:
+        return _STEEPEST / (1 + xp.exp(-theta[..., 1::2])), theta[..., 2::2]
 
-    def residuals(theta: Tensor) -> tuple[Tensor, Tensor]:
+    def residuals(theta: Array) -> tuple[Array, Array]:
         slopes, places = units(theta)
-        bumps = slopes[..., None] * (slopes[..., None] * (z - places[..., None])).cosh() ** -2
-        forces = torch.cat([torch.ones_like(bumps[..., :1, :]), -bumps], -2)
-        return _project(forces @ matrix.T, target + theta[..., :1].exp() * (matrix @ z))
+        bumps = slopes[..., None] / xp.cosh(slopes[..., None] * (z - places[..., None])) ** 2
+        forces = xp.concatenate([xp.ones_like(bumps[..., :1, :]), -bumps], -2)
+        return _project(on, forces @ matrix.T, target + xp.exp(theta[..., :1]) * (matrix @ z))
 
     for _ in range(widest):
         new = rng.uniform((-3.5, evidence.z[0] - 0.5), (0, evidence.z[-1] + 0.5), (_DRAWS, 2))
-        draws = torch.cat([theta.expand(_DRAWS, -1), z.new_tensor(new)], 1)
-        theta, squares = _descend(residuals, draws, 3 * _STEPS)
-        weights, k = residuals(theta)[1].numpy(force=True), float(theta[0].exp())
-        slopes, places = (tensor.numpy(force=True) for tensor in units(theta))
+        draws = on.put(np.hstack([np.tile(on.get(theta), (_DRAWS, 1)), new]))
+        with np.errstate(all="ignore"):
+            theta, squares = _descend(on, residuals, draws, 3 * _STEPS)
+            weights, k = on.get(residuals(theta)[1]), float(xp.exp(theta[0]))
+            slopes, places = map(on.get, units(theta))
         if k > 0 and math.isfinite(squares):
             yield Potential(k, float(weights[0]) / k, weights[1:], slopes, places), squares
 
 
+@np.errstate(all="ignore")
 def _chain(evidence: Evidence, functions: Sequence[Expr], powers: int) -> Chain:
-    z, matrix, target = _tensors(evidence)
-    plain = torch.stack([torch.ones_like(z), z])[:powers] @ matrix.T
+    on, z, matrix, target = _arrays(evidence)
+    xp, library = on.xp, functions_of(on.xp)
+    plain = xp.stack([xp.ones_like(z), z])[:powers] @ matrix.T
 
-    def residuals(theta: Tensor) -> tuple[Tensor, Tensor]:
-        u, slope = z, torch.ones_like(z)
+    def residuals(theta: Array) -> tuple[Array, Array]:
+        u, slope = z, xp.ones_like(z)
         for n, function in enumerate(functions):
             factor, offset = theta[..., 2 * n, None], theta[..., 2 * n + 1, None]
             at = {_U: factor * u + offset}
-            u = evaluate(function, at, _TORCH)
-            slope = slope * factor * evaluate(derivative(function, _U), at, _TORCH)
+            u = evaluate(function, at, library)
+            slope = slope * factor * evaluate(derivative(function, _U), at, library)
         # A logarithm's slope is finite even where the logarithm is not defined.
-        column = (slope.where(~u.isnan(), u) @ matrix.T)[..., None, :]
-        return _project(torch.cat([column, plain.expand(*theta.shape[:-1], -1, -1)], -2), target)
+        column = (xp.where(xp.isnan(u), u, slope) @ matrix.T)[..., None, :]
+        others = xp.broadcast_to(plain, (*theta.shape[:-1], *plain.shape))
+        return _project(on, xp.concatenate([column, others], -2), target)
 
-    draws = z.new_tensor(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
-    theta, squares = _descend(residuals, draws, _STEPS)
+    draws = on.put(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
+    theta, squares = _descend(on, residuals, draws, _STEPS)
     affine = tuple((a, b) for a, b in theta.reshape(-1, 2).tolist())
     return Chain(tuple(functions), affine, tuple(residuals(theta)[1][1:].tolist()), squares)
 

@@ -1,6 +1,7 @@
 """The neural control, the fit-gap alarm that uses it, and the scoring of frozen programs."""
 
 import math
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -92,15 +93,11 @@ def test_fit_gap_tells_a_relaxation_from_a_random_walk_and_from_noise():
     assert not fires(0.0)
 
 
-def test_the_control_is_repeatable_and_leaves_torch_as_it_was(quartic):
-    import torch
-
+def test_the_control_is_repeatable_and_needs_no_torch(quartic, monkeypatch):
     selected = fitted(quartic, "spring", "process_noise")
-    before = torch.get_num_threads(), torch.get_rng_state().tolist()
     first = fit_control(selected, quartic.rows)
-    with torch.no_grad():
-        assert fit_control(selected, quartic.rows).fit == first.fit
-    assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert fit_control(selected, quartic.rows).fit == first.fit
     weights = [c for c in first.equations.constants if c.name.startswith(("inner", "outer"))]
     assert len(weights) == capacity(selected.equations)[1] >= 4 * len(selected.fit.values)
 

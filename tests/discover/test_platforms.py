@@ -94,20 +94,28 @@ def test_a_kernel_runs_when_its_cache_cannot_be_written(monkeypatch, place):
     assert kernel(lambda x: x + 1)(1) == 2
 
 
-def test_the_learned_energy_leaves_a_gpu_alone(monkeypatch):
-    monkeypatch.setattr(training.torch.cuda, "is_available", lambda: True)
+@pytest.mark.parametrize(("device", "library"), [(None, "numpy"), ("cpu", "torch")])
+def test_the_learned_energy_uses_torch_only_on_a_named_device(device, library):
     z = np.linspace(-1, 1, 9)
-    evidence = training.Evidence(z, np.eye(9), -z)
-    assert {tensor.device.type for tensor in training._tensors(evidence)} == {"cpu"}
+    evidence = training.Evidence(z, np.eye(9), -z, device)
+    assert {type(array).__module__ for array in training._arrays(evidence)[1:]} == {library}
     ((network, _),) = training.train(evidence, 1)
     assert network.force(z) == pytest.approx(-z, abs=1e-2)
+    chains = training.distil(evidence, network, 1, iter([True, *[False] * 99]).__next__)
+    assert chains[0].squares == pytest.approx(0, abs=1e-3)
+
+
+def test_a_device_without_torch_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(discover.DiscoverError, match=r"mdl-discover\[torch\]"):
+        find(DATA, device="cpu")
 
 
 def test_a_gpu_that_holds_arrays_but_cannot_compute_is_refused(monkeypatch):
     def unbuilt(*_):
         raise RuntimeError("no kernel image is available\nmore")
 
-    monkeypatch.setattr(training.torch.Tensor, "__add__", unbuilt)
+    monkeypatch.setattr(pytest.importorskip("torch").Tensor, "__add__", unbuilt)
     with pytest.raises(discover.DiscoverError, match=r"\(no kernel image is available\)"):
         find(DATA, device="cpu")
 
