@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 import numpy as np
@@ -24,8 +24,30 @@ _MOST_ROWS = 5_000_000
 _run_of = attrgetter("run")
 
 
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """One free run, before it is made."""
+
+    simulator: Simulator
+    piece: Piece
+    start: Floats
+    opening: Piece | None
+    """The rows that gave the start. None if it was chosen, or recorded under other values."""
+
+
 def forecast(law: FittedLaw, asked: Scenario, _scorer_of: object) -> pd.DataFrame:
     """A stored model runs without its scorer, and so without the plug-ins of its modules."""
+    planned, runs = list(launches(law, asked)), []
+    several = len({launch.piece.run for launch in planned}) > 1
+    for launch in planned:
+        run = launch.simulator.run([launch.piece], launch.start[None])
+        runs.append((launch.piece.run, _columns(law, launch.piece, run.readings)))
+        if run.diverged_at is not None:
+            return tabulate(runs, several, float(_clock(law, np.array(run.diverged_at))))
+    return tabulate(runs, several)
+
+
+def launches(law: FittedLaw, asked: Scenario) -> Iterator[Launch]:
     result, scored = law.result, law.scored
     like, initial, until = asked.like, asked.initial, asked.until
     values, held = _changes(law, asked.changes)
@@ -47,19 +69,15 @@ def forecast(law: FittedLaw, asked: Scenario, _scorer_of: object) -> pd.DataFram
                 check_context(law, channel, like.settings(channel.name).tolist())
         wholes = (whole(like, index) for index in range(len(like.runs)))
         pairs = [(run, run.take(slice(asked.given))) for run in wholes]
-    runs, from_zero = [], bool(initial) and like is None and not result.dataset.logarithmic
-    several = len({piece.run for piece, _ in pairs}) > 1
+    from_zero = bool(initial) and like is None and not result.dataset.logarithmic
+    measured = not chosen and (like is not None or not asked.changes)
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
             opening = _holding(opening, held)
         start = _start(law, changed if like is not None else fitted, opening, chosen)
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
-        run = changed.run([_holding(piece, held)], start[None])
-        runs.append((piece.run, _columns(law, piece, run.readings)))
-        if run.diverged_at is not None:
-            return tabulate(runs, several, float(_clock(law, np.array(run.diverged_at))))
-    return tabulate(runs, several)
+        yield Launch(changed, _holding(piece, held), start, opening if measured else None)
 
 
 def _uses(law: FittedLaw, j: int) -> bool:

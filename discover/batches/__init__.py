@@ -1,0 +1,1 @@
+"""One search for each of many files, and one table of the results."""

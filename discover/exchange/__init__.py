@@ -1,0 +1,1 @@
+"""A law in the formats of other tools."""

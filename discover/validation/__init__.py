@@ -1,0 +1,1 @@
+"""A law set against data: bands, validation and plots."""
