@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
-from discover.dispatch import domain_of, read_more, scorer_of
+from discover.auditing import listed
+from discover.dispatch import read_more
+from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import GIVEN_ROWS
-from discover.grammar.errors import DiscoverError
+from discover.grammar.errors import DiscoverError, Diverged
 from discover.present.fitted import FittedLaw
 
 if TYPE_CHECKING:
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
 
     from discover.extend.extensions import Spec
     from discover.reading import Source
+    from discover.validation.scores import Validation
 
 
 class Law(FittedLaw):
-    """Both operations load the compiled filter, which printing a law must not wait for."""
+    """The operations load the compiled filter, which printing a law must not wait for."""
 
     def simulate(
         self,
@@ -28,6 +30,7 @@ class Law(FittedLaw):
         initial: Mapping[str, float] | None = None,
         until: float | None = None,
         set: Mapping[str, float] | None = None,
+        bands: bool = False,
         plugins: "Sequence[Spec]" = (),
     ) -> "pd.DataFrame":
         """A free run, with the user's column names. Raises `Diverged` on a blow-up.
@@ -38,21 +41,51 @@ class Law(FittedLaw):
             initial: The starting values of states, by name.
             until: The last time.
             set: New values of constants, inputs or contexts, by name.
+            bands: Add NAME_low and NAME_high, the 95% band of a new measurement.
             plugins: The plug-in of the study's layout, if that is not built in.
         """
         from discover.predicting import Scenario
+        from discover.validation.tracks import forecaster
 
         initial, changes = initial or {}, set or {}
-        if self.family == "none":
-            raise DiscoverError("no law was found, so there is nothing to simulate")
-        if given < 1:
-            raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
+        self._check("simulate", given)
         if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
             raise DiscoverError("--initial, --set and --until take finite numbers")
         data = None if like is None else read_more(self.result, like, plugins)
         asked = Scenario(data, given, initial, until, changes)
-        domain = domain_of(self.result.dataset.layout, plugins)
-        return domain.forecast(self, asked, partial(scorer_of, self.result, plugins))
+        forecast = forecaster(self.result, plugins)
+        found = forecast(self, asked)
+        table = found.table
+        if bands:
+            from discover.validation.bands import with_bands
+
+            table = with_bands(self, asked, table, forecast)
+        if found.diverged_at is not None:
+            raise Diverged(found.diverged_at, table)
+        return table
+
+    def validate(
+        self, data: "Source | Dataset | Sequence[Source | Dataset]", *, given: int | None = None,
+        plugins: "Sequence[Spec]" = (),
+    ) -> "Validation":  # fmt: skip
+        """How well free runs predict other measurements. Nothing is fitted or stored.
+
+        Args:
+            data: Measurements with the study's columns, in any form that `run` takes.
+            given: How many of each run's first rows give its start. They are not counted. By
+                default 50, or half of a shorter run.
+            plugins: The plug-in of the study's layout, if that is not built in.
+        """
+        from discover.validation.scores import validate
+
+        self._check("validate", given)
+        return validate(self, listed(data), given, plugins)
+
+    def _check(self, operation: str, given: int | None = None) -> None:
+        if self.family == "none":
+            raise DiscoverError(f"no law was found, so there is nothing to {operation}")
+        if given is not None and given < 1:
+            raise DiscoverError(f"--given takes a number of rows from 1 up, not {given}")
 
     def export(self, to: str) -> str:
         """The law as source text that works without this package.

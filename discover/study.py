@@ -18,18 +18,22 @@ from discover.audit.verdict import Audit
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Gap
 from discover.law import Law
+from discover.present.canvas import NARROW, WIDE, finished
 from discover.present.views import study_json, study_text
 from discover.result import Result
 from discover.search.records import Entry, Outcome, Status
 from discover.store import Store
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from discover.experiments.measuring import Access
     from discover.experiments.protocols import Declared
     from discover.experiments.suggesting import Suggestion
     from discover.experiments.weighing import Weighing
     from discover.reading import Source
     from discover.search_run import SearchRun
+    from discover.validation.scores import Validation
 
 DEFAULT_BUDGET = "60s"
 Plugins = Sequence[str | os.PathLike[str]]
@@ -166,6 +170,33 @@ class Study:
         """
         search_run(budget, options).search(self.result)
         return self
+
+    def validate(
+        self, data: "Source | Dataset | Sequence[Source | Dataset]", *, given: int | None = None,
+        plugins: Plugins = (),
+    ) -> "Validation":  # fmt: skip
+        """How well the selected law's free runs predict other measurements.
+
+        Args:
+            data, given, plugins: See `Law.validate`.
+        """
+        return self.selected.validate(data, given=given, plugins=plugins)
+
+    def plot(
+        self, kind: str = "fit", *, out: str | os.PathLike[str] | None = None, plugins: Plugins = ()
+    ) -> "Figure":
+        """One of the report's figures, in matplotlib. Sealed rows are not drawn.
+
+        Args:
+            kind: "fit" for the data against the law, or "search" for every program's score. A
+                time series also has "residuals", "phase" and, with an energy, "energy".
+            out: A new .png, .svg or .pdf file to write the figure to as well.
+            plugins: The plug-in of the study's layout, if that is not built in.
+        """
+        from discover.report.page import figure_of
+
+        picture = figure_of(self.result, kind, plugins)
+        return finished(picture.figure, out, WIDE if picture.widens else NARROW)
 
     def suggest(
         self,

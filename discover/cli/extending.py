@@ -12,6 +12,7 @@ import typer
 import discover
 from discover.cli.common import Json, Pairs, Plugins, app, emit, option, settings
 from discover.grammar.errors import DiscoverError
+from discover.present.printing import to_lists
 
 
 @app.command()
@@ -65,7 +66,7 @@ def world(
     elif experiment.arrays is not None:
         experiment.csv()
     if as_json:
-        rows = table.astype(object).where(table.notna(), None).to_dict("list")
+        rows = to_lists(table)
         emit({"options": options, **({"file": str(out)} if out else {"columns": rows})})
         return
     emit(str(out) if out else experiment.csv().rstrip("\n"))

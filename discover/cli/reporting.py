@@ -20,6 +20,19 @@ def report(
 
 
 @app.command()
+def plot(
+    study: StudyFile,
+    out: Annotated[Path, option("A new .png, .svg or .pdf file.", "FILE.png")],
+    kind: Annotated[str, option("fit, residuals, phase, energy or search.", "KIND")] = "fit",
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Draw one of the report's figures."""
+    discover.load(study).plot(kind, out=out, plugins=plugin or ())
+    emit({"plot": str(out)} if as_json else str(out))
+
+
+@app.command()
 def export(
     study: StudyFile,
     to: Annotated[str, option("python, sympy, latex or torch.", "FORMAT")] = "python",

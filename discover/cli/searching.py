@@ -33,7 +33,7 @@ from discover.cli.common import (
 )
 from discover.columns import column_options
 from discover.grammar.errors import Diverged
-from discover.present.printing import to_csv
+from discover.present.printing import to_csv, to_lists
 
 Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
@@ -157,6 +157,7 @@ def simulate(
     initial: Annotated[Pairs, option("A state's starting value.", "NAME=V")] = None,
     until: Annotated[float | None, option("The last time.", "T")] = None,
     set: Annotated[Pairs, option("Change a constant, or hold an input.", "NAME=V")] = None,
+    bands: Annotated[bool, option("Add a new measurement's 95% band.", None, "--bands")] = False,
     rank: Rank = 1,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -170,6 +171,7 @@ def simulate(
             initial=numbers("--initial", initial),
             until=until,
             set=numbers("--set", set),
+            bands=bands,
             plugins=plugin or (),
         )
     except Diverged as diverged:
@@ -177,6 +179,25 @@ def simulate(
             to_csv(diverged.partial, sys.stdout)
         raise
     if as_json:
-        emit({"columns": table.to_dict("list")})
+        emit({"columns": to_lists(table)})
     else:
         to_csv(table, sys.stdout)
+
+
+@app.command()
+def validate(
+    study: StudyFile, data: Data,
+    given: Annotated[int | None, option("Rows that give each start. By default 50.", "N")] = None,
+    plot: Annotated[Path | None, option("Draw the data and the forecasts.", "FILE.png")] = None,
+    rank: Rank = 1, plugin: Plugins = None, as_json: Json = False,
+) -> None:  # fmt: skip
+    """Say how well free runs of the law predict other data. Nothing is fitted or stored."""
+    found = discover.load(study).ranked(rank).validate(data, given=given, plugins=plugin or ())
+    if plot:
+        found.plot(plot)
+    drawn = plot and str(plot)
+    emit(
+        found.to_json() | {"plot": drawn}
+        if as_json
+        else found.text + f"\n\nPlot: {drawn}" * bool(drawn)
+    )

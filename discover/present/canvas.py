@@ -3,13 +3,18 @@
 import base64
 import contextlib
 import io
+import os
 import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from discover.grammar.errors import DiscoverError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,10 +43,26 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Picture:
-    """Data URIs. As images, their styles and ids cannot reach the page around them."""
+    """A figure as data URIs. As images, their styles and ids cannot reach the page around them."""
 
-    narrow: str
-    wide: str | None = None
+    figure: "Figure"
+    widens: bool = False
+
+    @cached_property
+    def narrow(self) -> str:
+        return self._source(NARROW)
+
+    @cached_property
+    def wide(self) -> str | None:
+        return self._source(WIDE) if self.widens else None
+
+    def _source(self, width: float) -> str:
+        with drawing():
+            _lay_out(self.figure, width).savefig(
+                buffer := io.BytesIO(), format="svg", dpi=170,
+                metadata={"Date": None, "Creator": None},
+            )  # fmt: skip
+        return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 @contextlib.contextmanager
@@ -83,15 +104,37 @@ def label(text: str, width: int = 26) -> str:
 
 def picture(figure: "Figure", *, wide: bool = False) -> Picture:
     """A `wide` figure is laid out twice, so that its text stays legible on a phone."""
+    return Picture(figure, wide)
+
+
+def _lay_out(figure: "Figure", width: float) -> "Figure":
+    figure.set_figwidth(width)
     for axes in figure.axes:
+        axes.locator_params("x", nbins=round(1.3 * width))
         if sum(np.size(line.get_xdata()) for line in axes.lines) > _MOST_VECTOR_POINTS:
             axes.set_rasterization_zorder(2.4)  # above the data, below the spines and the text
-    sources = []
-    for width in (NARROW, WIDE)[: 1 + wide]:
-        figure.set_figwidth(width)
-        for axes in figure.axes:
-            axes.locator_params("x", nbins=round(1.3 * width))
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
-        sources.append(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
-    return Picture(*sources)
+    return figure
+
+
+def finished(
+    figure: "Figure", out: str | os.PathLike[str] | None = None, width: float = WIDE
+) -> "Figure":
+    """The figure for the user's own hands, written to the new file `out` if that is given."""
+
+    def written(kind: str) -> bytes:
+        with drawing():
+            figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
+        return buffer.getvalue()
+
+    # A notebook shows a figure that pyplot does not manage only through this.
+    vars(_lay_out(figure, width))["_repr_png_"] = partial(written, "png")
+    if out is not None:
+        if (kind := Path(out).suffix.lower()) not in (".png", ".svg", ".pdf"):
+            raise DiscoverError(f"a plot's name must end in .png, .svg or .pdf, not {out}")
+        image = written(kind[1:])
+        try:
+            with Path(out).open("xb") as file:
+                file.write(image)
+        except OSError as error:
+            raise DiscoverError(f"cannot write {out}: {error.strerror}") from error
+    return figure

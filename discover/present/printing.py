@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from discover.grammar.errors import DiscoverError
 
@@ -28,6 +28,11 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[st
 
 def wrapped(text: str) -> list[str]:
     return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="    ")
+
+
+def to_lists(table: "pd.DataFrame") -> dict[Any, list[Any]]:
+    """The columns for JSON, which has no NaN."""
+    return table.astype(object).where(table.notna(), None).to_dict("list")
 
 
 def to_csv(table: "pd.DataFrame", file: TextIO) -> None:

@@ -1,17 +1,16 @@
 """What the page plots: free runs with their bands, and the filter's pass over the scored rows."""
 
-import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from discover.evaluators.dataset import Dataset, Floats, Mask
+from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.row_selection import Piece, pieces, scored_pieces
+from discover.evaluators.series import bands
 from discover.evaluators.series.filter import KalmanFilter, Prediction
-from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.constants import Support
@@ -19,10 +18,7 @@ from discover.present.fitted import FittedLaw
 
 _POINTS = (600, 200_000)
 _POINTS_PER_TIME_SCALE = 12
-_BAND_ROWS = 2000
 _MOST_PIECES = 40
-_NUDGE = 1e-3
-"""In standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +72,19 @@ class Overlay:
             return []
         alone = replace(self._searched, runs=(self._searched.runs[run],))
         stretches = tuple(replace(s, run=0) for s in self.protocol.stretches if s.run == run)
-        scored = scored_pieces(alone, replace(self.protocol, stretches=stretches), limit=None)
-        times = np.concatenate([np.empty(0), *(piece.times[piece.seen] for piece in scored)])
         parts = [part for part in pieces(alone, stretches) if len(part) > 2]
-        return [self._course(part, times) for part in parts[:_MOST_PIECES]]
+        return [self._course(part) for part in parts[:_MOST_PIECES]]
 
-    def _course(self, part: Piece, scored_times: Floats) -> Course:
-        opening = self._simulator.opening(part)
-        given = opening.take(slice(None), np.isin(opening.times, scored_times))
-        piece = part if self._searched.inputs else self._regridded(part, given.times[given.seen])
+    def _course(self, part: Piece) -> Course:
+        simulator, opening = self._simulator, self._simulator.opening(part)
+        piece = part if self._searched.inputs else self._regridded(part, opening.times)
         first_gaps = replace(piece, values=part.values[np.zeros(len(piece), int)])
-        run = self._simulator.run([first_gaps], self._simulator.starts([opening]))
-        values = np.full_like(piece.values, np.nan)
-        values[np.searchsorted(piece.times, given.times[given.seen])] = given.values[given.seen]
-        piece, until = replace(piece, values=values), float(opening.times[-1])
-        deviations = self._deviations(piece, run.readings, until)
+        run = simulator.run([first_gaps], simulator.starts([opening]))
+        variances = bands.variances(
+            simulator, self._shifts, piece, run.readings, opening, about_curve=False
+        )
+        deviations, until = np.sqrt(variances), float(opening.times[-1])
+        deviations[piece.times <= until] = np.nan
         return Course(piece, run.states, run.readings, deviations, until, run.diverged_at)
 
     def _regridded(self, part: Piece, kept: Floats) -> Piece:
@@ -107,55 +101,11 @@ class Overlay:
 
     @cached_property
     def _shifts(self) -> Floats:
-        """(constant, direction): independent one-sigma moves of the constants, times `_NUDGE`."""
-        try:
-            slopes = linearise(self._model, self.values)
-        except ArithmeticError:
-            return np.zeros((len(self.equations.constants), 0))
-        curvature = slopes.fisher + np.diag(slopes.precision)
-        scale = np.sqrt(curvature.diagonal())
-        spectrum, axes = np.linalg.eigh(curvature / scale / scale[:, None])
-        root = axes / np.sqrt(spectrum.clip(1e-15))
-        # The curvature gives the correlations; the sizes are the errors that the page prints.
-        stderr = np.nan_to_num([p.stderr for p in self.law.parameters], posinf=0.0)
-        stderr *= [c.domain is not Support.NOISE for c in self.equations.constants]
-        return np.asarray(_NUDGE * root * (stderr / np.linalg.norm(root, axis=1))[:, None])
+        return bands.moves(moving_errors(self.law), bands.correlations(self._model, self.values))
 
-    def _deviations(self, piece: Piece, curve: Floats, until: float) -> Floats:
-        """The filter's forecast after the opening, plus the constants' errors, to first order.
 
-        The filter states a variance only where it is given a value. So it is given the curve, with
-        an error bar too wide to learn from, and that error bar is taken off again.
-        """
-        finite = np.isfinite(curve).all(axis=1)
-        later = np.flatnonzero((piece.times > until) & finite)
-        asked = later[:: math.ceil(len(later) / _BAND_ROWS) or 1]
-        result = np.full_like(curve, np.nan)
-        if not len(asked):
-            return result
-        wide = np.multiply(self.protocol.scales.spreads, math.sqrt(1e3 * len(asked)))
-        values, errors = piece.values.copy(), piece.errors.copy()
-        values[asked], errors[asked] = curve[asked], np.hypot(wide, errors[asked])
-        probe = replace(piece, values=values, errors=errors).take(slice(asked[-1] + 1))
-        kalman = KalmanFilter(self.equations, Rows(self.protocol, [probe]))
-        variances = self._variances(kalman, np.isin(kalman.rows.scored_rows, asked))
-        if variances.size != curve[asked].size:
-            return result
-        spread = np.sqrt((variances.reshape(len(asked), -1) - wide**2).clip(0))
-        for channel, column in enumerate(spread.T):
-            result[later, channel] = np.interp(piece.times[later], piece.times[asked], column)
-        return result
-
-    def _variances(self, kalman: KalmanFilter, wanted: Mask) -> Floats:
-        """Empty if the filter cannot follow the law."""
-        centre = np.array([self.values[c.key] for c in self.equations.constants])[:, None]
-        from_constants = np.zeros(np.count_nonzero(wanted))
-        for first in range(0, max(self._shifts.shape[1], 1), WIDTH - 1):
-            shifts, lanes = self._shifts[:, first : first + WIDTH - 1], centre.repeat(WIDTH, 1)
-            lanes[:, 1 : 1 + shifts.shape[1]] += shifts
-            seen = kalman.run(lanes)
-            if seen.failed_at is not None:
-                return np.empty(0)
-            moves = (seen.innovations - seen.innovations[:, :1])[wanted] / _NUDGE
-            from_constants += np.square(moves).sum(axis=1)
-        return np.asarray(seen.variances[wanted, 0] + from_constants)
+def moving_errors(law: FittedLaw, exact: Collection[str] = ()) -> Floats:
+    """The errors that `show` prints, but for those of the noises and of the `exact` constants."""
+    pairs = zip(law.parameters, law.scored.equations.constants, strict=True)
+    errors = [p.stderr * (c.domain is not Support.NOISE and p.name not in exact) for p, c in pairs]
+    return np.nan_to_num(errors, posinf=0.0)

@@ -75,6 +75,26 @@ def pictures(law: FittedLaw, plugins: Sequence[Spec] = ()) -> list[tuple[Picture
     return list(draw(law, scorer_of(law.result, plugins))) if draw else []
 
 
+def figure_of(result: Result, kind: str, plugins: Sequence[Spec] = ()) -> Picture:
+    """One of the page's figures, by name."""
+    law = ranked(result)
+    with drawing():
+        if law.scored.equations.states:
+            own = plots(result, opened=_holdout_opened(result))
+            found = {"fit": own.record, "residuals": own.residuals[0]}
+            found |= {"phase": p} if (p := own.phase_portrait) else {}
+            found |= {"energy": p} if (p := own.energy) else {}
+        else:
+            shown = enumerate(pictures(law, plugins), 1)
+            found = {f"fit{n if n > 1 else ''}": picture for n, (picture, _) in shown}
+        ladder, stage = as_laws(result, result.outcome.ladder), result.store.stages()[-1]
+        if kind == "search":
+            return figures.frontier(ladder, best_fits(stage).values())
+    if kind not in found:
+        raise DiscoverError(f"--kind takes {', '.join([*found, 'search'])} here, not {kind!r}")
+    return found[kind]
+
+
 def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
     law, ladder, dataset = ranked(result), as_laws(result, result.outcome.ladder), result.dataset
     stages = result.store.stages()
