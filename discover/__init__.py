@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from discover.extend.sampling import Experiment, list_worlds, sample_world
     from discover.grammar.errors import DiscoverError, Diverged
     from discover.law import Law
+    from discover.regressor import Regressor as Regressor
     from discover.study import Study
 
 __all__ = [
@@ -25,13 +26,14 @@ _HOMES = {
     "exploring": ("explore",),
     "grammar.errors": ("DiscoverError", "Diverged"),
     "law": ("Law",),
+    "regressor": ("Regressor",),
     "study": ("Study",),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `discover --help` need not load the numerical libraries."""
-    if name not in __all__:
+    if name not in (*__all__, "Regressor"):  # `import *` must work without scikit-learn
         raise AttributeError(f"module 'discover' has no attribute {name!r}")
     home = next((home for home, names in _HOMES.items() if name in names), "api")
     return getattr(importlib.import_module(f"discover.{home}"), name)

@@ -8,10 +8,10 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
-from discover.reading.names import split_unit
+from discover.reading.names import split_unit, unit_of
 from discover.reading.runs import plain_restarts
 from discover.reading.stamps import DAY
-from discover.reading.table import Table, listed
+from discover.reading.table import Table, listed, quoted
 
 _TIME = re.compile(
     r"time(stamp)?s?|datetime|elapsed|zeit|temps|tiempo|tempo|tijd|tid|czas|время|时间|時間|시간"
@@ -20,6 +20,11 @@ _TIME_UNIT = re.compile(
     r"[mµμun]?s|(milli|micro)?sec(ond)?s?|millis|micros|min(ute)?s?|h|hours?|days?|weeks?|months?"
     r"|years?|yr|date|datum"
 )
+_STEP = re.compile(
+    r"column|col|unnamed|frames?|steps?|iter(ation)?|ticks?|samples?|generation|cycle|index|clock"
+    r"|stamp|tau|τ|t|.*(time|zeit).*"
+)
+_TICKS = 100
 
 
 def words_of(name: str, *, digits: bool = False) -> list[str]:
@@ -86,6 +91,7 @@ def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
         texts = [name for name, column in table.columns.items() if column.kind == "text"]
         raise DiscoverError(
             f"{table.label} has no time column among {listed(table.columns)}; "
+            "name the column to find as a formula with --target, or for a time series "
             "name one with --time, or give the step between rows with --dt"
             + ", or how it is written with --time-format"
             * any(map(time_naming, texts))
@@ -96,9 +102,26 @@ def increasing_time(table: Table, groups: Ints, taken: Collection[str]) -> str:
     if len(best) > 1 and best[0] != next(iter(numbers)):
         raise DiscoverError(
             f"{table.label}: {listed(best)} all increase; name the time with --time, "
-            "or give the step between rows with --dt"
+            "or give the step between rows with --dt; for a table, give --target"
         )
     return best[0]
+
+
+def doubt_about(time: str, table: Table, groups: Ints) -> str | None:
+    """The question to ask about a column that was taken for the time only because it increases.
+
+    One with no name, or that of a step, needs none. Nor does one that ticks long and evenly.
+    """
+    words, column = words_of(time), table.columns[time]
+    stepping = any(_STEP.fullmatch(w) or (len(w) > 1 and _TIME_UNIT.fullmatch(w)) for w in words)
+    if stepping or not words or time_naming(time) or column.is_stamp:
+        return None
+    if len(table) >= _TICKS and is_even(column.values, groups) and not unit_of(table, time):
+        return None
+    return (
+        f"{table.label}: {quoted(time)} increases, but nothing says that it is a time; name it "
+        "with --time if it is, or else the column to find as a formula with --target"
+    )
 
 
 def _only_rises(values: Floats, groups: Ints) -> bool:

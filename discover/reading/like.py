@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from discover.columns import Columns
-from discover.evaluators.dataset import Channel, Dataset, Floats
+from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.gathering import gather, present, timeline_of, widened, with_gaps
 from discover.reading.layouts.shaped import arrays_of
@@ -41,6 +41,8 @@ def read_like(
     columns = replace(columns, layout=layout, lenient=True)
     if like.logarithmic and like.time:  # a later table may hold one scale only
         columns = replace(columns, scale=columns.scale or bare(like.time.name))
+    if like.layout == "table":
+        return _rows_like(source, like, columns, errors)
     if like.layout != "series":
         return _conformed(read([source], columns, readers).dataset, like)
     if errors and columns.error:
@@ -78,6 +80,26 @@ def read_like(
 
     runs = timeline.runs(values(like.observed), values(like.inputs), {}, values(like.context))
     return replace(like, runs=runs)
+
+
+def _rows_like(source: Source, like: Dataset, columns: Columns, errors: bool) -> Dataset:
+    """A table's rows. Only data that is to be scored must have every input."""
+    names = [channel.name for channel in (*like.observed, *like.inputs)]
+    data = gather(*load([source]), columns, names)
+    found = _headers(data.table, [*like.observed, *like.inputs])
+    absent = [channel for channel in like.inputs if channel not in found]
+    if absent and (errors or len(absent) == len(like.inputs)):
+        raise _absent(data.table, absent[0], "input")
+    headers = tuple(found[channel] for channel in like.inputs if channel in found)
+    if errors and like.runs[0].errors:
+        return _conformed(read([source], replace(columns, input=headers)).dataset, like)
+    named = (*columns.input, *columns.context) and headers
+    table = as_levels(with_gaps(data, Roles(None, None, (), named, (), ())).table, named)[0]
+    observed, inputs = (
+        {channel.name: _numbers(table, found.get(channel)) for channel in group}
+        for group in (like.observed, like.inputs)
+    )
+    return replace(like, runs=(Run(np.arange(float(len(table))), observed, inputs),))
 
 
 def _conformed(dataset: Dataset, like: Dataset) -> Dataset:

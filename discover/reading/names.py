@@ -25,7 +25,7 @@ _WITH_UNIT = [
     re.compile(rf"(t|time|Time|[^/]{{2,}}?)/({UNIT})"),
     re.compile(r"(.+?)\s*([%°]|°[CF])"),
 ]
-_RESERVED = {"t", "sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "sign", "Abs", "Min", "Max"}
+_RESERVED = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "sign", "Abs", "Min", "Max"}
 
 
 def split_unit(header: str) -> tuple[str, str]:
@@ -71,7 +71,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(found)
 
 
-def _identifier(header: str) -> str:
+def _identifier(header: str, clocked: bool) -> str:
     # Logger Pro puts its data set's name before every column's: 'VideoAnalysis: X'.
     name = unicodedata.normalize("NFKC", bare(header).rpartition(": ")[2])
     if not name.isidentifier():
@@ -79,12 +79,16 @@ def _identifier(header: str) -> str:
         name = "_".join(spaced.split()) or "x"
     if not name.isidentifier():
         name = f"x_{name}"
-    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+    reserved = keyword.iskeyword(name) or name in _RESERVED or (clocked and name == "t")
+    return f"{name}_" if reserved else name
 
 
-def symbols(headers: Sequence[str]) -> dict[str, str]:
-    """A distinct identifier for each header, clear of those that equations use themselves."""
-    wanted = {header: _identifier(header) for header in headers}
+def symbols(headers: Sequence[str], *, clocked: bool = True) -> dict[str, str]:
+    """A distinct identifier for each header, clear of those that equations use themselves.
+
+    Unless the data are `clocked`, t is a name like any other.
+    """
+    wanted = {header: _identifier(header, clocked) for header in headers}
     stems = set(wanted.values())
     found: dict[str, str] = {}
     taken: set[str] = set()

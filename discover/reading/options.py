@@ -43,6 +43,7 @@ def layout_of(columns: Columns, layouts: Iterable[str]) -> str | None:
         for layout, option in [
             (columns.layout and columns.layout.strip().casefold(), f"--layout {columns.layout}"),
             (columns.scale and "scale", "--scale"),
+            (columns.target and "table", "--target"),
             (columns.symbols and "symbols", "--symbols"),
         ]
         if layout
@@ -56,8 +57,8 @@ def layout_of(columns: Columns, layouts: Iterable[str]) -> str | None:
 
 
 def typed_names(columns: Columns) -> list[str]:
-    """The names after --observe, --input and --error: each whole, and cut at its commas."""
-    texts = (*columns.observe, *columns.input, *columns.error)
+    """The names of the target, observed, inputs and errors: whole, and cut at commas."""
+    texts = (*columns.observe, columns.target or "", *columns.input, *columns.error)
     return [
         name for text in texts for name in dict.fromkeys([text, *text.split(",")]) if name.strip()
     ]

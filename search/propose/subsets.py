@@ -131,14 +131,14 @@ class Regression:
         """Best first, without those that differ from a better one only in namesakes."""
         return [subset for _, subset in self._distinct((self.nats(s), s) for s in subsets)]
 
-    def search(self, among: int, core: Subset = ()) -> list[Subset]:
+    def search(self, among: int, core: Subset = (), largest: int = _LARGEST) -> list[Subset]:
         """Subsets of the first `among` columns, best first. Each size is grown, then swapped.
 
         The `core` is also grown as a whole, and then pruned.
         """
         beam: list[tuple[float, Subset]] = [(0.0, ())]
         seen = list(beam)
-        for size in range(1, _LARGEST + 1):
+        for size in range(1, largest + 1):
             grown = (e for _, s in beam for e in self.extensions(s, _WIDTH, among))
             beam = self._distinct(grown)[:_WIDTH]
             smaller = {s[:i] + s[i + 1 :] for _, s in beam[:4] for i in range(size)}
@@ -147,5 +147,5 @@ class Regression:
             seen += beam
             if not beam or (size > 3 and beam[0][0] > min(seen)[0] + 20):
                 break
-        seen += (e for e in self._around(core, among) if len(e[1]) <= _LARGEST and e[0] < math.inf)
+        seen += (e for e in self._around(core, among) if len(e[1]) <= largest and e[0] < math.inf)
         return [subset for _, subset in self._distinct(seen)]

@@ -1,0 +1,1 @@
+"""Tables: one column as a formula of the others."""

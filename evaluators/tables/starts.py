@@ -1,0 +1,59 @@
+"""Many starts for an equation that the user wrote, whose constants may have any size."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.fit import Abandoned, Wanted
+from discover.evaluators.tables.curve import Curve, Sample
+from discover.grammar.constants import Constant
+
+_STARTS, _ROWS, _ITERATIONS, _FINISHED = 1200, 256, 40, 24
+_SAME_NATS = 0.01
+
+
+def _draws(
+    sample: Sample, constants: Sequence[Constant], guesses: Floats, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Sizes follow from the constants' units. Each column gives one of its values or its spread."""
+    table = np.vstack([sample.target, sample.columns])
+    bases = ["x0", *(f"u{j}" for j in range(len(sample.columns)))]
+    powers = np.array([[dict(c.dimension).get(base, 0.0) for base in bases] for c in constants])
+    spreads, count, guessed = table.std(axis=1), len(constants), np.isfinite(guesses)
+    for _ in range(_STARTS):
+        values = table[:, random.integers(len(sample), size=count)].T
+        values = np.where(random.random((count, 1)) < 0.35, spreads / 3, values)
+        sizes = np.prod(np.abs(np.where(values == 0, spreads, values)) ** powers, axis=1)
+        wide = random.choice([0.3, 1.0, 2.5]) * (random.random(count) < 0.7)
+        signs = np.where(random.random(count) < random.choice([0.0, 0.2, 0.5]), -1, 1)
+        near = guesses * np.exp(random.choice([0.1, 0.5, 1.5]) * random.standard_normal(count))
+        drawn = signs * sizes * np.exp(wide * random.standard_normal(count))
+        yield np.where(guessed & (random.random() < 0.7), near, drawn)
+
+
+def best_start(
+    curve: Curve, sample: Sample, constants: Sequence[Constant], guessed: Mapping[str, float],
+    wanted: Wanted,
+) -> Floats:  # fmt: skip
+    """Of optima that fit alike, as when two terms swap, the nearest to the guesses, or positive."""
+    random = np.random.default_rng(0)
+    few = sample.take(random.permutation(len(sample))[:_ROWS])
+    guesses = np.array([guessed.get(constant.key, math.nan) for constant in constants])
+    found = [curve.fit(few, np.nan_to_num(guesses, nan=1.0), 2000)]
+    for start in _draws(few, constants, guesses, random):
+        if not wanted():
+            raise Abandoned
+        found.append(curve.fit(few, start, _ITERATIONS, 1e-4))
+
+    def strangeness(values: Floats) -> tuple[float, float]:
+        apart = np.nansum(np.abs(values - guesses) / (np.abs(values) + np.abs(guesses)))
+        return round(float(apart), 2), float(
+            (values < 0).sum() + 1e-3 * np.log1p(abs(values)).sum()
+        )
+
+    ranked = sorted(found, key=lambda each: (np.round(each.loss, 1), strangeness(each.values)))
+    found = [curve.fit(few, each.values, 2000) for each in (found[0], *ranked[:_FINISHED])]
+    least = min(each.loss for each in found)
+    return min((each.values for each in found if each.loss <= least + _SAME_NATS), key=strangeness)

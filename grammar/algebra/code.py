@@ -1,0 +1,127 @@
+"""The length of a form's code: -log of its chance under a grammar that writes formulas at random.
+
+The chances are rough frequencies in the laws of textbooks. Sums and products are sets, so the
+order of their parts is not paid for.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from discover.grammar.algebra.form import NUMBERS, Factor, Form, Product
+
+_KINDS = {
+    "variable": 0.7, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
+    "tanh": 0.01, "atan": 0.005, "abs": 0.005,
+}  # fmt: skip
+_FACTORS = (0.2, 0.36, 0.2, 0.11, 0.06, 0.035)
+"""Of 0, 1, … factors in a product. Each further one halves the chance."""
+_ANOTHER_TERM = {"whole": 0.5, "bracket": 0.3, "argument": 0.2}
+_FREE_COEFFICIENT, _FREE_POWER = 0.5, 0.04
+_NESTED_NATS, _SCALED_NATS = 1.5, 0.1
+"""They choose among spellings: in a bracket, 1 + x / y before 1 / y, and K + x before 1 + k x."""
+
+
+def _costs(common: Mapping[float, float], free: float) -> dict[float, float]:
+    rare = (1 - free - sum(common.values())) / (len(NUMBERS) - len(common))
+    return {value: -math.log(common.get(value, rare)) for value in NUMBERS}
+
+
+COEFFICIENT_NATS = _costs(
+    {1: 0.24, -1: 0.14, 2: 0.02, -2: 0.02, 0.5: 0.02, -0.5: 0.02}, _FREE_COEFFICIENT
+)
+POWER_NATS = _costs(
+    {1: 0.44, -1: 0.24, 2: 0.12, -2: 0.05, 0.5: 0.03, -0.5: 0.025, 3: 0.02, -3: 0.008, 4: 0.005,
+     1.5: 0.004},
+    _FREE_POWER,
+)  # fmt: skip
+UNIT_NATS = 4.0
+"""For a constant that must carry a unit, where the columns' units alone could give the target's."""
+Units = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    variables: int
+    constant_nats: float
+    """The charge for a constant, which a fixed coefficient other than ±1 pays too."""
+    units: Units | None = None
+    """(column, base unit): the powers in each variable's unit, and last in the target's."""
+    _known: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether some product of the variables has the target's unit."""
+        if self.units is None:
+            return False
+        return bool(np.linalg.matrix_rank(self.units) == np.linalg.matrix_rank(self.units[:-1]))
+
+    def nats(self, form: Form) -> float:
+        """Of the structure. The free constants' charge is not in it."""
+        carried = self.with_units(form)
+        extra = sum(UNIT_NATS * (self.complete + 2 * (not term.free)) for term in carried)
+        return self._sum(form, "whole") + extra
+
+    def _sum(self, form: Form, place: str) -> float:
+        more, count = _ANOTHER_TERM[place], len(form)
+        extra = max(count - 1 - (place == "bracket"), 0)
+        nats = -extra * math.log(more) - math.log(1 - more) - math.lgamma(count + 1)
+        for term in form:
+            if term.free:
+                nats -= math.log(_FREE_COEFFICIENT)
+            else:
+                nats += COEFFICIENT_NATS[term.coefficient]
+                nats += self.constant_nats * (abs(term.coefficient) != 1)
+            if place == "bracket" and term.factors:
+                nats += _NESTED_NATS * term.factors[0].divides + _SCALED_NATS * term.free
+            nats += self._known.get(term.shape) or self.shape_nats(term)
+        return nats
+
+    def shape_nats(self, term: Product) -> float:
+        """Of a product without its coefficient."""
+        count, last = len(term.factors), len(_FACTORS) - 1
+        nats = max(count - last, 0) * math.log(2) - math.log(_FACTORS[min(count, last)])
+        nats += sum(map(self._factor, term.factors)) - math.lgamma(count + 1)
+        self._known[term.shape] = nats
+        return nats
+
+    def _factor(self, factor: Factor) -> float:
+        power = -math.log(_FREE_POWER) if factor.free else POWER_NATS[factor.power]
+        if not factor.inner:
+            return power - math.log(_KINDS["variable"] / self.variables)
+        inner = self._sum(factor.inner, "argument" if factor.name else "bracket")
+        return power * (factor.name != "exp") - math.log(_KINDS[factor.name]) + inner
+
+    def unit(self, term: Product) -> Units:
+        """Of a product without its coefficient. NaN if a unit is raised to a free power."""
+        assert self.units is not None
+        found = np.zeros(self.units.shape[1])
+        for factor in term.factors:
+            own = self._base_unit(factor)
+            found += np.where(own, math.nan, 0) if factor.free else factor.power * own
+        return found
+
+    def _base_unit(self, factor: Factor) -> Units:
+        assert self.units is not None
+        if not factor.inner:
+            return np.asarray(self.units[int(factor.name[1:])])
+        pivot = next((term for term in factor.inner if not term.free), factor.inner[0])
+        return self.unit(pivot) if factor.name in ("", "abs") else 0 * self.units[0]
+
+    def with_units(self, form: Form, wanted: Units | None = None) -> Iterator[Product]:
+        """The terms whose coefficient is no pure number."""
+        if self.units is None:
+            return
+        for term in form:
+            if (
+                not np.abs(self.unit(term) - (self.units[-1] if wanted is None else wanted)).max()
+                < 1e-9
+            ):
+                yield term
+            for factor in term.factors:
+                if factor.inner:
+                    yield from self.with_units(factor.inner, self._base_unit(factor))

@@ -1,0 +1,1 @@
+"""The search over expressions. `explorer.search` is its entry point."""

@@ -1,0 +1,109 @@
+"""What the search is asked, and what it finds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.tables.curve import Curve, Estimate, Sample
+from discover.grammar.algebra.code import Units
+from discover.grammar.algebra.convert import expression, numbered
+from discover.grammar.algebra.form import FREE, Form, constants, revalued, text, values_of
+from discover.grammar.expr import Expr
+from discover.search.propose.expressions.snapping import grows
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Find a formula of the leaves that, through the sample's map, gives its target.
+
+    Args:
+        leaves: What each of the sample's columns stands for. Any leaves of an `Expr` will do.
+        sample: The values.
+        known: A part that every formula has as a further term.
+        known_values: The starting value of each constant in that, by its leaf.
+        units: See `Code`.
+        functions: Further functions to search with, as expressions of `dictionary.Z`.
+        banned: Functions that no formula may call.
+        links: Whether noise that grows with the target is tried too.
+        seed: Of the search's random choices.
+    """
+
+    leaves: Sequence[Expr]
+    sample: Sample
+    known: Expr | None = None
+    known_values: Mapping[Expr, float] = field(default_factory=dict)
+    units: Units | None = None
+    functions: Sequence[Expr] = ()
+    banned: Sequence[str] = ()
+    links: bool = False
+    seed: int = 0
+
+    def curve(self, form: Form, e: Expr | None = None, probes: Sequence[Expr] = ()) -> Curve:
+        """Its constants are the form's, the known part's and the probes of `e`, in that order."""
+        own, others = list(constants(form)), [False] * (len(self.known_values) + len(probes))
+        outer = set(map(id, form))
+        e = e or expression(form, self.leaves)
+        return Curve(
+            e if self.known is None else e.apply("add", self.known), self.leaves,
+            [*map(numbered, range(len(own))), *self.known_values, *probes],
+            [*(not factor and id(term) in outer for term, factor in own), *others],
+            [*(not factor and grows(term) for term, factor in own), *others],
+        )  # fmt: skip
+
+    def values(self, form: Form, sample: Sample) -> Floats:
+        """Of a form alone, at the sample's points."""
+        own = values_of(form)
+        curve = Curve(expression(form, self.leaves), self.leaves, [*map(numbered, range(len(own)))])
+        return curve.slopes(sample, own)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted form."""
+
+    start: Form
+    """With the values from which the fit started."""
+    sample: Sample
+    estimate: Estimate
+    code_nats: float
+    """Of its structure and its constants."""
+
+    @property
+    def nats(self) -> float:
+        return self.estimate.nats + self.code_nats
+
+    @cached_property
+    def form(self) -> Form:
+        try:
+            return revalued(self.start, ((value, True) for value in self.estimate.values.tolist()))
+        except (ArithmeticError, ValueError):
+            return self.start
+
+    @property
+    def known_values(self) -> list[float]:
+        return [float(value) for value in self.estimate.values[text(self.start).count(FREE) :]]
+
+    @cached_property
+    def values(self) -> list[float]:
+        """Of the constants of `form`, and then of the known part."""
+        return [*values_of(self.form), *self.known_values]
+
+    @property
+    def misfit(self) -> float:
+        """The log loss of a row."""
+        return self.estimate.loss / len(self.sample)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it leaves no more than the rounding of doubles."""
+        packed = self.sample.packed
+        return self.estimate.noise <= packed.floor < 1e-6 * packed.spread
+
+    def covariance(self) -> Floats:
+        count = text(self.start).count(FREE)
+        found = self.estimate.covariance()[:count, :count]
+        return np.nan_to_num(found, posinf=math.exp(300), neginf=0)

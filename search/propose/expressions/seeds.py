@@ -1,0 +1,145 @@
+"""First formulas, by regressing the target, or a function of it, on a few expressions."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.tables.curve import Sample
+from discover.grammar.algebra.form import (
+    UNITY,
+    Form,
+    Product,
+    call,
+    monomial,
+    number,
+    raised,
+    times,
+    total,
+)
+from discover.search.propose.expressions.dictionary import Dictionary
+from discover.search.propose.expressions.rewrites import Edit
+from discover.search.propose.subsets import Regression, Subset
+
+_MOST_DEGREE = 4
+_TERM_NATS = 6.0
+
+
+def _solve(columns: Floats, response: Floats) -> list[float]:
+    sizes = np.abs(columns).max(axis=1).clip(1e-300)
+    table = np.nan_to_num(columns.T / sizes, posinf=0, neginf=0)
+    found = np.linalg.lstsq(table, np.nan_to_num(response), rcond=1e-13)[0] / sizes
+    return [float(value) for value in found]
+
+
+def _subsets(
+    columns: Floats, response: Floats, nats: Floats, names: Sequence[int], largest: int
+) -> Iterator[Subset]:
+    """The best two of each size."""
+    ranked = Regression(columns, response, nats + _TERM_NATS, names, 1e-13).search(
+        len(columns), largest=largest
+    )
+    for size in range(1, largest + 1):
+        yield from itertools.islice((subset for subset in ranked if len(subset) == size), 2)
+
+
+def _logarithms(sample: Sample) -> Iterator[tuple[Floats, Floats, Callable[[Product], Form]]]:
+    """What may be the logarithm of a product, each row's weight, and the way back."""
+    y = sample.target
+    weights = np.abs(y) * sample.gain(y)
+    yield (
+        np.log(np.abs(y), where=y != 0, out=0 * y),
+        weights / np.hypot(weights, np.quantile(weights, 0.7)),
+        lambda term: total([term.scaled(math.copysign(1, np.median(y)))]),
+    )
+    if not sample.knee and np.abs(y).max() < 600 and np.ptp(y) > 1:
+        yield y, sample.weights, lambda term: (call("log", (term,)),)
+
+
+def power_laws(
+    sample: Sample, positive: Sequence[int], dictionary: Dictionary | None = None
+) -> Iterator[Edit]:
+    """Free powers of the `positive` variables, times a few factors of the dictionary."""
+    plain = np.vstack([np.ones(len(sample)), np.log(sample.columns[list(positive)])])
+
+    def law(
+        response: Floats, weights: Floats, back: Callable[[Product], Form], chosen: Subset = ()
+    ) -> Form:
+        rows = np.vstack([table[list(chosen)], plain]) if chosen else plain
+        found, term = _solve(rows * weights, response * weights), UNITY
+        for atom, weight in zip(chosen, found, strict=False):
+            assert dictionary
+            if (place := atom - len(dictionary.factors.nats)) >= 0:
+                weight /= dictionary.terms.scales[place]
+                part = call(
+                    "exp", total([times(number(weight), raised(dictionary.terms.form(place)))])
+                )
+            else:
+                sign, whole = dictionary.factors.scales[atom], round(2 * weight) / 2
+                form = tuple(own.scaled(sign) for own in dictionary.factors.form(atom))
+                near = whole and abs(weight - whole) < 0.2
+                part = raised(form, whole if near else weight, not near)
+            term = times(term, part)
+        powers = monomial(zip(positive, found[len(chosen) + 1 :], strict=True), free=True)
+        return back(times(term, powers).at(math.exp(found[len(chosen)]), True))
+
+    if dictionary:
+        both = (dictionary.factors, dictionary.terms)
+        table, nats = np.vstack([a.values for a in both]), np.hstack([a.nats for a in both])
+        names = [*both[0].families.tolist(), *(-1 - both[1].families).tolist()]
+    for response, weights, back in _logarithms(sample):
+        if not dictionary:
+            yield partial(law, response, weights, back)
+            continue
+        basis = np.linalg.qr((plain * weights).T)[0]
+        columns, left = table * weights, response * weights
+        sizes = np.linalg.norm(columns, axis=1)
+        columns -= columns @ basis @ basis.T
+        columns[np.linalg.norm(columns, axis=1) < 1e-7 * sizes] = 0
+        for chosen in _subsets(columns, left - basis @ (basis.T @ left), nats, names, 3):
+            yield partial(law, response, weights, back, chosen)
+
+
+def sums(sample: Sample, dictionary: Dictionary, power: float, target: Floats) -> Iterator[Edit]:
+    """Formulas for which the `target`, to this power, is a short sum."""
+    atoms, sign = dictionary.terms, 1.0 if power == 1 else math.copysign(1, np.median(target))
+    weights = sample.gain(sample.target) * np.abs(target) ** (1 - power)
+    response = np.nan_to_num((sign * target) ** power * weights, posinf=0, neginf=0)
+    columns = sample.mapped(np.vstack([atoms.values, np.ones(sample.columns.shape[1])]))
+    columns = np.nan_to_num(columns * weights, posinf=0, neginf=0)
+
+    def law(chosen: Subset) -> Form:
+        terms = [
+            times(number(c / atoms.scales[a]), raised(atoms.form(a))) if a < len(atoms.nats)
+            else number(c)
+            for a, c in zip(chosen, _solve(columns[list(chosen)], response), strict=True)
+        ]  # fmt: skip
+        return total(terms if power == 1 else [raised(total(terms), 1 / power).scaled(sign)])
+
+    names = [*atoms.families.tolist(), -1]
+    for chosen in _subsets(columns, response, np.append(atoms.nats, 0), names, 5):
+        yield partial(law, chosen)
+
+
+def ratios(sample: Sample, variable: int) -> Iterator[Edit]:
+    """Ratios of polynomials in one variable, from y Q(x) = P(x) reweighted by 1 / Q."""
+    x, y = sample.columns[variable], sample.target
+
+    def law(above: int, below: int) -> Form:
+        powers, weights = x ** np.arange(_MOST_DEGREE + 1.0)[:, None], sample.gain(y)
+        rows, found = np.vstack([powers[: above + 1], -y * powers[1 : below + 1]]), [0.0]
+        for _ in range(4):
+            found = _solve(rows * weights, y * weights)
+            weights = sample.gain(y) / np.abs(1 + found[above + 1 :] @ powers[1 : below + 1])
+        terms = [
+            monomial([(variable, float(k))]) for k in (*range(above + 1), *range(1, below + 1))
+        ]
+        terms = [term.at(c, True) for term, c in zip(terms, found, strict=True)]
+        upper, lower = total(terms[: above + 1]), total([UNITY, *terms[above + 1 :]])
+        return total([times(raised(upper), raised(lower, -1.0))])
+
+    for below in range(1, _MOST_DEGREE + 1):
+        yield from (partial(law, above, below) for above in range(below - 1, min(below + 2, 5)))

@@ -1,0 +1,128 @@
+"""What is found in tables: noise of each kind, the user's equations, alarms and the estimator."""
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+from support import find, modules
+
+import discover
+
+
+def draw(rows, *ranges, seed=0):
+    random = np.random.default_rng(seed)
+    return *(random.uniform(*ends, rows) for ends in ranges), random.standard_normal(rows)
+
+
+def values(law):
+    return {parameter.name: parameter.value for parameter in law.parameters}
+
+
+def fired(study):
+    return [alarm.name for alarm in study.alarms if alarm.fired]
+
+
+def test_exact_data_give_simple_numbers_and_one_spelling():
+    m, u, v, _ = draw(200, (1, 5), (1, 5), (1, 5))
+    law = find({"m": m, "u": u, "v": v, "K": m * (u * u + v * v) / 2}, target="K").selected
+    assert str(law.formulas["K"]) == "m*(u**2 + v**2)/2"
+
+
+def test_fifty_decades_with_proportional_noise():
+    a, b, noise = draw(40, (-10, 10), (5, 20))
+    m, r = 10**a, 10**b
+    study = find({"m": m, "r": r, "F": 6.7e-11 * m / r**2 * (1 + 0.05 * noise)}, target="F")
+    assert study.selected.form == "F = a*m/r**2"
+    assert values(study.selected) == pytest.approx(
+        {"a": 6.7e-11, "sigma_rel": 0.05}, rel=0.2, abs=0
+    )
+
+
+def test_outliers_do_not_hide_a_law():
+    x, noise = draw(80, (0, 5))
+    y = 4.3 * np.exp(-0.7 * x) + 0.02 * noise
+    y[::13] += 40 * noise[::13]
+    study = find({"x": x, "y": y}, target="y", holdout=0)
+    assert study.selected.form == "y = a*exp(b*x)"
+    assert "outliers" in modules(study)
+    assert values(study.selected)["b"] == pytest.approx(-0.7, abs=0.02)
+
+
+@pytest.mark.parametrize(("stated", "alarms"), [(1, []), (0.25, ["residuals"])])
+def test_error_bars_weigh_the_rows_and_are_checked(stated, alarms):
+    x, bars, noise = draw(45, (1, 9), (0.01, 1))
+    data = {"x": x, "y": 1.7 * x + 3.3 + bars * noise, "s": stated * bars}
+    study = find(data, target="y", error="s", alarms=True, forbid="outliers")
+    expected = np.polyfit(x, data["y"], 1, w=1 / bars)
+    assert sorted(list(values(study.selected).values())[:2]) == pytest.approx(sorted(expected))
+    assert fired(study) == alarms
+
+
+def test_noise_has_no_law():
+    x, z, noise = draw(60, (1, 5), (-1, 1))
+    study = find({"x": x, "z": z, "y": noise}, target="y", alarms=True)
+    assert (study.selected.family, fired(study)) == ("none", [])
+
+
+def test_a_long_table_is_searched_in_part_and_fitted_in_full():
+    x, noise = draw(40_000, (1, 5))
+    study = find({"x": x, "y": 1.234 * x**2 + noise}, target="y", holdout=0, rounds=1)
+    assert study.outcome.rows_scored == 40_000
+    assert values(study.selected)["a"] == pytest.approx(
+        ((1.234 * x**2 + noise) @ x**2) / (x**4).sum()
+    )
+
+
+def test_an_equation_to_compare_has_the_constants_of_least_squares_without_any_guess():
+    x, noise = draw(14, (70, 800))
+    y = 239 * (1 - np.exp(-5.5e-4 * x)) + 0.1 * noise
+    (law,) = find({"x": x, "y": y}, target="y", compare="y = b1*(1-exp(-b2*x))", rounds=1).compared
+    best, covariance = curve_fit(lambda x, a, b: a * (1 - np.exp(-b * x)), x, y, [239, 5.5e-4])
+    assert [values(law)["b1"], values(law)["b2"]] == pytest.approx(best, rel=1e-6)
+    assert [p.stderr for p in law.parameters[:2]] == pytest.approx(
+        covariance.diagonal() ** 0.5, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.2, 2.3), (2.3, 0.2)])
+def test_guesses_say_which_constant_is_which(first, second):
+    t, noise = draw(60, (0, 12))
+    data = {"t": t, "y": 4 * np.exp(-0.2 * t) + 2 * np.exp(-2.3 * t) + 0.01 * noise}
+    equation, guess = "y = A*exp(-k*t) + B*exp(-l*t)", {"k": 1.5 * first, "l": second / 1.5}
+    law = find(data, target="y", require=equation, guess=guess, rounds=1).selected
+    assert (values(law)["k"], values(law)["l"]) == pytest.approx((first, second), rel=0.05)
+
+
+def test_a_required_term_is_kept_with_its_fixed_value_and_gains_what_is_missing():
+    x, z, noise = draw(100, (0, 5), (1, 3))
+    data = {"x": x, "z": z, "y": 2.6 * np.exp(-0.7 * x) + 0.37 * z**2 + 0.01 * noise}
+    law = find(data, target="y", require="y = A*exp(-k*x)", fix={"k": 0.7}).selected
+    assert law.form == "y = A*exp(-0.7*x) + a*z**2"
+
+
+def test_a_forbidden_function_is_not_used_and_the_misfit_raises_alarms():
+    x, noise = draw(200, (0, 30))
+    data = {"x": x, "y": np.sin(1.7 * x) + 0.05 * noise}
+    study = find(data, target="y", forbid="sin,cos", rounds=1, alarms=True)
+    assert not any(name in study.selected.text for name in ("sin", "cos"))
+    assert {"residuals", "fit-gap"} <= set(fired(study))
+
+
+@pytest.mark.parametrize("confounded", [True, False])
+def test_constants_or_columns_that_cannot_be_told_apart_raise_an_alarm(confounded):
+    x, noise = draw(40, (1, 5))
+    data = {"x": x, "y": 2.7 * x + 0.1 * noise} | ({"z": 3 * x + 1} if confounded else {})
+    equation = "y = k*x" if confounded else "y = k*m*x"
+    study = find(data, target="y", require=equation, rounds=1, alarms=True)
+    (alarm,) = (alarm for alarm in study.alarms if alarm.fired)
+    assert ("x and z move in step" if confounded else "do not fix k and m") in alarm.message
+
+
+def test_the_regressor_finds_a_formula_and_survives_pickling():
+    import pickle
+
+    pytest.importorskip("sklearn")
+    a, b, _ = draw(50, (1, 5), (1, 5))
+    model = discover.Regressor(budget="1h").fit(np.column_stack([a, b]), a / (1 + b))
+    assert str(model.formula_) == "x0/(x1 + 1)"
+    copy = pickle.loads(pickle.dumps(model))  # noqa: S301
+    assert copy.predict([[1, 3]]) == pytest.approx([0.25])
