@@ -8,6 +8,7 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
+from discover.reading.clock import doubt_about
 from discover.reading.gathering import Gathered, gather, timeline_of, widened, with_gaps
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
@@ -124,7 +125,9 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
             notes.append(
                 f"{quoted(name)} has no value in {gaps} of {len(table)} rows, kept as gaps"
             )
-    return Reading(dataset, account, tuple(notes), screening.question)
+    guessed = time and not (choice.time or columns.layout)
+    doubt = doubt_about(time, table, timeline.run_of) if time and guessed else None
+    return Reading(dataset, account, tuple(notes), doubt or screening.question)
 
 
 def _errors(table: Table, choice: Roles, observed: Sequence[str]) -> dict[str, Floats]:

@@ -13,6 +13,7 @@ from discover.reading.layouts.axes import Arrays
 from discover.reading.layouts.counts import outcome_table
 from discover.reading.layouts.detections import detection_table
 from discover.reading.layouts.grids import field_table
+from discover.reading.layouts.plain import plain_table
 from discover.reading.layouts.scales import scale_table
 from discover.reading.layouts.shaped import read_shaped
 from discover.reading.layouts.special import account, groups_of
@@ -44,6 +45,7 @@ class Reader:
 READERS: Mapping[str, Reader] = {
     "series": Reader(),
     "scale": Reader("a column of scales, which --scale may name", table=scale_table, turn=2),
+    "table": Reader("a target, which --target names", table=plain_table),
     "fields": Reader(
         "a time, and values on an even grid of 16 sites or more, on modes or on objects",
         arrays=read_shaped, long=field_table,

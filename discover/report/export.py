@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy
 
 from discover.evaluators.series.simulate import Simulator
 from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
 from discover.grammar.operators import OPERATORS
-from discover.present.fitted import FittedLaw
+from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
 from discover.present.tex import greek, printable, tex_text
 from discover.present.views import measured
@@ -21,7 +22,7 @@ from discover.report.templates import render
 
 TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}
-_RESERVED = {*_FUNCTIONS, "sympy", "rates", "constants", "energy", "__debug__"}
+_RESERVED = {*_FUNCTIONS, "sympy", "rates", "formulas", "constants", "energy", "__debug__"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def export(law: FittedLaw, to: str) -> str:
         raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
     if law.family == "none":
         raise DiscoverError("no law was found, so there is nothing to export")
+    if to != "latex" and law.formulas:
+        return _formula_module(law, to)
     if to != "latex" and not law.differential:
         raise DiscoverError(
             f"only ordinary differential equations are exported as {to}; use --to latex, "
@@ -98,9 +101,7 @@ def _module(law: FittedLaw, to: str) -> str:
     )
     rates = [_code(rate, names) for rate in law.symbolic_rates.values()]
     energy_code = _code(energy, names) if to == "sympy" and energy is not None else ""
-    called = set(re.findall(r"(\w+)\(", " ".join([*rates, energy_code])))
-    if unknown := called.difference(_FUNCTIONS):
-        raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
+    called = _called(" ".join([*rates, energy_code]))
     zeros = [equations.own[channel] for channel in equations.rezeroed]
     time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
     return render(
@@ -113,20 +114,49 @@ def _module(law: FittedLaw, to: str) -> str:
             _Variable(names[c.symbol], c.name, note=way, symbol=c.symbol)
             for c, way in inputs.items()
         ],
-        constants=[
-            _Variable(
-                names[p.name], p.name, p.value, printable(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
-            )
-            for p in parameters
-        ],
+        constants=[_constant(p, names[p.name]) for p in parameters],
         observed={dataset.observed[c].name: law.states[i] for c, i in equations.own.items()},
         sizes=[law.result.outcome.protocol.scales.size(state) for state in equations.states],
         time_scale=law.result.outcome.protocol.scales.time,
         rates=rates,
         energy=energy_code,
-        functions=sorted(called),
-        imports=_imports(sorted(called), "torch" if to == "torch" else "numpy"),
+        functions=called,
+        imports=_imports(called, "torch" if to == "torch" else "numpy"),
     )
+
+
+def _formula_module(law: FittedLaw, to: str) -> str:
+    dataset, (mean,) = law.result.searched, law.means.values()
+    formula, target = law.notation.formula(mean), dataset.observed[0]
+    used = {symbol.name for symbol in formula.free_symbols}
+    inputs = [channel for channel in dataset.inputs if channel.symbol in used]
+    names = _identifiers([target.symbol, *sorted(used)])
+    code = _code(formula, names)
+    columns = {c.name: np.concatenate([run.inputs[c.name] for run in dataset.runs]) for c in inputs}
+    return render(
+        "formula.py.j2",
+        to=to,
+        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        target=_Variable(names[target.symbol], target.name, symbol=target.symbol),
+        inputs=[_Variable(names[c.symbol], c.name, symbol=c.symbol) for c in inputs],
+        ranges={n: (float(np.nanmin(x)), float(np.nanmax(x))) for n, x in columns.items()},
+        constants=[_constant(p, names[p.name]) for p in law.parameters if p.name in used],
+        formula=code,
+        functions=_called(code),
+        imports=_imports(_called(code), "torch" if to == "torch" else "numpy"),
+    )
+
+
+def _called(code: str) -> list[str]:
+    called = set(re.findall(r"(\w+)\(", code))
+    if unknown := called.difference(_FUNCTIONS):
+        raise DiscoverError(f"cannot export the function {min(unknown)}; --to latex shows the law")
+    return sorted(called)
+
+
+def _constant(p: Parameter, identifier: str) -> _Variable:
+    note = printable(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
+    return _Variable(identifier, p.name, p.value, note)
 
 
 def _start(law: FittedLaw) -> tuple[float, list[float]]:
