@@ -17,8 +17,10 @@ from discover.audit.alarms import (
 )
 from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
+from discover.audit.alarms.outlook import constant_correlations, outlook_of, weighed
 from discover.audit.alarms.review_records import Review
 from discover.audit.alarms.twins import twins
+from discover.audit.structure.chaos import lyapunov
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.fit import Abandoned
@@ -86,13 +88,19 @@ def review(
     case = Case[Any](scorer, selected, others, wanted, describe)
     errors = _errors(first_things)
     candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
+    linked, outlook = _attempt(constant_correlations, first_things).result, None
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first, *_alarms(checks, case)]
+    if linked is not None and selected.equations.family != "none":
+        outlook = _attempt(lambda c: outlook_of(c, errors, linked), case).result
     removals, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
     return Review(
-        tuple(alarms), errors, candidates, table, tuple(removals or ()), tuple(invariances or ())
-    )
+        weighed(alarms, outlook), errors, candidates, table, tuple(removals or ()),
+        tuple(invariances or ()), outlook=outlook,
+        correlations=() if linked is None else tuple(map(tuple, linked.round(12).tolist())),
+        lyapunov=_attempt(lyapunov, case).result,
+    )  # fmt: skip
 
 
 def review_directly(

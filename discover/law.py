@@ -9,6 +9,7 @@ from discover.dispatch import read_more
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import GIVEN_ROWS
 from discover.grammar.errors import DiscoverError, Diverged
+from discover.present.derived import Derived, derived
 from discover.present.fitted import FittedLaw
 
 if TYPE_CHECKING:
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 
 class Law(FittedLaw):
     """The operations load the compiled filter, which printing a law must not wait for."""
+
+    @property
+    def derived(self) -> Derived:
+        """Periods, time constants, gains and fixed points, with their errors."""
+        return derived(self)
 
     def simulate(
         self,

@@ -19,7 +19,9 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Gap
 from discover.law import Law
 from discover.present.canvas import NARROW, WIDE, finished
-from discover.present.views import study_json, study_text
+from discover.present.screen import screen_text
+from discover.present.trust import Level, trust
+from discover.present.views import full_text, study_json
 from discover.result import Result
 from discover.search.records import Entry, Outcome, Status
 from discover.store import Store
@@ -134,6 +136,16 @@ class Study:
     def alarms(self) -> list[Alarm]:
         """The checks of the selected program. Empty until a search has stopped."""
         return self.result.alarms
+
+    @property
+    def trust(self) -> Level:
+        """Whether the selected law will hold on new data like these, and a little beyond."""
+        return trust(self.result).level
+
+    @property
+    def trust_reasons(self) -> list[str]:
+        """The weightiest first."""
+        return list(trust(self.result).reasons)
 
     @property
     def blocks(self) -> list[dict[str, Any]]:
@@ -330,5 +342,14 @@ class Study:
         """
         return study_json(self.result, rank)
 
+    def to_text(self, rank: int = 1, *, full: bool = False) -> str:
+        """What `discover show` prints.
+
+        Args:
+            rank: The program to show, as in `ranked`.
+            full: Everything, in place of one screen.
+        """
+        return (full_text if full else screen_text)(self.result, rank)
+
     def __repr__(self) -> str:
-        return study_text(self.result)
+        return self.to_text()

@@ -28,6 +28,17 @@ class Alarm:
     """What was seen, and what to do next if the alarm fired."""
     ran: bool = True
     """False if the check was cut short or failed, so that its silence means nothing."""
+    remark: bool = False
+    """Whether it found something that would barely move a forecast, and so did not fire."""
+    cause: str = ""
+    """The likeliest reason for what it found."""
+    remedy: str = ""
+    """The option or the experiment that would settle it."""
+
+    @staticmethod
+    def raised(name: str, seen: str, cause: str, remedy: str) -> "Alarm":
+        message = f"{seen} The likeliest cause is {cause}. {remedy}"
+        return Alarm(name, True, message, cause=cause, remedy=remedy)
 
 
 class Describer(typing.Protocol):
@@ -92,6 +103,14 @@ class Case(Generic[S]):
     @property
     def names(self) -> Describer:
         return self.describe or Literal(self.scorer.dataset, self.selected)
+
+
+NARROW_RANGE = "too narrow a range"
+
+
+def brief(change: str, width: int = 72) -> str:
+    """The first of a long list of edits."""
+    return change if len(change) <= width else change[: change.rfind("  ", 0, width)][:width] + " …"
 
 
 def listed(words: Sequence[str]) -> str:

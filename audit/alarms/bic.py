@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief
 from discover.audit.alarms.motion import same_law
 from discover.audit.alarms.review_records import BicRow
 from discover.evaluators.fit import Abandoned
@@ -30,7 +30,7 @@ class _Rival:
     richer: bool
 
 
-def _law(case: Case, scored: Scored) -> object:
+def law_of(case: Case, scored: Scored) -> object:
     """What sets a law apart. Its noises and the way its inputs are interpolated do not."""
     if scored.equations.family == "none":
         return None
@@ -54,11 +54,11 @@ def _bic(case: Case, scored: Scored) -> float:
 def _rivals(case: Case) -> list[_Rival]:
     """The shortest spelling of each of the best other laws."""
     selected, found = case.selected, []
-    own, laws = _bic(case, selected), {_law(case, selected)}
+    own, laws = _bic(case, selected), {law_of(case, selected)}
     for rival in case.rivals:
         if len(laws) > _COMPARED:
             break
-        if (law := _law(case, rival)) not in laws:
+        if (law := law_of(case, rival)) not in laws:
             laws.add(law)
             delta = _bic(case, rival) - own
             richer = len(rival.equations.constants) > len(selected.equations.constants)
@@ -71,25 +71,24 @@ def _verdict(case: Case, rivals: Sequence[_Rival]) -> tuple[_Rival | None, str]:
     """The rival that the alarm is about, if any, and the message."""
     # BIC does not pay for the search: the best of m needless terms gains about 2 ln m by luck.
     luck = 2 * math.log(max(sum(rival.richer for rival in rivals), 1))
-    step = "Treat both as open, and record where they differ most: wider swings or other inputs."
 
     def distinct(rival: _Rival) -> bool:
         return not same_law(case.scorer, case.selected, rival.scored)
 
     for rival in sorted(rivals, key=lambda rival: rival.delta_bic):
         if rival.delta_bic < -_STRONG - luck * rival.richer and distinct(rival):
-            change = case.names.change(rival.scored)
-            return rival, f"BIC prefers another law ({change}) by {-rival.delta_bic:.1f}. {step}"
+            change = brief(case.names.change(rival.scored))
+            return rival, f"BIC prefers another law ({change}) by {-rival.delta_bic:.1f}."
     for rival in rivals:
         # A law can never lead far ahead of itself plus a small term.
         if rival.delta_nats < (0 if rival.richer else _CALLED_NATS) and distinct(rival):
-            change, lead = case.names.change(rival.scored), rival.delta_nats
+            change, lead = brief(case.names.change(rival.scored)), rival.delta_nats
             seen = (
                 f"Another law ({change}) scores {-lead:.1f} nats better, but its gain is not proven"
                 if lead < 0
                 else f"The lead over another law ({change}) is {lead:.1f} nats, too small to call"
             )
-            return rival, f"{seen}. {step}"
+            return rival, f"{seen}."
     if not rivals:
         return None, "No other law was scored, so there is nothing to compare."
     return None, f"Neither BIC nor the score clearly favours any of the next {len(rivals)} laws."
@@ -105,4 +104,8 @@ def bic(case: Case) -> tuple[Alarm, tuple[BicRow, ...]]:
         scored, deltas = rival.scored, (rival.delta_bic, rival.delta_nats)
         count = len(scored.equations.constants)
         rows.append(BicRow(scored.program, case.names.change(scored), count, *deltas))
-    return Alarm(NAME, named is not None, message), tuple(rows)
+    if named is None:
+        return Alarm(NAME, False, message), tuple(rows)
+    cause = "an effect that the law leaves out" if named.richer else NARROW_RANGE
+    remedy = "Record a wider range or other inputs; `discover suggest` says where the two differ."
+    return Alarm.raised(NAME, message, cause, remedy), tuple(rows)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from discover.audit.alarms.alarm import Case, listed
+from discover.audit.alarms.alarm import Case, brief, listed
 from discover.audit.alarms.candidates import near_rivals
 from discover.audit.alarms.motion import visited
-from discover.evaluators.dataset import Floats
+from discover.audit.alarms.trips import around
 from discover.grammar.model import Leaves, table
 
 _POINTS = 400
@@ -18,16 +18,6 @@ _APART = 0.25
 """Two laws part ways if that share of those states have rates this far apart, by typical rates."""
 
 
-def _around(values: Floats, random: np.random.Generator) -> Floats:
-    """A variable that kept its sign is not asked to change it."""
-    low, high = float(values.min()), float(values.max())
-    lowest, highest = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
-    slack = 0.05 * (high - low)
-    lowest = max(lowest, min(low, 0)) if low > -slack else lowest
-    highest = min(highest, max(high, 0)) if high < slack else highest
-    return random.uniform(lowest, highest, _POINTS)
-
-
 def coverage(case: Case) -> Iterator[str]:
     selected, random = case.selected, np.random.default_rng(0)
     if len(selected.program.slots) > case.scorer.language.channels:
@@ -36,7 +26,7 @@ def coverage(case: Case) -> Iterator[str]:
     points: Leaves = {
         leaf: random.choice(x, _POINTS) for leaf, x in seen.items() if isinstance(x, np.ndarray)
     }
-    points |= {i.leaf: _around(np.asarray(seen[i.leaf]), random) for i in states}
+    points |= {i.leaf: around(np.asarray(seen[i.leaf]), _MARGIN, _POINTS, random) for i in states}
     own = table(selected.equations.rates, seen | points)
     typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
     for rival in near_rivals(case):
@@ -49,9 +39,10 @@ def coverage(case: Case) -> Iterator[str]:
             place = np.argsort(worst)[-int(_SHARE_OF_STATES * _POINTS) // 2]
             row, name = int(apart[:, place].argmax()), case.names.variable
             where = [f"{name(i)} = {np.asarray(points[i.leaf])[place]:.3g}" for i in states]
+            change = brief(case.names.change(rival))
             yield (
                 f"The record visits too few states to tell the law from another "
-                f"({case.names.change(rival)}): at {listed(where)}, they give {name(states[row])}' "
+                f"({change}): at {listed(where)}, they give {name(states[row])}' "
                 f"= {own[row, place]:.3g} and {other[row, place]:.3g}. Record a run from there."
             )
             return

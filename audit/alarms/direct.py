@@ -15,6 +15,8 @@ _CORRELATION = 0.15
 _SCATTER = 1.3
 _GAP_NATS = 0.01
 _BLOCKS = 12
+_CAUSE = "a part that is missing, unrecorded or outside the grammar"
+_REMEDY = "Search on with `discover resume`, record what else varied, or search a narrower range."
 
 
 def residuals(case: Case[DirectScorer]) -> Alarm:
@@ -31,8 +33,8 @@ def residuals(case: Case[DirectScorer]) -> Alarm:
         seen = f"they are {math.sqrt(power):.2g} times as large as the law expects"
     if not seen:
         return Alarm("residuals", False, "The residuals look like white noise.")
-    advice = "A part is missing, or lies outside the grammar: trust neither the constants' errors "
-    return Alarm("residuals", True, f"The residuals are not noise: {seen}. {advice}nor forecasts.")
+    seen = f"The residuals are not noise: {seen}, so the constants' errors are too small."
+    return Alarm.raised("residuals", seen, _CAUSE, _REMEDY)
 
 
 def fit_gap(case: Case[DirectScorer]) -> Alarm:
@@ -49,12 +51,8 @@ def fit_gap(case: Case[DirectScorer]) -> Alarm:
         values += int(own.values.sum())
     gain, error = float(np.sum(gains)), float(np.std(gains) * math.sqrt(len(gains)))
     if gain > _GAP_NATS * values + 2 * error:
-        return Alarm(
-            "fit-gap",
-            True,
-            f"With no law at all, {name} predicts better, by {gain / values:.2g} nat a value. "
-            "The true law may lie outside the grammar.",
-        )
+        seen = f"With no law at all, {name} predicts better, by {gain / values:.2g} nat a value."
+        return Alarm.raised("fit-gap", seen, _CAUSE, _REMEDY)
     return Alarm("fit-gap", False, f"With no law, {name} predicts no better.")
 
 

@@ -112,10 +112,10 @@ def drift(case: Case) -> Alarm:
         return Alarm(NAME, False, "Each constant is the same in both halves of the data.")
     first, second = shift.values
     digits = int(np.clip(2 + math.log10(max(abs(first), abs(second)) / shift.error), 3, 12))
-    return Alarm(
+    return Alarm.raised(
         NAME,
-        True,
         f"{case.names.constant(shift.key)} is {first:.{digits}g} {early} and {second:.{digits}g} "
-        f"{late}, {abs(second - first) / shift.error:.0f} standard errors apart. The apparatus "
-        "changed, or a missing term makes it seem so: search the two parts separately.",
+        f"{late}, {abs(second - first) / shift.error:.0f} standard errors apart.",
+        "a change in the apparatus, or a missing term that makes it seem so",
+        "Search the two parts separately, or repeat the run: a missing term drifts alike again.",
     )

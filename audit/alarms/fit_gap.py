@@ -1,6 +1,7 @@
 """Whether a network with no structure predicts the searched rows better than the program does."""
 
 from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.alarms.causes import MISSING_TERM, clip, delay
 from discover.audit.control import affordable, capacity, fit_control
 from discover.audit.registration import MARGIN_NATS
 from discover.evaluators.series.scorer import SeriesScorer
@@ -28,10 +29,6 @@ def fit_gap(case: Case) -> Alarm:
     lead = f"{gap_nats:.0f} nats ({gap_nats / rows.count:.2g} a sample)"
     if scorer.gain_bound(selected, control) <= needed:
         return Alarm(NAME, False, f"{network} leads by {lead}, which is too little to call")
-    return Alarm(
-        NAME,
-        True,
-        f"{network} predicts the data better than the program, by {lead}, so the motion has a "
-        "regularity that the program misses; search on with `discover resume`, or add the missing "
-        "term with --plugin",
-    )
+    cause, remedy = clip(case) or delay(case) or MISSING_TERM
+    seen = f"A network with no structure predicts the data better than the law, by {lead}."
+    return Alarm.raised(NAME, seen, cause, remedy)

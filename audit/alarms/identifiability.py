@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from discover.audit.alarms.alarm import Alarm, Case, listed
+from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, listed
 from discover.audit.alarms.coverage import coverage
 from discover.audit.alarms.feedback import feedback
 from discover.audit.alarms.idle_inputs import idle_inputs
@@ -85,7 +85,7 @@ def _loose(case: Case, kalman: KalmanFilter, uncertainty: Spread) -> Iterator[st
                     "them singly; record a wider range, or an input that moves them apart."
                 )
             else:
-                yield f"The data barely excite {name}: {seen}. Record larger or longer motion."
+                yield f"The data barely excite {name}: {seen}. Record a wider range, or for longer."
             break
 
 
@@ -105,8 +105,15 @@ def identifiability(case: Case) -> Alarm:
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
     kalman = KalmanFilter(selected.equations, case.scorer.rows)
     uncertainty = spread(kalman, selected.fit.values, case.wanted)
-    found = [*_signs(case), *feedback(case), *idle_inputs(case)]
-    found += [*_loose(case, kalman, uncertainty), *coverage(case)]
-    return Alarm(
-        NAME, bool(found), " ".join(found) or "The data fix the law and every constant in it."
-    )
+    causes = {
+        "a setting that never changes sign": _signs(case),
+        "feedback": feedback(case),
+        "an input that varies too little, or in one rhythm": idle_inputs(case),
+        "more constants than this range can fix": _loose(case, kalman, uncertainty),
+        NARROW_RANGE: coverage(case),
+    }
+    found = [(cause, finding) for cause, findings in causes.items() for finding in findings]
+    if not found:
+        return Alarm(NAME, False, "The data fix the law and every constant in it.")
+    (cause, first), message = found[0], " ".join(finding for _, finding in found)
+    return Alarm(NAME, True, message, cause=cause, remedy=first.rpartition(". ")[2])

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from discover.audit.alarms.alarm import Alarm, Case
+from discover.audit.alarms.alarm import Alarm, Case, brief
+from discover.audit.alarms.causes import likeliest
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.series.errors import series
@@ -33,6 +34,7 @@ class _Finding:
     chance: float
     """The p-value."""
     seen: str
+    by_state: bool = False
 
 
 def _correlated(z: Floats, piece: Ints) -> list[_Finding]:
@@ -68,7 +70,7 @@ def _predictable(z: Floats, variables: Floats) -> list[_Finding]:
     design = np.column_stack(products) * z[:, None]
     weights, _, rank, _ = np.linalg.lstsq(design, np.ones(len(z)), rcond=1e-8)
     chance = float(chdtrc(rank, float(np.sum(design @ weights))))
-    return [_Finding(chance, "can be predicted from the state and the inputs")]
+    return [_Finding(chance, "can be predicted from the state and the inputs", by_state=True)]
 
 
 def _states(scorer: SeriesScorer, scored: Scored) -> tuple[Floats, int]:
@@ -103,12 +105,11 @@ def _findings(scorer: SeriesScorer, scored: Scored) -> list[_Finding]:
         variables = np.column_stack([states[at, : len(scored.equations.states)], rows.inputs[at]])
         settled = np.arange(len(z)) - np.searchsorted(piece, piece) >= settling
         findings = _correlated(z, piece) + _predictable(z[settled], variables[settled])
-        found += [_Finding(f.chance, f"{subject} {f.seen}") for f in findings]
+        found += [replace(f, seen=f"{subject} {f.seen}") for f in findings]
     return found
 
 
-def _worst(case: Case) -> tuple[bool, str]:
-    """Whether the least likely finding is significant, and what it is."""
+def _all_findings(case: Case) -> list[_Finding]:
     scorer, selected = case.scorer, case.selected
     found = _findings(scorer, selected)
     if selected.equations.stochastic and scorer.protocol.horizon:
@@ -117,38 +118,27 @@ def _worst(case: Case) -> tuple[bool, str]:
         starts = [selected.fit.values]
         refitted = close.score(selected.program, selected.equations, starts, wanted=case.wanted)
         found += _findings(close, refitted) if refitted.fit.values else []
-    if not found:
-        return False, "The residuals are too few to test, or no larger than the data's rounding."
-    worst = min(found)
-    if worst.chance * len(found) < _LEVEL:
-        return True, f"{worst.seen} (p = {max(worst.chance, 1e-300):.0e})."
-    return False, "The residuals look like white noise."
+    return found
 
 
 def residuals(case: Case) -> Alarm:
-    fired, seen = _worst(case)
-    selected = case.selected
-    if selected.equations.family == "none":
-        step = " The data hold a pattern that no law caught: search longer, or name the inputs."
-        return Alarm(NAME, fired, seen + step * fired)
-    if not selected.equations.stochastic:
-        step = (
-            " A term or an input is missing, or the sensor's error is correlated. The error bars"
-            " allow for correlation; search longer, or record the missing input."
-        )
-        return Alarm(NAME, fired, seen + step * fired)
+    found, selected = _all_findings(case), case.selected
+    stochastic = selected.equations.stochastic and selected.equations.family != "none"
     standing_in = "Process noise may be standing in for missing physics"
-    if fired:
-        step = "or for a correlated sensor error: search longer, or record more variables."
-        return Alarm(NAME, True, f"{seen} {standing_in}, {step}")
-    for rival in case.rivals:
+    if clear := [finding for finding in found if finding.chance * len(found) < _LEVEL]:
+        worst = min(clear)
+        seen = f"{worst.seen} (p = {max(worst.chance, 1e-300):.0e})."
+        cause = likeliest(case, by_state=any(finding.by_state for finding in clear))
+        return Alarm.raised(NAME, seen + f" {standing_in}." * stochastic, *cause)
+    for rival in case.rivals if stochastic else ():
         as_good = rival.fit.data_nats < selected.fit.data_nats + _AS_GOOD_NATS
         if as_good and not rival.equations.stochastic:
-            return Alarm(
-                NAME,
-                True,
-                f"{standing_in}: a program without it ({case.names.change(rival)}) fits as well, "
-                "and only takes longer to write. A longer record would tell them apart.",
-            )
+            change = brief(case.names.change(rival))
+            seen = f"{standing_in}: a longer program without it ({change}) fits as well."
+            remedy = "A longer record would tell them apart."
+            return Alarm.raised(NAME, seen, "a term too faint to prove", remedy)
+    seen = "The residuals look like white noise."
+    if not found:
+        seen = "The residuals are too few to test, or no larger than the data's rounding."
     random = " The law needs process noise, which looks random; it limits how far ahead it holds."
-    return Alarm(NAME, False, seen + random)
+    return Alarm(NAME, False, seen + random * stochastic)

@@ -66,6 +66,26 @@ class Symmetry:
     """Its scatter between separate stretches of the data, as a share of its size."""
 
 
+MISFITS = ("residuals", "drift", "fit-gap")
+"""The alarms which say that the law leaves a pattern in the data."""
+SLIGHT = 0.1
+"""In spreads of the data: a forecast that moves by less has barely moved."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """How far off the selected law's forecasts may be, as RMS distances in spreads of the data."""
+
+    miss: float
+    """Of its free runs from the data, beyond the sensors' white noise."""
+    doubt: float
+    """A little beyond the data, from the errors of its constants and from the live rivals."""
+    rival: str = ""
+    """The one that adds the most doubt, by its difference from the selected law."""
+    start: str = ""
+    """Where they differ most."""
+
+
 @dataclass(frozen=True)
 class Review:
     alarms: tuple[Alarm, ...]
@@ -78,3 +98,8 @@ class Review:
     symmetries: tuple[Symmetry, ...] = ()
     energy_drift: float | None = None
     """Of a law of fields, in a free run without its ports and drives."""
+    outlook: Outlook | None = None
+    correlations: tuple[tuple[float, ...], ...] = ()
+    """Between the selected program's constants, in their order."""
+    lyapunov: tuple[float, float] | None = None
+    """If the law is chaotic, its largest exponent and that estimate's standard error."""

@@ -22,10 +22,8 @@ _SIGMAS = 3.5
 _PUMPED = 0.1
 """A smaller share is the curvature of a friction law, overshooting where there are few data."""
 _ROUNDING = 1e-9
-_STEP = (
-    "Look for a source that is not among the inputs, such as a motor, a feedback loop or an air "
-    "flow, and check that time runs forwards."
-)
+_CAUSE = "a source that is not among the inputs, such as a motor, a feedback loop or an air flow"
+_REMEDY = "Record that source and name it with --input, and check that time runs forwards."
 
 
 def pumped_share(scorer: SeriesScorer, scored: Scored) -> float:
@@ -67,7 +65,7 @@ def second_law(case: Case) -> Alarm:
         return Alarm(NAME, False, "The law has no energy, so the check does not apply.")
     if (share := pumped_share(scorer, selected)) > _PUMPED:
         seen = f"{share:.0%} of the energy that its velocity-dependent forces move goes in, not out"
-        return Alarm(NAME, True, f"The law holds an active force: {seen}. {_STEP}")
+        return Alarm.raised(NAME, f"The law holds an active force: {seen}.", _CAUSE, _REMEDY)
     for slot, key, freed in _freed(case):
         if (growth := freed.fit.values.get(key, 0.0)) <= 0:
             continue
@@ -76,5 +74,6 @@ def second_law(case: Case) -> Alarm:
         if growth > _SIGMAS * error and pumped_share(scorer, freed) > _PUMPED:
             name = case.names.variable(value_of(slot))
             seen = f"the damping of {name} comes out as {-growth:.3g} ± {error:.2g}"
-            return Alarm(NAME, True, f"A sign-free port beats the one-way port: {seen}. {_STEP}")
+            seen = f"A sign-free port beats the one-way port: {seen}."
+            return Alarm.raised(NAME, seen, _CAUSE, _REMEDY)
     return Alarm(NAME, False, "A port that may add energy fits no better than a one-way port.")

@@ -25,7 +25,8 @@ _FAR = 10.0
 _BALLISTIC = 4.5
 """A fall or a spin goes at most about four times as far in twice the time."""
 _ENERGY_DRIFT = 0.01
-_STEP = "Do not forecast far with it; a longer record may show the term that limits the motion."
+_CAUSE = "a limiting term that acts only beyond the recorded range"
+_REMEDY = "Do not forecast far with it; a longer record may show that term."
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def _energy_drift(case: Case, flight: _Flight) -> str:
     energy = table([equations.energy], leaves)[0]
     still = leaves | {state.leaf: 0.0 for state in equations.states if state.is_velocity}
     kinetic = np.abs(energy - table([equations.energy], still)[0])
-    change = np.diff(energy[1:].reshape(_LEGS, -1).mean(axis=1))
+    change = np.diff(energy[1 : 1 + _LEGS * _LEG_ROWS].reshape(_LEGS, -1).mean(axis=1))
     share = change.sum() / max(kinetic[: _LEG_ROWS + 1].max(), 1e-300)
     undriven = equations.family in ("H", "H+port") and not kinetic[-1] > _FAR**2 * kinetic.mean()
     rises = (change > 0.1 * change.mean()).all() and share > _ENERGY_DRIFT
@@ -134,12 +135,13 @@ def stability(case: Case) -> Alarm:
         flight = _fly(case, segment, duration)
         if flight.diverged_at is not None:
             seen = f"the law diverges at t = {flight.diverged_at:.5g}"
-            return Alarm(NAME, True, f"Run on from the end of the data{held}, {seen}. {_STEP}")
+            lead = f"Run on from the end of the data{held}"
+            return Alarm.raised(NAME, f"{lead}, {seen}.", _CAUSE, _REMEDY)
         followed = min(followed, float(flight.times[-1] - flight.times[0]) / record)
         escapes, course = _escape(case, flight)
         if seen := course if escapes else _energy_drift(case, flight):
             lead = f"Over {followed:.3g} times the record{held}"
-            return Alarm(NAME, True, f"{lead}, {seen}. {_STEP}")
+            return Alarm.raised(NAME, f"{lead}, {seen}.", _CAUSE, _REMEDY)
         remark = remark or course
     if followed < 1:
         return Alarm(NAME, False, "Not run: the law is too stiff to follow far.", ran=False)

@@ -8,6 +8,7 @@ import typer
 
 import discover
 from discover.cli.common import Json, Plugins, StudyFile, app, emit, option
+from discover.present.printing import wrapped
 
 NewData = Annotated[
     list[Path] | None,
@@ -37,11 +38,14 @@ def preregister(
 @app.command()
 def audit(study: StudyFile, plugin: Plugins = None, as_json: Json = False) -> None:
     """Open the sealed data, once, and say whether it confirms the selected program."""
+    from discover.present.trust import refuted_text
+
     opened = discover.load(study)
     record = opened.audit(plugins=plugin or ())
     emit(record.to_json() if as_json else record.text)
     if standing := opened.result.standing:
-        for line in standing.caveats:  # the JSON is the record alone, which never changes
+        for line in [*standing.caveats, *wrapped(refuted_text(opened.result), 0)]:
+            # the JSON is the record alone, which never changes
             print(line, file=sys.stderr if as_json else sys.stdout)
     if not (as_json or opened.result.refitted):
         print("`discover refit` fits the constants to the opened rows too.", file=sys.stderr)

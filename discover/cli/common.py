@@ -14,7 +14,7 @@ from discover.grammar.errors import DiscoverError
 
 if TYPE_CHECKING:
     from discover.law import Law
-    from discover.study import Progress
+    from discover.study import Progress, Study
 
 app = typer.Typer(
     help="Find the shortest law that predicts a set of measurements.",
@@ -61,6 +61,7 @@ Budget = Annotated[str, option("How long to search at most, such as 90s or 5m.",
 Rounds = Annotated[int | None, option("Stop after this many rounds of edits.", "N")]
 Workers = Annotated[int | None, option("Fits to run at once. By default, one a core.", "N")]
 Rank = Annotated[int, option("1 is the selected program; its rivals follow.", "K")]
+Full = Annotated[bool, option("Print everything, in place of one screen.", None, "--full")]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Plugins = Annotated[
     list[str] | None, option("A plug-in to load. May be repeated.", "FILE_OR_MODULE", "--plugin")
@@ -95,6 +96,10 @@ def numbers(flag: str, texts: Pairs) -> dict[str, float]:
 
 def emit(result: str | dict[str, Any]) -> None:
     print(result if isinstance(result, str) else json.dumps(result))
+
+
+def emit_study(study: "Study", as_json: bool, full: bool = False, rank: int = 1) -> None:
+    emit(study.to_json(rank) if as_json else study.to_text(rank, full=full))
 
 
 @contextlib.contextmanager

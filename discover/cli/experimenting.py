@@ -13,6 +13,7 @@ from discover.cli.common import (
     Budget,
     Data,
     Device,
+    Full,
     Json,
     NoAlarms,
     Pairs,
@@ -22,6 +23,7 @@ from discover.cli.common import (
     Workers,
     app,
     emit,
+    emit_study,
     numbers,
     option,
     progress_line,
@@ -79,7 +81,7 @@ def suggest(
 def add(
     study: StudyFile, data: Data, budget: Budget = "60s", rounds: Rounds = None,
     workers: Workers = None, plugin: Plugins = None, no_alarms: NoAlarms = False,
-    device: Device = None, as_json: Json = False,
+    device: Device = None, full: Full = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Score new data as a fresh block, add it to the study, and search on."""
     with progress_line() as progress:
@@ -87,7 +89,7 @@ def add(
             data, budget=budget, rounds=rounds, workers=workers, plugins=plugin or (),
             alarms=not no_alarms, progress=progress, device=device,
         )  # fmt: skip
-    emit(opened.to_json() if as_json else repr(opened))
+    emit_study(opened, as_json, full)
 
 
 @app.command()
@@ -101,7 +103,7 @@ def explore(
     out: Annotated[Path | None, option("The new study. By default, WORLD's name.", "STUDY")] = None,
     seed: Annotated[int, option("Decides the noise.", "N")] = 0,
     budget: Budget = "60s", workers: Workers = None, plugin: Plugins = None,
-    no_alarms: NoAlarms = False, device: Device = None, as_json: Json = False,
+    no_alarms: NoAlarms = False, device: Device = None, full: Full = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search and experiment by turns in a world."""
     from discover.store import claimed
@@ -115,7 +117,7 @@ def explore(
             plugins=plugin or (), alarms=not no_alarms, device=device,
             on_step=lambda step, _: print(step.text, file=sys.stderr),
         )  # fmt: skip
-    emit(study.to_json() if as_json else repr(study))
+    emit_study(study, as_json, full)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from discover.cli.common import (
     Data,
     Device,
     Errors,
+    Full,
     Inputs,
     Json,
     NoAlarms,
@@ -26,6 +27,7 @@ from discover.cli.common import (
     Workers,
     app,
     emit,
+    emit_study,
     numbers,
     option,
     progress_line,
@@ -99,7 +101,8 @@ def run(
     per_run: Annotated[Texts, option("Constants that differ from run to run.", "NAMES")] = None,
     device: Device = None,
     workers: Workers = None, ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False,
-    pysr_python: PysrPython = None, no_alarms: NoAlarms = False, as_json: Json = False,
+    pysr_python: PysrPython = None, no_alarms: NoAlarms = False, full: Full = False,
+    as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search for the law of the data. Ctrl-C stops and keeps the best answer."""
     with progress_line() as progress:
@@ -112,14 +115,14 @@ def run(
             workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
             alarms=not no_alarms, progress=progress,
         )  # fmt: skip
-    emit(study.to_json() if as_json else repr(study))
+    emit_study(study, as_json, full)
 
 
 @app.command()
 def resume(
     study: StudyFile, budget: Budget = "60s", rounds: Rounds = None, workers: Workers = None,
     ray: Ray = None, plugin: Plugins = None, pysr: Pysr = False, pysr_python: PysrPython = None,
-    no_alarms: NoAlarms = False, device: Device = None, as_json: Json = False,
+    no_alarms: NoAlarms = False, device: Device = None, full: Full = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search on from where a study stopped."""
     with progress_line() as progress:
@@ -127,7 +130,7 @@ def resume(
             budget, rounds=rounds, workers=workers, ray=ray, plugins=plugin or (),
             pysr=pysr_python or pysr, alarms=not no_alarms, progress=progress, device=device,
         )  # fmt: skip
-    emit(opened.to_json() if as_json else repr(opened))
+    emit_study(opened, as_json, full)
 
 
 @app.command()
@@ -135,16 +138,15 @@ def show(
     study: StudyFile,
     rank: Rank = 1,
     latex: Annotated[bool, option("Print the equations alone, as LaTeX.", None, "--latex")] = False,
+    full: Full = False,
     as_json: Json = False,
 ) -> None:
     """Show the selected program or a rival. Works during a search."""
-    from discover.present.views import study_text
-
     opened = discover.load(study)
-    if as_json:
-        emit(opened.to_json(rank))
+    if latex and not as_json:
+        emit(opened.ranked(rank).latex)
     else:
-        emit(opened.ranked(rank).latex if latex else study_text(opened.result, rank))
+        emit_study(opened, as_json, full, rank)
 
 
 @app.command()

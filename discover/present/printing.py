@@ -1,10 +1,11 @@
 """Tables and paragraphs as text."""
 
+import math
 import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 from discover.grammar.errors import DiscoverError
 
@@ -26,8 +27,31 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[st
     ]  # fmt: skip
 
 
-def wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="    ")
+def wrapped(text: str, indent: int = 2, most: int | None = None) -> list[str]:
+    """A paragraph of at `most` so many lines. No line parts a value from its error or its name."""
+    glued = re.sub(r" ([±=]) ", "\0\\1\0", text)
+    lines = textwrap.wrap(
+        glued, 100, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2),
+        max_lines=most, placeholder=" …", break_on_hyphens=False, break_long_words=False,
+    )  # fmt: skip
+    return [line.replace("\0", " ") for line in lines]
+
+
+class _Estimate(Protocol):
+    @property
+    def value(self) -> float: ...
+
+    @property
+    def stderr(self) -> float: ...
+
+
+def measured(estimate: _Estimate) -> str:
+    """A value to the second digit of its error."""
+    value, error = estimate.value, estimate.stderr
+    if not (value and 0 < error < math.inf):
+        return f"{value:.5g} ± {error:.2g}"
+    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 15)
+    return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
 
 
 def to_lists(table: "pd.DataFrame") -> dict[Any, list[Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from discover.audit.alarms.alarm import Alarm, listed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
@@ -14,10 +15,14 @@ from discover.grammar.modules.couplings import MAPS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.grammar.program import Term
 from discover.grammar.variables import input_of, rate_of, value_of
+from discover.present.derived import derived
 from discover.present.findings import findings, gap_json, history
-from discover.present.fitted import FittedLaw, Parameter, as_laws, ranked
+from discover.present.fitted import FittedLaw, as_laws, ranked
 from discover.present.notation import plain
 from discover.present.printing import columns, wrapped
+from discover.present.printing import measured as measured
+from discover.present.trust import Trust, refuted_text, trust
+from discover.present.words import worded
 from discover.result import Result
 from discover.serialise import to_tree
 
@@ -59,7 +64,7 @@ def reading_json(reading: "Reading") -> dict[str, Any]:
 
 def study_json(result: Result, rank: int = 1) -> dict[str, Any]:
     outcome, ladder = result.outcome, as_laws(result, result.outcome.ladder)
-    review, audit = to_tree(result.review), result.standing
+    review, audit, trusted = to_tree(result.review), result.standing, trust(result)
     set_aside = [{"name": name, "reason": reason} for name, reason in result.settings.set_aside]
     return {
         "schema": SCHEMA,
@@ -70,7 +75,7 @@ def study_json(result: Result, rank: int = 1) -> dict[str, Any]:
         "data": data_json(result.dataset)
         | {"set_aside": set_aside, "notes": list(result.settings.notes)},
         "protocol": {
-            "rows_sealed": _sealed(result),
+            "rows_sealed": sealed_rows(result),
             "unsealed_because": result.settings.unsealed_because or None,
             "inputs_sealed": _hidden_inputs(result),
             "rows_scored": outcome.rows_scored,
@@ -91,7 +96,11 @@ def study_json(result: Result, rank: int = 1) -> dict[str, Any]:
         "compared": [
             {"equation": text, "law": law and law.to_json()} for text, law in _own_equations(result)
         ],
-        "alarms": [asdict(alarm) for alarm in result.alarms],
+        "trust": trusted.level,
+        "trust_reasons": list(trusted.reasons),
+        "derived": derived(ranked(result, rank)).to_json(),
+        "outlook": review and review["outlook"],
+        "alarms": [_alarm_json(alarm) for alarm in result.alarms],
         "candidates": review and review["candidates"],
         "bic": review and review["bic"],
         "gaps": [gap_json(result, gap) for gap in outcome.gaps],
@@ -104,12 +113,18 @@ def study_json(result: Result, rank: int = 1) -> dict[str, Any]:
     }
 
 
+def _alarm_json(alarm: Alarm) -> dict[str, Any]:
+    """Only a check that found something has a cause and a remedy, or is a remark."""
+    found = ("remark", "cause", "remedy")
+    return {key: value for key, value in asdict(alarm).items() if alarm.cause or key not in found}
+
+
 def _own_equations(result: Result) -> list[tuple[str, FittedLaw | None]]:
     laws = (FittedLaw(entry, result) if entry else None for entry in result.outcome.compared)
     return list(zip(result.settings.physics.compare, laws, strict=True))
 
 
-def _sealed(result: Result) -> int:
+def sealed_rows(result: Result) -> int:
     return sum(end - first for _, first, end in result.settings.seal)
 
 
@@ -135,15 +150,6 @@ def reading_text(reading: "Reading") -> str:
     return "\n".join([*lines, *(["", reading.question] if reading.question else [])])
 
 
-def measured(parameter: Parameter) -> str:
-    """A value to the second digit of its error."""
-    value, error = parameter.value, parameter.stderr
-    if not (value and 0 < error < math.inf):
-        return f"{value:.5g} ± {error:.2g}"
-    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 15)
-    return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
-
-
 def term_text(law: FittedLaw, term: Term) -> str:
     """A rate term as its formula, and any other by its meaning."""
     equations, notation = law.scored.equations, law.notation
@@ -167,7 +173,8 @@ def term_text(law: FittedLaw, term: Term) -> str:
         what, where = (plain(law.primed(notation.formula(e))) for e in (shape, rate_of(state)))
         return f"{'a constant' if what == '1' else what} in {where}"
     several = len(law.scored.program.slots) > 1
-    return f"{last.meaning} {notation.constants[last.key]}" if several else last.meaning
+    meaning = worded(last.meaning, law.scored, law.result.outcome.protocol.scales)
+    return meaning + f" {notation.constants[last.key]}" * several
 
 
 def _factor(law: FittedLaw, term: Term) -> str:
@@ -230,7 +237,7 @@ def _protocol(result: Result) -> list[str]:
     ahead = f"about {protocol.horizon:.3g}{unit}" if protocol.horizon else "one row"
     lines = [
         f"Data: {data_summary(dataset)}",
-        f"  {_sealed(result):,} rows sealed; {outcome.rows_scored:,} scored"
+        f"  {sealed_rows(result):,} rows sealed; {outcome.rows_scored:,} scored"
         + f", {ahead} ahead" * filtered,
     ]
     if filtered and (hidden := _hidden_inputs(result)):
@@ -251,22 +258,61 @@ def _spelt(law: FittedLaw) -> bool:
     return law.differential or bool(law.result.dataset.axes)
 
 
-def law_text(law: FittedLaw) -> list[str]:
-    nats = law.nats
-    lines = [f"  {line}" for line in law.text.splitlines()]
+def _conditions(law: FittedLaw) -> list[str]:
+    """What the law depends on that its equations do not show."""
+    equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
+    if not law.differential:
+        return []
+    hidden = [
+        name
+        for state, name in notation.states.items()
+        if state.is_value and state.slot >= len(dataset.observed) and name in law.states
+    ]
+    zeros = [dataset.observed[channel].symbol for channel in equations.rezeroed]
+    found = [f"no column measures {listed(hidden)}"] * bool(hidden)
+    found += [f"the sensor of {listed(zeros)} has a new zero in each run"] * bool(zeros)
+    found += [
+        f"{channel.symbol} is held between samples"
+        for channel, way in zip(dataset.inputs, equations.dynamics.between, strict=False)
+        if way == "held"
+    ]
+    return wrapped("; ".join([*found, *["random forces act too"] * equations.stochastic]))
+
+
+def law_lines(law: FittedLaw, rank: int, most_constants: int, *, form: bool = True) -> list[str]:
+    """The equations, what they depend on, and the constants."""
+    lines = [f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}"]
+    lines += [*(f"  {line}" for line in law.text.splitlines()), *_conditions(law)]
     if law.family != "none" and law.parameters:
         refitted = law.result.refitted and law.result.refitted.scored is law.scored
         lines += ["", "Constants" + ", fitted to the audited rows too" * bool(refitted)]
-        lines += [f"  {line}" for line in law.form.splitlines() if _spelt(law)]
+        lines += [f"  {line}" for line in law.form.splitlines() if form and _spelt(law)]
         rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
-        shown = rows if law.differential else rows[:_CONSTANTS]
+        shown = rows if len(rows) <= most_constants else rows[: most_constants - 1]
         lines += columns(shown)
         lines += [f"  and {len(rows) - len(shown)} more, listed by --json"] * (shown != rows)
-    lines += ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
+    return lines
+
+
+def derived_lines(law: FittedLaw) -> list[str]:
+    return derived(law).sentences()
+
+
+def trust_text(found: Trust) -> str:
+    return f"Trust: {found.level}; " + "; ".join(found.reasons[:2])
+
+
+def fit_text(law: FittedLaw) -> str:
+    """Empty for a law that has no R²."""
+    return forecast_text(law) * (law.family != "none" and r2_text(law) != "-")
+
+
+def _score(law: FittedLaw) -> list[str]:
+    nats, review = law.nats, law.result.review
+    lines = ["", f"Score: {nats.total:.1f} nats = {nats.data:.1f} data"]
     lines[-1] += f" + {nats.structure:.1f} structure + {nats.parameters:.1f} parameters"
-    if law.family != "none" and r2_text(law) != "-":
-        lines.append(f"  {forecast_text(law)}")
-        review = law.result.review
+    if fit := fit_text(law):
+        lines.append(f"  {fit}")
         if review and review.energy_drift is not None and law.text == ranked(law.result).text:
             lines[-1] += f"; with no port or drive its energy drifts by {review.energy_drift:.1g}"
         if law.scored.equations.stochastic and FOLLOWING_R2 <= law.free_run_r2 < 0.9:
@@ -277,34 +323,55 @@ def law_text(law: FittedLaw) -> list[str]:
 
 
 def _checks(result: Result) -> list[str]:
-    """The alarms that fired, and what the others amount to."""
+    """The alarms that fired, the remarks, and the checks that did not run."""
+    found = trust(result)
+    lines = [f"Trust: {found.level}", *(line for r in found.reasons for line in wrapped(r)), ""]
     if not (review := result.review):
-        return ["Alarms: not run; `discover resume` runs them"]
-    fired = [alarm for alarm in review.alarms if alarm.fired]
-    lines = [f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}"]
+        return [*lines, "Alarms: not run; `discover resume` runs them"]
+    fired, remarks = [a for a in review.alarms if a.fired], [a for a in review.alarms if a.remark]
+    lines.append(f"Alarms: {', '.join(alarm.name for alarm in fired) or 'none fired'}")
     lines += [line for alarm in fired for line in wrapped(f"{alarm.name}: {alarm.message}")]
-    if any(alarm.name == "BIC" for alarm in fired):
-        rows = [(f"{r.delta_bic:+.1f}", f"{r.delta_nats:+.1f}", r.change) for r in review.bic[1:]]
-        lines += [f"  {line}" for line in columns([("ΔBIC", "nats", "change"), *rows], (0, 1))]
     for message, same in itertools.groupby(
         (a for a in review.alarms if not a.ran), lambda a: a.message
     ):
         lines += wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
-    others = review.candidates.members[1:]
-    lines += ["", "Not ruled out by the data:" + " no other program that was scored" * (not others)]
-    lines += [f"  {member.change}" for member in others[:_LISTED]]
-    more = len(others) - _LISTED
-    return lines + [f"  and {more} more, listed by --json"] * (more > 0)
+    lines += ["", "Remarks, on what would barely move a forecast"] * bool(remarks)
+    return lines + [line for alarm in remarks for line in wrapped(f"{alarm.name}: {alarm.message}")]
 
 
 def _audit(result: Result) -> list[str]:
     if audit := result.standing:
-        return ["", audit.text]
+        return ["", audit.text, *wrapped(refuted_text(result))]
     reason = result.settings.unsealed_because
     return ["", "Audit: nothing is sealed", *wrapped(reason)] if reason else []
 
 
-def _compared(result: Result) -> list[str]:
+def _rivals(result: Result) -> list[str]:
+    """Each as whole equations, once."""
+    outcome, review, best = result.outcome, result.review, ranked(result).nats.total
+    kept = {m.program for m in review.candidates.members[1:]} if review else set()
+    bic = {row.program: f"{row.delta_bic:+.1f}" for row in (review.bic if review else ())}
+    laws = list(enumerate(as_laws(result, (*outcome.rivals, *outcome.unproven)), 2))
+    table, shown = [("rank", "nats", "ΔBIC" * bool(bic), "free-run R²", "", "")], set()
+    for rank, law in (*laws[: len(outcome.rivals)][:_LISTED], *laws[len(outcome.rivals) :]):
+        program, (first, *more) = law.scored.program, law.text.splitlines()
+        if program in shown:
+            continue
+        shown.add(program)
+        standing = "not ruled out" * (program in kept)
+        standing = "shorter, not proven" if law.nats.total < best else standing
+        noisy = "  with process noise" * (law.scored.equations.stochastic and law.differential)
+        numbers = f"{law.nats.total - best:+.1f}", bic.get(program, ""), r2_text(law)
+        table.append((str(rank), *numbers, standing, first + noisy))
+        table += [("", "", "", "", "", line) for line in more]
+    lines = ["", "Rivals", *columns(table, (0, 1, 2, 3))] if laws else []
+    unlisted = len(kept - shown)
+    return lines + [f"  and {unlisted} more that are not ruled out, listed by --json"] * (
+        unlisted > 0
+    )
+
+
+def compared_lines(result: Result) -> list[str]:
     best = ranked(result).nats.total
     rows = [
         (f"{law.nats.total - best:+.1f}", r2_text(law), "; ".join(law.text.splitlines())) if law
@@ -315,36 +382,16 @@ def _compared(result: Result) -> list[str]:
     return ["", "Your equations", *columns([header, *rows], (0, 1))] if rows else []
 
 
-def study_text(result: Result, rank: int = 1) -> str:
-    law = ranked(result, rank)
-    selected = ranked(result)
-    ladder = as_laws(result, result.outcome.ladder)
-    lines = [
-        f"{'Selected' if rank == 1 else f'Rank {rank}'}: {law.family}",
-        *law_text(law),
-        "",
-        *_checks(result),
-        *findings(result),
-        *_audit(result),
-        *_compared(result),
-        "",
-        "Ladder",
-    ]
+def full_text(result: Result, rank: int = 1) -> str:
+    law, ladder = ranked(result, rank), as_laws(result, result.outcome.ladder)
     steps = zip(ladder, ladder_steps(ladder), strict=True)
     rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
+    lines = law_lines(law, rank, len(law.parameters) if law.differential else _CONSTANTS)
+    lines += [line for sentence in derived_lines(law) for line in wrapped(sentence)]
+    lines += [*_score(law), "", *_checks(result), *findings(result), *_audit(result)]
+    lines += [*compared_lines(result), "", "Ladder"]
     lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))
+    lines += [*_rivals(result), *history(result), "", *_protocol(result), ""]
     count = result.outcome.candidates_scored
-    rivals, first = as_laws(result, result.outcome.rivals), 2 + len(result.outcome.rivals)
-    for title, laws, start in (
-        ("Rivals", rivals[:_LISTED], 2),
-        ("Shorter, but not proven", as_laws(result, result.outcome.unproven), first),
-    ):
-        table = [("rank", "nats", "free-run R²", "change")]
-        for i, other in enumerate(laws, start):
-            behind = f"{other.nats.total - selected.nats.total:+.1f}"
-            table.append((str(i), behind, r2_text(other), difference(selected, other)))
-        if laws:
-            lines += ["", title, *columns(table, (0, 1, 2))]
-    lines += [*history(result), "", *_protocol(result), ""]
     lines.append(f"The search scored {count} programs and {ending(result)}.")
     return "\n".join([*lines, *([f"Study: {result.path}"] if result.path else [])])

@@ -11,6 +11,7 @@ from discover.present import views
 from discover.present.canvas import Picture, drawing
 from discover.present.findings import HIDDEN_BREAKING, symmetry_text
 from discover.present.fitted import FittedLaw, as_laws, ranked
+from discover.present.trust import refuted_text, trust
 from discover.report import figures, mathml
 from discover.report.lineage import best_fits, lineage
 from discover.report.sections import plots
@@ -121,6 +122,9 @@ def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
         opened=opened,
         standing=result.standing,
         review=review,
+        trust=trust(result),
+        refuted=refuted_text(result),
+        derived=views.derived_lines(law),
         widening=max(widths, default=1.0),
         left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],
         ladder=list(zip(ladder, views.ladder_steps(ladder), strict=True)),

@@ -65,7 +65,7 @@ def test_the_json_has_the_published_shape(call, folder):
 
 
 def test_show_gives_units_errors_rivals_and_the_ladder(call):
-    text = call("show", "swing.study")[1]
+    text = call("show", "swing.study", "--full")[1]
     for part in ("angle'' = ", " ± ", "s^-2", "structure", "Ladder", "Rivals", "80 rows sealed"):
         assert part in text
     assert call("show", "swing.study", "--rank", "2")[1].startswith("Rank 2")

@@ -1,0 +1,83 @@
+"""Short free runs from starts a little beyond the data, on which two laws can be compared."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import Piece
+from discover.evaluators.series.replay import governed
+from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.series.simulate import Simulator
+
+MARGIN = 0.25
+"""Starts lie up to this share of each state's range beyond it, and inputs are this much wider."""
+_COUNT = 12
+_FEWEST_ROWS, _ROWS, _DRIVEN_ROWS = 6, 60, 600
+_TIME_SCALES = 12.0
+"""The length of a trip: two periods, unless the record is shorter."""
+_JOLT, _LOST = 0.01, 0.2
+"""A trip counts while a start that is off by the first, in sizes, has not grown to the second."""
+_FAR = 2.0
+
+
+def around(values: Floats, margin: float, count: int, random: np.random.Generator) -> Floats:
+    """Evenly over the widened range. A variable that kept its sign is not asked to change it."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    lowest, highest = low - margin * (high - low), high + margin * (high - low)
+    slack = 0.05 * (high - low)
+    lowest = max(lowest, min(low / 2, low)) if low > -slack else lowest
+    highest = min(highest, max(high / 2, high)) if high < slack else highest
+    return random.permutation(np.linspace(lowest, highest, count))
+
+
+class Trips:
+    def __init__(self, scorer: SeriesScorer, selected: Scored) -> None:
+        self._protocol, self._selected = scorer.protocol, selected
+        rows, random = scorer.rows, np.random.default_rng(0)
+        equations, seen = selected.equations, scorer.trace(selected).states[rows.scored_rows]
+        self.starts = np.column_stack([around(x, MARGIN, _COUNT, random) for x in seen.T])
+        self.starts[:, len(equations.states) :] = 0
+        parts = governed(scorer.dataset, scorer.protocol) or rows.pieces
+        self._pieces = [self._window(parts[n % len(parts)], random) for n in range(_COUNT)]
+        self._own = self._readings(selected, self.starts)
+        spreads = np.array(scorer.protocol.scales.spreads)
+        self._sizes = [np.fmax(spreads, np.std(own, axis=0)) for own in self._own]
+        jolts = _JOLT * rows.sizes(equations) * random.choice([-1, 1], self.starts.shape)
+        jolted = self._gaps(selected, self.starts + jolts)
+        self._kept = [np.logical_and.accumulate((gap < _LOST).all(axis=1)) for gap in jolted]
+
+    def _window(self, part: Piece, random: np.random.Generator) -> Piece:
+        length = _TIME_SCALES * self._protocol.scales.time
+        count = max(int(np.searchsorted(part.times, part.times[0] + length)), _FEWEST_ROWS)
+        first = random.integers(max(len(part) - count, 0) + 1)
+        stride = count // (_DRIVEN_ROWS if np.ptp(part.inputs, axis=0).any() else _ROWS) or 1
+        piece, mean = part.take(slice(first, first + count, stride)), part.inputs.mean(axis=0)
+        inputs = mean + (1 + MARGIN) * (piece.inputs - mean)
+        return replace(piece, values=np.zeros_like(piece.values), inputs=inputs)
+
+    def _readings(self, scored: Scored, starts: Floats) -> list[Floats]:
+        simulator = Simulator(scored.equations, scored.fit.values, self._protocol)
+        together = simulator.run(self._pieces, starts, precise=False)
+        if together.diverged_at is None:
+            return np.split(together.readings, np.cumsum([*map(len, self._pieces[:-1])]))
+        pairs = zip(self._pieces, starts, strict=True)  # a divergence ends all that run together
+        return [simulator.run([p], start[None], precise=False).readings for p, start in pairs]
+
+    def _gaps(self, scored: Scored, starts: Floats) -> list[Floats]:
+        trips = zip(self._own, self._readings(scored, starts), self._sizes, strict=True)
+        return [np.fmin(np.abs(own - other) / size, _FAR) for own, other, size in trips]
+
+    def apart(self, other: Scored) -> Floats:
+        """For each trip, the RMS distance of another law's worst channel, in spreads."""
+        own, starts = self._selected.equations, self.starts
+        hidden = any(state.slot >= len(own.observe) for state in own.states) or own.indirect
+        if other.equations is not own and (hidden or other.equations.unknowns != own.unknowns):
+            openings = [
+                replace(piece, values=np.nan_to_num(values)).take(slice(len(piece) // 6 + 3))
+                for piece, values in zip(self._pieces, self._own, strict=True)
+            ]
+            starts = Simulator(other.equations, other.fit.values, self._protocol).starts(openings)
+        gaps = [gap[kept] for gap, kept in zip(self._gaps(other, starts), self._kept, strict=True)]
+        return np.array([np.sqrt(np.mean(g**2, axis=0).max()) if len(g) else 0.0 for g in gaps])

@@ -1,0 +1,196 @@
+"""What a reader works out from a law: periods, time constants, gains and fixed points."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.grammar.constants import Support
+from discover.present.fitted import FittedLaw
+from discover.present.linear import Linearised, Steady, steady_of
+from discover.present.printing import measured
+from discover.present.schemes import dispersion, reactions
+
+_STEP = 1e-2
+"""Of a finite difference, in standard errors."""
+_MOST_POINTS, _MOST_MODES, _MOST_CONSTANTS = 5, 6, 60
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    value: float
+    stderr: float
+    """From the constants' errors and, once the alarms have run, their correlations."""
+    unit: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} = {measured(self)} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    columns: tuple[Quantity, ...]
+    stability: str
+    """stable, unstable, a saddle or neutral."""
+
+    def __str__(self) -> str:
+        return ", ".join(f"{q.name} = {measured(q) if q.value else 0}" for q in self.columns)
+
+
+@dataclass(frozen=True)
+class Derived:
+    quantities: tuple[Quantity, ...] = ()
+    near: str = ""
+    """Where a law that is not linear was linearised for them."""
+    fixed_points: tuple[FixedPoint, ...] = ()
+    reactions: tuple[str, ...] = ()
+    dispersion: str = ""
+
+    def sentences(self) -> list[str]:
+        """Those that say the most come first."""
+        quantities = "; ".join(map(str, self.quantities))
+        points = "; ".join(f"{point} ({point.stability})" for point in self.fixed_points)
+        found = {
+            f"Near {self.near}" if self.near else "Derived": quantities,
+            "Reactions": "; ".join(self.reactions),
+            "Fixed point" + "s" * (len(self.fixed_points) > 1): points,
+            "Dispersion": self.dispersion,
+        }
+        return [f"{title}: {text}" for title, text in found.items() if text]
+
+    def to_json(self) -> dict[str, Any]:
+        def finite(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {
+                key: None if key == "stderr" and not math.isfinite(value) else
+                list(value) if isinstance(value, tuple) else value
+                for key, value in pairs
+            }  # fmt: skip
+
+        return asdict(self, dict_factory=finite)
+
+
+def steady(law: FittedLaw) -> Steady:
+    return steady_of(law.scored, law.result.outcome.protocol.scales)
+
+
+def _covariance(law: FittedLaw) -> Floats:
+    """Of the constants, in their standard errors."""
+    review, scored = law.result.review, law.scored
+    own = review and scored.program == law.result.outcome.ladder[-1].scored.program
+    count = len(scored.equations.constants)
+    return (
+        np.array(review.correlations) if review and own and review.correlations else np.eye(count)
+    )
+
+
+def _with_errors(
+    law: FittedLaw, near: Linearised, of: Callable[[Linearised], Sequence[Quantity]]
+) -> tuple[Quantity, ...]:
+    found, values = of(near), law.scored.fit.values
+    pairs = list(zip(law.scored.equations.constants, law.parameters, strict=True))
+    slopes = np.zeros((len(found), len(pairs)))
+    for place, (constant, parameter) in enumerate(pairs if found else ()):
+        if constant.domain is Support.NOISE or not parameter.stderr:
+            continue
+        nudged = {**values, constant.key: parameter.value + _STEP * parameter.stderr}
+        moved = steady(law).moved(nudged, near) if math.isfinite(parameter.stderr) else None
+        others = {q.name: q.value for q in (of(moved) if moved else ())}
+        slopes[:, place] = [(others.get(q.name, math.inf) - q.value) / _STEP for q in found]
+    errors = np.sqrt(np.abs(np.sum(slopes @ _covariance(law) * slopes, axis=1)))
+    errors[np.isnan(errors)] = math.inf
+    return tuple(replace(q, stderr=float(e)) for q, e in zip(found, errors, strict=True))
+
+
+def _time_unit(law: FittedLaw) -> str:
+    return time.unit if (time := law.result.dataset.time) else ""
+
+
+def _modes(law: FittedLaw, near: Linearised, driven: bool) -> Iterator[Quantity]:
+    swings = [pole for pole in near.poles if pole.imag > 0][:_MOST_MODES]
+    rates = [float(pole.real) for pole in near.poles if pole and not pole.imag][:_MOST_MODES]
+    unit = _time_unit(law)
+    for number, pole in enumerate(swings, 1):
+        tag, ratio = f" {number}" * (len(swings) > 1), float(-pole.real / abs(pole))
+        yield Quantity(f"period{tag}", 2 * math.pi / float(pole.imag), 0, unit)
+        if ratio:
+            yield Quantity(f"damping ratio{tag}", ratio, 0)
+        if 0 < ratio < 0.5:
+            yield Quantity(f"Q{tag}", 1 / (2 * ratio), 0)
+    for number, rate in enumerate(rates, 1):
+        tag = f" {number}" * (len(rates) > 1)
+        if rate > 0:
+            yield Quantity(f"doubling time{tag}", math.log(2) / rate, 0, unit)
+        else:
+            yield Quantity(f"time constant{tag}", -1 / rate, 0, unit)
+    if rates and not (swings or driven) and max(rates) < 0:
+        name = "slowest " * (len(rates) > 1) + "half-life"
+        yield Quantity(name, -math.log(2) / rates[0], 0, unit)
+
+
+def _gains(law: FittedLaw, near: Linearised) -> Iterator[Quantity]:
+    """What a unit of each input adds to each column, once it has settled."""
+    dataset = law.result.dataset
+    if near.stability != "stable":
+        return
+    gains = near.d - near.c @ np.linalg.solve(near.a, near.b)
+    several = len(dataset.observed) * len(dataset.inputs) > 1
+    for y, row, spread in zip(
+        dataset.observed, gains, law.result.outcome.protocol.scales.spreads, strict=False
+    ):
+        for j, (u, gain) in enumerate(zip(dataset.inputs, row, strict=False)):
+            size = max(
+                abs(each[1 + len(gains) + j]) for each in law.result.outcome.protocol.scales.rows
+            )
+            if abs(gain) * size > 1e-9 * spread:
+                name = "gain" + f" from {u.symbol} to {y.symbol}" * several
+                yield Quantity(name, float(gain), 0, f"{y.unit}/{u.unit}" * bool(y.unit and u.unit))
+
+
+def _columns(law: FittedLaw, near: Linearised) -> list[Quantity]:
+    equations, pairs = (
+        law.scored.equations,
+        zip(law.result.dataset.observed, near.readings, strict=True),
+    )
+    return [
+        Quantity(channel.symbol, float(value), 0, channel.unit)
+        for index, (channel, value) in enumerate(pairs)
+        if equations.own.get(index) not in equations.velocities
+    ]
+
+
+def _lyapunov_time(law: FittedLaw) -> Iterator[Quantity]:
+    review, selected = law.result.review, law.result.outcome.ladder[-1].scored
+    if review and review.lyapunov and law.scored.program == selected.program:
+        exponent, error = review.lyapunov
+        yield Quantity("Lyapunov time", 1 / exponent, error / exponent**2, _time_unit(law))
+
+
+@np.errstate(all="ignore")
+def derived(law: FittedLaw) -> Derived:
+    """A law with charts has no one linearisation, and a running coupling states its own."""
+    equations = law.scored.equations
+    if not law.differential or law.family in ("atlas", "scale-flow"):
+        return Derived(dispersion=dispersion(law))
+    if len(equations.constants) > _MOST_CONSTANTS:
+        return Derived(reactions=reactions(law))
+    held, quantities, where = steady(law), tuple(_lyapunov_time(law)), ""
+
+    def response(near: Linearised) -> list[Quantity]:
+        gains = list(_gains(law, near))
+        return [*gains[:_MOST_MODES], *_modes(law, near, bool(gains))]
+
+    if not quantities and (near := held.operating):
+        quantities = _with_errors(law, near, response)
+        where = ", ".join(f"{q.name} = {q.value:.4g}" for q in _columns(law, near))
+    points = held.fixed_points[:_MOST_POINTS]
+    plain = len(points) == 1 and points[0] is held.operating
+    if held.linear or (plain and equations.velocities) or law.result.dataset.inputs:
+        points = []
+    fixed = [
+        FixedPoint(_with_errors(law, p, lambda n: _columns(law, n)), p.stability) for p in points
+    ]
+    return Derived(quantities, where * (not held.linear), tuple(fixed), reactions(law))

@@ -1,0 +1,77 @@
+"""A law in another notation: as reactions, or as a dispersion relation."""
+
+import re
+from typing import Any
+
+import sympy
+
+from discover.present.fitted import FittedLaw
+from discover.present.notation import arranged, plain
+
+_SHOWN_DIGITS = 5
+
+
+def reactions(law: FittedLaw) -> tuple[str, ...]:
+    """Empty unless some term moves one level into another, and every term is a flux."""
+    equations, rates = law.scored.equations, law.symbolic_rates
+    if equations.velocities or equations.statement or not 1 < len(rates) <= 12:
+        return ()
+    numbers, found, moves = law.notation.numbers(law.scored.fit.values), [], False
+    left = dict(rates)
+    for constant in (c for c in equations.constants if c.linear):
+        symbol = law.notation.symbols[constant.leaf]
+        parts = {name: symbol * rate.diff(symbol) for name, rate in rates.items()}
+        parts = {name: part for name, part in parts.items() if part != 0}
+        if not parts:
+            continue
+        flux = next(iter(parts.values()))
+        factor = flux.xreplace(numbers).as_coeff_Mul()[0] if flux.is_Mul else numbers.get(flux, 0)
+        flux = -flux if factor < 0 else flux
+        counts = {name: part / flux for name, part in parts.items()}
+        if any(count not in (1, -1) for count in counts.values()) or flux.is_Add:
+            return ()
+        if any(each.is_Add for each in sympy.Mul.make_args(flux)):  # it may flow either way
+            return ()
+        sides = [[name for name, count in counts.items() if count == way] for way in (-1, 1)]
+        moves |= all(sides)
+        left = {name: rate.xreplace({symbol: 0}) for name, rate in left.items()}
+        speed = plain(arranged(flux, numbers, numeric=True), "none").removeprefix("-")
+        found.append(" -> ".join(" + ".join(side) or "nothing" for side in sides) + f" at {speed}")
+    return tuple(found) if moves and not any(left.values()) else ()
+
+
+def _short(formula: Any) -> str:
+    formula = sympy.expand(formula)
+    rounded = {x: sympy.Float(f"{x:.{_SHOWN_DIGITS}g}") for x in formula.atoms(sympy.Float)}
+    return plain(formula.xreplace(rounded))
+
+
+def dispersion(law: FittedLaw) -> str:
+    """Of small waves about zero, for one or two fields."""
+    rates = law.field_rates
+    axes = [axis.name for axis in law.result.dataset.axes if axis.kind == "sites"]
+    if not (axes and 0 < len(rates) <= 2):
+        return ""
+    waves = {a: sympy.Symbol("k" if len(axes) == 1 else f"k_{a}", real=True) for a in axes}
+    along = "|".join(map(re.escape, sorted(axes, key=len, reverse=True)))
+    factors: dict[Any, tuple[int, Any]] = {}
+    for symbol in set().union(*(rate.free_symbols for rate in rates.values())):
+        for place, name in enumerate(rates):
+            if found := re.fullmatch(rf"{re.escape(name)}(?:_((?:{along})+))?", symbol.name):
+                steps = re.findall(along, found[1] or "")
+                factors[symbol] = place, sympy.Mul(*(sympy.I * waves[axis] for axis in steps))
+    matrix, calm = sympy.zeros(len(rates)), dict.fromkeys(factors, 0)
+    for row, rate in enumerate(rates.values()):
+        for symbol, (column, factor) in factors.items():
+            matrix[row, column] += rate.diff(symbol).subs(calm) * factor
+    if (
+        not matrix.free_symbols
+        or matrix.free_symbols - {*waves.values()}
+        or matrix.has(sympy.nan, sympy.zoo)
+    ):
+        return ""
+    phase = " + ".join(f"i {wave} {axis}" for axis, wave in waves.items())
+    wave = f"a small wave exp({phase} + s t) has"
+    if len(rates) == 1:
+        return f"{wave} s = {_short(matrix[0])}"
+    return f"{wave} s**2 = {_short(matrix.trace() * sympy.Symbol('s') - matrix.det())}"

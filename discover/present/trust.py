@@ -1,0 +1,162 @@
+"""Whether a law will hold on new data like its own, and a little beyond."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, brief
+from discover.audit.alarms.review_records import MISFITS, SLIGHT, Review
+from discover.audit.verdict import Audit
+from discover.present.fitted import FittedLaw, ranked
+from discover.result import Result
+
+Level = Literal["high", "medium", "low"]
+_GROSS = 0.3
+"""In spreads of the data: a forecast that is off by more is of little use."""
+_FEWEST_ROWS, _ROWS_PER_CONSTANT = 20, 4
+"""With fewer, the checks would pass almost any law."""
+_CALLED_NATS = 3.0
+_BESIDE_THE_POINT = ("stability", "second law")
+"""These speak of the far future and of the energy's source, and fire on right laws too."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    level: Level
+    reason: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Trust:
+    level: Level
+    reasons: tuple[str, ...]
+    """The weightiest first."""
+    remedy: str = ""
+    """What would raise it."""
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "less than 1%"
+
+
+def _miss(law: FittedLaw) -> float:
+    """Of the free runs, in spreads. NaN for a law that has none."""
+    review = law.result.review
+    return review.outlook.miss if review and review.outlook else math.sqrt(abs(1 - law.free_run_r2))
+
+
+def weightiest(alarms: Sequence[Alarm]) -> list[Alarm]:
+    """Those that fired. BIC only compares laws, so it says the least about a cause."""
+    fired = (alarm for alarm in alarms if alarm.fired)
+    return sorted(fired, key=lambda alarm: (alarm.name in _BESIDE_THE_POINT, alarm.name == "BIC"))
+
+
+def _from_alarms(law: FittedLaw, review: Review) -> Iterator[Doubt]:
+    miss = _miss(law)
+    for alarm in (a for a in weightiest(review.alarms) if a.name not in _BESIDE_THE_POINT):
+        if alarm.name in MISFITS:
+            misses = f", and its forecasts miss by {_percent(min(miss, 1))} of the spread"
+            reason = f"it leaves a pattern in the data ({alarm.name})" + misses * (miss >= SLIGHT)
+            yield Doubt("medium" if miss < _GROSS else "low", reason, alarm.remedy)
+        elif alarm.name == "BIC" or alarm.cause == NARROW_RANGE:
+            yield Doubt("medium", "another law fits as well or better", alarm.remedy)
+        else:
+            reason = f"the data do not fix all of it ({alarm.cause or alarm.name})"
+            yield Doubt("medium", reason, alarm.remedy)
+    if skipped := [alarm.name for alarm in review.alarms if not alarm.ran]:
+        yield Doubt("medium", f"some checks did not run ({', '.join(skipped)})")
+
+
+def _from_rivals(law: FittedLaw, review: Review) -> Iterator[Doubt]:
+    if outlook := review.outlook:
+        if outlook.doubt >= SLIGHT:
+            level: Level = "medium" if outlook.doubt < _GROSS else "low"
+            who = "laws that fit as well differ" if outlook.rival else "its constants leave it open"
+            by = f"by {_percent(min(outlook.doubt, 1))} of the spread"
+            remedy = f"Record a run from {outlook.start}." if outlook.rival else "Record more."
+            yield Doubt(level, f"a little beyond the data, {who} {by}", remedy)
+        return
+    own, *others = review.candidates.members
+    for other in others:
+        plainer = len(other.program.terms) <= len(own.program.terms)
+        if other.nats - own.nats < _CALLED_NATS * plainer:
+            reason = f"another law ({brief(other.change)}) fits as well"
+            yield Doubt("medium", reason, "Measure over a wider range.")
+            return
+
+
+def refutation(audit: Audit) -> float:
+    """How many times smaller the winner's misses were. A nat a sample is a factor of e."""
+    rule = audit.registration.rule
+    return math.exp(min(max(-(c.gain or 0) for c in audit.comparisons if c.refutes(rule)), 20))
+
+
+def _from_audit(law: FittedLaw) -> Iterator[Doubt]:
+    standing = law.result.standing
+    if standing and standing.audit and standing.covered and standing.verdict == "refuted":
+        factor = refutation(standing.audit)
+        if not (miss := _miss(law) * math.sqrt(factor)) < SLIGHT:
+            level: Level = "medium" if miss < _GROSS else "low"
+            yield Doubt(level, "another program predicted the sealed data better")
+
+
+def _doubts(law: FittedLaw) -> Iterator[Doubt]:
+    result, review = law.result, law.result.review
+    if law.family == "none":
+        yield Doubt("low", "no law was found", "Check each column's role with `discover peek`.")
+        return
+    if law.free_run_r2 == -math.inf and math.isnan(law.forecast_horizon):
+        yield Doubt("low", "its free run diverges within the data")
+    if not review:
+        yield Doubt("medium", "the checks have not run", "`discover resume` runs them.")
+    else:
+        yield from _from_rivals(law, review)
+        yield from _from_alarms(law, review)
+    yield from _from_audit(law)
+    count, dataset = len(law.parameters), result.dataset
+    rows, plain = result.outcome.rows_scored, not any(c.shape for c in dataset.observed)
+    if plain and rows * len(dataset.observed) < max(_FEWEST_ROWS, _ROWS_PER_CONSTANT * count):
+        yield Doubt("medium", f"{rows} rows are too few to test it", "Record more rows.")
+    if result.status != "converged" and review and any(a.remark for a in review.alarms):
+        yield Doubt("medium", "the search stopped before it had explained all that it could")
+
+
+def trust(result: Result) -> Trust:
+    """Of the selected law."""
+    law = ranked(result)
+    if doubts := sorted(_doubts(law), key=lambda doubt: doubt.level != "low"):
+        reasons = tuple(dict.fromkeys(doubt.reason for doubt in doubts))
+        return Trust(doubts[0].level, reasons, next((d.remedy for d in doubts if d.remedy), ""))
+    review = result.review
+    assert review
+    flawed = any(alarm.remark and alarm.name in MISFITS for alarm in review.alarms)
+    flawed |= bool(result.standing and result.standing.verdict == "refuted")
+    found = [
+        f"it is not exact, but misses the data by only {_percent(_miss(law))} of their spread"
+        if flawed
+        else "no check finds a flaw"
+    ]
+    found.append(
+        "its close rivals agree with it a little beyond the data"
+        if review.outlook
+        else "no other law fits as well"
+    )
+    if result.standing and result.standing.covered and result.standing.verdict == "confirmed":
+        found.append("the audit confirmed it")
+    return Trust("high", tuple(found))
+
+
+def refuted_text(result: Result) -> str:
+    """What a refutation does and does not say. Empty unless the selected law was refuted."""
+    standing, law = result.standing, ranked(result)
+    if not (standing and standing.audit and standing.covered and standing.verdict == "refuted"):
+        return ""
+    smaller = 1 - 1 / refutation(standing.audit)
+    text = "The law is not the whole truth: on the sealed rows another program misses by about "
+    text += f"{min(smaller, 0.99):.0%} less"
+    if law.family == "none" or not law.free_run_r2 > 1 - _GROSS**2:
+        return f"{text}."
+    r2 = math.floor(law.free_run_r2 * 1e4) / 1e4
+    return f"{text}. It is still a close approximation, with R² {r2:.4f} on the searched rows."

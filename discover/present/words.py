@@ -1,0 +1,39 @@
+"""Words for the parts of a law that suit what it does. Only a thing that swings has springs."""
+
+import re
+
+from discover.evaluators.results import Scored
+from discover.grammar.scales import Scales
+from discover.present.linear import Steady, steady_of
+
+_SWINGING = 0.7
+"""The damping ratio above which a step's response hardly overshoots."""
+_PLAIN = {
+    "linear spring": "pull towards the rest level",
+    "spring between two bodies": "coupling of two variables",
+    "damper between two bodies": "coupling of two rates",
+    "force from an input": "effect of an input",
+    "force from a delayed input": "effect of a delayed input",
+    "constant force": "constant term",
+    "sine force": "sine term",
+    "rest position": "rest level",
+    "spring": "pull",
+}
+_MECHANICAL = re.compile("|".join(_PLAIN))
+
+
+def _creeps(steady: Steady) -> bool:
+    """Whether it settles without swinging."""
+    near = steady.operating
+    if near is None or not near.poles.all():
+        return False
+    return all(-pole.real >= _SWINGING * abs(pole) for pole in near.poles)
+
+
+def worded(meaning: str, scored: Scored, scales: Scales) -> str:
+    """A module's words for a part of this program."""
+    if not (scored.equations.states and _MECHANICAL.search(meaning)):
+        return meaning
+    if scored.equations.velocities and not _creeps(steady_of(scored, scales)):
+        return meaning
+    return _MECHANICAL.sub(lambda found: _PLAIN[found[0]], meaning)
