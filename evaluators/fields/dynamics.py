@@ -1,302 +1,164 @@
-"""The rates and the energy of a field program, for batches of states and of constants.
+"""A field program's rates, split into a linear part for each mode and a remainder.
 
 Fields are (field, lane, window, mode), and objects (variable, lane, window, object).
 """
 
 import math
-import operator
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array, Device
-from discover.evaluators.fields.model import MASS, WIDTH, FieldModel
+from discover.evaluators.fields.moment import Fixed, Moment, face
+from discover.evaluators.fields.space import outer
+from discover.evaluators.fields.survey import Geometry
+from discover.evaluators.fields.windows import NODES, Windows
 from discover.grammar.errors import DiscoverError
-from discover.grammar.expr import Expr, derivative, evaluate
-from discover.grammar.modules import fields as grammar
-from discover.grammar.modules.couplings import MAPS
-from discover.grammar.program import Term
+from discover.grammar.expr import TIME, ZERO, Expr, derivative, substitute
+from discover.grammar.fields.calculus import Flow, expanded, flows, jet, slope
+from discover.grammar.fields.system import End, FieldModel
+from discover.grammar.operators import maximum
 
-_OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv,
-    "pow": operator.pow,
-}  # fmt: skip
-_LEAVES = tuple(Expr("state", label=place) for place in range(3))
-
-
-def _value(e: Expr, leaves: Sequence[Array], xp: Any) -> Array:
-    if not e.args:
-        return e.label if e.op == "number" else leaves[e.label]
-    args = [_value(arg, leaves, xp) for arg in e.args]
-    if e.op == "ipow":
-        return math.prod([args[0]] * e.label)
-    return _OPERATORS[e.op](*args) if e.op in _OPERATORS else getattr(xp, e.op)(*args)
+State = tuple[Array, Array]
+"""The fields and the objects."""
+_LAGRANGE = np.linalg.inv(np.vander(NODES))
+_STABLE = 0.6
+"""The share of a diffusivity's largest value that is stepped exactly. A half is the least that
+keeps any step stable."""
 
 
-class _Moment:
-    """One batch of states, with what several terms need of it, and the rates so far."""
-
-    def __init__(self, law: "FieldDynamics", fields: Array, objects: Array) -> None:
-        self.law, self.fields, self.objects = law, fields, objects
-        self.gradients: dict[int, Array] = defaultdict(float)
-        self._sites: dict[int, Array] = {}
-        self._waves: Array = None
-
-    def sites(self, field: int) -> Array:
-        if field not in self._sites:
-            self._sites[field] = self.law.space.to_sites(self.fields[field], self.law.device)
-        return self._sites[field]
-
-    @property
-    def waves(self) -> Array:
-        """(lane, window, object, mode): exp(i k x) at each object."""
-        if self._waves is None:
-            law, xp, self._waves = self.law, self.law.xp, 1.0
-            for axis, orders in enumerate(law.space.orders):
-                x = self.objects[law.model.located[axis]] - law.space.origin[axis]
-                first = xp.exp(x * (2j * math.pi / law.space.lengths[axis]))[..., None]
-                powers = xp.cumprod(first * law.ones[: np.abs(orders).max() + 1], -1)
-                powers = powers * first.conj()
-                if orders.min() < 0:
-                    powers = xp.concatenate([powers, powers.conj()], -1)
-                places = np.where(orders < 0, powers.shape[-1] // 2 - orders, orders)
-                self._waves = powers[..., places] * self._waves if axis else powers[..., places]
-        return self._waves
-
-    def gather(self, modes: Array) -> Array:
-        """The smoothed field at each object."""
-        return (self.waves @ (modes * self.law.gathering)[..., None])[..., 0].real
-
-    def deposit(self, amounts: Array) -> Array:
-        """The modes of each object's amount, spread by the kernel."""
-        amounts = (amounts + 0j * self.objects[0])[..., None, :]
-        return (amounts @ self.waves)[..., 0, :].conj() * self.law.depositing
+def _is_diffusive(axes: str) -> bool:
+    return bool(axes) and all(axes.count(axis) % 2 == 0 for axis in axes)
 
 
 class FieldDynamics:
     def __init__(
-        self, model: FieldModel, values: Mapping[str, Floats | float], context: Sequence[Floats],
-        objects: int, device: Device,
+        self, model: FieldModel, geometry: Geometry, values: Mapping[str, Floats | float],
+        windows: Windows, device: Device,
     ) -> None:  # fmt: skip
-        """`values` hold a number for each lane, and `context` is (window, 1 or object)."""
-        self.model, self.space, self.device = model, model.scene.space, device
-        self.xp, self._context, self._count, put = device.xp, context, objects, device.put
-        self._values = {key: np.reshape(value, (-1, 1, 1)) for key, value in values.items()}
-        space, slopes = self.space, self.space.slopes(model.stencil)
-        self._slopes, self._k = put(1j * slopes), put(1j * space.k)
-        self._squares, self._weight = put((slopes**2).sum(axis=0)), put(space.weight)
-        self.ones = put(np.ones(max(space.grid) + 1) + 0j)
-        if model.kernel:
-            square = (space.k**2).sum(axis=0)
-            kernel = np.exp(-square * self._values[WIDTH] ** 2 / 2)
-            self.gathering, self.depositing = put(kernel * space.weight), put(kernel / space.volume)
-            self._green = put((square > 0) / np.where(square > 0, square, 1))
-        charges, masses = self._groups()
-        self._masses, self._mass = put(masses), put(self._values.get(MASS, 1.0))
-        self._strength = {
-            (term, part): self._strengths(term, part, charges)
-            for term in model.law
-            for part in model.parts(term)
+        """`values` hold a number for each lane."""
+        self.model, self.geometry, self.windows, self.device = model, geometry, windows, device
+        self.fixed = Fixed(geometry, values, windows.context, windows.count, device)
+        self._check_conditions()
+        self._ends: dict[Expr, dict[tuple[int, int], End]] = {}
+        """Of the fields that have something other than zero at an end."""
+        self._series = {
+            x: windows.input(x, geometry.plain) for x in model.contents.inputs if x in model.uses
         }
-        self._inner = {k: put(self._values[k]) for t in model.law for k in model.inner(t)}
-        self._patterns = {t: put(space.wave(t.site[2])) for t in model.by["antenna"]}
-        self._links, self._stiffness = model.links(), defaultdict[int, Array](float)
-        for term in (term for term in model.law if term.module in grammar.QUADRATIC):
-            power = self._squares ** grammar.QUADRATIC[term.module]
-            self._stiffness[term.site[0]] = self._stiffness[term.site[0]] + self._k_of(term) * power
-        places = np.arange(objects)
-        apart = np.abs(places - places[:, None])
-        self._paired = put(1.0 * (apart > 0)), put(1.0 * (apart == 1))
-        self._self = put(np.eye(objects))
+        for (field, axis, side), end in model.ends.items():
+            place = (model.contents.axes.index(axis), side)
+            if end != End(end.order):
+                self._ends.setdefault(field, {})[place] = end
+            if end.value is None:
+                own = windows.face(model.fields.index(field), geometry[field], *place)
+                self._series[face(field, *place)] = own
+        self.linear: dict[tuple[int, int], Any] = defaultdict(float)
+        """By the field that moves and the one that moves it, as (lane, window, mode)."""
+        self._twice: dict[tuple[int, int], Array] = defaultdict(float)
+        """What the linear part has of the flows that are also in the remainder."""
+        self._rest = [tuple(self._split(to)) for to in range(len(model.fields))]
+        self._motion = [flows(model.rates[x]) for x in model.variables]
 
-    def _groups(self) -> tuple[Floats, Floats]:
-        """Each object's strength in couplings, and its mass, against those of the ungrouped."""
-        model, places = self.model, np.arange(self._count)
-        charges, masses = np.ones((1, 1, self._count)), np.ones((1, 1, self._count))
-        for member, group in model.groups.items():
-            charges = np.where(places == member, self._values[f"group({group})/charge"], charges)
-            if Term("heavy", (group,)) in model.by["heavy"]:
-                masses = np.where(places == member, self._values[f"heavy({group})/mass"], masses)
-        for term in model.by["absent"]:
-            charges = charges * (places != term.site[0])
-        for term in model.by["inertia"]:
-            masses = masses * self._context[term.site[0]]
-        return charges, masses
+    def _check_conditions(self) -> None:
+        for term in self.model.by["each"]:
+            leaf = self.model.contents.contexts[term.site[0]]
+            if not np.isin(
+                self.windows.context[leaf], self.model.extents.conditions[term.site[0]]
+            ).all():
+                raise DiscoverError(
+                    f"the law has a strength only for the values of {leaf.label} it saw"
+                )
 
-    def _strengths(self, term: Term, part: str, charges: Floats) -> tuple[Array, Array]:
-        """A coefficient with its factors: the part that is common, and that of each object."""
-        model, keys = self.model, self.model.keys(term, part)
-        common = self._values[keys[0]]
-        own = charges if term.module in grammar.COUPLINGS else np.ones((1, 1, 1))
-        if (context := model.each(term)) is not None:
-            known, now = model.setting.conditions[context], self._context[context]
-            if not np.isin(now, known).all():
-                name = model.scene.context[context].symbol
-                raise DiscoverError(f"the law has a strength only for the values of {name} it saw")
-            pairs = zip(keys, known, strict=True)
-            common = np.sum([self._values[key] * (now == value) for key, value in pairs], axis=0)
-        for context, way in model.factors(term):
-            factor = evaluate(MAPS[way](_LEAVES[0]), {_LEAVES[0]: self._context[context]})
-            if model.scene.context[context].shape:
-                own = own * factor
-            else:
-                common = common * factor
-        return self.device.put(common), self.device.put(own)
+    def _add(self, to: int, source: int, factor: Array, axes: str, twice: bool) -> None:
+        weight = factor * self.geometry[self.model.fields[to]].symbol(axes, self.device)
+        weight = weight + self.fixed[Expr("blank", label=1)]
+        self.linear[to, source] = self.linear[to, source] + self.device.get(weight)
+        if twice:
+            self._twice[to, source] = self._twice[to, source] + weight
 
-    def _k_of(self, term: Term, part: str = "k") -> Array:
-        return self._strength[term, part][0]
+    def _split(self, to: int) -> Iterator[Flow]:
+        fields, space = self.model.fields, self.geometry[self.model.fields[to]]
+        for flow in flows(self.model.rates[fields[to]]):
+            plain = flow.local in fields and self.geometry[flow.local] is space
+            if plain and space.symbol(flow.axes) is not None:
+                lifted = bool(flow.axes) and flow.local in self._ends
+                factor = self.fixed[Expr("coefficient", label=flow.coefficient)]
+                self._add(to, fields.index(flow.local), factor, flow.axes, lifted)
+                if not lifted:
+                    continue
+            yield self._stepped(flow, "".join(space.letters[i] for i, _ in space.intervals))
 
-    def _each(self, term: Term) -> Array:
-        """The coefficient for each object."""
-        common, own = self._strength[term, "k"]
-        return common * own
+    def _stepped(self, flow: Flow, bounded: str) -> Flow:
+        """Between two ends, only one derivative of a flux is taken by parts."""
+        if _is_diffusive(flow.axes) and flow.local.args:  # noise must not turn diffusion around
+            floors = {f: maximum(f, 0) for f in self.model.extents.nonnegative}
+            flow = replace(flow, local=substitute(flow.local, floors))
+        outer = "".join(axis for axis in flow.axes if axis not in bounded)
+        inner = [axis for axis in flow.axes if axis in bounded]
+        if inner and flow.local.args:
+            outer += inner.pop()
+        local = expanded(slope(flow.local, "".join(inner))) if bounded else flow.local
+        return Flow(flow.coefficient, outer, local)
 
-    def _local(self, now: _Moment, term: Term, by: int | None = None) -> Array:
-        """An energy density on the sites, or its derivative by one of its fields."""
-        leaves = [now.sites(field) for field in term.site]
-        for key in self.model.inner(term):
-            leaves.append(self._inner[key].reshape(-1, *[1] * (1 + len(self.space.grid))))
-        e = grammar.DENSITIES[term.module][1](*_LEAVES[: len(leaves)])
-        return _value(e if by is None else derivative(e, _LEAVES[by]), leaves, self.xp)
+    def stiffen(self, state: State) -> None:
+        """Take into the linear part the most that any diffusivity reaches in this state."""
+        now, points = self.at(state, 0, 0.0), math.prod(self.geometry.plain.grid)
+        for to, field in enumerate(self.model.fields):
+            slopes: dict[str, Expr] = defaultdict(lambda: ZERO)
+            for flow in (flow for flow in self._rest[to] if flow.local.args):
+                for leaf in dict.fromkeys(flow.local.leaves()):
+                    axes = "".join(sorted(flow.axes + jet(leaf)[1]))
+                    if jet(leaf)[0] == field and _is_diffusive(axes):
+                        slopes[axes] += flow.coefficient * derivative(flow.local, leaf)
+            for axes, e in slopes.items():
+                sign = 1 if len(axes) == 2 else -1
+                most = self.device.get(sign * now.full(e, points)).max(axis=(1, 2), keepdims=True)
+                self._add(to, to, self.device.put(_STABLE * sign * most.clip(0)), axes, True)
 
-    def _pairs(self, now: _Moment, term: Term, slope: bool) -> tuple[Array, dict[int, Array]]:
-        """(lane, window, i, j): a pair's energy, or its slope by r², and the pair's separations."""
-        apart = {
-            x: now.objects[x][..., None] - now.objects[x][..., None, :] for x in self.model.velocity
-        }
-        leaves = [sum(d * d for d in apart.values()) + self._self]
-        leaves += [self._inner[key][..., None] for key in self.model.inner(term)]
-        e = grammar.PAIRS[term.module][1](*_LEAVES[: len(leaves)])
-        common, own = self._strength[term, "k"]
-        strength = (common * own)[..., None] * own[..., None, :] * self._paired[term.site[0]]
-        return strength * _value(derivative(e, _LEAVES[0]) if slope else e, leaves, self.xp), apart
+    @property
+    def is_linear(self) -> bool:
+        return not (any(self._rest) or self._motion)
 
-    def rates(
-        self, fields: Array, objects: Array, time: Array, inputs: Sequence[Array]
-    ) -> tuple[Array, Array]:
-        now, model = _Moment(self, fields, objects), self.model
-        flow, motion = self.xp.zeros_like(fields), self.xp.zeros_like(objects)
-        for field, stiffness in self._stiffness.items():
-            now.gradients[field] = stiffness * fields[field]
-        for term in model.law:
-            if term.module in grammar.DENSITIES:
-                for place, field in enumerate(term.site):
-                    slope = self.space.to_modes(self._local(now, term, place), self.device)
-                    now.gradients[field] = now.gradients[field] + self._k_of(term) * slope
-            elif term.module == "potential":
-                source = now.deposit(self._each(term))
-                now.gradients[term.site[0]] = now.gradients[term.site[0]] + source
-        for to, source, sign, axis in self._links:
-            link = sign if axis is None else sign * self._slopes[axis]
-            flow[to] += link * now.gradients[source]
-        for position, velocity in model.velocity.items():
-            motion[position] += objects[velocity]
-        for term in model.law:
-            self._on_objects(now, term, inputs, flow, motion)
-            if (rate := self._on_field(now, term, time, inputs)) is not None:
-                flow[term.site[0]] += rate
+    def at(self, state: State, row: int, share: float) -> Moment:
+        """So far from a row to the next."""
+        model, times, put = self.model, self.windows.times, self.device.put
+        spectra = dict(zip(model.fields, state[0], strict=True))
+        known = dict(zip(model.variables, state[1], strict=True))
+        if TIME in model.uses:
+            time = times[row] + (share * (times[row + 1] - times[row]) if share else 0)
+            known[TIME] = put(time[None, :, None])
+        for leaf, nodes in self._series.items():
+            weights = share ** np.arange(len(NODES))[::-1] @ _LAGRANGE
+            own = (weights @ nodes[row].reshape(len(NODES), -1)).reshape(1, *nodes.shape[2:])
+            (spectra if leaf.op == "forcing" else known)[leaf] = put(own)
+        return Moment(self.fixed, spectra, known, self._ends)
+
+    def remainder(self, state: State, row: int, share: float) -> State:
+        now, xp = self.at(state, row, share), self.device.xp
+        flow, motion = xp.zeros_like(state[0]), xp.zeros_like(state[1])
+        for to, parts in enumerate(self._rest):
+            if parts:
+                flow[to] = now.modes(parts, self.geometry[self.model.fields[to]])
+        for (to, source), weight in self._twice.items():
+            flow[to] -= weight * state[0][source]
+        for to, parts in enumerate(self._motion):
+            motion[to] = now.of_objects(parts)
         return flow, motion
 
-    def _on_objects(
-        self, now: _Moment, term: Term, inputs: Sequence[Array], flow: Array, motion: Array
-    ) -> None:
-        objects, site, velocity = now.objects, term.site, self.model.velocity
-        match term.module:
-            case "electric":  # one coefficient gives the force and the current, so no work is lost
-                force = now.gather(now.gradients[site[1]] + 0 * now.fields[site[1]])
-                motion[site[0]] += self._each(term) * force / (self._mass * self._masses)
-                flow[site[1]] -= now.deposit(self._each(term) * objects[site[0]])
-            case "magnetic" | "rotation":
-                turn = self._each(term) / self._masses
-                if site[2:]:
-                    slope = self._k[site[3] - 1] if site[3] else 1
-                    turn = turn * now.gather(slope * now.fields[site[2]])
-                motion[site[0]] += turn * objects[site[1]]
-                motion[site[1]] -= turn * objects[site[0]]
-            case "potential" | "poisson":
-                if site:
-                    modes, pull = now.fields[site[0]], self._each(term) / self._mass
-                else:
-                    modes = now.deposit(self._strength[term, "k"][1]) * self._green
-                    pull = self._each(term)
-                for axis, x in self.model.located.items():
-                    motion[velocity[x]] -= pull / self._masses * now.gather(self._k[axis] * modes)
-            case "trap" | "slope":
-                pull = objects[site[0]] if term.module == "trap" else 1
-                motion[velocity[site[0]]] -= self._each(term) * pull
-            case "friction":
-                motion[site[0]] -= self._each(term) * objects[site[0]]
-            case "push" | "gain":
-                source = inputs[site[1]] if term.module == "push" else objects[site[1]]
-                motion[site[0]] += self._each(term) * source
-            case name if name in grammar.PAIRS:
-                slope, apart = self._pairs(now, term, slope=True)
-                for x, distance in apart.items():
-                    motion[velocity[x]] -= 2 * (slope * distance).sum(-1) / self._masses
+    def rates(self, state: State, row: int = 0, share: float = 0.0) -> State:
+        flow, motion = self.remainder(state, row, share)
+        for (to, source), weight in self.linear.items():
+            flow[to] += self.device.put(weight) * state[0][source]
+        return flow, motion
 
-    def _on_field(self, now: _Moment, term: Term, time: Array, inputs: Sequence[Array]) -> Array:
-        fields, site, space = now.fields, term.site, self.space
-        match term.module:
-            case "damping":
-                shape = -fields[site[0]]
-            case "diffusion":
-                shape = -self._squares * fields[site[0]]
-            case "drag":
-                shape = -space.to_modes(now.sites(site[0]) * abs(now.sites(site[0])), self.device)
-            case "forcing":
-                shape = inputs[site[1]]
-            case "linear":
-                half, odd = divmod(site[2], 2)
-                shape = (-self._squares) ** half * self._slopes[site[3]] ** odd * fields[site[1]]
-            case "transport":
-                slope = space.to_sites(self._slopes[site[3]] * fields[site[2]], self.device)
-                shape = space.to_modes(now.sites(site[1]) * slope, self.device)
-            case "reaction":
-                product = math.prod(now.sites(f - 1) for f in site[1:] if f) + 0 * now.sites(0)
-                shape = space.to_modes(product, self.device)
-            case "antenna":
-                return self._antenna(term, time, inputs)
-            case _:
-                return None
-        return self._k_of(term) * shape
-
-    def _antenna(self, term: Term, time: Array, inputs: Sequence[Array]) -> Array:
-        waves = [[*inputs, 1.0, None][term.site[1]]]
-        if waves[0] is None:
-            phase = self._inner[f"{term}/omega"] * time
-            waves = [self.xp.cos(phase), self.xp.sin(phase)]
-        return sum(
-            self._k_of(term, part) * waves["lag" in part] * self._patterns[term][int("sin" in part)]
-            for part in self.model.parts(term)
-        )
-
-    def energy(self, fields: Array, objects: Array) -> Array:
+    def energy(self, state: State, row: int = 0) -> Array:
         """(lane, window)."""
-        now, model, volume = _Moment(self, fields, objects), self.model, self.space.volume
-        total = sum(
-            volume / 2 * (self._weight * stiffness * abs(fields[field]) ** 2).sum(-1)
-            for field, stiffness in self._stiffness.items()
-        )
-        moving = (v for v in range(len(objects)) if v not in model.velocity)
-        own = sum(objects[v] ** 2 / 2 for v in moving) * self._masses + 0 * objects.sum(0)
-        for term in model.law:
-            if term.module in grammar.DENSITIES:
-                density = self._local(now, term)
-                mean = density.reshape(*density.shape[:2], -1).mean(-1)
-                total = total + volume * self._k_of(term)[..., 0] * mean
-            elif term.module in grammar.PAIRS:
-                own = own + self._pairs(now, term, slope=False)[0].sum(-1) / 2
-            elif term.module == "poisson":
-                modes = now.deposit(self._strength[term, "k"][1]) * self._green
-                own = own + self._each(term) * now.gather(modes) / 2
-            elif term.module == "potential":
-                own = own + self._each(term) * now.gather(fields[term.site[0]]) / self._mass
-            elif term.module in ("trap", "slope"):
-                x = objects[term.site[0]]
-                own = own + self._each(term) * self._masses * (
-                    x * x / 2 if term.module == "trap" else x
-                )
-        return total + (self._mass * own).sum(-1)
+        now, model, total = self.at(state, row, 0.0), self.model, 0.0
+        if model.fields:
+            weights = outer([basis.quadrature for basis in self.geometry.plain.bases])
+            total = now.full(expanded(model.density), len(weights)) @ self.device.put(weights)
+        return total + now.full(model.own_energy, self.windows.count).sum(-1)

@@ -5,184 +5,169 @@ it has seen, as Kalman's would if the motion only turned the noise about. Modes 
 noise are shrunk from the start, or any diffusion would be paid for wiping that noise out.
 """
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
-from discover.evaluators.direct import gaussian_nats
-from discover.evaluators.fields.dynamics import FieldDynamics
-from discover.evaluators.fields.model import FieldModel
-from discover.evaluators.fields.stepping import EXPLICIT, Scheme, State, Stepper
-from discover.evaluators.fields.windows import Survey, Windows
+from discover.evaluators.fields.dynamics import FieldDynamics, State
+from discover.evaluators.fields.sensors import Gains, Misses, sensors
+from discover.evaluators.fields.stepping import Stepper
+from discover.evaluators.fields.survey import Geometry, Survey
+from discover.evaluators.fields.windows import Windows
 from discover.evaluators.fit import Differences, Point, Surface, Wanted
 from discover.grammar.constants import Constant
-from discover.grammar.modules.fields import FORGETTING
+from discover.grammar.fields.system import FieldModel
 
 _SOLVER_SHARE = 0.01
-_WIDEST = 1e12
+"""The solver's error in a row, as a share of the noise."""
+_SMALL = 3000
+"""Beyond so many entries in a batch, a larger share is allowed, up to ten times."""
+_WORK = 2**18
+_BATCH = 60_000
+"""The entries of all lanes that are stepped together."""
+Values = Mapping[str, Floats | float]
 
 
 @dataclass(frozen=True, eq=False)
-class Innovations:
-    """For each channel, fields first: what the filter missed, whitened but for the noise level."""
+class Scheme:
+    """What a fit holds fixed."""
 
-    misses: list[Any]
-    """(lane, row, window, entry), in the units of the user's values. Zero in padded rows."""
-    weights: list[Floats]
-    """The real numbers that each entry stands for."""
-    beyond: list[tuple[Floats, float]]
-    """The squares, by window, and the values a row, that lie outside the modes that move."""
-    rows: Floats
-    """The scored rows of each window."""
-    widening_nats: Floats
-    """For each window, the cost of the filter's own uncertainty."""
+    parts: int
+    """The solver's steps in a row."""
+    gains: Sequence[Gains]
 
-    def variances(self, floors: Sequence[Floats], pooled: Sequence[bool]) -> list[Floats]:
-        """The most likely noise variance of each entry, for lane 0."""
-        found, rows = [], self.rows.sum()
-        for miss, weight, (extra, more), floor, one in zip(
-            self.misses, self.weights, self.beyond, floors, pooled, strict=True
-        ):
-            squares = (np.abs(miss[0]) ** 2).sum(axis=(0, 1))
-            overall = (squares.sum() + extra.sum()) / (rows * (weight.sum() + more))
-            found.append(np.maximum(overall if one else squares / (rows * weight), floor))
-        return found
-
-    def nats(self, variances: Sequence[Floats]) -> Floats:
-        """The log loss of each window, for lane 0."""
-        total = self.widening_nats.copy()
-        for miss, weight, (extra, more), v in zip(
-            self.misses, self.weights, self.beyond, variances, strict=True
-        ):
-            squares = (np.abs(miss[0]) ** 2).sum(axis=0)
-            total += gaussian_nats(squares, self.rows[:, None] * weight, v).sum(axis=1)
-            total += gaussian_nats(extra, self.rows * more, v[0])
-        return total
-
-    @property
-    def values(self) -> Floats:
-        each = sum(w.sum() + more for w, (_, more) in zip(self.weights, self.beyond, strict=True))
-        return np.asarray(self.rows * each)
-
-    def whitened(self, variances: Sequence[Floats]) -> Floats:
-        """(lane, value)."""
-        parts = (m / np.sqrt(v) for m, v in zip(self.misses, variances, strict=True))
-        return np.hstack(
-            [np.ascontiguousarray(p).view(np.float64).reshape(len(p), -1) for p in parts]
+    def is_like(self, other: "Scheme") -> bool:
+        pairs = zip(self.gains, other.gains, strict=True)
+        return self.parts >= other.parts and all(
+            np.abs(np.log(a.wide / b.wide)).max() < 0.1 for a, b in pairs
         )
 
 
 class Filter:
-    def __init__(self, survey: Survey, model: FieldModel, windows: Windows, device: Device) -> None:
+    def __init__(
+        self, survey: Survey, model: FieldModel, windows: Windows, device: Device,
+        geometry: Geometry | None = None,
+    ) -> None:  # fmt: skip
         self.survey, self.model, self.windows, self.device = survey, model, windows, device
-        self._scales = (survey.scene.space.scale, np.ones(windows.objects.shape[-1]))
-        self._data = (windows.fields, windows.objects)
-        self.floors = [floor for sizes in survey.sizes for floor in sizes.floors]
-        self.pooled = [not survey.scene.space.spectral] * len(windows.fields)
-        self.pooled += [False] * len(windows.objects)
+        self.geometry = geometry or survey.geometry(model)
+        self.sensors = sensors(survey, model, self.geometry, windows)
+        self.floors = [sensor.sizes.floors for sensor in self.sensors]
+        each = len(model.fields) * self.geometry.plain.modes + len(model.variables) * windows.count
+        self.entries = each * len(windows.runs)
+        self.most_parts = int(np.clip(_WORK // self.entries, 8, 64))
+        self.leeway = float(np.clip(self.entries / _SMALL, 1, 10))
 
-    def law(self, values: Mapping[str, Floats | float]) -> FieldDynamics:
-        w = self.windows
-        return FieldDynamics(self.model, values, w.context, w.objects.shape[-1], self.device)
+    def law(self, values: Values, windows: Windows | None = None) -> FieldDynamics:
+        windows = windows or self.windows
+        return FieldDynamics(self.model, self.geometry, values, windows, self.device)
 
-    def gains(self, kind: int) -> tuple[Floats, Floats]:
-        """(row, channel, entry): the gain, and the state's variance over the noise's before it."""
-        added = sum(FORGETTING[term.site[0]] for term in self.model.by["forgetting"])
-        ratios, shape = self.survey.sizes[kind].ratios, self._data[kind].shape[::3]
-        before = [np.minimum(ratios, _WIDEST) if ratios.shape == shape else np.full(shape, _WIDEST)]
-        for _ in self.windows.times[1:]:
-            before.append(before[-1] / (1 + before[-1]) + added * np.minimum(before[0], 1))
-        return np.array(before) / (1 + np.array(before)), np.array(before)
+    def gains(self, law: FieldDynamics) -> list[Gains]:
+        return [sensor.gains(law) for sensor in self.sensors]
 
-    def start(self, lanes: int = 1) -> State:
+    def start(self, law: FieldDynamics, gains: Sequence[Gains]) -> State:
+        model, w, space = self.model, self.windows, self.geometry.plain
+        batch = (max(map(np.size, law.fixed.constants.values()), default=1), len(w.runs))
+        fields = np.zeros(
+            (len(model.fields), *batch, space.modes), complex if space.rings else float
+        )
+        objects = np.zeros((len(model.variables), *batch, w.count))
+        state = self.device.put(fields), self.device.put(objects)
+        for sensor, own in zip(self.sensors, gains, strict=True):
+            for place, values in sensor.start(own, law).items():
+                state[sensor.kind][place] = values
+        return state
+
+    def error(self, a: State, b: State, variances: Sequence[Floats]) -> float:
+        """How far apart two states are, in deviations of the noise, for the worst channel."""
         found = []
-        for kind, data in enumerate(self._data):
-            centres, first = self.survey.sizes[kind].centres, data[:, 0]
-            if centres.shape == data.shape[::3]:
-                gain = self.gains(kind)[0][0]
-                first = centres[:, None] + gain[:, None] * (first - centres[:, None])
-            found.append(self.device.put(np.repeat(first[:, None], lanes, axis=1)))
-        return found[0], found[1]
+        for sensor, variance in zip(self.sensors, variances, strict=True):
+            apart = np.abs(self.device.get(a[sensor.kind] - b[sensor.kind]))
+            own = apart[sensor.place]
+            if sensor.hidden is not None:
+                own = own + 4 * self.survey.step * apart[sensor.hidden]
+            by_mode = sensor.kind or not sensor.space.intervals
+            scale = sensor.scale if by_mode else np.median(sensor.scale[:4])
+            variance = variance if len(variance) == own.shape[-1] else variance.mean()
+            found.append(np.mean((own * scale) ** 2 / variance))
+        return math.sqrt(np.max(found)) if np.isfinite(found).all() else math.inf
 
     def scheme(self, values: Mapping[str, float], variances: Sequence[Floats]) -> Scheme:
-        """The cheapest whose error over the first row is far below the noise."""
-        law, start, get = self.law(values), self.start(), self.device.get
-        exact = all(a.max() <= b.max() for a, b in zip(variances, self.floors, strict=True))
-        schemes = EXPLICIT[exact:]  # with no noise to hide in, the solver's error is the constants'
-        ends = (Stepper(law, self.windows, scheme).explicit(start, 0) for scheme in schemes)
-        last = next(ends)
-        for scheme, end in zip(schemes, ends, strict=False):
-            apart = [
-                np.mean(np.abs(each * scale) ** 2, axis=(0, 1))
-                for a, b, scale in zip(last, end, self._scales, strict=True)
-                for each in get(a - b)
-            ]
-            pairs = zip(apart, variances, strict=True)
-            if all(np.mean(error / variance) < _SOLVER_SHARE**2 for error, variance in pairs):
-                return scheme
-            last = end
-        return EXPLICIT[-1]
+        """With the fewest steps whose error over the first row is far below the noise."""
+        law = self.law(values)
+        gains, parts = self.gains(law), 1
+        if law.is_linear or len(self.windows.times) < 2:
+            return Scheme(parts, gains)
+        start, allowed = self.start(law, gains), _SOLVER_SHARE * self.leeway
+        stepper = Stepper(law, start)
+        end = stepper.step(start, 0, parts)
+        while parts < self.most_parts:
+            last, end = end, stepper.step(start, 0, 2 * parts)
+            if (error := self.error(last, end, variances)) < allowed:
+                break
+            if error < 4 * allowed and parts > 1:  # the error falls as the fourth power
+                return Scheme(parts * 3 // 2, gains)
+            parts *= 2
+        return Scheme(parts, gains)
 
-    def run(
-        self, values: Mapping[str, Floats | float], scheme: Scheme, *, free: bool = False
-    ) -> tuple[Innovations, State]:
-        """Also returns the last estimate. A `free` run takes in no row after the first."""
-        w, put, space = self.windows, self.device.put, self.survey.scene.space
-        stepper = Stepper(self.law(values), w, scheme)
-        state = self.start(max(map(np.size, values.values()), default=1))
-        gains, spreads = zip(*map(self.gains, (0, 1)), strict=True)
-        data = [put(each[:, :, None]) for each in self._data]
-        gain = [put(each[:, :, None, None] * (not free)) for each in gains]
-        shown, missed = put(w.shown[:, :, None] * 1.0), ([], [])  # type: ignore[var-annotated]
-        for row in range(1, len(w.times)):
-            state = stepper.explicit(state, row - 1)
-            for kind in (0, 1):
-                missed[kind].append((data[kind][:, row] - state[kind]) * shown[row])
-            state = state[0] + gain[0][row] * missed[0][-1], state[1] + gain[1][row] * missed[1][-1]
-        weights = [space.weight] * len(w.fields) + [self._scales[1]] * len(w.objects)
-        misses, widening = [], np.zeros(len(w.times) - 1)
-        for kind, weight in enumerate((space.weight, self._scales[1])):
-            wide = 1 + spreads[kind][1:] * (not free)
-            stacked = self.device.get(self.device.xp.stack(missed[kind], 2))
-            misses += list(
-                stacked * (self._scales[kind] / np.sqrt(wide)).swapaxes(0, 1)[:, None, :, None]
-            )
-            widening += 0.5 * (np.log(wide) * weight).sum(axis=(1, 2))
-        outside = 0.0 if space.spectral else math.prod(space.grid) - space.weight.sum()
-        beyond = [((each * w.shown)[1:].sum(axis=0), outside) for each in w.beyond]
-        beyond += [(np.zeros(len(w.runs)), 0.0)] * len(w.objects)
-        return Innovations(misses, weights, beyond, w.lengths - 1.0, widening @ w.shown[1:]), state
+    def run(self, values: Values, scheme: Scheme) -> tuple[list[Misses], State]:
+        """Also returns the last estimate."""
+        law, put, get = self.law(values), self.device.put, self.device.get
+        state = self.start(law, scheme.gains)
+        stepper, seen = Stepper(law, state), [list[tuple[Any, Any]]() for _ in self.sensors]
+        for row in range(1, len(self.windows.times)):
+            state = stepper.step(state, row - 1, scheme.parts)
+            now = law.at(state, row, 0.0)
+            for sensor, gains, own in zip(self.sensors, scheme.gains, seen, strict=True):
+                kind = state[sensor.kind]
+                modal, coded = sensor.miss(now, kind[sensor.place], row, gains.wide[row])
+                own.append((get(coded), get(modal[0])))
+                kind[sensor.place] += put(gains.own[row]) * modal
+                if sensor.hidden is not None:
+                    kind[sensor.hidden] += put(gains.velocity[row]) * modal
+        return [
+            sensor.misses(np.stack([c for c, _ in own], 1), np.array([m for _, m in own]), g.wide)
+            for sensor, g, own in zip(self.sensors, scheme.gains, seen, strict=True)
+        ], state
 
     def twin(
         self, values: Mapping[str, float], scheme: Scheme, variances: Sequence[Floats]
-    ) -> list[Any]:
+    ) -> list[Misses]:
         """What the filter misses in data that the program made, with white noise of these sizes.
 
         Its gains ignore how noise passes between channels, which leaves even those correlated.
         """
-        if self.model.by["forgetting"]:
+        if self.model.forgetting:
             return []
-        w, random = copy.copy(self.windows), np.random.default_rng(0)
-        stepper, states = Stepper(self.law(values), w, scheme), [self.start()]
-        for row in range(len(w.times) - 1):
-            states.append(stepper.explicit(states[-1], row))
-        w.fields, w.objects = (
-            np.concatenate([self.device.get(z) for z in kind], axis=1)
-            for kind in zip(*states, strict=True)
-        )
-        space = self.survey.scene.space
-        for field, variance in zip(w.fields, variances, strict=False):
-            white = random.standard_normal((*field.shape[:2], *self.survey.scene.fields[0].shape))
-            field += np.sqrt(variance) * space.encode(white)
-        for track, variance in zip(w.objects, variances[len(w.fields) :], strict=True):
-            track += np.sqrt(variance) * random.standard_normal(track.shape)
-        return Filter(self.survey, self.model, w, self.device).run(values, scheme)[0].misses
+        law, w, random = self.law(values), self.windows, np.random.default_rng(0)
+        state, rows = self.start(law, scheme.gains), []
+        stepper = Stepper(law, state)
+        for row in range(len(w.times)):
+            state = stepper.step(state, row - 1, scheme.parts) if row else state
+            rows.append([sensor.read(law.at(state, row, 0.0)) for sensor in self.sensors])
+        made = {}
+        for channel, own, variance in zip(
+            w.scene.observed, zip(*rows, strict=True), variances, strict=True
+        ):
+            each = np.array(own)
+            size = (
+                np.sqrt(variance)[:, None]
+                if channel in w.scene.fields and w.scene.amplitudes
+                else np.sqrt(variance)
+            )
+            made[channel.name] = each + size * random.standard_normal(each.shape)
+        if not all(np.isfinite(each).all() for each in made.values()):
+            return []
+        runs = [
+            replace(run, observed={name: each[: len(run), i] for name, each in made.items()})
+            for i, run in enumerate(w.runs)
+        ]
+        other = Filter(self.survey, self.model, Windows(w.scene, runs), self.device, self.geometry)
+        return other.run(values, scheme)[0]
 
 
 class FieldSurface(Surface):
@@ -198,17 +183,29 @@ class FieldSurface(Surface):
         super().__init__(constants, wanted)
         self.filter, self.scheme = filter, scheme
 
-    def lanes(self, theta: Floats) -> Innovations:
-        self.check_wanted()
-        values = self.prior.values(self.differences.lanes(theta))
-        return self.filter.run(dict(zip(self.prior.keys, values.T, strict=True)), self.scheme)[0]
+    def lanes(self, theta: Floats) -> list[Misses]:
+        table, batches = self.prior.values(self.differences.lanes(theta)), []
+        for values in np.array_split(
+            table, min(len(table) * self.filter.entries // _BATCH + 1, len(table))
+        ):
+            self.check_wanted()
+            named = dict(zip(self.prior.keys, values.T, strict=True))
+            batches.append(self.filter.run(named, self.scheme)[0])
+        return [
+            replace(own[0], coded=np.concatenate([each.coded for each in own]))
+            if own[1:]
+            else own[0]
+            for own in zip(*batches, strict=True)
+        ]
 
-    def slopes(self, seen: Innovations, variances: Sequence[Floats]) -> tuple[Floats, Floats]:
-        table = seen.whitened(variances)
+    def slopes(self, seen: Sequence[Misses], variances: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """The whitened misses, and their slopes as (constant, value)."""
+        parts = (own.coded / np.sqrt(v) for own, v in zip(seen, variances, strict=True))
+        table = np.hstack([np.ascontiguousarray(p).view(float).reshape(len(p), -1) for p in parts])
         return table[0], self.differences.slopes(table)
 
     def at(self, theta: Floats) -> Point | None:
         seen = self.lanes(theta)
-        variances = seen.variances(self.filter.floors, self.filter.pooled)
-        residuals, slopes = self.slopes(seen, variances)
-        return self.point(theta, seen.nats(variances).sum(), slopes @ residuals, slopes @ slopes.T)
+        residuals, slopes = self.slopes(seen, [own.variance for own in seen])
+        nats = sum(own.nats(own.variance).sum() for own in seen)
+        return self.point(theta, nats, slopes @ residuals, slopes @ slopes.T)

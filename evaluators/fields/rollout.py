@@ -1,43 +1,82 @@
-"""Free runs of a field program that keep its structure, with its energy along them."""
+"""Free runs of a field program, with its energy along them."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Run
-from discover.evaluators.devices import Device
 from discover.evaluators.direct import Forecast, Request
-from discover.evaluators.fields.dynamics import FieldDynamics
+from discover.evaluators.fields.dynamics import State
 from discover.evaluators.fields.filtering import Filter
-from discover.evaluators.fields.model import FieldModel, Setting
-from discover.evaluators.fields.stepping import State, Stepper, gauss
-from discover.evaluators.fields.windows import Survey, Windows, periods
+from discover.evaluators.fields.space import HOST
+from discover.evaluators.fields.stepping import Stepper
+from discover.evaluators.fields.survey import Geometry, Survey
+from discover.evaluators.fields.windows import Windows, filled, periods
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
+from discover.grammar.fields.system import FieldModel, Setting
+from discover.grammar.module import Kind
 
-_TOLERANCE = 1e-7
-_MOST_PARTS = 256
+_WITHIN_DATA, _BEYOND_DATA = 3e-3, 3e-6
+"""The solver's error in a row: as a share of the noise, and of its floor for a closed law that
+is asked to go on."""
+_CHECKED_EVERY = 8
 _MOST_VALUES = 200_000_000
-_SMOOTHING = ("diffusion", "linear", "forgetting")
-"""With these a law cannot be run backwards, so its start is the first row alone."""
+_SURELY = 40.0
 
 
-def _opening(survey: Survey, setting: Setting, scored: Scored, run: Run, given: int) -> State:
-    """The state at the first row, from filtering the first few rows backwards."""
-    model = FieldModel(setting, scored.program)
-    rows = int(np.append(run.complete, False).argmin())
-    rows = 1 if model.of(*_SMOOTHING) else min(rows, given, survey.rows)
-    windows = Windows(survey.scene, [run.take(np.arange(rows)[::-1])])
-    filter = Filter(survey, model, windows, Device())
-    if rows == 1:
-        return windows.fields, windows.objects
-    floors = [floor.mean(keepdims=True) for floor in filter.floors]  # for any number of objects
-    scheme = filter.scheme(scored.fit.values, floors)
-    fields, objects = filter.run(scored.fit.values, scheme)[1]
-    first = Windows(survey.scene, [run.take(slice(1))]).objects
-    return fields, objects + first - windows.objects[:, -1:]  # undo any unwrapping
+def stored_variances(values: Mapping[str, float], survey: Survey) -> list[Floats]:
+    """The noise of each entry, as a fit stored it. The floors if there was no fit."""
+    found = []
+    for channel, sizes in zip(survey.scene.observed, survey.sizes, strict=True):
+        level = values.get(f"noise/{channel.name}", 0.0)
+        own = [values.get(f"noise/{channel.name}/{i}", level) for i in range(len(sizes.floors))]
+        found.append(np.maximum(np.square(own), sizes.floors))
+    return found
+
+
+def _band(survey: Survey, starts: Sequence[Run]) -> tuple[int, ...]:
+    """The study's, unless a start plainly holds shorter waves."""
+    scene, band = survey.scene, np.array(survey.band)
+    if scene.amplitudes or not scene.fields:
+        return survey.band
+    full = survey.space_of(survey.walls, band=tuple(len(sites) for sites in scene.places))
+    waves = np.abs(full.k) * [[span.period / (2 * math.pi)] for span in scene.contents.spans]
+    for channel, sizes in zip(scene.fields, survey.sizes, strict=False):
+        modes = full.encode(np.array([filled(run.observed[channel.name][0]) for run in starts]))
+        squares = np.abs(modes * full.scale) ** 2 / full.weight
+        noise = max(sizes.noise[0], 2 * np.median(squares))
+        reach = waves[:, (squares > _SURELY * noise).any(axis=0)].max(axis=1, initial=0)
+        band = np.where(reach > band + 0.5, np.ceil(1.5 * reach), band)
+    return tuple(band.astype(int).tolist()) if survey.space.modes < 5000 else survey.band
+
+
+def _opening(
+    survey: Survey, model: FieldModel, geometry: Geometry, scored: Scored, run: Run, given: int
+) -> State:
+    """The state at the first row: by filtering a few rows backwards, if the law allows that."""
+    rows = min(int(np.append(run.complete, False).argmin()), given, max(survey.rows, 8))
+    kinds = {model.setting.module(term).kind for term in model.law}
+    smooths = bool(model.fields) and (Kind.RATE in kinds or bool(model.of("diffusion")))
+    reversible = rows > 1 and not (smooths or model.forgetting)
+    for order in [np.arange(rows)[::-1]] * reversible + [np.arange(min(rows, 8))]:
+        windows = Windows(survey.scene, [run.take(order)])
+        filter = Filter(survey, model, windows, HOST, geometry)
+        for sensor in filter.sensors:
+            sensor.trust_start()
+        if not order[0]:
+            break
+        scheme = filter.scheme(scored.fit.values, stored_variances(scored.fit.values, survey))
+        fields, objects = filter.run(scored.fit.values, scheme)[1]
+        first = Windows(survey.scene, [run.take(slice(1))]).objects
+        objects[: len(first)] += first - windows.objects[:, -1:]  # undo any unwrapping
+        if np.isfinite(fields).all() and np.isfinite(objects).all():
+            return fields, objects
+    law = filter.law(scored.fit.values)
+    return filter.start(law, filter.gains(law))
 
 
 def _until(run: Run, until: float | None, driven: bool) -> Run:
@@ -58,113 +97,133 @@ def _until(run: Run, until: float | None, driven: bool) -> Run:
     return replace(longer, times=np.append(run.times, np.linspace(last, until, count + 1)[1:]))
 
 
-def _parts(law: FieldDynamics, windows: Windows, state: State) -> int:
-    """The steps a row at which halving them changes nothing that matters."""
-    last: State | None = None
-    for parts in (1 << power for power in range(_MOST_PARTS.bit_length())):
-        end = Stepper(law, windows, gauss(parts)).implicit(state, 0)
-        if last and end:
-            pairs = zip(last, end, strict=True)
-            if all(abs(a - b).sum() <= _TOLERANCE * abs(b).sum() for a, b in pairs):
-                return parts // 2
-        last = end
-    return _MOST_PARTS
-
-
-def course(law: FieldDynamics, windows: Windows, state: State) -> tuple[State, int]:
-    """The states as (channel, row, window, entry), and the number of rows before a divergence."""
-    states = [state]
-    parts = _parts(law, windows, state) if len(windows.times) > 1 else 1
-    stepper, most = Stepper(law, windows, gauss(parts)), min(16 * parts, _MOST_PARTS)
-    while len(states) < len(windows.times):
-        if (after := stepper.implicit(states[-1], len(states) - 1)) is not None:
-            states.append(after)
-        elif (parts := 2 * parts) <= most:
-            stepper = Stepper(law, windows, gauss(parts))
-        else:
-            break
-    fields, objects = (np.concatenate(kind, axis=1) for kind in zip(*states, strict=True))
-    return (fields, objects), len(states)
-
-
-@dataclass(frozen=True, eq=False)
-class _FreeRuns:
-    law: FieldDynamics
-    windows: Windows
+class FreeRuns:
     """The runs that were asked for, each from its first whole row."""
-    states: State
-    reached: int
 
-    def samples(self, w: int) -> list[Floats]:
-        """Each channel of one run, fields first."""
-        rows = slice(min(self.windows.lengths[w], self.reached))
-        fields, objects = (kind[:, rows, w] for kind in self.states)
-        return [*map(self.windows.scene.space.decode, fields), *objects]
-
-
-def _free_runs(survey: Survey, setting: Setting, scored: Scored, request: Request) -> _FreeRuns:
-    scene, model = survey.scene, FieldModel(setting, scored.program)
-    fed = [term for term in model.by["antenna"] if term.site[1] < len(scene.inputs)]
-    driven = bool(fed or model.of("forcing", "push"))
-    runs, starts = [], []
-    with np.errstate(all="ignore"):
+    def __init__(self, survey: Survey, setting: Setting, scored: Scored, request: Request) -> None:
+        self.survey, self.request, scene = survey, request, survey.scene
+        model = FieldModel(setting, scored.program)
+        driven = any(end.value is None for end in model.ends.values())
+        driven |= not model.uses.isdisjoint(model.contents.inputs)
+        runs, openings = [], []
         for run, recorded in zip(request.dataset.runs, request.recorded.runs, strict=True):
             seen = recorded.complete
             if not seen[: request.given].any() and len(request.dataset.runs) == 1:
                 raise DiscoverError("the first rows hold no whole state to start from")
             if seen.any():  # a run that is sealed whole has no start
-                rows = slice(int(seen.argmax()), None)
-                runs.append(_until(run.take(rows), request.until, driven))
-                opening = recorded.take(rows)
-                starts.append(_opening(survey, setting, request.recorder, opening, request.given))
-        windows = Windows(scene, runs)
-        count = windows.objects.shape[-1]
-        law = FieldDynamics(model, scored.fit.values, windows.context, count, Device())
-        start = [np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True)]
-        return _FreeRuns(law, windows, *course(law, windows, (start[0], start[1])))
+                first = int(seen.argmax())
+                runs.append(_until(run.take(slice(first, None)), request.until, driven))
+                openings.append(recorded.take(slice(first, first + request.given)))
+        geometry, recorder = survey.geometry(model, _band(survey, openings)), request.recorder
+        earlier = FieldModel(setting, recorder.program)
+        with np.errstate(all="ignore"):
+            starts = [
+                _opening(survey, earlier, geometry, recorder, run, request.given)
+                for run in openings
+            ]
+        fields, objects = (np.concatenate(kind, axis=2) for kind in zip(*starts, strict=True))
+        self.start, self.windows = (fields, objects), Windows(scene, runs)
+        firsts = Windows(scene, [run.take(slice(1)) for run in openings])
+        self.filter = Filter(survey, model, firsts, HOST, geometry)
+        self.law = self.filter.law(scored.fit.values, self.windows)
+        closed = request.until is not None and scored.equations.family == "H"
+        self.variances = (
+            self.filter.floors if closed else stored_variances(scored.fit.values, survey)
+        )
+        self.allowed = _BEYOND_DATA if closed else _WITHIN_DATA
+        self.allowed *= max(self.filter.entries / 300, 1) if closed else self.filter.leeway
+
+    def states(self) -> Iterator[State]:
+        """Row by row, until the end or a divergence. Now and then, halved steps are a check."""
+        state, parts, most = self.start, 1, 4 * self.filter.most_parts
+        yield state
+        with np.errstate(all="ignore"):
+            stepper = Stepper(self.law, state)
+        for row in range(len(self.windows.times) - 1):
+            with np.errstate(all="ignore"):
+                after = stepper.step(state, row, parts)
+                checked = self.law.is_linear or (row % _CHECKED_EVERY and _is_finite(after))
+                while not checked and parts < most:
+                    rough, after = after, stepper.step(state, row, 2 * parts)
+                    error = self.filter.error(rough, after, self.variances) / self.allowed
+                    checked = error < 1
+                    parts = max(parts // 2, 1) if error < 1 / 40 else parts * (2 - checked)
+            if not _is_finite(state := after):
+                return
+            yield state
+
+    def samples(self, state: State, row: int) -> list[Floats]:
+        """Each channel as (run, ...), fields first."""
+        with np.errstate(all="ignore"):
+            now = self.law.at(state, row, 0.0)
+            return [sensor.read(now) for sensor in self.filter.sensors]
+
+    def shares(self) -> Floats:
+        """(row, channel): the squares missed in each row that was reached, as shares of each
+        channel's squares about its entries' means. Only the channels that move are listed."""
+        scene, runs, rows = self.survey.scene, self.windows.runs, []
+        lengths = [span.period for span in scene.contents.spans]
+        wraps = {
+            (c.name, w): periods(run.observed[c.name], lengths)
+            for c in scene.variables
+            for w, run in enumerate(runs)
+        }
+        for row, state in enumerate(self.states()):
+            rows.append(np.zeros(len(scene.observed)))
+            for place, own in enumerate(self.samples(state, row)):
+                name = scene.observed[place].name
+                for w in np.flatnonzero(self.windows.shown[row]).tolist():
+                    miss = runs[w].observed[name][row] - own[w]
+                    for period in wraps.get((name, w), ()):
+                        miss -= period * np.round(miss / period)
+                    with np.errstate(over="ignore"):
+                        rows[-1][place] += np.nansum(miss**2)
+        totals = [_squares([run.observed[c.name] for run in runs]) for c in scene.observed]
+        return np.asarray(np.array(rows) / (np.array(totals) + 1e-300))[:, self.survey.moving]
+
+    def r2(self) -> float:
+        """Against the request's own values. It is the mean over the channels that move."""
+        if len(shares := self.shares()) < len(self.windows.times):
+            return -math.inf
+        return 1 - float(shares.sum(axis=0).mean()) if shares.size else math.nan
+
+    def forecast(self) -> Forecast:
+        law, scene, rows, energies = self.law, self.survey.scene, [], []
+        energetic = bool(law.model.densities or law.model.variables)
+        with np.errstate(all="ignore"):
+            for row, state in enumerate(self.states()):
+                rows.append(self.samples(state, row))
+                energies.append(
+                    law.energy(state, row)[0] + np.zeros(len(self.windows.runs)) if energetic else 0
+                )
+            energy, space = np.array(energies), law.geometry.plain
+            if energetic and not (scene.variables or space.intervals):
+                # A mean level holds energy that never moves.
+                energy -= law.energy((self.start[0] * ~space.k.any(axis=0), self.start[1]))
+        tables = []
+        for w, run in enumerate(self.windows.runs):
+            count = min(len(run), len(rows))
+            columns: dict[str, Any] = {self.request.dataset.time_name: run.times[:count]}
+            for place, channel in enumerate(scene.observed):
+                values = np.array([each[place][w] for each in rows[:count]])
+                names = channel.labels or [
+                    f"{channel.name}[{','.join(map(str, at))}]"
+                    for at in np.ndindex(values.shape[1:])
+                ]
+                columns |= zip(names, values.reshape(count, -1).T, strict=True)
+            tables.append(columns | {"energy": energy[:count, w]} if energy.any() else columns)
+        diverged = len(rows) < len(self.windows.times)
+        return Forecast(tables, float(self.windows.times[len(rows)].min()) if diverged else None)
 
 
-def rollout_r2(survey: Survey, setting: Setting, scored: Scored, request: Request) -> float:
-    """Of `rollout` against the request's own values, about each entry's mean over the rows.
-
-    It is the mean over the channels that move.
-    """
-    scene, free = survey.scene, _free_runs(survey, setting, scored, request)
-    if free.reached < len(free.windows.times):
-        return -math.inf
-    runs, shares = free.windows.runs, []
-    samples = [free.samples(w) for w in range(len(runs))]
-    for place, channel in enumerate(scene.observed):
-        if not survey.moving[place]:
-            continue
-        lengths = scene.space.lengths if scene.fields and channel in scene.variables else ()
-        missed = 0.0
-        for run, own in zip(runs, samples, strict=True):
-            miss = run.observed[channel.name] - own[place]
-            for period in periods(run.observed[channel.name], lengths):
-                miss -= period * np.round(miss / period)
-            missed += np.nansum(miss[run.complete] ** 2)
-        seen = np.concatenate([run.observed[channel.name][run.complete] for run in runs])
-        shares.append(missed / np.nansum((seen - np.nanmean(seen, axis=0)) ** 2))
-    return 1 - float(np.mean(shares)) if shares else math.nan
+def _is_finite(state: State) -> bool:
+    return all(np.abs(kind).max(initial=0) < 1e100 for kind in state)
 
 
-def rollout(survey: Survey, setting: Setting, scored: Scored, request: Request) -> Forecast:
-    scene, free = survey.scene, _free_runs(survey, setting, scored, request)
-    law, windows, (fields, objects), reached = free.law, free.windows, free.states, free.reached
-    with np.errstate(all="ignore"):
-        # A mean level holds energy that never moves.
-        rest = fields * ~scene.space.orders.any(axis=0)
-        energy = law.energy(fields, objects) + np.zeros(fields.shape[1:3])
-        if not scene.variables:
-            energy -= law.energy(rest[:, :1], objects[:, :1])
-    channels, tables = scene.observed, []
-    for w, run in enumerate(windows.runs):
-        rows = slice(min(len(run), reached))
-        columns: dict[str, Any] = {request.dataset.time_name: run.times[rows]}
-        for channel, values in zip(channels, free.samples(w), strict=True):
-            for place in np.ndindex(values.shape[1:]):
-                columns[f"{channel.name}[{','.join(map(str, place))}]"] = values[:, *place]
-        tables.append(columns | {"energy": energy[rows, w]} if energy.any() else columns)
-    diverged = reached < len(windows.times)
-    return Forecast(tables, float(windows.times[reached].min()) if diverged else None)
+def _squares(runs: Sequence[Floats]) -> float:
+    """About each entry's mean over the rows. Row by row, since a run may fill the memory."""
+    count = total = 0.0 * np.nan_to_num(runs[0][0])
+    for row in (row for run in runs for row in run):
+        count, total = count + np.isfinite(row), total + np.nan_to_num(row)
+    mean = total / np.maximum(count, 1)
+    return float(sum(np.nansum((row - mean) ** 2) for run in runs for row in run))

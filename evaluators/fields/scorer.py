@@ -1,7 +1,7 @@
 """Scores of field programs, on windows of the data."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -21,46 +21,52 @@ from discover.evaluators.direct import (
     series,
 )
 from discover.evaluators.fields.autoregression import autoregression_nats
-from discover.evaluators.fields.dynamics import FieldDynamics
 from discover.evaluators.fields.filtering import FieldSurface, Filter
-from discover.evaluators.fields.model import MASS, WIDTH, FieldModel, Setting
-from discover.evaluators.fields.rollout import course, rollout, rollout_r2
-from discover.evaluators.fields.statement import Statement
-from discover.evaluators.fields.windows import Scene, Survey, Windows, cut
+from discover.evaluators.fields.rollout import FreeRuns, stored_variances
+from discover.evaluators.fields.scene import Scene
+from discover.evaluators.fields.sensors import Misses
+from discover.evaluators.fields.space import HOST
+from discover.evaluators.fields.survey import Survey, spread_out
+from discover.evaluators.fields.windows import Windows, cut, unbroken, windows_of
 from discover.evaluators.fit import Starts, Wanted, square_root
 from discover.evaluators.prior import Prior
-from discover.evaluators.results import Fit, Scored
+from discover.evaluators.results import FOLLOWING_R2, Fit, Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.constants import Constant, Support
+from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.edits import tidy
-from discover.grammar.errors import DiscoverError
+from discover.grammar.fields.calculus import flows
+from discover.grammar.fields.catalogue import field_modules
+from discover.grammar.fields.statement import stated
+from discover.grammar.fields.system import MASS, FieldModel, Setting
 from discover.grammar.language import Language
 from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module
-from discover.grammar.modules.fields import SIGN_FREE_BITS, Contents, field_modules
-from discover.grammar.program import Program
+from discover.grammar.program import Program, Term
 
 _FREE_ROWS, _FREE_RUNS = 100, 6
 _SERIES = 24
-_SYSTEMATIC = 0.5
+SYSTEMATIC = 0.5
 MEMORY = "residuals/memory"
 """Among a fit's values: the largest correlation of any channel's residuals from row to row."""
+_SLIGHT, _SOLVERS = 1e-6, 1e-4
+"""The share of a channel's motion that a further term must explain. The error of a simulation's
+own solver looks like derivatives or process noise, which must therefore explain more."""
+_ASSESSED = 4
+"""A dataset of more than so many times the rows that are scored is sampled."""
 
 
 def modules(dataset: Dataset) -> tuple[Module, ...]:
-    scene = Scene.of(dataset)
-    dimensions, waves = (len(scene.space.grid), len(scene.space.waves)) if scene.fields else (0, 0)
-    objects = scene.variables[0].shape[0] if scene.variables else 0
-    return field_modules(
-        Contents(
-            len(scene.fields), dimensions, waves, len(scene.variables), objects,
-            len(dataset.inputs), len(dataset.context),
-        )
-    )  # fmt: skip
+    return field_modules(Scene.of(dataset).contents)
 
 
 def _free(equations: Model) -> list[Constant]:
     return [constant for constant in equations.constants if constant.domain is not Support.NOISE]
+
+
+def ordinary(model: FieldModel) -> dict[str, float]:
+    """Values at which no term acts, with ordinary ones for the constants inside terms."""
+    prior = Prior([*model.constants.values()])
+    return prior.named(prior.values(prior.starts))
 
 
 class FieldScorer(DirectScorer):
@@ -72,152 +78,178 @@ class FieldScorer(DirectScorer):
         device: str | None = None, replayed: Dataset | None = None,
     ) -> None:  # fmt: skip
         super().__init__(language, dataset, protocol, device, replayed)
-        if (survey := Survey.of(dataset)) is None:
-            raise DiscoverError("no two complete rows follow one another; fill the gaps")
-        self.survey, self.scene, self.on = survey, survey.scene, Device(device)
-        space, sizes = survey.scene.space, survey.sizes[0]
-        means = (sizes.centres.real * space.scale * ~space.orders.any(axis=0)).sum(axis=1)
-        offsets = means / np.sqrt(sizes.power @ space.weight + 1e-300)
-        conditions = tuple(dataset.settings(channel.name) for channel in dataset.context)
-        self.setting = Setting(language, survey.scene, conditions, offsets)
-        self._r2, self._short_r2 = map(lru_cache(256), (self._free_run_r2, self._short_run_r2))
+        self.survey, self.on = Survey(dataset), Device(device)
+        self.scene = self.survey.scene
+        self.setting = Setting(language, self.scene.contents, self.survey.extents)
+        self._r2 = lru_cache(256)(self._free_run_r2)
+        self._short = lru_cache(256)(self._short_shares)
 
     @cached_property
     def rows_scored(self) -> int:
         return int((self.survey.windows.lengths - 1).sum())
 
-    def filter(self, program: Program, windows: Windows | None = None) -> Filter:
-        model = FieldModel(self.setting, program)
-        return Filter(self.survey, model, windows or self.survey.windows, self.on)
+    def model(self, program: Program) -> FieldModel:
+        return FieldModel(self.setting, program)
 
-    def neutral(self, model: FieldModel) -> dict[str, float]:
-        """Values at which no term acts, with ordinary ones for the constants inside terms."""
-        top = float(np.abs(self.scene.space.k).max(initial=1e-300))
-        values = {WIDTH: 1.5 / top, MASS: 1.0}
-        for term in model.law:
-            values |= dict.fromkeys(model.linear(term), 0.0)
-            inner = 2.5 if term.module != "antenna" else 1 / self.survey.time
-            values |= {key: inner for key in model.inner(term) if key != WIDTH}
-        values |= {f"group({group})/charge": 1.0 for group in model.groups.values()}
-        return values | {f"{term}/mass": 1.0 for term in model.by["heavy"]}
+    def filter(self, program: Program, windows: Windows | None = None) -> Filter:
+        return Filter(self.survey, self.model(program), windows or self.survey.windows, self.on)
 
     def _sizes(self, model: FieldModel) -> dict[str, float]:
         """The size at which each coefficient changes a channel by its spread in a time scale."""
-        survey, w, values = self.survey, self.survey.windows, self.neutral(model)
-        keys = [key for term in model.law for key in model.linear(term)]
-        lanes = np.eye(len(keys) + 1)[1:]
-        law = FieldDynamics(
-            model, {**values, **dict(zip(keys, lanes, strict=True))}, w.context,
-            w.objects.shape[-1], Device(),
-        )  # fmt: skip
-        state = [np.repeat(each[:, :1], len(keys) + 1, axis=1) for each in (w.fields, w.objects)]
-        inputs = [each[0] for each in w.inputs_at([0.5])]
+        survey, values, found = self.survey, ordinary(model), {}
+        filter = Filter(survey, model, survey.windows, HOST)
+        keys = [key for key, constant in model.constants.items() if constant.linear]
         with np.errstate(all="ignore"):
-            rates = law.rates(state[0], state[1], w.times[0, :, None], inputs)
-            effects = [
-                (np.abs((rate[1:] - rate[:1]) * scale) ** 2).mean(axis=(1, 2)) / power.mean()
-                for kind, scale, sizes in zip(
-                    rates, (law.space.scale, 1), survey.sizes, strict=True
-                )
-                for rate, power in zip(kind, sizes.power, strict=True)
-            ]
-            sizes = 1 / (survey.time * np.sqrt(np.nanmax(effects, axis=0)))
-        found = {k: float(s) if 0 < s < math.inf else 1.0 for k, s in zip(keys, sizes, strict=True)}
-        if model.massive:  # as if the objects held as much energy as a field
-            fields, objects = (float(each.power.mean()) for each in survey.sizes)
+            law = filter.law(values)
+            state, row = filter.start(law, filter.gains(law)), min(survey.rows - 2, 1)
+            rest = law.rates(state, row, 0.5)
+            for key in keys:
+                rates, effects = filter.law({**values, key: 1.0}).rates(state, row, 0.5), [0.0]
+                for s in filter.sensors:
+                    pushed = s.place if s.hidden is None else s.hidden
+                    change = (rates[s.kind][pushed] - rest[s.kind][pushed]) * s.scale
+                    change = change * (1 if s.hidden is None else survey.time)
+                    effects.append(np.mean(np.abs(change) ** 2) / s.sizes.power.mean())
+                size = 1 / (survey.time * np.sqrt(np.nanmax(effects)))
+                found[key] = float(size) if 0 < size < math.inf else 1.0
+        if MASS.label in model.constants:  # as if the objects held as much energy as a field
+            count, space = len(self.scene.fields), filter.geometry.plain
+            powers = [sizes.power.mean() for sizes in survey.sizes]
             stiff = [found[key] for term in model.by["square"] for key in model.linear(term)]
-            per_value = law.space.volume / float(np.mean(law.space.scale**2))
-            values[MASS] = max(stiff, default=1 / survey.time) * fields * per_value * 10 / objects
-        return {key: value for key, value in values.items() if not key.endswith("/n")} | found
+            share = float(np.mean(powers[:count]) / np.mean(powers[count:]))
+            per_value = space.volume / float(np.mean(space.scale**2))
+            found[MASS.label] = max(stiff, default=1 / survey.time) * share * per_value * 10
+        return found
 
     def lower(self, program: Program) -> Model:
-        model = FieldModel(self.setting, program)
-        ring = [axis for axis in self.dataset.axes if axis.kind != "objects"]
-        names = [a.name if a.kind == "sites" and a.name.isidentifier() else "x" for a in ring]
-        return Statement(model, names).equations(self._sizes(model))
-
-    def structure_nats(self, program: Program) -> float:
-        free = sum(self.language[term].kind is Kind.RATE for term in program.terms)
-        return super().structure_nats(program) + free * SIGN_FREE_BITS * math.log(2)
+        model = self.model(program)
+        noises = [
+            sized(
+                f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Support.NOISE
+            )
+            for c in self.scene.observed
+        ]
+        space = self.survey.geometry(model).plain
+        periodic = "".join(space.letters[axis] for axis, _ in space.rings)
+        return stated(model, self._sizes(model) if model.law else {}, noises, periodic)
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """What a law misses lasts through a window. For L rows with a correlation of ρ, that
         multiplies the variance of a sum by Kish's design effect, 1 + (L - 1) ρ."""
         rows = self.rows_scored / len(self.survey.windows.runs)
-        return gain_bound(simpler, richer, 1 + (rows - 1) * richer.fit.values.get(MEMORY, 0.0))
+        bound = gain_bound(simpler, richer, 1 + (rows - 1) * richer.fit.values.get(MEMORY, 0.0))
+        return bound if self.is_material(simpler, richer) else min(bound, 0.0)
 
-    def variances(self, values: Mapping[str, float], floors: Sequence[Floats]) -> list[Floats]:
-        """The noise of each entry, as a fit stored it. The floors if there was no fit."""
-        found = []
-        for channel, floor in zip(self.scene.observed, floors, strict=True):
-            level = values.get(f"noise/{channel.name}", 0.0)
-            own = [values.get(f"noise/{channel.name}/{i}", level) for i in range(len(floor))]
-            found.append(np.maximum(np.square(own), floor))
-        return found
+    def least_share(self, program: Program, added: Sequence[Term]) -> float:
+        """Of a channel's motion, what these terms of a program must explain."""
+        model = self.model(program)
+        derived = (
+            flow.axes or any(leaf.op == "slope" for leaf in flow.local.leaves())
+            for term in added
+            for rate in (*model.pushes[term].values(), model.densities.get(term))
+            if rate
+            for flow in flows(rate)
+        )
+        noisy = any(term.module == "forgetting" for term in added)
+        return _SOLVERS if noisy or any(derived) else _SLIGHT
+
+    def is_material(self, simpler: Scored, richer: Scored) -> bool:
+        """Whether what `richer` adds does more than follow the error of a simulation's solver."""
+        before, after = simpler.fit.values, richer.fit.values
+        added = sorted(set(richer.program.terms) - set(simpler.program.terms))
+        longer = len(richer.equations.constants) > len(simpler.equations.constants)
+        if not (longer or any(term.module == "forgetting" for term in added)):
+            return True
+        share = self.least_share(richer.program, added)
+        channels = zip(self.scene.observed, self.survey.motions, self.survey.moving, strict=True)
+        return any(
+            before.get(key := f"misfit/{c.name}", math.inf) - after.get(key, 0) > share * motion
+            for c, motion, moves in channels
+            if moves
+        )
 
     def fit(
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         filter, free = self.filter(program), _free(equations)
-        neutral, prior = self.neutral(filter.model), Prior(free)
-        starts = [{**neutral, **start} for start in starts]
+        prior, guesses = Prior(free), self.language.knowledge.guesses
+        starts = [{**ordinary(filter.model), **guesses, **start} for start in starts]
         values = prior.named(prior.values(prior.theta(starts[0])))
-        variances = self.variances(starts[0], filter.floors)
+        variances = stored_variances(starts[0], self.survey)
         if not any(key.startswith("noise/") for key in starts[0]):  # a rough pass shows the noise
-            rough = filter.scheme(values, [1e4 * floor for floor in filter.floors])
-            variances = filter.run(values, rough)[0].variances(filter.floors, filter.pooled)
+            rough = filter.scheme(
+                values, [np.maximum(s.noise, 1e4 * s.floors) for s in self.survey.sizes]
+            )
+            seen = filter.run(values, rough)[0]
+            if all(np.isfinite(own.variance).all() for own in seen):
+                variances = [own.variance for own in seen]
         scheme = filter.scheme(values, variances)
         for _ in range(3):
             fit = FieldSurface(free, filter, scheme, wanted).fit(starts, bar)
             if not math.isfinite(fit.data_nats):
                 return fit
             seen = filter.run(fit.values, scheme)[0]
-            before, variances = variances, seen.variances(filter.floors, filter.pooled)
+            before, variances = variances, [own.variance for own in seen]
             sharper = max(np.mean(a / b) for a, b in zip(before, variances, strict=True)) > 4
-            if not sharper or (finer := filter.scheme(fit.values, variances)) is scheme:
+            swings = any(sensor.hidden is not None for sensor in filter.sensors)
+            if not (sharper or swings) or scheme.is_like(
+                finer := filter.scheme(fit.values, variances)
+            ):
                 break
             starts, scheme = [fit.values], finer
+        return self._reported(fit, free, filter, seen)
+
+    def _reported(
+        self, fit: Fit, free: Sequence[Constant], filter: Filter, seen: Sequence[Misses]
+    ) -> Fit:
         values, errors = dict(fit.values), dict(fit.errors)
-        channels = zip(self.scene.observed, variances, filter.pooled, strict=True)
-        for channel, variance, pooled in channels:
-            key, count = f"noise/{channel.name}", self.rows_scored * math.prod(channel.shape)
+        for channel, own in zip(self.scene.observed, seen, strict=True):
+            key, count, variance = f"noise/{channel.name}", own.values.sum(), own.variance
             values[key] = math.sqrt(variance.mean())
             errors[key] = values[key] / math.sqrt(2 * count)
-            values |= {f"{key}/{i}": math.sqrt(v) for i, v in enumerate(() if pooled else variance)}
-        values[MEMORY] = _worst(seen.misses, variances, self._signals)[0]
+            values |= {
+                f"{key}/{i}": math.sqrt(v) for i, v in enumerate(variance) if len(variance) > 1
+            }
+            # The variance of white noise that would cost as many nats.
+            power = np.exp(2 * own.nats(variance).sum() / count - 1) / (2 * math.pi)
+            values[f"misfit/{channel.name}"] = float(power)
+        values[MEMORY] = _worst(filter, seen, [own.variance for own in seen])[0]
         zeros = [c.key for c in free if c.domain is Support.NONNEGATIVE and not values[c.key]]
         failure = fit.failure * any("@" not in key for key in zeros)
         return Fit(values, errors, fit.data_nats, failure)
 
-    @property
-    def _signals(self) -> list[Floats]:
-        return [power for sizes in self.survey.sizes for power in sizes.power]
-
     def _prepared(self, scored: Scored, windows: Windows) -> tuple[FieldSurface, list[Floats]]:
         filter, free = self.filter(scored.program, windows), _free(scored.equations)
-        variances = self.variances(scored.fit.values, filter.floors)
+        variances = stored_variances(scored.fit.values, self.survey)
         with np.errstate(all="ignore"):
             scheme = filter.scheme(scored.fit.values, variances)
         return FieldSurface(free, filter, scheme, lambda: True), variances
 
     def windows(self, dataset: Dataset) -> Windows | None:
+        survey = self.survey
         if dataset is self.dataset:
-            return self.survey.windows
-        runs, owners = cut(dataset, self.survey.rows)
-        return Windows(self.scene, runs, owners) if runs else None
+            return survey.windows
+        parts = cut(unbroken(dataset), survey.rows * survey.stride)
+        most = max(_ASSESSED * len(survey.windows.runs) // len(dataset.runs), 1)
+        if len(survey.windows.runs) < 8:  # the fields are large
+            own = ([part for part in parts if part.run == run] for run in range(len(dataset.runs)))
+            parts = [part for each in own if each for part in spread_out(each, most)]
+        return windows_of(self.scene, dataset, parts, survey.stride) if parts else None
 
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
         count = len(dataset.runs)
         if (windows := self.windows(dataset)) is None:
             return Assessment(np.zeros(count), np.zeros(count, dtype=np.int64), series([]))
         surface, variances = self._prepared(scored, windows)
+        filter, values = surface.filter, scored.fit.values
         with np.errstate(all="ignore"):
-            seen = surface.filter.run(scored.fit.values, surface.scheme)[0]
-            nats = seen.nats(variances)
-            twin = surface.filter.twin(scored.fit.values, surface.scheme, variances)
-            worst = _worst(seen.misses, variances, self._signals, twin)[1]
+            seen = filter.run(values, surface.scheme)[0]
+            nats = np.sum([own.nats(v) for own, v in zip(seen, variances, strict=True)], axis=0)
+            twin = filter.twin(values, surface.scheme, variances) if dataset is self.dataset else []
+            worst = _worst(filter, seen, variances, twin)[1]
         parts = [worst[: length - 1, w] for w, length in enumerate(windows.lengths)]
-        return Assessment.of(dataset, windows.owners, nats, seen.values, series(parts))
+        counts = np.sum([own.values for own in seen], axis=0)
+        return Assessment.of(dataset, windows.owners, nats, counts, series(parts))
 
     def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
         surface, variances = self._prepared(scored, self.windows(dataset) or self.survey.windows)
@@ -234,8 +266,8 @@ class FieldScorer(DirectScorer):
         slopes = surface.slopes(seen, variances)[1]
         spread = square_root(slopes @ slopes.T + np.diag(surface.prior.cost(theta)[1]))
         pulls = sum(
-            (surface.differences.slopes(miss) * miss[:1].conj() / variance).real.sum(axis=(1, 3))
-            for miss, variance in zip(seen.misses, variances, strict=True)
+            (surface.differences.slopes(own.coded) * own.coded[:1].conj() / v).real.sum(axis=(1, 3))
+            for own, v in zip(seen, variances, strict=True)
         )
         wide = np.linalg.norm(spread @ spread.T @ pulls, axis=1)
         found = surface.prior.named(wide * surface.prior.slopes(theta))
@@ -250,41 +282,56 @@ class FieldScorer(DirectScorer):
     def latent_part_count(self, scored: Scored) -> int:
         """Ports, drives and sign-free terms, while the residuals are plainly systematic."""
         kinds = [self.language[term].kind for term in scored.program.terms]
-        systematic = scored.fit.values.get(MEMORY, 0.0) > _SYSTEMATIC
+        systematic = scored.fit.values.get(MEMORY, 0.0) > SYSTEMATIC and self.misses(scored)
         return sum(kind in (Kind.PORT, Kind.DRIVE, Kind.RATE) for kind in kinds) * systematic
+
+    def misses(self, scored: Scored) -> bool:
+        """Whether it leaves more than noise and the error of a simulation's solver."""
+        survey = self.survey
+        return any(
+            scored.fit.values.get(f"noise/{c.name}", 0.0) ** 2 - sizes.noise.mean()
+            > _SOLVERS * motion
+            for c, sizes, motion in zip(
+                self.scene.observed, survey.sizes, survey.motions, strict=True
+            )
+        )
+
+    def _free_runs(self, scored: Scored, runs: Sequence[Run], given: int) -> FreeRuns:
+        data = replace(self.dataset, runs=tuple(runs))
+        return FreeRuns(self.survey, self.setting, scored, Request(data, data, scored, given, None))
 
     def free_run_r2(self, scored: Scored) -> float:
         return self._r2(scored)
 
     def _free_run_r2(self, scored: Scored) -> float:
-        request = Request(self.dataset, self.dataset, scored, GIVEN_ROWS, None)
-        return rollout_r2(self.survey, self.setting, scored, request)
-
-    def short_run_r2(self, scored: Scored) -> float:
-        return self._short_r2(scored)
+        return self._free_runs(scored, self.replayed.runs, GIVEN_ROWS).r2()
 
     @cached_property
-    def _long(self) -> Windows:
-        runs = sorted(cut(self.dataset, _FREE_ROWS)[0], key=len)
-        return Windows(self.scene, runs[-min(_FREE_RUNS, len(self.survey.windows.runs) // 3 + 1) :])
+    def _long(self) -> list[Run]:
+        survey = self.survey
+        rows = min(_FREE_ROWS, self.rows_scored) * survey.stride
+        parts = sorted(cut(survey.stretches, rows), key=len)
+        parts = parts[-min(_FREE_RUNS, len(survey.windows.runs) // 3 + 1) :]
+        return windows_of(self.scene, self.dataset, parts, survey.stride).runs
 
-    def _short_run_r2(self, scored: Scored) -> float:
-        surface = self._prepared(scored, self._long)[0]
-        with np.errstate(all="ignore"):
-            seen = surface.filter.run(scored.fit.values, surface.scheme, free=True)[0]
-            shares = [
-                (np.abs(miss) ** 2).sum() / (seen.rows.sum() * power @ weight)
-                for miss, power, weight, moves in zip(
-                    seen.misses, self._signals, seen.weights, self.survey.moving, strict=True
-                )
-                if moves
-            ]
-        return 1 - float(np.mean(shares)) if np.isfinite(shares).all() else -math.inf
+    def _short_shares(self, scored: Scored) -> Floats:
+        """For each row of a few short free runs, the share of the variance that is missed."""
+        free = self._free_runs(scored, self._long, 8)
+        shares, found = np.full(len(free.windows.times), math.inf), free.shares()
+        shares[: len(found)] = found.mean(axis=1)
+        return shares
+
+    def short_run_r2(self, scored: Scored) -> float:
+        return 1 - float(self._short(scored).sum())
+
+    def forecast_horizon(self, scored: Scored) -> float:
+        shares = self._short(scored)
+        rows = int(np.append(shares * len(shares) > 1 - FOLLOWING_R2, True).argmax())
+        return (rows - 1) * self.survey.step if rows > self.block_rows else math.nan
 
     def contexts(self, program: Program) -> set[int]:
-        model = FieldModel(self.setting, program)
-        factors = {context for term in model.law for context, _ in model.factors(term)}
-        return factors | {term.site[0] for term in model.of("each", "inertia")}
+        model = self.model(program)
+        return {j for j, leaf in enumerate(model.contents.contexts) if leaf in model.uses}
 
     def energy_drift(self, scored: Scored) -> float | None:
         language, program = self.language, scored.program
@@ -292,40 +339,40 @@ class FieldScorer(DirectScorer):
             return None
         opened = [t for t in language.law(program) if language[t].kind is not Kind.ENERGY]
         closed = replace(scored, program=tidy(language, program.edited(drop=opened)))
-        alone = replace(self.dataset, runs=(self._long.runs[-1],))
-        (columns,) = self.predict(closed, Request(alone, alone, scored, 1, None)).runs
+        alone = replace(self.dataset, runs=(self._long[-1],))
+        (columns,) = self.predict(closed, Request(alone, alone, scored, 8, None)).runs
         energy = columns.get("energy", np.zeros(1))
         return float(np.abs(energy - energy[0]).max() / abs(energy[0])) if energy[0] else None
 
-    def imagine(self, scored: Scored, run: Run) -> Run:
-        """The run as the program would continue it from its first row, without noise."""
-        windows = Windows(self.scene, [run])
-        law = self.filter(scored.program, windows).law(scored.fit.values)
-        with np.errstate(all="ignore"):
-            start = windows.fields[:, :1], windows.objects[:, :1]
-            (fields, objects), rows = course(law, windows, start)
-        samples = [*map(self.scene.space.decode, fields[:, :, 0]), *objects[:, :, 0]]
-        names = (channel.name for channel in self.scene.observed)
-        return replace(run.take(slice(rows)), observed=dict(zip(names, samples, strict=True)))
+    def imagine(self, scored: Scored, run: Run, given: int = 1) -> Run:
+        """The run as the program would continue it from its first rows, without noise."""
+        free = self._free_runs(scored, [run], given)
+        rows = [free.samples(state, row) for row, state in enumerate(free.states())]
+        channels = zip(self.scene.observed, zip(*rows, strict=True), strict=True)
+        observed = {channel.name: np.concatenate(own) for channel, own in channels}
+        return replace(run.take(slice(len(rows))), observed=observed)
 
     def predict(self, scored: Scored, request: Request) -> Forecast:
-        return rollout(self.survey, self.setting, scored, request)
+        return FreeRuns(self.survey, self.setting, scored, request).forecast()
 
 
 def _worst(
-    misses: Sequence[Floats], variances: Sequence[Floats], signals: Sequence[Floats],
-    twin: Sequence[Floats] = (),
-) -> tuple[float, Floats]:  # fmt: skip
+    filter: Filter, seen: Sequence[Misses], variances: Sequence[Floats], twin: Sequence[Misses] = ()
+) -> tuple[float, Floats]:
     """The channel whose strongest entries' residuals are most correlated: how much, and those.
 
     The correlation and the excess that the filter also leaves in a `twin` are taken out.
     """
-    found = [(0.0, np.zeros((*misses[0].shape[1:3], 1)))]
-    for place, (variance, signal) in enumerate(zip(variances, signals, strict=True)):
-        strongest = np.argsort(-signal)[: min(_SERIES, max(len(signal) // 3, 8))]
+    found = [(0.0, np.zeros((*seen[0].modal.shape[:2], 1)))]
+    for place, (sensor, variance) in enumerate(zip(filter.sensors, variances, strict=True)):
+        signal = sensor.sizes.power * (1 if sensor.kind else sensor.space.resolved > 0.5)
+        count = min(_SERIES, max(len(signal) // 3, 8), max(np.count_nonzero(signal), 1))
+        strongest = np.argsort(-signal)[:count]
         z, *own = (
-            np.ascontiguousarray((each[place][0] / np.sqrt(variance))[..., strongest]).view(float)
-            for each in (misses, twin)
+            np.ascontiguousarray((each[place].modal / np.sqrt(variance))[..., strongest]).view(
+                float
+            )
+            for each in (seen, twin)
             if each
         )
         if np.mean(z * z) < 0.1:  # that is the solver's error, at the floor

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 
 from discover.evaluators.dataset import Run
-from discover.evaluators.fields.model import FieldModel
 from discover.grammar.knowledge import Scope
 from discover.grammar.program import Term
 from discover.search.design.benches import (
@@ -60,16 +59,16 @@ class FieldBench(ShapedBench):
 
     def unexercised(self, context: int) -> Iterator[Proposal]:
         dataset, selected = self.scorer.dataset, self.selected
-        anatomy = FieldModel(self.scorer.setting, selected.program)
+        model = self.scorer.model(selected.program)
         channel = dataset.context[context]
         value, each = float(dataset.settings(channel.name)[0]), channel.shape
-        targets = anatomy.scope(Scope.COUPLING, context)
+        targets = model.scope(Scope.COUPLING, context)
         for way, power in ((0, 1), (2, 2)) if value else ():
             hint = {
                 key: selected.fit.values[key]
                 / value ** (power * (1 + bool(each and t.module.startswith(("pair", "poisson")))))
                 for t in targets
-                for key in anatomy.linear(t)
+                for key in model.linear(t)
             }
             terms = [Term("times", (context, way), (target,)) for target in targets]
             yield Proposal(selected.program.edited(add=terms), selected, (hint,))

@@ -70,22 +70,36 @@ def test_vectors_of_objects_are_split_by_axis(runs, count, dimensions):
     assert np.array_equal(data.runs[-1].observed["r_x"], r[-1, ..., 0])
 
 
-def test_one_missing_value_makes_its_row_a_gap():
+def test_a_missing_site_is_a_gap_by_itself_and_a_missing_object_takes_its_row():
     u = U.copy()
     u[4, 7] = np.nan
-    assert np.flatnonzero(~read(FIELD | {"u": u}).runs[0].complete).tolist() == [4]
+    assert np.array_equal(read(FIELD | {"u": u}).runs[0].observed["u"], u, equal_nan=True)
+    objects = read({"t": T, "object": np.arange(32), "u": u})
+    assert np.flatnonzero(~objects.runs[0].complete).tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    "sites", [X**2, X[::-1], X[::4], X[[3, 0, 9, 5, 20]]], ids=["uneven", "falling", "few", "mixed"]
+)
+def test_sites_may_lie_anywhere_and_the_ends_need_not_join(sites):
+    data = read({"t": T, "x": sites, "u": np.cos(3 * sites - T[:, None])})
+    assert data.axes[0].values == (*sorted(sites),)
+    assert np.array_equal(data.runs[0].observed["u"], np.cos(3 * np.sort(sites) - T[:, None]))
+
+
+@pytest.mark.parametrize(("last", "sites"), [(1.0, 32), (32 / 33, 33)])
+def test_a_repeated_last_site_is_recognised_through_noise(last, sites):
+    x, t = np.linspace(0, last, 33), 0.1 * np.arange(60)
+    u = np.cos(2 * np.pi * x - t[:, None]) + 0.02 * np.random.default_rng(0).normal(size=(60, 33))
+    assert shapes(read({"t": t, "x": x, "u": u}).observed) == {"u": (sites,)}
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"u": np.cos(3 * X - T[:, None])}, "'u' is not periodic in 'x'"),
-        ({"u": np.sin(np.pi * X) * np.exp(-T[:, None])}, "'u' is not periodic in 'x'"),
-        ({"x": X**2}, "'x' must rise in even steps"),
-        ({"x": X[::-1]}, "'x' must rise in even steps"),
-        ({"x": X[::4], "u": U[:, ::4]}, "at least 16 sites"),
+        ({"x": X.round(1)}, "'x' must hold each site once"),
         ({"t": T[::-1]}, "does not rise at row 1"),
-        ({"u": np.where(X == 0, np.nan, U)}, "0 rows of measurements"),
+        ({"u": np.nan * U}, "0 rows of measurements"),
         ({"k": np.array([1, 2.5, 3.1]), "a": np.ones((20, 3, 2))}, "multiples of one wavenumber"),
     ],
 )

@@ -230,10 +230,17 @@ def test_right_laws_raise_no_alarm(cavity, water, string):
     assert fired(cavity) == fired(water) == fired(string) == set()
 
 
-def test_a_missing_field_gives_no_law_and_both_alarms():
-    study = find({name: values for name, values in wave().items() if name != "v"}, alarms=True)
-    assert (study.selected.family, fired(study)) == ("none", {"residuals", "fit-gap"})
-    assert "needs the whole state" in study.selected.text
+def test_a_wave_is_found_from_its_height_alone():
+    study = find({name: values for name, values in wave(1.5).items() if name != "v"}, alarms=True)
+    assert (terms(study), fired(study)) == ({"inertial(0)", "gradient(0)"}, set())
+    assert constants(study, "gradient(0)/k") == pytest.approx([2.25], rel=0.01)
+
+
+def test_motion_that_no_local_law_makes_fires_both_alarms():
+    random, t = np.random.default_rng(0), 0.05 * np.arange(200)[:, None]
+    u = sum(np.cos(k * X - random.uniform(-9, 9) * t + k) for k in range(1, 8))
+    data = {"t": t.ravel(), "x": X, "u": u + 0.01 * random.standard_normal(u.shape)}
+    assert fired(find(data, alarms=True, rounds=1)) == {"residuals", "fit-gap"}
 
 
 def test_a_medium_that_varies_a_little_raises_an_alarm():

@@ -12,7 +12,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import time_naming
-from discover.reading.names import bare, folded, match_one
+from discover.reading.names import bare, folded, match_one, named
 from discover.reading.table import quoted
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -20,8 +20,12 @@ _MODES = ("k", "wavenumber", "wavenumbers")
 OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
 _TIMES = ("tt", "tout", "tspan", "tvec")
 """What MATLAB scripts call their vector of times."""
-_SITES = ("x", "y", "z")
-FEWEST_SITES = 16
+_SITES = (
+    r"(?:[xyzr]|xx|pos|positions?|depths?|distances?|sites?|lon|lat|longitude|latitude)"
+    r"(?:[nuμmck]?m|px)?"
+)
+FEWEST_SITES, FEWEST_SENSORS = 16, 5
+"""Along an axis that only its even steps give away, and along one that is named as a place."""
 _SEAM = 3.0
 """How many times rougher than anywhere else a field may be where its ends meet."""
 
@@ -83,7 +87,7 @@ def _one_way(values: NDArray[Any]) -> bool:
 
 
 def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
-    """Wavenumbers, or the evenly spaced vectors that a larger array runs along beside the time."""
+    """Wavenumbers, or the sites that a larger array runs along beside the time."""
     for name, values in vectors.items():
         amplitudes = (a for a in arrays.values() if a.ndim > 2 or np.iscomplexobj(a))
         if folded(bare(name)) in _MODES and any(len(values) in a.shape for a in amplitudes):
@@ -100,14 +104,19 @@ def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     left[rows] -= 1
     ring = []
     for name, values in sorted(vectors.items()):
-        if len(values) >= FEWEST_SITES and left[len(values)] > 0 and is_uniform(values):
+        placed = bool(named(_SITES, [name])) and len(values) >= FEWEST_SENSORS
+        even = len(values) >= FEWEST_SITES and (is_uniform(values) or is_uniform(-values))
+        if left[len(values)] > 0 and values.dtype.kind != "c" and (even or placed):
+            if len(np.unique(values[np.isfinite(values)])) < len(values):
+                if len(values) == rows:
+                    continue
+                raise DiscoverError(
+                    f"{label}: as a field's axis, {quoted(name)} must hold each site once"
+                )
+            if len(values) == rows and not (even or _one_way(values)):
+                continue
             left[len(values)] -= 1
             ring.append(Axis(name, "sites", tuple(values.astype(float).tolist())))
-        elif folded(bare(name)) in _SITES and left[len(values)] > 0 and _one_way(values):
-            raise DiscoverError(
-                f"{label}: as a field's axis, {quoted(name)} must rise in even steps through at "
-                f"least {FEWEST_SITES} sites; resample the field"
-            )
     return sorted(ring, key=lambda axis: -shape[::-1].index(len(axis.values)))
 
 
@@ -146,24 +155,28 @@ def frame_of(arrays: Arrays, label: str, columns: Columns) -> Frame | None:
     return Frame(time, frame.times, ring, objects, (*used, *([numbered] if numbered else [])))
 
 
-def check_periodic(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool:
-    """Refuse a field whose ends do not meet. Returns whether the last site repeats the first."""
-    repeats, moving = [], False
-    for name, values in fields.items():
-        sites = np.moveaxis(values, place, 0).reshape(values.shape[place], -1)
-        sites = sites[:, np.isfinite(sites).all(axis=0)][:, :20_000]
-        if not sites.size:
-            return False
-        steps = np.sqrt(np.mean((np.roll(sites, -1, axis=0) - sites) ** 2, axis=1))
-        repeats.append(bool(steps[-1] <= 1e-3 * np.median(steps)))
-        moving |= bool(steps.any())
-        sites = sites[: len(sites) - repeats[-1]]
-        bends = np.roll(sites, 1, axis=0) - 2 * sites + np.roll(sites, -1, axis=0)
-        rough = np.sqrt(np.mean(bends**2, axis=1))
-        if rough[[0, -1]].max() > _SEAM * rough[1:-1].max():
-            raise DiscoverError(
-                f"{quoted(name)} is not periodic in {quoted(axis.name)}: its two ends do not join. "
-                "Only periodic fields are supported; mirror it, or give --layout series and "
-                "observe a few sites"
-            )
-    return moving and all(repeats) and len(axis.values) > FEWEST_SITES
+def repeats_first(fields: Mapping[str, Floats], axis: Axis, place: int) -> bool:
+    """Whether an axis is a ring whose last site is its first again.
+
+    Then the two agree but for noise, while they move, and the field is smooth across them.
+    """
+    if len(axis.values) <= FEWEST_SITES or not is_uniform(np.array(axis.values)):
+        return False
+    found = []
+    for values in fields.values():
+        near = np.moveaxis(np.take(values, [-4, -3, -2, -1, 0, 1, 2, 3], place), place, 0)
+        near = near.reshape(8, -1)[:, np.isfinite(near).all(axis=0).ravel()]
+        if not near.size or not near.std(axis=1).any():
+            continue
+        gap, across = near[4] - near[3], near[5] - near[2]
+        noise = min(np.mean(np.diff(side, 3, axis=0) ** 2) for side in (near[:4], near[4:])) / 20
+        moves = near[3:5].var(axis=1).min() > max(4 * noise, 1e-12 * near.var())
+        bends = np.mean(np.diff(np.delete(near, 3, 0), 2, axis=0) ** 2, axis=1)
+        smooth = bends[2] < _SEAM**2 * bends[[0, 4]].max()
+        # Between two distinct sites, the field would change by a third of what it does across.
+        steep = np.mean(across**2) > 4 * noise
+        same = np.mean(gap**2) <= 1e-6 * np.mean((near[5] - near[4]) ** 2) or (
+            steep and abs(gap @ across) < across @ across / 8 and np.mean(gap**2) < 4 * noise
+        )
+        found.append(bool(moves and smooth and same))
+    return bool(found) and all(found)

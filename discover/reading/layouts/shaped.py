@@ -11,7 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.formats.arrays import is_real
-from discover.reading.layouts.axes import Arrays, Frame, check_periodic, frame_of
+from discover.reading.layouts.axes import Arrays, Frame, frame_of, repeats_first
 from discover.reading.layouts.images import image_reading
 from discover.reading.names import folded, match_one, matches, split_list, split_unit, symbols
 from discover.reading.records import ColumnRole, Reading, Source
@@ -109,8 +109,14 @@ def field_reading(
     if frame.ring and frame.ring[0].kind == "sites":
         on_ring = [name for name, axes in found.axes.items() if axes == ring]
         for place, axis in enumerate(frame.ring):
+            if (np.diff(axis.values) < 0).any():
+                order, axis = np.argsort(axis.values), replace(axis, values=(*sorted(axis.values),))
+                notes.append(f"the sites of {quoted(axis.name)} were put in rising order")
+                frame.ring[place] = axis
+                for table in (found.observed, found.inputs):
+                    table |= {n: table[n].take(order, 2 + place) for n in on_ring if n in table}
             fields = {name: found.observed[name] for name in on_ring if name in found.observed}
-            if fields and check_periodic(fields, axis, 2 + place):
+            if fields and repeats_first(fields, axis, 2 + place):
                 notes.append(f"the last site of {quoted(axis.name)} repeats the first: left out")
                 frame.ring[place] = replace(axis, values=axis.values[:-1])
                 for table in (found.observed, found.inputs):
@@ -127,9 +133,10 @@ def field_reading(
     runs = []
     for run, times in enumerate(frame.times):
         own = [{n: v[run].astype(np.float64) for n, v in t.items()} for t in tables]
-        # One gap makes its row a gap: a field is followed in Fourier modes, which need every site.
-        for values in (*own[0].values(), *own[1].values()):
-            values[np.isnan(values).reshape(len(times), -1).any(axis=1)] = np.nan
+        # A field's sites may have gaps. Modes and objects are followed only in whole rows.
+        for name, values in (*own[0].items(), *own[1].items()):
+            if modes or found.axes[name] != ring:
+                values[np.isnan(values).reshape(len(times), -1).any(axis=1)] = np.nan
         runs.append(Run(times, own[0], own[1], {}, {n: v.tolist() for n, v in own[2].items()}))
     if gaps := sum(int((~run.complete).sum()) for run in runs):
         notes.append(f"{gaps} rows lack some value, and are kept as gaps")

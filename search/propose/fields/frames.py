@@ -7,8 +7,11 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fields.weak import Frame, Piece, WeakFields, WeakRegression
-from discover.grammar.modules.fields import GROUPS, STENCILS
+from discover.grammar.fields.frames import GROUPS, LINKS
+from discover.grammar.fields.system import FieldModel
 from discover.grammar.program import Term
+from discover.search.propose.fields.guess import ROUGH
+from discover.search.propose.fields.library import uses
 
 _FOLLOWS = 0.15
 """How much of a position's rate a velocity may leave unexplained."""
@@ -20,17 +23,12 @@ Grouping = tuple[Frame, Mapping[str, float]]
 """The terms that put objects in groups, and starting values for the groups' constants."""
 
 
-def uses(weak: WeakFields, *names: str) -> list[Term]:
-    language = weak.scorer.language
-    return [t for m in language.modules if m.name in names for t in language.terms((), m)]
-
-
 def velocities(weak: WeakFields) -> Frame:
     """Each variable whose rate is another variable."""
-    scene, found = weak.scorer.scene, dict[int, Term]()
-    rates = weak.response[weak.split :].reshape(len(scene.variables), -1) if scene.variables else []
+    count, found = len(weak.contents.variables), dict[int, Term]()
+    rates = weak.response[weak.split :].reshape(count, -1 if count else 0)
     for term in uses(weak, "velocity"):
-        drift = weak.drift(frozenset([term]))[weak.split :].reshape(len(rates), -1)[term.site[0]]
+        drift = weak.drift(frozenset([term]), {})[weak.split :].reshape(count, -1)[term.site[0]]
         slope = drift @ rates[term.site[0]] / (drift @ drift + 1e-300)
         close = np.sum((rates[term.site[0]] - drift) ** 2) < 0.5 * np.sum(rates[term.site[0]] ** 2)
         taken = {index for each in found.values() for index in each.site}
@@ -39,57 +37,55 @@ def velocities(weak: WeakFields) -> Frame:
     return frozenset(found.values())
 
 
-def _judged(weak: WeakFields, links: Sequence[Term], extra: Frame) -> float:
+def _judged(weak: WeakFields, links: Sequence[Term]) -> float:
     """How well the links do with a few plain energies, less a little if those are positive."""
-    fields = sorted(
-        {f for link in links for f in link.site[: 1 if link.module == "self_flux" else 2]}
-    )
+    linked = {weak.channels.index(to) for to, *_ in weak.model(links).links}
     pool: dict[Piece, Floats] = {}
-    for name, field in itertools.product(_PROBES, fields):
+    for name, field in itertools.product(_PROBES, sorted(linked)):
         if name != "cube" or any(link.module == "self_flux" for link in links):
             piece, pool[piece] = (Term(name, (field,)),), np.zeros((1, len(weak.response)))
             for link in links:  # a flux's other sign needs no new column
                 flip = link.module != "conjugate" and link.site[-1]
                 plain = Term(link.module, (*link.site[:-1], 0)) if flip else link
-                pool[piece] += (-1 if flip else 1) * weak.columns(extra | {plain}, piece, {})
-    for term in uses(weak, "damping", "diffusion"):
-        pool[Term("linear", (term.site[0],) * 2 + (2 * (term.module == "diffusion"), 0)),] = (
-            weak.columns(extra, (term,), {})
-        )
-    regression = WeakRegression(weak, weak.response, pool)
+                pool[piece] += (-1 if flip else 1) * weak.columns(frozenset([plain]), piece, {})
+    for field, order in itertools.product(range(len(weak.contents.fields)), (0, 2)):
+        piece = (Term("linear", (field, field, order, 0)),)
+        pool[piece] = weak.columns(frozenset(), piece, {})
+    regression = WeakRegression(weak, weak.response, pool, ROUGH)
     solution = regression.solve(regression.pieces)
     energies = [(p, c[0]) for p, c in solution.coefficients.items() if p[0].module in _PROBES[:2]]
-    return solution.nats - float(np.sign(sum(c * np.linalg.norm(pool[p]) for p, c in energies)))
+    signs = sum(
+        c * 4 ** (p[0].module == "gradient") * np.linalg.norm(np.nan_to_num(pool[p]))
+        for p, c in energies
+    )
+    return solution.nats - float(np.sign(signs))
 
 
 def links(weak: WeakFields) -> Frame:
-    """Add the link that helps most while any helps clearly, then guess at a stencil."""
-    options, chosen = uses(weak, "flux", "conjugate", "self_flux"), list[Term]()
-    held, plain = _judged(weak, chosen, frozenset()), frozenset[Term]()
-    while options and len(chosen) < 2 * len(weak.scorer.scene.fields):
-        nats, best = min((_judged(weak, [*chosen, link], plain), link) for link in options)
-        if held - nats < max(_LINK_SHARE * weak.split / len(weak.scorer.scene.fields), 20):
+    """Add the link that helps most while any helps clearly."""
+    options, chosen = uses(weak, *(link.name for link in LINKS)), list[Term]()
+    held, fields = _judged(weak, chosen), len(weak.contents.fields)
+    while options and len(chosen) < 2 * fields:
+        nats, best = min((_judged(weak, [*chosen, link]), link) for link in options)
+        if held - nats < max(_LINK_SHARE * weak.split / fields * bool(chosen or fields > 2), 20):
             break
         held, chosen = nats, [*chosen, best]
         options = [o for o in options if (o.module, o.site[:-1]) != (best.module, best.site[:-1])]
-    if weak.scorer.scene.space.spectral or not chosen:
-        return frozenset(chosen)
-    stencils = [plain, *(frozenset([Term("stencil", (i,))]) for i in range(len(STENCILS)))]
-    return min(stencils, key=lambda s: _judged(weak, chosen, s) + 30 * len(s)).union(chosen)
+    return frozenset(chosen)
 
 
-def placements(weak: WeakFields, moving: Frame) -> list[Frame]:
+def placements(weak: WeakFields, model: FieldModel) -> list[Frame]:
     """The ways in which the objects' positions may lie along the fields' axes."""
-    scene = weak.scorer.scene
-    positions = sorted(term.site[0] for term in moving)
-    orders = itertools.permutations(positions, len(scene.space.grid)) if scene.fields else ()
+    contents = weak.contents
+    positions = [i for i, x in enumerate(contents.variables) if x in model.velocities]
+    orders = itertools.permutations(positions, len(contents.spans)) if contents.fields else ()
     found = [frozenset(Term("located", (x, a)) for a, x in enumerate(order)) for order in orders]
     return found or [frozenset()]
 
 
 def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> Grouping:
     """Objects that answer differently to the one of these forces that tells most about them."""
-    shape = (len(weak.scorer.scene.variables), -1, weak.tests_used)
+    shape = (len(weak.contents.variables), -1, weak.count)
     left = left[weak.split :].reshape(shape)
     size = np.sqrt(np.mean(left**2, axis=(1, 2), keepdims=True)) + 1e-300
     table = np.array([force[weak.split :].reshape(shape) / size for force in forces])
@@ -101,15 +97,16 @@ def groups(weak: WeakFields, left: Floats, forces: Sequence[Floats]) -> Grouping
     return _clustered(strengths, errors, np.ones(len(strengths)))
 
 
-def pair_groups(weak: WeakFields, moving: Frame) -> Grouping:
+def pair_groups(weak: WeakFields, model: FieldModel) -> Grouping:
     """Objects that differ in a pair force. The pull of j on i is fitted as answer[i] * source[j],
     where a source is a charge, and an answer a charge over a mass."""
-    objects = weak.scorer.survey.windows.objects
-    count, (places, speeds) = objects.shape[-1], np.array([term.site for term in moving]).T
+    objects, count, variables = weak.windows.objects, weak.windows.count, weak.contents.variables
+    places = [variables.index(x) for x in model.velocities]
+    speeds = [variables.index(v if v in variables else x) for x, v in model.velocities.items()]
     apart = objects[places][..., None] - objects[places][..., None, :]
     distance = np.sqrt((apart**2).sum(axis=0)) + np.eye(count) + 1e-300
     left = weak.response[weak.split :].reshape(len(objects), count, -1)[speeds]
-    left, fits = np.hstack(left), []
+    left, fits = np.hstack([*left]), []
     for power in _PAIR_POWERS:
         forces = weak.tested((apart * distance ** (power - 2)).reshape(*apart.shape[:3], -1))
         forces = np.concatenate(forces.reshape(len(places), count, count, -1), axis=-1)

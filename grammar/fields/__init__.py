@@ -1,0 +1,1 @@
+"""The grammar of fields and many objects. Each term is written once, as an expression."""

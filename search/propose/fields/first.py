@@ -1,0 +1,211 @@
+"""The first guesses at a field program, from the weak form alone."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from discover.evaluators.fields.scorer import FieldScorer
+from discover.evaluators.fields.weak import Frame, WeakFields
+from discover.grammar.expr import Expr
+from discover.grammar.fields.frames import MOST_SENSORS, STENCILS
+from discover.grammar.module import Kind
+from discover.grammar.program import Program, Term
+from discover.search.propose.fields import frames
+from discover.search.propose.fields.ends import Closure, closures
+from discover.search.propose.fields.guess import FINE, ROUGH, Guess
+from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, options, selected
+from discover.search.propose.fields.spelling import respelled
+
+_ONE_BODY = ("rotation", "electric", "magnetic")
+_MOST_PAIRED = 32
+_NEAR_NATS, _DEARER = 60.0, 4.0
+_MANY_TERMS = 3
+"""In one equation. More than this may only be imitating a rarer term."""
+_FAILS = 0.03
+"""A first-order law that leaves this much of a rate may lack a velocity."""
+
+
+class FirstLook:
+    """What the weak form and the outermost sites say of one scorer's data."""
+
+    def __init__(self, scorer: FieldScorer) -> None:
+        self.scorer, self.contents = scorer, scorer.scene.contents
+        self._weak: dict[frozenset[Expr], WeakFields] = {}
+        survey = scorer.survey
+        size = len(scorer.scene.fields) * survey.space.modes + survey.windows.objects[:, 0, 0].size
+        size *= scorer.rows_scored
+        self.effort = 5 if size < 12_000 else 2 if size < 80_000 else 0
+        """How many edits of each kind are worth a fit, though the weak form promises no gain."""
+
+    def weak(self, hidden: frozenset[Expr] = frozenset()) -> WeakFields:
+        if hidden not in self._weak:
+            self._weak[hidden] = WeakFields(self.scorer, hidden)
+        return self._weak[hidden]
+
+    def weak_for(self, program: Program) -> WeakFields:
+        model = self.scorer.model(program)
+        seen = (*self.contents.fields, *self.contents.variables)
+        return self.weak(frozenset(x for x, v in model.velocities.items() if v not in seen))
+
+    @cached_property
+    def links(self) -> Frame:
+        return frames.links(self.weak()) if self.contents.fields else frozenset()
+
+    def respelled(self, guess: Guess) -> Guess:
+        unlinked = any(leaf.op == "field" for leaf in guess.weak.hidden)
+        return respelled(guess, frozenset() if unlinked else self.links)
+
+    @cached_property
+    def closures(self) -> dict[int, list[Closure]]:
+        """For each axis that may have ends."""
+        walls = enumerate(self.scorer.survey.walls)
+        return {axis: closures(self.scorer, axis) for axis, own in walls if own}
+
+    def _stencilled(self, guess: Guess) -> Guess:
+        """With the finite differences that explain its rates best, if any do."""
+        if not self.contents.fields or self.scorer.scene.amplitudes or not guess.pieces:
+            return guess
+        fine = replace(guess, tolerance=FINE)
+        stencils = [Term("stencil", (i,)) for i in range(len(STENCILS))]
+        others = [
+            replace(fine, frame=guess.frame | {t}) for t in stencils[::-1] if t not in guess.frame
+        ]
+        best = min(others, key=lambda other: replace(other, tolerance=ROUGH).pruned().cost)
+        gains = best.solution.nats < fine.solution.nats - 30 - 0.05 * len(guess.weak.response)
+        shorter = replace(best, tolerance=ROUGH).pruned()
+        fewer = len(shorter.pieces) < len(guess.pieces) and shorter.cost < guess.cost
+        return shorter if gains or fewer else guess
+
+    def _settled(self, guess: Guess, kinds: Sequence[Kind]) -> list[Guess]:
+        """The best of the common terms, after the best of all if rarer ones may be needed."""
+        guess = selected(guess, kinds)
+        if (other := self._stencilled(guess)) is not guess:
+            guess = selected(other, kinds)
+        long = len(guess.pieces) > _MANY_TERMS * len(guess.weak.channels)
+        if (
+            self.contents.fields
+            and not self.contents.variables
+            and (long or guess.unexplained.max() > ROUGH / 3)
+        ):
+            rare = selected(guess, kinds, rare=True)
+            return [rare, *[guess] * (rare.pieces != guess.pieces)]
+        return [guess]
+
+    def _grouped(self, guess: Guess) -> Iterator[Guess]:
+        """The guess with its objects in groups, if they answer differently to some force."""
+        weak, found = guess.weak, []
+        if weak.windows.count < 2:
+            return
+        choices = options(replace(guess, pieces=()), ENERGETIC, False, antennas=False)
+        forces = [
+            o.columns[-1] for o in choices if o.piece[0].module in _ONE_BODY and not o.piece[1:]
+        ]
+        if forces:
+            found.append(frames.groups(weak, guess.regression.table[0], forces))
+        if (
+            guess.model.velocities
+            and not self.contents.fields
+            and weak.windows.count <= _MOST_PAIRED
+        ):
+            found.append(frames.pair_groups(weak, guess.model))
+        for frame, hints in found:
+            if frame:
+                yield replace(guess, frame=guess.frame | frame, inner={**guess.inner, **hints})
+        for j, values in enumerate(weak.scorer.setting.extents.conditions):
+            if self.contents.contexts[j].op == "property" and len(values) > 1 and values[0] > 0:
+                yield replace(guess, frame=guess.frame | {Term("inertia", (j,))})
+
+    def _on(self, weak: WeakFields, frame: Frame) -> list[Guess]:
+        """The best program with an energy and the best without, as far as they come near."""
+        if not weak.count:
+            return []
+        required = self.scorer.language.knowledge.required
+        pieces = tuple((t,) for t in self.scorer.language.law(Program((), required)))
+        empty, found = Guess(weak, frame, pieces, self.scorer.language.knowledge.guesses), []
+        links = frozenset() if any(x.op == "field" for x in weak.hidden) else self.links
+        if links or empty.model.velocities:
+            places = frames.placements(weak, empty.model)
+            tried = [replace(empty, frame=frame | links | place) for place in places]
+            start = (
+                min((selected(g, ENERGETIC) for g in tried), key=lambda g: g.cost)
+                if tried[1:]
+                else tried[0]
+            )
+            best, *common = self._settled(start, ENERGETIC)
+            afresh = (
+                g if self.contents.fields else replace(g, pieces=pieces)
+                for g in self._grouped(best)
+            )
+            others = [self._settled(other, ENERGETIC)[0] for other in afresh]
+            found += [min([best, *others], key=lambda guess: guess.cost), *common]
+        if not (self.contents.fields and any(x.op == "object" for x in empty.model.velocities)):
+            found += self._settled(empty, SIGN_FREE)
+            if found[1:] and self.contents.variables:
+                found.append(selected(found[0], (*ENERGETIC, *SIGN_FREE)))
+        least = min(guess.cost for guess in found)
+        reach = _NEAR_NATS + 0.1 * self.effort * weak.trust * len(weak.response)
+        return sorted((g for g in found if g.cost < least + reach), key=lambda guess: guess.cost)
+
+    def _second_order(self, first: Guess | None, frame: Frame) -> list[Guess]:
+        """With a velocity for what no first-order law explains."""
+        weak, contents = self.weak(), self.contents
+        paired = {contents.variables[i] for t in frame if t.module == "velocity" for i in t.site}
+        left = first.unexplained if first else np.ones(len(weak.channels))
+        long = not first or not first.pieces or len(first.pieces) > _MANY_TERMS * len(left)
+        moving = zip(weak.channels, left, self.scorer.survey.moving, strict=True)
+        failing = {x for x, share, moves in moving if moves and (share > _FAILS or long)}
+        failing = {x for x in failing if (x.op == "object") == bool(contents.variables)}
+        if paired or not failing:
+            return []
+        if contents.variables:
+            terms = [Term("coasting", (i,)) for i in range(len(contents.variables))]
+            return self._on(self.weak(frozenset(contents.variables)), frame.union(terms))
+        terms = [Term("inertial", (contents.fields.index(f),)) for f in failing]
+        return self._on(self.weak(frozenset(failing)), frame.union(terms))
+
+    def _bolder(self, guess: Guess) -> list[Guess]:
+        """The weak form sees less than the exact score does. So where it leaves only noise, terms
+        come at a lower price. Otherwise another law may explain the last few percent."""
+        kinds = ENERGETIC if guess.model.densities or guess.model.variables else SIGN_FREE
+        noisy = guess.unexplained.max() < 0 or not guess.pieces
+        other = selected(replace(guess, tolerance=FINE), kinds, share=0.4 if noisy else 2.0)
+        edit = len({*other.pieces} - {*guess.pieces}) < 2 and guess.pieces
+        return [] if edit or len(other.pieces) > len(guess.pieces) + 3 else [other]
+
+    @cached_property
+    def guesses(self) -> list[Guess]:
+        weak, spans, found = self.weak(), self.contents.spans, list[Guess]()
+        moving = frames.velocities(weak)
+        few = (
+            len(spans) == 1 and spans[0].sites <= MOST_SENSORS and not self.scorer.scene.amplitudes
+        )
+        zeros = frozenset(Term("zeros", (f,)) for f in range(len(self.contents.fields)))
+        for frame in [moving, *[moving | zeros] * few]:
+            own = self._on(weak, frame)
+            left = own[0].unexplained.max() if own else 1.0
+            others = self._second_order(own[0] if own else None, frame)
+            own += [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
+            found += own
+            for guess in own:
+                found += self._bolder(guess) if self.effort or not guess.pieces else ()
+                found += [guess.pruned(_DEARER)] * bool(self.effort)
+        spelt = (
+            self.respelled(guess)
+            for guess in found
+            if guess.pieces or guess.model.variables[len(self.contents.variables) :] or moving
+        )
+        return [*{guess.program: guess for guess in spelt}.values()]
+
+    def surroundings(self) -> list[Closure]:
+        """The ends to start with: the likeliest, and rings wherever the fields join."""
+        joins, found = self.scorer.survey.joins, {}
+        for ring in (True, False):
+            own = [each[0] for axis, each in self.closures.items() if not (ring and joins[axis])]
+            terms = frozenset(itertools.chain.from_iterable(each.terms for each in own))
+            found[terms] = Closure(
+                terms, {k: v for each in own for k, v in each.hints.items()}, 0.0
+            )
+        return [*found.values()]
