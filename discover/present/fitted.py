@@ -15,6 +15,7 @@ from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
 from discover.present.notation import Notation, arranged, plain
 from discover.present.tex import tex_text
+from discover.present.words import worded
 from discover.result import Result
 from discover.search.records import Entry
 
@@ -129,7 +130,7 @@ class FittedLaw:
                 fit.values[c.key],
                 errors[c.key],
                 notation.unit(c),
-                c.meaning,
+                worded(c.meaning, self.scored, self.result.outcome.protocol.scales),
             )
             for c in self.scored.equations.constants
         ]
