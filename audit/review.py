@@ -17,7 +17,7 @@ from discover.audit.alarms import (
 )
 from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
-from discover.audit.alarms.outlook import constant_correlations, outlook_of, weighed
+from discover.audit.alarms.outlook import constant_correlations, of_formula, of_motion, weighed
 from discover.audit.alarms.review_records import Review
 from discover.audit.alarms.twins import twins
 from discover.audit.structure.chaos import lyapunov
@@ -93,7 +93,7 @@ def review(
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first, *_alarms(checks, case)]
     if linked is not None and selected.equations.family != "none":
-        outlook = _attempt(lambda c: outlook_of(c, errors, linked), case).result
+        outlook = _attempt(lambda c: of_motion(c, errors, linked), case).result
     removals, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
     return Review(
         weighed(alarms, outlook), errors, candidates, table, tuple(removals or ()),
@@ -113,4 +113,5 @@ def review_directly(
     errors, candidates = _errors(first_things), candidate_set(first_things)
     alarms, gains = _alarms(checks, case), _attempt(parts, case).result or ()
     change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
-    return Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change)
+    outlook = _attempt(of_formula, case).result
+    return Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change, outlook)

@@ -97,8 +97,18 @@ class Law(FittedLaw):
         """The law as source text that works without this package.
 
         Args:
-            to: "python", "torch", "sympy" or "latex".
+            to: "python", "torch", "sympy", "latex", "control" for python-control, or "sbml".
         """
-        from discover.report.export import export
+        from discover.exchange.control import control
+        from discover.exchange.sbml import sbml
+        from discover.report.export import TARGETS, export
 
-        return export(self, to)
+        writers = {"control": control, "sbml": sbml}
+        if to in TARGETS:
+            return export(self, to)
+        if to not in writers:
+            raise DiscoverError(f"--to takes one of {', '.join([*TARGETS, *writers])}, not {to!r}")
+        self._check("export")
+        if not self.differential:
+            raise DiscoverError(f"--to {to} is for the law of a time series; use --to latex")
+        return writers[to](self)

@@ -1,14 +1,17 @@
 """How far off a law's forecasts may be, and which findings are too slight to be alarms."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief, listed
-from discover.audit.alarms.bic import law_of
+from discover.audit.alarms import bic
+from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief
 from discover.audit.alarms.review_records import MISFITS, SLIGHT, Outlook
+from discover.audit.alarms.spots import Spots
 from discover.audit.alarms.trips import Trips
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
@@ -29,7 +32,9 @@ def constant_correlations(case: Case) -> Floats:
     return bands.correlations(kalman, case.selected.fit.values, case.wanted)
 
 
-def _live_rivals(case: Case) -> Iterator[tuple[float, Scored]]:
+def _live_rivals(
+    case: Case[Any], law_of: Callable[[Scored], object]
+) -> Iterator[tuple[float, Scored]]:
     """The likeliest other laws, each with its weight beside the selected one's 1.
 
     A long program can always mop up a sensor's flaws, and then leaves the data in any direction.
@@ -44,11 +49,11 @@ def _live_rivals(case: Case) -> Iterator[tuple[float, Scored]]:
         )
         return math.exp(-max(behind, longer / 2, 0) / _TEMPERATURE)
 
-    laws = {None, law_of(case, selected)}
+    laws = {None, law_of(selected)}
     for rival in sorted(case.rivals, key=weight, reverse=True):
         if len(laws) > _RIVALS + 1 or weight(rival) < _LEAST_WEIGHT:
             return
-        if (law := law_of(case, rival)) not in laws:
+        if (law := law_of(rival)) not in laws:
             laws.add(law)
             yield weight(rival), rival
 
@@ -64,22 +69,36 @@ def _from_constants(case: Case, trips: Trips, errors: Mapping[str, float], linke
     return math.sqrt(total)
 
 
-def outlook_of(case: Case, errors: Mapping[str, float], linked: Floats) -> Outlook:
-    """`errors` and `linked` are the standard errors and the correlations of the constants."""
-    scorer, selected = case.scorer, case.selected
-    scales, trips = scorer.protocol.scales, Trips(scorer, selected)
-    white = float(np.mean(np.divide(scales.noises, scales.spreads) ** 2))
-    beyond = np.nan_to_num(1 - scorer.free_run_r2(selected) - white, nan=1.0)
-    miss, own = math.sqrt(np.clip(beyond, 0, 100)), _from_constants(case, trips, errors, linked)
-    rivals = [(weight, rival, trips.apart(rival)) for weight, rival in _live_rivals(case)]
+def _outlook(
+    case: Case[Any], probe: Trips | Spots, law_of: Callable[[Scored], object], white: float,
+    own: float,
+) -> Outlook:  # fmt: skip
+    """`white` is the sensors' share of the variance, and `own` the doubt from the constants."""
+    beyond = np.nan_to_num(1 - case.scorer.free_run_r2(case.selected) - white, nan=1.0)
+    miss = math.sqrt(np.clip(beyond, 0, 100))
+    rivals = [(weight, rival, probe.apart(rival)) for weight, rival in _live_rivals(case, law_of)]
     shares = [weight * math.sqrt(np.mean(apart**2)) for weight, _, apart in rivals]
     others = sum(shares) / (1 + sum(weight for weight, _, _ in rivals))
     if others <= own:
         return Outlook(miss, math.hypot(own, others))
     _, rival, apart = rivals[int(np.argmax(shares))]
-    start = zip(selected.equations.states, trips.starts[apart.argmax()], strict=False)
-    where = listed([f"{case.names.variable(state)} = {x:.3g}" for state, x in start])
-    return Outlook(miss, math.hypot(own, others), brief(case.names.change(rival)), where)
+    change, where = brief(case.names.change(rival)), probe.place(int(apart.argmax()))
+    return Outlook(miss, math.hypot(own, others), change, where)
+
+
+def of_motion(case: Case, errors: Mapping[str, float], linked: Floats) -> Outlook:
+    """`errors` and `linked` are the standard errors and the correlations of the constants."""
+    scales, trips = case.scorer.protocol.scales, Trips(case)
+    white = float(np.mean(np.divide(scales.noises, scales.spreads) ** 2))
+    own = _from_constants(case, trips, errors, linked)
+    return _outlook(case, trips, partial(bic.law_of, case), white, own)
+
+
+def of_formula(case: Case[Any]) -> Outlook | None:
+    """None for a law that is no formula. Its loose constants have an alarm of their own."""
+    if case.selected.equations.family != "formula":
+        return None
+    return _outlook(case, Spots(case), lambda scored: scored.equations.observe[0].mean, 0, 0)
 
 
 def weighed(alarms: Sequence[Alarm], outlook: Outlook | None) -> tuple[Alarm, ...]:

@@ -82,8 +82,8 @@ class Outlook:
     """A little beyond the data, from the errors of its constants and from the live rivals."""
     rival: str = ""
     """The one that adds the most doubt, by its difference from the selected law."""
-    start: str = ""
-    """Where they differ most."""
+    where: str = ""
+    """The start or the row at which they differ most, in words."""
 
 
 @dataclass(frozen=True)

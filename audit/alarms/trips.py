@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from discover.audit.alarms.alarm import Case, listed
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.replay import governed
-from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.simulate import Simulator
 
 MARGIN = 0.25
@@ -19,22 +19,28 @@ _TIME_SCALES = 12.0
 """The length of a trip: two periods, unless the record is shorter."""
 _JOLT, _LOST = 0.01, 0.2
 """A trip counts while a start that is off by the first, in sizes, has not grown to the second."""
-_FAR = 2.0
+FAR = 2.0
+"""In spreads: the most that one forecast counts for, and what one without a value does."""
 
 
-def around(values: Floats, margin: float, count: int, random: np.random.Generator) -> Floats:
-    """Evenly over the widened range. A variable that kept its sign is not asked to change it."""
+def widened(values: Floats, margin: float) -> tuple[float, float]:
+    """The range and this share more. A variable that kept its sign is not asked to change it."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     lowest, highest = low - margin * (high - low), high + margin * (high - low)
     slack = 0.05 * (high - low)
     lowest = max(lowest, min(low / 2, low)) if low > -slack else lowest
-    highest = min(highest, max(high / 2, high)) if high < slack else highest
-    return random.permutation(np.linspace(lowest, highest, count))
+    return lowest, min(highest, max(high / 2, high)) if high < slack else highest
+
+
+def around(values: Floats, margin: float, count: int, random: np.random.Generator) -> Floats:
+    """Evenly over the widened range, in a random order."""
+    return random.permutation(np.linspace(*widened(values, margin), count))
 
 
 class Trips:
-    def __init__(self, scorer: SeriesScorer, selected: Scored) -> None:
-        self._protocol, self._selected = scorer.protocol, selected
+    def __init__(self, case: Case) -> None:
+        scorer, selected = case.scorer, case.selected
+        self._protocol, self._selected, self._names = scorer.protocol, selected, case.names
         rows, random = scorer.rows, np.random.default_rng(0)
         equations, seen = selected.equations, scorer.trace(selected).states[rows.scored_rows]
         self.starts = np.column_stack([around(x, MARGIN, _COUNT, random) for x in seen.T])
@@ -47,6 +53,10 @@ class Trips:
         jolts = _JOLT * rows.sizes(equations) * random.choice([-1, 1], self.starts.shape)
         jolted = self._gaps(selected, self.starts + jolts)
         self._kept = [np.logical_and.accumulate((gap < _LOST).all(axis=1)) for gap in jolted]
+
+    def place(self, index: int) -> str:
+        start = zip(self._selected.equations.states, self.starts[index], strict=False)
+        return "from " + listed([f"{self._names.variable(state)} = {x:.3g}" for state, x in start])
 
     def _window(self, part: Piece, random: np.random.Generator) -> Piece:
         length = _TIME_SCALES * self._protocol.scales.time
@@ -67,7 +77,7 @@ class Trips:
 
     def _gaps(self, scored: Scored, starts: Floats) -> list[Floats]:
         trips = zip(self._own, self._readings(scored, starts), self._sizes, strict=True)
-        return [np.fmin(np.abs(own - other) / size, _FAR) for own, other, size in trips]
+        return [np.fmin(np.abs(own - other) / size, FAR) for own, other, size in trips]
 
     def apart(self, other: Scored) -> Floats:
         """For each trip, the RMS distance of another law's worst channel, in spreads."""

@@ -35,7 +35,9 @@ def plot(
 @app.command()
 def export(
     study: StudyFile,
-    to: Annotated[str, option("python, sympy, latex or torch.", "FORMAT")] = "python",
+    to: Annotated[
+        str, option("python, sympy, latex, torch, control or sbml.", "FORMAT")
+    ] = "python",
     rank: Rank = 1,
     as_json: Json = False,
 ) -> None:

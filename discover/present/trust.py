@@ -75,7 +75,7 @@ def _from_rivals(law: FittedLaw, review: Review) -> Iterator[Doubt]:
             level: Level = "medium" if outlook.doubt < _GROSS else "low"
             who = "laws that fit as well differ" if outlook.rival else "its constants leave it open"
             by = f"by {_percent(min(outlook.doubt, 1))} of the spread"
-            remedy = f"Record a run from {outlook.start}." if outlook.rival else "Record more."
+            remedy = f"Measure {outlook.where}." if outlook.rival else "Measure over a wider range."
             yield Doubt(level, f"a little beyond the data, {who} {by}", remedy)
         return
     own, *others = review.candidates.members

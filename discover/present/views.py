@@ -212,6 +212,8 @@ def r2_text(law: FittedLaw) -> str:
 
 def forecast_text(law: FittedLaw) -> str:
     """How well the law predicts. R² says nothing of one that is chaotic or driven by noise."""
+    if law.formulas:
+        return f"the formula has R² {r2_text(law)}"
     if math.isnan(ahead := law.forecast_horizon):
         start = "first period" if law.differential else "start of each run"
         return f"a free run from the {start} has R² {r2_text(law)}"
