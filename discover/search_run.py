@@ -73,6 +73,7 @@ class SearchRun:
     alarms: bool
     progress: Reporter | None
     device: str | None
+    stop: threading.Event
     began: float = field(default_factory=time.monotonic)
 
     @staticmethod
@@ -86,6 +87,7 @@ class SearchRun:
         alarms: bool = True,
         progress: Reporter | None = None,
         device: str | None = None,
+        stop: threading.Event | None = None,
     ) -> "SearchRun":
         for option, value in (("--rounds", rounds), ("--workers", workers)):
             if value is not None and value < 1:
@@ -97,8 +99,9 @@ class SearchRun:
             raise DiscoverError("--device needs torch; run `pip install 'mdl-discover[torch]'`")
         check_device(device)
         return SearchRun(
-            seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress, device
-        )
+            seconds(budget), rounds, workers, ray, extensions, pysr, alarms, progress, device,
+            stop or threading.Event(),
+        )  # fmt: skip
 
     @property
     def module_names(self) -> tuple[str, ...]:
@@ -147,7 +150,7 @@ class SearchRun:
             # Reading counts against the budget. Compiling and starting other processes do not.
             left = self.seconds - (time.monotonic() - self.began)
             domain.scorer.warm_up()
-            stop = stack.enter_context(_deferred_interrupt())
+            stop = stack.enter_context(_deferred_interrupt(self.stop))
             data, executor = result.searched, self._executor(stack)
             search = Search(
                 language, data, store, executor, stop.is_set, report, recorded,
@@ -195,9 +198,8 @@ def _review(
 
 
 @contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
+def _deferred_interrupt(event: threading.Event) -> Iterator[threading.Event]:
     """The first Ctrl-C only sets the event, so that the search can stop between two fits."""
-    event = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield event
         return

@@ -6,6 +6,7 @@ longer to load than a study takes to open and print.
 
 import math
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -61,6 +62,8 @@ class Options(TypedDict, total=False):
     """Called with the number of programs scored and the best law so far."""
     device: str | None
     """A torch device, such as "cuda", for programs of fields and many objects."""
+    stop: threading.Event | None
+    """Set it, from any thread, to stop the search as Ctrl-C does."""
 
 
 def search_run(budget: float | str, options: Options) -> "SearchRun":

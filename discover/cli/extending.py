@@ -76,19 +76,16 @@ def world(
 
 
 def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
+    from discover.present.views import world_json
+
     worlds = discover.list_worlds(plugins)
-    records = [
-        {"name": w.name, "meaning": w.meaning, "settings": w.settings}
-        | {"vary": {name: asdict(knob) for name, knob in w.vary.items()}}
-        for w in worlds
-    ]
     rows = []
     for each in worlds:
         listed = " ".join(f"{name}={value}" for name, value in each.settings.items())
         rows += [(each.name, each.meaning), *[("", listed)] * bool(listed)]
         ranges = " ".join(f"{name}={k.low:g}:{k.high:g}" for name, k in each.vary.items())
         rows += [("", f"explore varies {ranges}")] * bool(ranges)
-    emit({"worlds": records} if as_json else _aligned(rows))
+    emit({"worlds": list(map(world_json, worlds))} if as_json else _aligned(rows))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -1,10 +1,14 @@
 """The commands that read data, search, and show or simulate the answer."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+
+import typer
 
 import discover
+from discover.batches.signatures import with_options_of
 from discover.cli.common import (
     Budget,
     Context,
@@ -105,17 +109,47 @@ def run(
     as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search for the law of the data. Ctrl-C stops and keeps the best answer."""
+    options = _run_options(locals())
     with progress_line() as progress:
-        study = discover.run(
-            data, out=out, **column_options(locals()), budget=budget, seed=seed, holdout=holdout,
-            audit=audit, start=start or (), factor=factor or (), device=device,
-            require=require or (), forbid=forbid or (), compare=compare or (),
-            fix=numbers("--fix", fix), guess=numbers("--guess", guess), rounds=rounds,
-            initial=settings("--initial", initial), per_run=per_run or (),
-            workers=workers, ray=ray, plugins=plugin or (), pysr=pysr_python or pysr,
-            alarms=not no_alarms, progress=progress,
-        )  # fmt: skip
+        study = discover.run(data, out=out, audit=audit, progress=progress, **options)
     emit_study(study, as_json, full)
+
+
+def _run_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that `run` and `batch` share, as the API takes them."""
+    plain = ("budget", "seed", "holdout", "rounds", "workers", "ray", "device")
+    lists = ("start", "require", "forbid", "compare", "factor", "per_run")
+    return {
+        **column_options(given),
+        **{name: given[name] for name in plain},
+        **{name: given[name] or () for name in lists},
+        **{name: numbers(f"--{name}", given[name]) for name in ("fix", "guess")},
+        "initial": settings("--initial", given["initial"]),
+        "plugins": given["plugin"] or (),
+        "pysr": given["pysr_python"] or given["pysr"],
+        "alarms": not given["no_alarms"],
+    }
+
+
+@app.command()
+@with_options_of(run, "audit", "full")
+def batch(
+    data: Annotated[
+        list[Path], typer.Argument(help="Files, or folders of them.", metavar="DATA...")
+    ],
+    out: Annotated[Path, option("The folder for the studies and the table.", "FOLDER")],
+    workers: Annotated[int | None, option("Searches at once. By default, one a core.", "N")] = None,
+    **given: Any,
+) -> None:
+    """Search each file by itself, and write one table. The same command again searches on."""
+    from discover.batches.running import batch
+
+    def tell(done: int, due: int) -> None:
+        if sys.stderr.isatty():
+            print(f"{done} of {due} searches have ended", end="\r\n"[done == due], file=sys.stderr)
+
+    found = batch(data, out=out, on_done=tell, **_run_options(given | {"workers": workers}))
+    emit(found.to_json() if given["as_json"] else found.text)
 
 
 @app.command()

@@ -28,6 +28,7 @@ from discover.serialise import to_tree
 
 if TYPE_CHECKING:
     from discover.reading import Reading
+    from discover.worlds.world import World
 
 SCHEMA = 1
 _LISTED, _CONSTANTS = 5, 30
@@ -60,6 +61,11 @@ def data_json(dataset: Dataset) -> dict[str, Any]:
 def reading_json(reading: "Reading") -> dict[str, Any]:
     account = {"columns": [asdict(role) for role in reading.roles], "notes": list(reading.notes)}
     return {"data": data_json(reading.dataset) | account | {"question": reading.question}}
+
+
+def world_json(world: "World") -> dict[str, Any]:
+    knobs = {name: asdict(knob) for name, knob in world.vary.items()}
+    return {"name": world.name, "meaning": world.meaning, "settings": world.settings, "vary": knobs}
 
 
 def study_json(result: Result, rank: int = 1) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`discover mcp`, through the official client over standard input and output."""
 
+import inspect
 import json
 import os
 import sys
@@ -12,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from support import TIMES, noisy, swing
 
 import discover
+from discover.cli import app, searching
 
 T = TIMES[:200]
 
@@ -71,8 +73,15 @@ def searched(call):
 def test_the_tools(session):
     portal, client = session
     tools = portal.call(client.list_tools).tools
-    names = "peek run resume show simulate suggest add preregister audit refit"
-    assert [tool.name for tool in tools] == names.split()
+    commands = {command.name or command.callback.__name__ for command in app.registered_commands}
+    assert {tool.name for tool in tools} == commands - {"check-module", "demo", "mcp"} | {"stop"}
+    hints = {tool.name: tool.annotations for tool in tools}
+    assert (hints["show"].read_only_hint, hints["run"].read_only_hint) == (True, False)
+    assert [name for name, each in hints.items() if each.destructive_hint] == ["audit"]
+    options = {tool.name: tool.input_schema["properties"].keys() for tool in tools}
+    loading = {"plugin", "pysr_python", "no_alarms", "full", "as_json"}
+    for command in (searching.run, searching.batch, searching.resume, searching.validate):
+        assert inspect.signature(command).parameters.keys() - loading <= options[command.__name__]
     assert not any("plugin" in name for t in tools for name in t.input_schema["properties"])
 
 
@@ -117,6 +126,18 @@ def test_no_tool_leaves_the_folder(call, searched, home, name):
         ("add", {**study, "data": [name]}),
         ("preregister", {**study, "data": [name]}),
         ("audit", {"study": name}),
+        ("run", {"data": ["first.csv"], "audit": [name]}),
+        ("stop", {"study": name}),
+        ("batch", {"data": [name], "out": "never"}),
+        ("batch", {"data": ["first.csv"], "out": name}),
+        ("validate", {**study, "data": [name]}),
+        ("validate", {**study, "data": ["second.csv"], "plot": name}),
+        ("plot", {**study, "out": name}),
+        ("report", {**study, "out": name}),
+        ("export", {"study": name}),
+        ("weigh", {**study, "protocol": name}),
+        ("world", {"name": "oscillator", "out": name}),
+        ("explore", {"world": "oscillator", "out": name}),
     ]:
         assert "not a file under the folder" in call(tool, **arguments), tool
     assert sorted(home.iterdir()) == before
@@ -156,3 +177,50 @@ def test_two_runs_at_once_get_a_study_each_and_resume(session, call):
     assert {Path(each["study"]).name for each in found} == {"second.study", "second-2.study"}
     resumed = call("resume", study="second-2.study", rounds=1, budget=3600, workers=1)
     assert resumed["selected"]["family"] == "H+port"
+
+
+def test_a_law_is_checked_drawn_and_taken_away(call, searched, home):
+    study = {"study": "first.study"}
+    found = call("validate", **study, data=["sealed.csv"], plot="check.svg")
+    assert found["columns"]["x"]["r2"] > 0.99
+    assert "<svg" in (home / "lab/check.svg").read_text(encoding="utf-8")
+    assert call("simulate", **study, bands=True)["columns"].keys() >= {"x_low", "x_high"}
+    assert "<rateRule" in call("export", **study, to="sbml")["source"]
+    assert call("show", **study)["trust"] in ("high", "medium")
+    assert "oscillator" in [each["name"] for each in call("world")["worlds"]]
+    assert Path(call("world", name="oscillator", out="world.csv")["file"]).exists()
+
+
+def test_a_search_outlives_its_call_and_a_cancelled_one(session, call, home):
+    portal, client = session
+    asked = {"data": ["first.csv"], "rounds": 2, "budget": 3600, "workers": 1, "alarms": False}
+    assert call("run", **asked, out="left.study", wait=0)["running"]
+    found = call("show", study="left.study", wait=600)
+    assert (found["ending"], found.get("running")) == ("rounds", None)
+
+    async def give_up():
+        with anyio.CancelScope() as scope:
+
+            async def hear(*_):
+                scope.cancel()
+
+            await client.call_tool("run", asked | {"out": "cut.study"}, progress_callback=hear)
+        return scope.cancelled_caught
+
+    assert portal.call(give_up)
+    assert call("show", study="cut.study", wait=600)["ending"] == "rounds"
+
+
+def test_stop_ends_a_search_and_keeps_its_answer(call):
+    assert call("run", data=["first.csv"], out="ended.study", budget=3600, wait=0)["running"]
+    assert call("stop", study="ended.study")["status"] == "interrupted"
+    assert "runs no search" in call("stop", study="ended.study")
+
+
+def test_a_batch_takes_the_options_of_run(call, home):
+    asked = {"rounds": 1, "workers": 1, "alarms": False, "require": ["x'' = -k*x"], "wait": 600}
+    found = call("batch", data=["first.csv", "second.csv"], out="many", **asked)
+    assert [row["k"] for row in found["results"]] == pytest.approx([2.25] * 2, rel=0.02)
+    (home / "lab/plate").mkdir()
+    (home / "lab/plate/a.csv").symlink_to(home / "private.csv")
+    assert "not a file under the folder" in call("batch", data=["plate"], out="more")

@@ -144,3 +144,22 @@ def test_the_demo_finds_its_world(call):
     first, *_, last = explored.strip().splitlines()
     assert ("x**3" in first, "x**3" in last) == (False, True)
     assert "Audit: confirmed" in audited
+
+
+def test_validate_and_bands(call, folder):
+    words = ("validate", "swing.study", "other.csv", "--given", "60")
+    found = json.loads(call(*words, "--json", "--plot", "check.png")[1])["columns"]["angle (rad)"]
+    assert found.keys() >= {"rms", "r2", "fit_percent", "coverage"}
+    assert (found["r2"], found["values"]) == (close(1, rel=1e-3), 340)
+    assert (folder / "check.png").exists()
+    assert "in the 95% band" in call(*words)[1]
+    header = call("simulate", "swing.study", "--bands")[1].splitlines()[0]
+    assert header == "Time (s),angle (rad),angle (rad)_low,angle (rad)_high"
+
+
+def test_batch_takes_the_options_of_run(call, folder):
+    words = "batch swing.csv other.csv --out many --rounds 1 --workers 1 --no-alarms --holdout 0"
+    code, out, _ = call(*words.split())
+    assert (code, out.count("angle'' = ")) == (0, 2)
+    assert pd.read_csv(folder / "many/results.csv")["k"].tolist() == close([2.25, 2.25])
+    assert "another --holdout" in call(*words.replace("holdout 0", "holdout 0.1").split())[2]

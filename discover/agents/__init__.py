@@ -1,0 +1,5 @@
+"""`discover mcp`: the commands as tools for agents, confined to one folder."""
+
+from discover.agents.tools import server
+
+__all__ = ["server"]
