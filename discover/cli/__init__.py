@@ -1,5 +1,7 @@
 """The `discover` command. It parses and prints; the Python API does the work."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,7 +14,13 @@ from discover.cli.common import app
 from discover.grammar.errors import DiscoverError
 
 
+_YOUNG_OBJECTS = 200_000
+"""Between two collections. At the default of 700, a fifth of a short run goes to them."""
+
+
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # the last collection would only free what the exit frees anyway
     for stream in (sys.stdout, sys.stderr):  # Windows gives a file or a pipe a legacy code page
         cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
