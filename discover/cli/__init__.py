@@ -13,7 +13,6 @@ from discover.cli import auditing, experimenting, extending, reporting, searchin
 from discover.cli.common import app
 from discover.grammar.errors import DiscoverError
 
-
 _YOUNG_OBJECTS = 200_000
 """Between two collections. At the default of 700, a fifth of a short run goes to them."""
 
