@@ -295,7 +295,10 @@ def fit(
             gain, loss, scale, gram, tried = loss - new, new, noise, tried, gram
             for j in range(count):
                 theta[j] = trial[j]
-            if iteration > 4 and gain < 0.02 * (loss + count * math.log(scale) - bar):
+            behind = loss + count * math.log(scale) - bar
+            if (iteration > 4 and gain < 0.02 * behind) or (
+                iteration > 25 and gain < 100 * tolerance
+            ):
                 break
             damping /= 6
         elif not opening:

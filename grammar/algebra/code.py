@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.algebra.form import NUMBERS, Factor, Form, Product
+from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product
 
 _KINDS = {
     "variable": 0.7, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
@@ -22,6 +22,12 @@ _FACTORS = (0.2, 0.36, 0.2, 0.11, 0.06, 0.035)
 """Of 0, 1, … factors in a product. Each further one halves the chance."""
 _ANOTHER_TERM = {"whole": 0.5, "bracket": 0.3, "argument": 0.2}
 _FREE_COEFFICIENT, _FREE_POWER = 0.5, 0.04
+_SAME_AGAIN = 0.25
+"""That a term with inner constants is followed by another like it, as peaks and decays are."""
+_INSIDE_NATS = 3.0
+"""Laws seldom have a function of a function or of a root, or a root of a function."""
+_RARE_NATS = 6.0
+"""A power that costs more is as good as a fitted one, and pays a constant's charge."""
 _NESTED_NATS, _SCALED_NATS = 1.5, 0.1
 """They choose among spellings: in a bracket, 1 + x / y before 1 / y, and K + x before 1 + k x."""
 
@@ -51,7 +57,7 @@ class Code:
     """The charge for a constant, which a fixed coefficient other than ±1 pays too."""
     units: Units | None = None
     """(column, base unit): the powers in each variable's unit, and last in the target's."""
-    _known: dict[str, float] = field(default_factory=dict)
+    _known: dict[tuple[str, int], float] = field(default_factory=dict)
 
     @cached_property
     def complete(self) -> bool:
@@ -66,8 +72,9 @@ class Code:
         extra = sum(UNIT_NATS * (self.complete + 2 * (not term.free)) for term in carried)
         return self._sum(form, "whole") + extra
 
-    def _sum(self, form: Form, place: str) -> float:
-        more, count = _ANOTHER_TERM[place], len(form)
+    def _sum(self, form: Form, place: str, depth: int = 0) -> float:
+        """`depth` counts the functions that it stands in."""
+        more, count, last = _ANOTHER_TERM[place], len(form), None
         extra = max(count - 1 - (place == "bracket"), 0)
         nats = -extra * math.log(more) - math.log(1 - more) - math.lgamma(count + 1)
         for term in form:
@@ -78,23 +85,36 @@ class Code:
                 nats += self.constant_nats * (abs(term.coefficient) != 1)
             if place == "bracket" and term.factors:
                 nats += _NESTED_NATS * term.factors[0].divides + _SCALED_NATS * term.free
-            nats += self._known.get(term.shape) or self.shape_nats(term)
+            if term.shape == last:
+                nats -= math.log(_SAME_AGAIN)
+            else:
+                nats += self._known.get((term.shape, depth)) or self.shape_nats(term, depth)
+                nats -= math.log(1 - _SAME_AGAIN) * (FREE in (last or ""))
+            last = term.shape
         return nats
 
-    def shape_nats(self, term: Product) -> float:
+    def shape_nats(self, term: Product, depth: int = 0) -> float:
         """Of a product without its coefficient."""
         count, last = len(term.factors), len(_FACTORS) - 1
         nats = max(count - last, 0) * math.log(2) - math.log(_FACTORS[min(count, last)])
-        nats += sum(map(self._factor, term.factors)) - math.lgamma(count + 1)
-        self._known[term.shape] = nats
+        nats += sum(self._factor(factor, depth) for factor in term.factors) - math.lgamma(count + 1)
+        self._known[term.shape, depth] = nats
         return nats
 
-    def _factor(self, factor: Factor) -> float:
-        power = -math.log(_FREE_POWER) if factor.free else POWER_NATS[factor.power]
+    def _factor(self, factor: Factor, depth: int) -> float:
+        nats = -math.log(_FREE_POWER) if factor.free else POWER_NATS[factor.power]
+        nats += self.constant_nats * (nats > _RARE_NATS)
         if not factor.inner:
-            return power - math.log(_KINDS["variable"] / self.variables)
-        inner = self._sum(factor.inner, "argument" if factor.name else "bracket")
-        return power * (factor.name != "exp") - math.log(_KINDS[factor.name]) + inner
+            return nats - math.log(_KINDS["variable"] / self.variables)
+        if not factor.name:
+            return nats - math.log(_KINDS[""]) + self._sum(factor.inner, "bracket", depth)
+        if factor.name == "exp":
+            nats = 0.0
+        elif factor.free or factor.power not in (1, -1, 2, -2):
+            nats += _INSIDE_NATS
+        bent = any(f.power % 1 or f.free for term in factor.inner for f in term.factors)
+        nats += _INSIDE_NATS * (depth + bent * (0.3 if factor.name == "exp" else 1))
+        return nats - math.log(_KINDS[factor.name]) + self._sum(factor.inner, "argument", depth + 1)
 
     def unit(self, term: Product) -> Units:
         """Of a product without its coefficient. NaN if a unit is raised to a free power."""

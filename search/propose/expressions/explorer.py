@@ -29,9 +29,14 @@ from discover.search.propose.expressions.snapping import rounded, snapped
 
 _ROWS = (256, 2048, 8192)
 """The search takes the next number of rows once it has explained those that it has."""
-_AS_IF_ROWS = (8, 4, 20, 6, 12, 3, 50, 8, math.inf)
+_AS_IF_ROWS = (10, 30, 6, 15, math.inf, 20, 10)
 _MOST_CONSTANTS, _MOST_RELAXED, _MOST_NATS, _MOST_FOCUS = 13, 40, 130.0, 9
-_TRIES, _ITERATIONS, _GAIN_NATS = 4, 30, 3.0
+_TRIES, _ITERATIONS, _GAIN_NATS = 4, 120, 3.0
+_BLIND, _THOROUGH = 25, 100
+"""Edits that nothing speaks for, of any parent and of a new one on the front."""
+_ROUGH = 0.04
+"""With more noise than this share of the spread, more rows may show other seeds."""
+_CONTENDERS, _CARRIED, _LONG_NATS = 2000, 100, 80.0
 _SAME_NATS, _SPELLING_NATS = 0.01, 3.0
 _MISFIT_PATIENCE, _MOST_WORK = 60_000, 200_000
 """A unit of work is one fit of few rows."""
@@ -49,16 +54,15 @@ class Explorer:
         self._code = Code(len(problem.leaves), parameter_nats(1, len(sample)), problem.units)
         self._positive = np.flatnonzero((sample.columns > 0).all(axis=1)).tolist()
         self._known = list(problem.known_values.values())
-        self._take(_ROWS[0])
+        y = sample.target
+        knees = [proportional_knee(y), float(np.quantile(np.abs(y), 0.3))] if problem.links else []
+        self._take(_ROWS[0], [sample.knee, *knees])
         self._steps = self._run()
 
-    def _take(self, rows: int) -> None:
-        """Start an archive on so many rows."""
+    def _take(self, rows: int, knees: Sequence[float]) -> None:
+        """Start an archive on so many rows, under each of these kinds of noise."""
         sample = self.problem.sample.take(np.sort(self._order[:rows]))
-        y, knees = self.problem.sample.target, list[float]()
-        if self.problem.links:
-            knees = [proportional_knee(y), float(np.quantile(np.abs(y), 0.3))]
-        self._samples = [sample, *(replace(sample, knee=knee) for knee in knees if knee)]
+        self._samples = [replace(sample, knee=knee) for knee in dict.fromkeys(knees)]
         self._archive, self._tries = dict[str, int](), Counter[tuple[str, float]]()
         self._members, self._kinds = list[Candidate](), dict[object, int]()
         self._table = np.empty((256, 4))
@@ -264,42 +268,59 @@ class Explorer:
         for variable in focus if len(focus) == 1 else ():
             yield sow(seeds.ratios(sample, variable), sample)
 
-    def _choose(self, rows: float) -> tuple[Candidate, int]:
+    def _choose(self, rows: float) -> tuple[Candidate, int, bool]:
+        """A parent, the number of its turn, and whether no simpler formula fits as well."""
         misfit, code, kinds, visits = self._table[: len(self._members)].T
         turns = np.bincount(kinds.astype(int), visits)[kinds.astype(int)]
-        nats = (
-            rows * misfit + code + visits * (5 + 0.2 * rows) + np.sqrt(turns) * (1.5 + 0.05 * rows)
-        )
-        place = int(nats.argmin())
+        nats = rows * misfit + code
+        if rows < len(self._samples[0]) and self.best:
+            longest = min(1.3 * self.best.code_nats + 10, _LONG_NATS + 10)
+            nats[code > self._random.uniform(code.min() + 3, longest)] = math.inf
+        near = np.argsort(nats)[: min(_CONTENDERS, max(np.isfinite(nats).sum(), 1))]
+        waits = np.arange(1, len(near) + 1) * (1 + visits[near]) ** 3 * (1 + turns[near])
+        place = int(near[waits.argmin()])
         visits[place] += 1
-        return self._members[place], int(visits[place])
+        beaten = ((code < code[place]) & (misfit < misfit[place] - 1e-4)).any()
+        return self._members[place], int(visits[place]), not beaten
 
     def _edit(self, rows: float) -> None:
-        parent, visit = self._choose(rows)
+        parent, visit, leads = self._choose(rows)
+        tried = _THOROUGH if leads and visit == 1 and parent.code_nats < _LONG_NATS else _BLIND
         slack, random = len(parent.sample) / rows, self._random
         if visit == 1:
             parent = self._polish(parent)
             self._snap(parent, slack)
-        if random.random() < (0.2 if visit == 1 else 0.6):  # a part may be in the way of a better
+        if tried == _BLIND and random.random() < (
+            0.2 if visit == 1 else 0.6
+        ):  # a part may be in the way of a better
             ruins = list(rewrites.ruins(parent.form))
             for form in made(ruins[i] for i in random.permutation(len(ruins))[:1]):
                 parent = self._fit(form, parent.sample, again=True) or parent
+        for form in made(edit for edit in rewrites.exponents(parent.form) if random.random() < 0.5):
+            parent = self._fit(form, parent.sample, again=True) or parent
         focus = self._focus(parent)
         growth = Growth(self.problem, self._dictionary(focus), parent, random)
         self.work += 40
         blind = [*growth.mutations(), *rewrites.respellings(parent.form)]
         edits = [*growth.guided(2 * rows, 6), *rewrites.deletions(parent.form)]
-        edits += [blind[i] for i in random.permutation(len(blind))[:30]]
+        edits += [blind[i] for i in random.permutation(len(blind))[:tried]]
         edits += growth.waves(2) if random.random() < 0.3 else ()
         children = self._try(edits, parent)
         children += self._relax(parent.form, parent, focus, slack) if visit == 1 else ()
         loose = [j for j in focus if j in self._positive]
         wider = list(growth.guided(2 * rows, 2, loose)) if loose else []
-        for form in made(wider[i] for i in random.permutation(len(wider))[:8]):
+        for form in made(
+            wider[i] for i in random.permutation(len(wider))[: min(2 * len(loose), 8)]
+        ):
             children += self._relax(form, parent, focus, slack)
         children.sort(key=lambda child: self._as_if(child, slack))
         for child in children[:2]:
             self._relax(child.form, parent, focus, slack)
+        close = (
+            child for child in children if child.misfit < parent.misfit + 4 / len(child.sample)
+        )
+        nearly = (c for c in close if (np.abs(np.abs(c.estimate.values) - 1) < 0.25).any())
+        for child in dict.fromkeys([*children[:3], *itertools.islice(nearly, tried // 5)]):
             self._snap(child, slack)
 
     def _patience(self, best: Candidate) -> float:
@@ -318,36 +339,46 @@ class Explorer:
                 return _MISFIT_PATIENCE
         return min(2_000 + 6 * best.code_nats**2, _MISFIT_PATIENCE / 2)
 
+    def _explore(self, *, sow: bool, share: float, held: str) -> Iterator[bool]:
+        """Edit until a `share` of the patience is spent, or less if the formula `held` stands."""
+        sowing, turns = self._seed() if sow else iter(()), itertools.cycle(_AS_IF_ROWS)
+        judged, patience, rows = None, math.inf, len(self._samples[0])
+        while patience and self.work < _MOST_WORK * self._effort:
+            if next(sowing, True):
+                white = patience < _MISFIT_PATIENCE
+                upheld = self.best and white and text(self.best.form) == held
+                allowed = (
+                    patience
+                    * self._effort
+                    * (share / (1 + bool(upheld)) if white else min(share, 1))
+                )
+                if not self.best or self.work > self._gained_at + allowed:
+                    return
+                with contextlib.suppress(ArithmeticError, ValueError):
+                    # What is left in white residuals is faint, and shows only in many rows.
+                    self._edit(min(next(turns) * max(white * rows / _ROWS[0], 1), rows))
+                self._simplify()
+            if self.best and self.best is not judged:
+                judged, patience = self.best, self._patience(self.best)
+            yield False
+
     def _run(self) -> Iterator[bool]:
         """Yields False after each step."""
-        for more in (*_ROWS[1:], 0):
-            last = not more or len(self._samples[0]) == len(self._order)
-            judged, patience = None, math.inf
-            sowing, turns = self._seed(), itertools.cycle(_AS_IF_ROWS)
-            while patience and self.work < _MOST_WORK * self._effort:
-                if next(sowing, True):
-                    share = 1 if len(self._order) <= _ROWS[0] else 0.4
-                    if (
-                        not self.best
-                        or self.work > self._gained_at + patience * share * self._effort
-                    ):
-                        break
-                    with contextlib.suppress(ArithmeticError, ValueError):
-                        self._edit(min(next(turns), len(self.best.sample)))
-                    self._simplify()
-                if self.best and self.best is not judged:
-                    judged, patience = self.best, self._patience(self.best)
-                yield False
-            if (
-                last
-                or not self.best
-                or self.best.is_exact
-                or self.work >= _MOST_WORK * self._effort
-            ):
+        yield from self._explore(
+            sow=True, share=1 if len(self._order) <= _ROWS[0] else 0.5, held=""
+        )
+        for rows in _ROWS[1:]:
+            best, spent = self.best, self.work >= _MOST_WORK * self._effort
+            if not best or best.is_exact or spent or len(best.sample) == len(self._order):
                 return
-            carried = [member.form for member in self.front(40)]
-            self._take(more)
+            carried = [member.form for member in self.front(_CARRIED)]
+            rough = best.estimate.noise > _ROUGH * best.sample.packed.spread
+            refits = [self._refit(best, sample) for sample in self._samples]
+            self._take(rows, [r.sample.knee for r in refits if r.misfit < best.misfit + 0.1])
             self.offer(carried)
+            last = rows >= min(len(self._order), _ROWS[-1])
+            share = 2.5 if rough and last else 0.4
+            yield from self._explore(sow=rough, share=share, held=text(best.form))
 
 
 def search(

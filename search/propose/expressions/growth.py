@@ -5,6 +5,7 @@ matrix product therefore tests every expression of the dictionary at every place
 formula's constants were fitted again. Only the best few are then really fitted.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.tables.least_squares import DEGREES
 from discover.grammar.algebra.convert import expression, form_of
 from discover.grammar.algebra.form import (
+    FREE,
     UNITY,
     Form,
     Product,
@@ -24,8 +26,10 @@ from discover.grammar.algebra.form import (
     number,
     product,
     raised,
+    revalued,
     times,
     total,
+    values_of,
 )
 from discover.grammar.expr import Expr
 from discover.search.propose.expressions.dictionary import Atoms, Dictionary, Z, templates
@@ -89,11 +93,10 @@ class Growth:
         values, slopes = curve.slopes(parent.sample, [*parent.values, *probes.values()])
         count = len(parent.values)
         sites = list(map(Site, places(parent.form), slopes[count:]))
-        if len(parent.form) > 1:  # the whole, as one term
-            whole = sum(
-                site.slopes for site in sites if site.place.is_term and not site.place.depth
-            )
-            sites.append(Site(Place((raised(parent.form),), total, True, 0), np.asarray(whole)))
+        for (terms, put, is_term, depth), own in sites[:]:
+            if len(terms) > 1 and not is_term:  # the sum as one term
+                whole = own * self.problem.values(terms, parent.sample)
+                sites.append(Site(Place((raised(terms),), put, True, depth), whole))
         return values, slopes[:count], sites
 
     @cached_property
@@ -271,6 +274,8 @@ class Growth:
                 if all(term.factors for term in terms):
                     yield partial(self._offset, site)
                 continue
+            if FREE in terms[0].shape:
+                yield from (partial(self._split, site, way) for way in (0.7, 0.7, 0.1))
             if terms[0].factors:
                 yield from (
                     partial(self._bend, site, UNITY, terms[0], b) for b in (*_BENDS, *_AROUND)
@@ -280,6 +285,16 @@ class Growth:
                 )
             for j in range(len(terms[0].factors)):
                 yield from self._factor_edits(site, j)
+
+    def _split(self, site: Site, width: float) -> Form:
+        """A term as two of its kind, with their inner constants moved apart."""
+        half = (site.place.terms[0].scaled(0.5, True),)
+        values = np.array(values_of(half))
+        moves = width * self.random.standard_normal(len(values)) * (np.arange(len(values)) > 0)
+        twins = ((values * np.exp(sign * moves)).tolist() for sign in (1, -1))
+        return site.place.put(
+            term for own in twins for term in revalued(half, ((value, True) for value in own))
+        )
 
     def _offset(self, site: Site) -> Form:
         size = 0.01 * float(np.median(np.abs(self._values(site.place.terms[0]))))
@@ -314,7 +329,15 @@ class Growth:
             z = total([raised((small.scaled(1 / (power * slope), True),), 1 / order)])
             return swap(form_of(shape, {Z: z}, {}), power, False)
 
+        def algebraic(u: Product, order: float, power: float) -> Form:
+            u = raised((u.at(1.0),), order)
+            size = self.random.choice([0.3, -0.3]) / np.abs(self._values(u)).max()
+            return swap(total([UNITY, u.scaled(float(size), True)]), power, False)
+
         yield partial(self._replace, site, rest)
+        for order, power in itertools.product((1.0, 2.0), (1.0, -1.0, 0.5, -0.5)):
+            if factor.inner and factor.inner[-1].factors:
+                yield partial(algebraic, factor.inner[-1], order, power)
         first, *others = factor.inner or (UNITY,)
         if (factor.name == "exp" and not others) or (not factor.name and len(others) == 1):
             small = times(others[0], raised((first,), -1.0)).scaled(p) if others else first
@@ -339,6 +362,7 @@ class Growth:
         if factor.name and factor.inner:
             yield partial(swap, factor.inner)
         if factor.name:
+            yield lambda: swap(total([base, number(1e-3 * np.abs(self._values(base)).min())]))
             yield from (partial(shift, quantile) for quantile in self.random.random(2).tolist())
         if not factor.inner and len(term.factors) > 1:
             shape = _BENDS[self.random.integers(len(_BENDS))]

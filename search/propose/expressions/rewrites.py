@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from discover.grammar.algebra.form import (
     UNITY,
     Form,
     Product,
+    call,
     monomial,
     number,
     product,
@@ -126,6 +128,21 @@ def ruins(form: Form) -> Iterator[Edit]:
                 yield partial(put, [terms[0].without(place).scaled(1.0, True)])
 
 
+def _into_exponent(put: Put, term: Product) -> Form:
+    inner = next(factor.inner for factor in term.factors if factor.name == "exp")
+    rest = product(
+        math.copysign(1, term.coefficient), False, (f for f in term.factors if f.name != "exp")
+    )
+    return put([times(rest, call("exp", total([*inner, number(math.log(abs(term.coefficient)))])))])
+
+
+def exponents(form: Form) -> Iterator[Edit]:
+    """With c exp(u) as exp(u + log c), so that an edit can act on the two together."""
+    for terms, put, is_term, depth in places(form):
+        if is_term and depth and terms[0].free and any(f.name == "exp" for f in terms[0].factors):
+            yield partial(_into_exponent, put, terms[0])
+
+
 def _squared(put: Put, terms: Form, linear: Product, square: Product) -> Form:
     """a x + b x² as b (x + K)² and a constant."""
     shift = linear.coefficient / square.coefficient / 2
@@ -170,6 +187,14 @@ def _moved_in(put: Put, term: Product, place: int, part: Product) -> Form:
     return put([times(outer, raised(inner, bracket.power, bracket.free))])
 
 
+def _without_phase(put: Put, term: Product, place: int) -> Form:
+    """A sine or cosine with its phase at the nearest quarter turn."""
+    wave = term.factors[place]
+    quarters = round(wave.inner[0].coefficient / (math.pi / 2)) + (wave.name == "cos")
+    plain = call(("sin", "cos")[quarters % 2], wave.inner[1:]).scaled(1 - (quarters & 2))
+    return put([times(term.without(place), raised((plain,), wave.power, wave.free))])
+
+
 def _joined(put: Put, term: Product, first: int, second: int) -> Form:
     """Two brackets with one power, multiplied into one."""
     a, b = term.factors[first], term.factors[second]
@@ -190,6 +215,8 @@ def respellings(form: Form) -> Iterator[Edit]:
     for terms, put, is_term, _ in places(form):
         for i, term in enumerate(terms):
             for j, factor in enumerate(term.factors):
+                if is_term and factor.name in ("sin", "cos") and not factor.inner[0].factors:
+                    yield partial(_without_phase, put, term, j)
                 if factor.name or (not is_term and (factor.power != -1 or len(terms) == 1)):
                     continue
                 if not is_term:
