@@ -150,7 +150,7 @@ def laws(noise: float) -> Iterator[Case]:
 
 
 def empirical(noise: float) -> Iterator[Case]:
-    """The quantity itself is the target, not its logarithm. Rows where it underflows are left out."""
+    """The target is the quantity, not its logarithm. Rows where it underflows are left out."""
     for name, formula in _EMPIRICAL.items():
         table = pd.read_csv(data_folder() / "empirical-bench" / f"{name}.csv")
         table = table[table["y"].abs() > 1e-290]
@@ -161,7 +161,7 @@ def empirical(noise: float) -> Iterator[Case]:
 def nist(noise: float) -> Iterator[Case]:
     for path in sorted((data_folder() / "nist-strd").glob("*.dat")):
         text, (y, *columns) = path.read_text(), np.loadtxt(path, skiprows=60).T
-        left, right = re.search(r"(y|log\[y\])\s*=(.*?)\+\s+e\s", text, re.DOTALL).groups()
+        left, right = re.search(r"\n\s+(y|log\[y\])\s*=(.*?)\+\s+e\s", text, re.DOTALL).groups()
         right = " ".join(
             right.replace("[", "(").replace("]", ")").replace("arctan", "atan").split()
         )
