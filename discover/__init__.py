@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from discover.api import load, peek, run
+    from discover.batches.running import batch
     from discover.exploring import explore
     from discover.extend.checking import Check, check_module
     from discover.extend.listing import modules
@@ -15,11 +16,12 @@ if TYPE_CHECKING:
     from discover.study import Study
 
 __all__ = [
-    "Check", "DiscoverError", "Diverged", "Experiment", "Law", "Study", "check_module",
+    "Check", "DiscoverError", "Diverged", "Experiment", "Law", "Study", "batch", "check_module",
     "explore", "list_worlds", "load", "modules", "peek", "run", "sample_world",
 ]  # fmt: skip
 
 _HOMES = {
+    "batches.running": ("batch",),
     "extend.checking": ("Check", "check_module"),
     "extend.listing": ("modules",),
     "extend.sampling": ("Experiment", "list_worlds", "sample_world"),
