@@ -19,6 +19,8 @@ from discover.grammar.expr import Expr, lift
 PRECISION = 1e-11
 """No noise is less than this share of the target."""
 _ALMOST_ZERO = lift(1e-300)
+_USUAL_POWER = 4.0
+"""A power is a pure number, and the prior makes a much larger one rare."""
 
 
 def _padded(values: Floats) -> Floats:
@@ -134,8 +136,11 @@ class Estimate(NamedTuple):
 
 
 class _Assembler(Assembler):
+    powers: frozenset[Expr] = frozenset()
+
     def _emit(self, e: Expr, known: dict[Expr, int], code: list[tuple[int, ...]]) -> int:
         if e.op == "pow":  # 0 ** p has a value, which exp(p log 0) has not
+            self.powers |= {e.args[1]}
             e = Expr("pow", (Expr("add", (e.args[0], _ALMOST_ZERO)), e.args[1])).expanded()
         return super()._emit(e, known, code)
 
@@ -150,6 +155,7 @@ class Curve:
         """`leaves` are those of a sample's columns. See `Tape` for `linear` and `growing`."""
         assembler, plain = _Assembler([*leaves, *constants], ()), [False] * len(constants)
         code, (result,) = assembler.section([e])
+        self._powers = [j for j, leaf in enumerate(constants) if leaf in assembler.powers]
         numbers = np.zeros(assembler.size)
         for register, value in assembler.numbers.items():
             numbers[register] = value
@@ -168,7 +174,8 @@ class Curve:
         loss, averaging, noise, gram = least_squares.fit(
             self._tape, sample.packed, values, iterations, tolerance, bar - stretch - len(sample)
         )
-        nats = loss + stretch + averaging
+        steep = sum(2 * math.log(math.hypot(1, values[j] / _USUAL_POWER)) for j in self._powers)
+        nats = loss + stretch + averaging + steep
         return Estimate(values, loss + stretch, nats if nats < math.inf else math.inf, noise, gram)
 
     def slopes(self, sample: Sample, values: Sequence[float] | Floats) -> tuple[Floats, Floats]:

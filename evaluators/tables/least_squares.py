@@ -157,33 +157,45 @@ def _whiten(data: Packed, raw: Floats, out: Floats, at_target: bool) -> None:
 
 
 @inner
-def _dot(table: Floats, a: int, b: int, spare: Floats) -> float:
-    blocks, products, found = table.shape[1] // WIDTH, lanes.splat(0.0), 0.0
-    for block in range(blocks):
-        products += load(table, a * blocks + block) * load(table, b * blocks + block)
-    store(spare, 0, products)
+def _total(values: Lanes, spare: Floats) -> float:
+    found = 0.0
+    store(spare, 0, values)
     for lane in range(WIDTH):
         found += spare[0, lane]
     return found
 
 
 @inner
-def _student(data: Packed, out: Floats, scale: float, freedom: int) -> tuple[float, float]:
-    """The scale by expectation-maximisation, and the loss beyond it. Weights the rows."""
-    count, loss = len(out) - 1, 0.0
-    for _ in range(60):
-        squares, before = 0.0, scale
-        for i in range(data.rows):
-            squares += (DEGREES + 1) / (DEGREES / out[count, i] ** 2 + 1 / scale**2)
-        scale = max(math.sqrt(squares / freedom), data.floor)
+def _dot(table: Floats, a: int, b: int, spare: Floats) -> float:
+    blocks, products = table.shape[1] // WIDTH, lanes.splat(0.0)
+    for block in range(blocks):
+        products += load(table, a * blocks + block) * load(table, b * blocks + block)
+    return _total(products, spare)
+
+
+@inner
+def _student(
+    out: Floats, scale: float, floor: float, freedom: int, spare: Floats
+) -> tuple[float, float]:
+    """The scale, by Newton's method in its logarithm, and the loss beyond it. Weights the rows."""
+    count, blocks, loss = len(out) - 1, out.shape[1] // WIDTH, lanes.splat(0.0)
+    for _ in range(40):
+        pull, bend, unit = lanes.splat(0.0), lanes.splat(0.0), 1 / (scale * math.sqrt(DEGREES))
+        for block in range(blocks):
+            z = load(out, count * blocks + block) * unit
+            trust = 1.0 / (1.0 + z * z)
+            pull, bend = pull + z * z * trust, bend + z * z * trust * trust
+        step = (_total(pull, spare) - freedom / (DEGREES + 1)) / (2 * _total(bend, spare) + 1e-300)
+        before, scale = scale, max(scale * math.exp(min(max(step, -1.0), 0.7)), floor)
         if not abs(scale - before) > 1e-4 * scale:
             break
-    for i in range(data.rows):
-        excess = 1 + (out[count, i] / scale) ** 2 / DEGREES
-        loss += (DEGREES + 1) / 2 * math.log(excess)
+    for block in range(blocks):
+        z = load(out, count * blocks + block) / (scale * math.sqrt(DEGREES))
+        loss += lanes.log(1.0 + z * z)
+        weight = lanes.sqrt((DEGREES + 1) / DEGREES / (1.0 + z * z))
         for j in range(count + 1):
-            out[j, i] *= math.sqrt((DEGREES + 1) / DEGREES / excess)
-    return scale, loss
+            store(out, j * blocks + block, load(out, j * blocks + block) * weight)
+    return scale, (DEGREES + 1) / 2 * _total(loss, spare)
 
 
 @kernel
@@ -202,7 +214,7 @@ def _visit(
     scale = max(math.sqrt(squares / freedom), data.floor)
     loss = 0.5 * squares / scale**2
     if data.robust:
-        scale, loss = _student(data, out, scale, freedom)
+        scale, loss = _student(out, scale, data.floor, freedom, spare)
     for a in range(count + 1):
         for b in range(a + 1):
             gram[a, b] = gram[b, a] = _dot(out, a, b, spare)

@@ -193,7 +193,8 @@ class TableScorer(DirectScorer):
         if law in knowledge.compared and law != knowledge.start:
             plain = replace(sample, knee=self._lowest_knee * law.terms[0].site[0], robust=False)
             ordinary = curve.fit(plain, best.values)
-            if ordinary.loss < best.loss + _LEAST_SQUARES_NATS * len(sample):
+            exact = ordinary.noise <= plain.packed.floor
+            if exact or ordinary.loss < best.loss + _LEAST_SQUARES_NATS * len(sample):
                 sample, best = plain, ordinary
         shrink, freedom = 1.0, len(sample) - len(best.values)
         if best.noise <= sample.packed.floor and not sample.least_noise:  # down to the last digits

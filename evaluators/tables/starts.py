@@ -48,7 +48,9 @@ def best_start(
         found.append(curve.fit(few, start, _ITERATIONS, 1e-4))
 
     def strangeness(values: Floats) -> tuple[float, float]:
-        apart = np.nansum(np.abs(values - guesses) / (np.abs(values) + np.abs(guesses)))
+        apart = np.nansum(
+            np.log(np.abs(values / guesses)).clip(-9, 9) ** 2 + 9 * (values * guesses < 0)
+        )
         return round(float(apart), 2), float(
             (values < 0).sum() + 1e-3 * np.log1p(abs(values)).sum()
         )

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product
+from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product, text
 
 _KINDS = {
     "variable": 0.7, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
@@ -25,7 +25,9 @@ _FREE_COEFFICIENT, _FREE_POWER = 0.5, 0.04
 _SAME_AGAIN = 0.25
 """That a term with inner constants is followed by another like it, as peaks and decays are."""
 _INSIDE_NATS = 3.0
-"""Laws seldom have a function of a function or of a root, or a root of a function."""
+"""Laws seldom have a function of a function or of a root, or a free power of a function."""
+_CHANCE_NATS = 3.0
+"""A law with measured constants is in arbitrary units, where a simple coefficient is luck."""
 _RARE_NATS = 6.0
 """A power that costs more is as good as a fitted one, and pays a constant's charge."""
 _NESTED_NATS, _SCALED_NATS = 1.5, 0.1
@@ -37,9 +39,14 @@ def _costs(common: Mapping[float, float], free: float) -> dict[float, float]:
     return {value: -math.log(common.get(value, rare)) for value in NUMBERS}
 
 
+_SMALL = {2: 0.018, 0.5: 0.018, 3: 0.004, 1 / 3: 0.004, 4: 0.003, 0.25: 0.003}
 COEFFICIENT_NATS = _costs(
-    {1: 0.24, -1: 0.14, 2: 0.02, -2: 0.02, 0.5: 0.02, -0.5: 0.02}, _FREE_COEFFICIENT
+    {1: 0.24, -1: 0.14, **_SMALL, **{-n: chance for n, chance in _SMALL.items()}}, _FREE_COEFFICIENT
 )
+_BRACKET_NATS = _costs(
+    {1: 0.26, -1: 0.36, 2: 0.09, -2: 0.06, 0.5: 0.08, -0.5: 0.08, -1.5: 0.01}, _FREE_POWER
+)
+_FUNCTION_NATS = _costs({1: 0.72, 2: 0.15, -1: 0.05, -2: 0.02}, _FREE_POWER)
 POWER_NATS = _costs(
     {1: 0.44, -1: 0.24, 2: 0.12, -2: 0.05, 0.5: 0.03, -0.5: 0.025, 3: 0.02, -3: 0.008, 4: 0.005,
      1.5: 0.004},
@@ -48,6 +55,13 @@ POWER_NATS = _costs(
 UNIT_NATS = 4.0
 """For a constant that must carry a unit, where the columns' units alone could give the target's."""
 Units = NDArray[np.float64]
+
+
+def _bare_terms(form: Form, scaled: bool = True) -> int:
+    """The fixed coefficients that a change of the columns' units would move."""
+    inner = (f for term in form for f in term.factors if f.inner)
+    own = sum(not term.free for term in form) * scaled
+    return own + sum(_bare_terms(f.inner, f.name not in ("", "log", "abs")) for f in inner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +84,8 @@ class Code:
         """Of the structure. The free constants' charge is not in it."""
         carried = self.with_units(form)
         extra = sum(UNIT_NATS * (self.complete + 2 * (not term.free)) for term in carried)
+        if text(form).count(FREE) > (len(form) == 1 and form[0].free):
+            extra += _CHANCE_NATS * _bare_terms(form)
         return self._sum(form, "whole") + extra
 
     def _sum(self, form: Form, place: str, depth: int = 0) -> float:
@@ -102,7 +118,9 @@ class Code:
         return nats
 
     def _factor(self, factor: Factor, depth: int) -> float:
-        nats = -math.log(_FREE_POWER) if factor.free else POWER_NATS[factor.power]
+        costs = _FUNCTION_NATS if factor.name else _BRACKET_NATS
+        costs = costs if factor.inner else POWER_NATS
+        nats = -math.log(_FREE_POWER) if factor.free else costs[factor.power]
         nats += self.constant_nats * (nats > _RARE_NATS)
         if not factor.inner:
             return nats - math.log(_KINDS["variable"] / self.variables)
@@ -110,7 +128,7 @@ class Code:
             return nats - math.log(_KINDS[""]) + self._sum(factor.inner, "bracket", depth)
         if factor.name == "exp":
             nats = 0.0
-        elif factor.free or factor.power not in (1, -1, 2, -2):
+        elif factor.free:
             nats += _INSIDE_NATS
         bent = any(f.power % 1 or f.free for term in factor.inner for f in term.factors)
         nats += _INSIDE_NATS * (depth + bent * (0.3 if factor.name == "exp" else 1))

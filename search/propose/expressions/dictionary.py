@@ -112,11 +112,9 @@ class Atoms:
 
 
 class Dictionary:
-    def __init__(
-        self, columns: Floats, focus: Sequence[int], code: Code, extra: Sequence[Expr] = ()
-    ) -> None:
-        """Only the variables in `focus` are combined. `extra` are further templates."""
-        self._columns, self._focus, self._code, self._extra = columns, focus, code, extra
+    def __init__(self, columns: Floats, focus: Sequence[int], code: Code) -> None:
+        """Only the variables in `focus` are combined."""
+        self._columns, self._focus, self._code = columns, focus, code
         self._share = min(1.0, _FULL_POINTS / columns.shape[1])
 
     def _base(self, powers: Sequence[tuple[int, float]]) -> Base:
@@ -194,7 +192,7 @@ class Dictionary:
             ]
             z = np.array([k * bases[i].values + b for i, k, b in grid])
             fitted = (_as_is, _scaled, _located).index(kind.settings)
-            for shape in (*templates(kind.templates), *(self._extra if fitted else ())):
+            for shape in templates(kind.templates):
                 own = self._code.nats(form_of(shape, {Z: x}, {})) - self._code.nats(x)
                 own += fitted * 2 * self._code.constant_nats
                 numbers = [next(family) for _ in bases]

@@ -235,9 +235,7 @@ class Explorer:
             if len(self._dictionaries) > 2:
                 del self._dictionaries[list(self._dictionaries)[-1]]
             columns, self.work = self._samples[0].columns, self.work + 300
-            self._dictionaries[focus] = Dictionary(
-                columns, focus, self._code, self.problem.functions
-            )
+            self._dictionaries[focus] = Dictionary(columns, focus, self._code)
         return self._dictionaries[focus]
 
     def _seed(self) -> Iterator[bool]:

@@ -26,7 +26,6 @@ class Problem:
         known: A part that every formula has as a further term.
         known_values: The starting value of each constant in that, by its leaf.
         units: See `Code`.
-        functions: Further functions to search with, as expressions of `dictionary.Z`.
         banned: Functions that no formula may call.
         links: Whether noise that grows with the target is tried too.
         seed: Of the search's random choices.
@@ -37,7 +36,6 @@ class Problem:
     known: Expr | None = None
     known_values: Mapping[Expr, float] = field(default_factory=dict)
     units: Units | None = None
-    functions: Sequence[Expr] = ()
     banned: Sequence[str] = ()
     links: bool = False
     seed: int = 0
