@@ -21,8 +21,8 @@ def bench_of(result: Result, scorer: Scorer, plugins: Sequence[Spec]) -> Bench:
     law = ranked(result)
     if not (bench := domain_of(result.dataset.layout, plugins).bench):
         raise DiscoverError(
-            "experiments are planned for time series, scales, fields and images, and these data "
-            f"are {result.dataset.layout}; `discover add` takes more of them"
+            "experiments are planned for time series, tables, scales, fields and images, and these "
+            f"data are {result.dataset.layout}; `discover add` takes more of them"
         )
     if law.family == "none":
         raise DiscoverError(

@@ -85,7 +85,8 @@ class Suggestion(Printable):
             (f"{r.nats:.0f}" if r.nats < _DECISIVE else f">{_DECISIVE}", r.change, self._bars(r))
             for r in self.separates[:_SHOWN]
         ]
-        header = ("nats", "rival", "its forecast's distance over time, and the largest")
+        course = " over time, and the largest" * (len(self.times) > 1)
+        header = ("nats", "rival", f"its forecast's distance{course}")
         more = len(self.separates) - _SHOWN
         lines += ["", "Separates", *columns([header, *rows], (0,))]
         return "\n".join(lines + [f"  and {more} more"] * (more > 0))
@@ -110,16 +111,17 @@ class Suggestion(Printable):
             raise DiscoverError(f"--plot takes a name that ends in .png, .svg or .pdf, not {path}")
         with drawing():
             figure, (upper, lower) = grid(2.2, 1.6)
+            dot = "-" if len(self.times) > 1 else "o"
             first = (
                 int(np.nan_to_num(self.forecast.std(axis=0), nan=-1).argmax())
                 if self.forecast.shape[1] > 9
                 else int(np.isfinite(self.forecast[0]).argmax())
             )
-            upper.plot(self.times, self.forecast[:, first], color=INK, label="selected")
+            upper.plot(self.times, self.forecast[:, first], dot, color=INK, label="selected")
             for rival, colour in zip(self.separates[:_SHOWN], SERIES, strict=False):
                 if (forecast := rival.forecast) is not None:
                     name = label(rival.change, 40)
-                    upper.plot(self.times, forecast[:, first], color=colour, label=name)
+                    upper.plot(self.times, forecast[:, first], dot, color=colour, label=name)
                     lower.plot(self.times, self._departure(forecast), ".-", ms=2, color=colour)
             upper.set(title=label(self.text.splitlines()[0], 90), ylabel=label(self.labels[1]))
             lower.set(xlabel=label(self.labels[0]), ylabel="distance from the selected")
