@@ -57,7 +57,7 @@ def predicted(dataset: Dataset, table: pd.DataFrame) -> dict[Channel, list[str]]
     if any(channel.kind == "symbol" and channel.shape for channel in dataset.inputs):
         return {}
     found = {
-        c: [*c.labels]
+        c: [n for n in c.labels if c.axes and n in table]
         or [n for n in table if (str(n).rpartition("[")[0] if c.shape else n) == c.name]
         for c in dataset.observed
         if c.kind != "symbol"
