@@ -36,6 +36,10 @@ class Expr:
             and (self.op, self.label, self.args) == (other.op, other.label, other.args)
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The hash of a string differs from one process to the next, so it is not kept."""
+        return Expr, (self.op, self.args, self.label)
+
     def __repr__(self) -> str:
         return f"Expr{tuple(self.to_json())}"
 
