@@ -47,7 +47,7 @@ READERS: Mapping[str, Reader] = {
     "scale": Reader("a column of scales, which --scale may name", table=scale_table, turn=2),
     "table": Reader("a target, which --target names", table=plain_table),
     "fields": Reader(
-        "a time, and values on an even grid of 16 sites or more, on modes or on objects",
+        "a time, and values on sites, modes or objects; --positions places a column a sensor",
         arrays=read_shaped, long=field_table,
     ),
     "detections": Reader(
