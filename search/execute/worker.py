@@ -100,7 +100,9 @@ def prepare() -> None:
 
 def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
     """Fit one batch, by the same executor and with the same watch for hangs as without Ray."""
-    batch: Batch = unpack(packed)
+    batch: Batch | Callable[[], object] = unpack(packed)
+    if not isinstance(batch, Batch):  # a whole search, from `discover batch`
+        return pack(batch())
     if name not in _held:
         _held.clear()
         prepare()
