@@ -54,15 +54,17 @@ def weightiest(alarms: Sequence[Alarm]) -> list[Alarm]:
 
 
 def _from_alarms(law: FittedLaw, review: Review) -> Iterator[Doubt]:
-    miss = _miss(law)
-    for alarm in (a for a in weightiest(review.alarms) if a.name not in _BESIDE_THE_POINT):
+    miss, several = _miss(law), len(law.scored.equations.states) > 1
+    for alarm in weightiest(review.alarms):
         if alarm.name in MISFITS:
             misses = f", and its forecasts miss by {_percent(min(miss, 1))} of the spread"
             reason = f"it leaves a pattern in the data ({alarm.name})" + misses * (miss >= SLIGHT)
             yield Doubt("medium" if miss < _GROSS else "low", reason, alarm.remedy)
         elif alarm.name == "BIC" or alarm.cause == NARROW_RANGE:
             yield Doubt("medium", "another law fits as well or better", alarm.remedy)
-        else:
+        elif alarm.name == "stability" and several:  # perhaps in a direction that no run took
+            yield Doubt("medium", "it runs away beyond the data", alarm.remedy)
+        elif alarm.name not in _BESIDE_THE_POINT:
             reason = f"the data do not fix all of it ({alarm.cause or alarm.name})"
             yield Doubt("medium", reason, alarm.remedy)
     if skipped := [alarm.name for alarm in review.alarms if not alarm.ran]:
