@@ -56,13 +56,14 @@ def predicted(dataset: Dataset, table: pd.DataFrame) -> dict[Channel, list[str]]
     """
     if any(channel.kind == "symbol" and channel.shape for channel in dataset.inputs):
         return {}
+    names = [*map(str, table.columns)]
     found = {
-        c: [n for n in c.labels if c.axes and n in table]
-        or [n for n in table if (str(n).rpartition("[")[0] if c.shape else n) == c.name]
+        c: [n for n in c.labels if c.axes and n in names]
+        or [n for n in names if (n.rpartition("[")[0] if c.shape else n) == c.name]
         for c in dataset.observed
         if c.kind != "symbol"
     }
-    return {channel: [*map(str, names)] for channel, names in found.items() if names}
+    return {channel: own for channel, own in found.items() if own}
 
 
 def rows_of(single: Dataset, table: pd.DataFrame) -> Ints:
