@@ -40,7 +40,8 @@ def forecast(law: FittedLaw, asked: Scenario, _scorer_of: object) -> pd.DataFram
     planned, runs = list(launches(law, asked)), []
     several = len({launch.piece.run for launch in planned}) > 1
     for launch in planned:
-        run = launch.simulator.run([launch.piece], launch.start[None])
+        openings = [launch.opening] if launch.opening else []
+        run = launch.simulator.run([launch.piece], launch.start[None], openings=openings)
         runs.append((launch.piece.run, _columns(law, launch.piece, run.readings)))
         if run.diverged_at is not None:
             return tabulate(runs, several, float(_clock(law, np.array(run.diverged_at))))
@@ -53,7 +54,7 @@ def launches(law: FittedLaw, asked: Scenario) -> Iterator[Launch]:
     values, held = _changes(law, asked.changes)
     for j, value in held.items():
         check_context(law, law.notation.inputs[j], [value])
-        check_used(law.notation.inputs[j], _uses(law, j))
+        check_used(law.notation.inputs[j], scored.equations.uses(input_of(j)))
     if result.dataset.logarithmic and until is not None:
         until = _log_scale(law, until)
     chosen = states_by_name(law, initial)
@@ -75,16 +76,11 @@ def launches(law: FittedLaw, asked: Scenario) -> Iterator[Launch]:
         if like is not None:  # the other file was recorded under the changed values
             opening = _holding(opening, held)
         start = _start(law, changed if like is not None else fitted, opening, chosen)
+        if like is None and (asked.changes and scored.equations.dynamics.starts):
+            start = _restarted(changed, _holding(opening, held), start, chosen)
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
         yield Launch(changed, _holding(piece, held), start, opening if measured else None)
-
-
-def _uses(law: FittedLaw, j: int) -> bool:
-    """Whether input or context j enters a free run."""
-    equations = law.scored.equations
-    means = (observation.mean for observation in equations.observe)
-    return any(input_of(j).leaf in e.leaves() for e in (*equations.rates, *means))
 
 
 def _log_scale(law: FittedLaw, scale: float) -> float:
@@ -155,7 +151,8 @@ def _start(
     """From the opening rows, unless states are chosen: then the other velocities start at rest."""
     equations = simulator.equations
     unknown = [i for i in equations.sensed if i not in chosen]
-    if unknown and not opening.seen.any():
+    told = {equations.states.index(start.state) for start in equations.dynamics.starts}
+    if {*unknown} - told and not opening.seen.any():
         names = ", ".join(law.states[i] for i in unknown)
         raise DiscoverError(f"the first rows hold no value of {names}; give one with --initial")
     start = simulator.starts([opening])[0]
@@ -163,7 +160,20 @@ def _start(
         start[len(equations.states) :] = 0
         start[equations.velocities] = 0
         start[list(chosen)] = list(chosen.values())
+        for lag in (lag for lag in equations.dynamics.lags if not lag.signal.is_input):
+            start[equations.states.index(lag.state)] = start[equations.states.index(lag.signal)]
     return np.asarray(start)
+
+
+def _restarted(
+    changed: Simulator, opening: Piece, start: Floats, chosen: Mapping[int, float]
+) -> Floats:
+    """A known start follows the new dose or constant, as the measured one cannot."""
+    equations, blind = changed.equations, opening.take(slice(None), np.zeros(len(opening), bool))
+    told = [equations.states.index(own.state) for own in equations.dynamics.starts]
+    told = [place for place in told if place not in chosen]
+    start[told] = changed.starts([blind])[0, told]
+    return start
 
 
 def _retimed(
@@ -173,7 +183,7 @@ def _retimed(
     needed = [
         channel.name
         for j, channel in enumerate(law.result.dataset.inputs)
-        if _uses(law, j) and j not in held
+        if law.scored.equations.uses(input_of(j)) and j not in held
     ]
     step = typical_step([replace(piece, values=np.zeros_like(piece.values))])
     if from_zero and not needed and 0 < until < _MOST_ROWS * step:
@@ -200,4 +210,4 @@ def _retimed(
 def _columns(law: FittedLaw, piece: Piece, readings: Floats) -> dict[str, Floats]:
     dataset = law.result.dataset
     columns = {dataset.time_name: _clock(law, piece.times)}
-    return columns | {channel.name: readings[:, i] for i, channel in enumerate(dataset.observed)}
+    return columns | {c.name: c.as_recorded(readings[:, i]) for i, c in enumerate(dataset.observed)}

@@ -28,6 +28,21 @@ class Channel:
     """The names of the dataset's axes that `shape` runs along."""
     labels: tuple[str, ...] = ()
     """What a symbol's values 0, 1, … stand for."""
+    turn: tuple[float, float] | None = None
+    """The ends of the circle, for an angle that wrapped in the file. Its values are unwrapped."""
+
+    def as_recorded(self, values: Floats) -> Floats:
+        """Wrapped as the file's values were."""
+        if self.turn is None:
+            return values
+        return (values - self.turn[0]) % (self.turn[1] - self.turn[0]) + self.turn[0]
+
+    def nearest(self, values: Floats, others: Floats) -> Floats:
+        """The values, each moved by whole turns to lie beside the other."""
+        if self.turn is None:
+            return values
+        period = self.turn[1] - self.turn[0]
+        return values - period * np.nan_to_num(np.round((values - others) / period))
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,11 @@ class Point:
         np.fill_diagonal(matrix, 1 + damping + 1e-13)
         step = -scale * np.linalg.solve(matrix, scale * self.gradient)
         promise = -float(self.gradient @ step) - 0.5 * float(step @ self.curvature @ step)
+        if (far := prior.logarithmic & ~prior.noise & (np.abs(step) > 1)).any():
+            # The others' steps assumed the whole of such a step, so they are found again.
+            matrix[far], pull = np.eye(len(step))[far], -scale * self.gradient
+            pull[far] = np.sign(step[far]) / scale[far]
+            step = scale * np.linalg.solve(matrix, pull)
         # Scoring is exact in a variance, so a log deviation moves by log(1 + 2δ) / 2.
         noise = 0.5 * np.log(np.maximum(1 + 2 * step, np.where(step < -0.6, 0.1, 1e-3)))
         step = np.where(prior.noise, noise, np.where(prior.logarithmic, step.clip(-1, 1), step))
@@ -145,7 +150,7 @@ class Surface(ABC):
                 return Fit({}, {}, math.inf, "it runs away from every start")
             while len(points) > 1:
                 points = [self.descend(point, _HEAT, bar) for point in points]
-                points = sorted(points, key=lambda point: point.nats)[: len(points) // 2]
+                points = sorted(points, key=Point.evidence)[: len(points) // 2]
             best = self.descend(points[0], _ITERATIONS, bar)
             errors = np.linalg.norm(square_root(best.curvature), axis=1)
         values = prior.named(prior.values(best.theta))

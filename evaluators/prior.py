@@ -8,7 +8,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.grammar.constants import Constant, Support
 
-_LOG_WIDTH = {Support.POSITIVE: 1.5, Support.NOISE: 4.0}
+_LOG_WIDTH = {Support.POSITIVE: 1.5, Support.NOISE: 4.0, Support.UNKNOWN: 15.0}
 _BOUNDED = (Support.NONNEGATIVE, Support.FRACTION)
 
 
@@ -25,6 +25,7 @@ class Prior:
         self.fraction = np.array([c.domain is Support.FRACTION for c in constants], dtype=bool)
         self.bounded = np.array([c.domain in _BOUNDED for c in constants], dtype=bool)
         self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants], dtype=bool)
+        self._signed = np.array([c.domain is Support.UNKNOWN for c in constants], dtype=bool)
         self._sizes = np.array([constant.size for constant in constants])
         self._centres = np.array([constant.centre for constant in constants])
         self._precision = np.array([_LOG_WIDTH.get(c.domain, 1.0) ** -2 for c in constants])
@@ -35,6 +36,7 @@ class Prior:
     def values(self, theta: Floats) -> Floats:
         """The constants in the user's units. The last axis of `theta` is the constant."""
         grown = np.exp(np.minimum(theta, 200), where=self.logarithmic, out=theta.copy())
+        grown[..., self._signed] = np.sinh(theta[..., self._signed].clip(-200, 200))
         grown[..., self.fraction] = np.exp(-theta[..., self.fraction].clip(0, 200))
         return np.asarray(self._centres + self._sizes * grown)
 
@@ -46,6 +48,7 @@ class Prior:
         """d value / d θ."""
         values = self.values(theta)
         slopes = np.where(self.logarithmic, values, self._sizes)
+        slopes[..., self._signed] = np.hypot(values, self._sizes)[..., self._signed]
         slopes[..., self.fraction] = -values[..., self.fraction]
         return slopes
 
@@ -53,7 +56,9 @@ class Prior:
         """The inverse of `values`. A constant that is not given takes its first start."""
         given = np.array([values.get(key, math.nan) for key in self.keys])
         theta = (given - self._centres) / self._sizes
-        theta[self.logarithmic] = np.log(np.maximum(theta[self.logarithmic], 1e-30))
+        positive = self.logarithmic & ~self._signed
+        theta[positive] = np.log(np.maximum(theta[positive], 1e-30))
+        theta[self._signed] = np.arcsinh(theta[self._signed])
         theta[self.fraction] = -np.log(np.maximum(theta[self.fraction], 1e-30))
         theta[self.bounded] = np.maximum(theta[self.bounded], 0)
         return np.where(np.isfinite(theta), theta, self.starts)

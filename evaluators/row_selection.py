@@ -1,6 +1,7 @@
 """The rules under which programs are scored. Only scores under one protocol are comparable."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,9 @@ _INPUT_ROWS, _SPARE = 12, 4
 """Inputs keep this many rows for each scored one, and are coarsened to this far below the limit."""
 _BRIDGED_INPUT_ROWS = 7
 _COASTED_TIME_SCALES = 150
+_GROWTH = 11.0
+"""Steps that keep growing by less than this factor are a logarithmic clock, and no pauses."""
+_LOOKED_BACK = 1000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -61,6 +65,8 @@ class Piece:
     """(row, channel), zero without error bars."""
     inputs: Floats
     """(row, input), then the context values. No gaps."""
+    since: float = math.nan
+    """The time of the run's first row, if no value comes between that and this piece."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -74,7 +80,14 @@ class Piece:
         values = self.values[rows]
         if shown is not None:
             values = np.where(shown[:, None], values, np.nan)
-        return Piece(self.run, self.times[rows], values, self.errors[rows], self.inputs[rows])
+        times, errors, inputs = self.times[rows], self.errors[rows], self.inputs[rows]
+        skipped = (
+            np.searchsorted(self.times, times[0])
+            if len(times) and not math.isnan(self.since)
+            else 0
+        )
+        since = math.nan if np.isfinite(self.values[:skipped][-_LOOKED_BACK:]).any() else self.since
+        return Piece(self.run, times, values, errors, inputs, since)
 
 
 def _table(run: Run, columns: list[Floats]) -> Floats:
@@ -94,7 +107,8 @@ def whole(dataset: Dataset, index: int) -> Piece:
     inputs += [np.full(len(run), run.context[channel.name]) for channel in dataset.context]
     errors = [run.errors.get(channel.name, np.zeros(len(run))) for channel in dataset.observed]
     values = _table(run, [run.observed[channel.name] for channel in dataset.observed])
-    return Piece(index, run.times, values, np.nan_to_num(_table(run, errors)), _table(run, inputs))
+    bars = np.nan_to_num(_table(run, errors))
+    return Piece(index, run.times, values, bars, _table(run, inputs), float(run.times[0]))
 
 
 def pieces(
@@ -174,7 +188,10 @@ def scored_pieces(
     """The rows that the protocol scores."""
     found = []
     for piece in pieces(dataset, protocol.stretches, protocol.coasts):
-        pauses = np.diff(piece.times) > _COASTED_TIME_SCALES * protocol.scales.time
+        steps = np.diff(piece.times)
+        pauses = steps > _COASTED_TIME_SCALES * protocol.scales.time
+        growing = (steps[1:] > steps[:-1]) & (steps[1:] < _GROWTH * steps[:-1])
+        pauses[1:] &= ~growing
         edges = [0, *(np.flatnonzero(pauses) + 1), len(piece)]
         parts = [piece.take(slice(a, b)) for a, b in itertools.pairwise(edges)]
         found += [part for part in parts if part.seen.any()]

@@ -15,6 +15,9 @@ _RELATIVE_FLOOR = 1e-6
 _DISTINCT = 0.9
 _SAMPLED_ROWS = 48
 _PAIRS = 20_000
+_JITTER = 0.05
+_FEW_VALUES = 60
+_FEWEST_LEVELS, _RAIL_EXCESS = 10, 4
 
 
 def roughness(times: Floats, values: Floats, reach: int = 3) -> Floats:
@@ -51,7 +54,37 @@ def quantum(values: Floats) -> float:
     if len(gaps) > _DISTINCT * len(values):  # a curve steps over its grid, as its gaps then show
         gaps = np.concatenate([gaps, np.diff(np.unique(gaps))])
     gaps = gaps[gaps > 1e-12 * np.abs(values).max(initial=0)]
-    return float(gaps.min()) if len(gaps) > 1 else 0.0
+    if len(gaps) < 2:
+        return 0.0
+    counts = gaps / (least := float(gaps.min()))
+    if len(values) < _FEW_VALUES and np.abs(counts - counts.round()).max() > _JITTER:
+        # Few values leave gaps far wider than their grid, which their last digit shows.
+        digits = 10.0 ** (math.floor(math.log10(least)) - np.arange(10))
+        whole = np.abs(values / digits[:, None] - np.round(values / digits[:, None])) < 1e-4
+        return float(digits[whole.all(axis=1)].max(initial=0))
+    return least
+
+
+def even_step(pieces: Sequence[Piece]) -> float:
+    """The time between rows, or 0 unless every gap is a whole number of such steps."""
+    steps = np.concatenate([np.diff(piece.times) for piece in pieces])
+    if not (len(steps) and (usual := float(np.median(steps))) > 0):
+        return 0.0
+    counts = np.round(steps / usual)
+    even = np.abs(steps / usual - counts).max() < _JITTER
+    return float(f"{steps.sum() / counts.sum():.9g}") if even else 0.0
+
+
+def rails(values: Floats) -> tuple[float | None, float | None]:
+    """The extremes that are taken far more often than the values next to them."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) < _FEWEST_LEVELS:
+        return None, None
+    low, high = (
+        float(levels[0]) if own[0] >= _RAIL_EXCESS * own[1:5].max() else None
+        for levels, own in ((distinct, counts), (distinct[::-1], counts[::-1]))
+    )
+    return low, high
 
 
 def trimmed_rms(values: Floats) -> float:
@@ -149,5 +182,10 @@ def measure(
     digits = -math.floor(math.log10(max(np.ptp(table[:, 0]), time) / 4))
     epoch = round(float(np.mean(rows[:, 0])), digits)
     sizes = (tuple(centres.tolist()), tuple(spreads.tolist()), tuple(noises))
-    scales = Scales(time, epoch, *sizes, tuple(map(tuple, rows.tolist())))
+    later = np.concatenate([piece.values[1:] for piece in pieces])  # many runs start from nothing
+    limits = tuple(map(rails, later.T))
+    kept = np.concatenate([np.diff(piece.inputs, axis=0) == 0 for piece in pieces])
+    stepwise = tuple(np.flatnonzero(kept.sum(axis=0) > len(kept) / 2).tolist())
+    typical = tuple(map(tuple, rows.tolist()))
+    scales = Scales(time, epoch, *sizes, typical, even_step(pieces), limits, stepwise)
     return RowSelection(scales, tuple(floors), 0.0, tuple(sorted(stretches))), swings

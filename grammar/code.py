@@ -4,19 +4,21 @@ Lists are coded with a continuation bit before each item. A module is its kind, 
 among the modules of that kind in Elias's gamma code, so loading a plug-in lengthens no other code.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from discover.grammar.formula import ARITY, WHOLE, Tokens
 from discover.grammar.language import Language
-from discover.grammar.module import Kind, Socket
+from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules.instrument import offset
+from discover.grammar.modules.reactions import NOTHING, SHAPES
 from discover.grammar.program import Program, Role, Slot, Term
 
 _T = TypeVar("_T")
-_ROLES = tuple(Role)
-_HIDDEN_ROLES = (Role.POSITION, Role.LEVEL)
+_ROLES = (Role.STILL, Role.POSITION, Role.LEVEL, Role.VELOCITY)
+_HIDDEN_ROLES = (Role.POSITION, Role.LEVEL, Role.LAG)
 _TOKENS = (
     "v", "c", "add", "sub", "mul", "div", "pow", "max", "min", "sin", "cos", "exp", "log", "sqrt",
     "tanh", "abs", "sign", "scale", "shift", "blend", "i", "t", "text",
@@ -107,6 +109,18 @@ def _term(
 ) -> str:
     module = language[term]
     bits = _gamma([m.name for m in language.of_kind(module.kind)].index(module.name))
+    return bits + _site(language, slots, term, earlier)
+
+
+def _site(language: Language, slots: Sequence[Slot], term: Term, earlier: Sequence[Term]) -> str:
+    module, bits = language[term], ""
+    if Socket.SPECIES in module.sockets:
+        named, levels = (
+            [i for i in term.site if i != NOTHING],
+            language.options(slots, Socket.LEVEL),
+        )
+        shape = SHAPES.index(tuple(i != NOTHING for i in term.site))
+        return _gamma(shape) + "".join(_uniform(i, levels) for i in named)
     for socket, index in zip(module.sockets, term.site, strict=True):
         bits += _uniform(index, language.options(slots, socket))
     if module.free_form:
@@ -125,6 +139,16 @@ def _read_term(
     earlier: Sequence[Term] = (),
 ) -> Term:  # fmt: skip
     module = language.of_kind(kind)[_read_gamma(bits)]
+    return _read_site(bits, language, slots, module, earlier)
+
+
+def _read_site(
+    bits: Iterator[str], language: Language, slots: Sequence[Slot], module: Module,
+    earlier: Sequence[Term],
+) -> Term:  # fmt: skip
+    if Socket.SPECIES in module.sockets:
+        shape, levels = SHAPES[_read_gamma(bits)], language.options(slots, Socket.LEVEL)
+        return module.at(*[_read_uniform(bits, levels) if named else NOTHING for named in shape])
     site = [_read_uniform(bits, language.options(slots, socket)) for socket in module.sockets]
     if module.free_form:
         tokens = _read_formula(bits, language.options(slots, Socket.VARIABLE))
@@ -157,16 +181,24 @@ def encode(language: Language, program: Program) -> str:
         bits += _uniform(slot.role, _ROLES)
         if slot.role is Role.VELOCITY:
             bits += _uniform(slot.of, range(language.channels))
-    for slot in program.slots[language.channels :]:
-        bits += "1" + _uniform(slot.role, _HIDDEN_ROLES)
+    bits += "".join(
+        "1" + _uniform(s.role, _HIDDEN_ROLES) for s in program.slots[language.channels :]
+    )
     bits += "0"
+    for i in program.having(Role.LAG):
+        bits += _uniform(program.slots[i].of, language.options(program.slots, Socket.VARIABLE))
     known, offsets = language.inherited.terms, _anchored(language, program.terms)
     bits += "".join("01"[term in program.terms] for term in known)
     spelt = (term for term in program.terms if term not in (*known, *offsets))
-    for term in sorted(spelt, key=lambda term: language[term].targeted):
-        targets = _targets(language, program.terms) if language[term].targeted else ()
-        bits += "1" + _uniform(language[term].kind, _TERM_KINDS)
-        bits += _term(language, program.slots, term, targets)
+    ordered = sorted(spelt, key=lambda term: language[term].targeted)
+    for _, (first, *rest) in itertools.groupby(
+        ordered, lambda t: t.module if language[t].listed else t
+    ):
+        targets = _targets(language, program.terms) if language[first].targeted else ()
+        bits += "1" + _uniform(language[first].kind, _TERM_KINDS)
+        bits += _term(language, program.slots, first, targets)
+        bits += "".join("1" + _site(language, program.slots, term, targets) for term in rest)
+        bits += "0" * language[first].listed
     return bits + "0" + "".join("01"[term in program.terms] for term in offsets)
 
 
@@ -182,10 +214,14 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
             )
         while next(bits) == "1":
             slots.append(Slot(_read_uniform(bits, _HIDDEN_ROLES)))
+        for i in Program((*slots,), ()).having(Role.LAG):
+            slots[i] = Slot(Role.LAG, _read_uniform(bits, language.options(slots, Socket.VARIABLE)))
         terms += [term for term in language.inherited.terms if _read_number(bits, 1)]
         while next(bits) == "1":
             kind = _read_uniform(bits, _TERM_KINDS)
             terms.append(_read_term(bits, language, slots, kind, terms))
+            while (module := language[terms[-1]]).listed and next(bits) == "1":
+                terms.append(_read_site(bits, language, slots, module, terms))
         terms += [term for term in _anchored(language, terms) if _read_number(bits, 1)]
     except (StopIteration, IndexError, UnicodeDecodeError) as error:
         raise ValueError("these bits do not start with a program's code") from error

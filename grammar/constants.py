@@ -22,6 +22,8 @@ class Support(StrEnum):
     """exp(-θ), with θ half-Cauchy. A fit may rest at the bound, 1."""
     NOISE = "noise"
     """A standard deviation: as POSITIVE, with a wider prior."""
+    UNKNOWN = "unknown"
+    """size sinh θ, with θ normal and very wide: either sign, and any decade above `size`."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Typed edits: the programs one step from a given one."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from discover.grammar.language import Language, passive_form
-from discover.grammar.module import Kind, Module
-from discover.grammar.modules import instrument, mechanics, rates
+from discover.grammar.module import Kind, Module, Socket
+from discover.grammar.modules import instrument, mechanics, memory, rates
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import value_of, velocity_of
+from discover.grammar.variables import Variable, value_of, velocity_of
 
 _SNAP_WITHIN = 0.1
 _SHARE_WITHIN = 0.3
@@ -47,6 +47,33 @@ def replaced(program: Program, old: Term, new: Term) -> Program:
     return program.edited(add=[new, *moved], drop=[old, *lifts])
 
 
+def redirected(
+    language: Language, slots: Sequence[Slot], terms: Iterable[Term], old: Variable, new: Variable
+) -> dict[Term, Term]:
+    """What each term, and each factor in one, becomes if it names `new` in the place of `old`."""
+    pairs = {}
+
+    def done(term: Term) -> Term:
+        sockets = zip(language[term].sockets, term.site, strict=True)
+        site = tuple(new if s is Socket.VARIABLE and i == old else i for s, i in sockets)
+        tokens = tuple(f"v{new}" if token == f"v{old}" else token for token in term.formula)
+        pairs[term] = Term(term.module, site, tuple(map(done, term.factors)), tokens)
+        forces = (mechanics.forcing.name, memory.late_forcing.name)
+        if term.module in forces and language.variables_of(term) == {old}:
+            force = rates.rate.at(term.site[0], factors=[rates.linear.at(new)])
+            pairs[term] = passive_form(slots, force) or force
+        return pairs[term]
+
+    return {term: done(term) for term in terms} | pairs
+
+
+def rekeyed(values: Mapping[str, float], pairs: Mapping[Term, Term]) -> dict[str, float]:
+    """Constants under the keys of the terms that theirs became."""
+    owners = {str(old): str(new) for old, new in pairs.items()}
+    parts = ((*key.rpartition("/"), value) for key, value in values.items())
+    return {f"{owners.get(owner, owner)}/{name}": value for owner, _, name, value in parts}
+
+
 def touched(language: Language, parent: Program, child: Program) -> set[tuple[int, bool]]:
     """The slots whose terms differ, each with whether the difference is in the noise."""
     changed = set(parent.terms) ^ set(child.terms)
@@ -64,6 +91,10 @@ def tidy(language: Language, program: Program) -> Program:
     )
     while idle := language.idle(typed):
         typed = typed.edited(drop=idle)
+    if typed.having(Role.LAG)[-1:] == (len(typed.slots) - 1,) and not language.acts(
+        typed, len(typed.slots) - 1
+    ):
+        return tidy(language, Program(typed.slots[:-1], typed.terms))
     return typed
 
 
@@ -96,7 +127,9 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
-        if term.factors == (rates.shifted.at(velocity_of(term.site[0])),):  # r (v - K)
+        if term.site and term.factors == (
+            rates.shifted.at(velocity_of(term.site[0])),
+        ):  # r (v - K)
             damper, weight = mechanics.viscous.at(*term.site), mechanics.weight.at(*term.site)
             yield program.edited(add=[damper], drop=[term])
             yield program.edited(add=[damper, weight], drop=[term])
@@ -112,6 +145,7 @@ def swaps(language: Language, program: Program) -> Iterator[Program]:
             for old in program.terms
             if language[old].kind is language[new].kind and set(old.site[:1]) <= set(new.site)
             if language[old].offered or language[old].kind is not Kind.FRAME
+            if not language[old].flaw
         ]
         for old in like:
             yield replaced(program, old, new)

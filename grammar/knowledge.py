@@ -33,6 +33,11 @@ class Knowledge:
     names: Mapping[str, str] = field(default_factory=dict)
     factors: Mapping[int, Scope] = field(default_factory=dict)
     """Contexts with one value in the data, by place, and what the user says each multiplies."""
+    hidden_names: tuple[str, ...] = ()
+    """What the user calls the first hidden variables."""
+    start_time: float | None = None
+    per_run: tuple[str, ...] = ()
+    """The names of constants that differ from run to run."""
 
     @property
     def programs(self) -> tuple[Program, ...]:

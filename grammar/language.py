@@ -15,7 +15,11 @@ from discover.grammar.modules import (
     instrument,
     learned,
     mechanics,
+    memory,
     rates,
+    reactions,
+    readouts,
+    runs,
     sector,
 )
 from discover.grammar.modules.stated import stated
@@ -25,12 +29,22 @@ from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 
 BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
-    *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *sector.MODULES, *central.MODULES,
+    *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *reactions.MODULES, *sector.MODULES,
+    *central.MODULES, *memory.MODULES, *readouts.MODULES, *runs.MODULES,
 )  # fmt: skip
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (
     Socket.POSITION, Socket.PAIRED, Socket.MOVING, Socket.LEVEL, Socket.SLOT, Socket.COUNT,
+    Socket.SPECIES,
 )  # fmt: skip
+_PERIODIC = {
+    module.name
+    for module in (
+        mechanics.sine, mechanics.pendulum, mechanics.pendulum_degrees, mechanics.weight,
+        mechanics.sine_link, mechanics.linkage, mechanics.hinge, rates.sin_of, rates.cos_of,
+        rates.wave, rates.sin_difference,
+    )
+}  # fmt: skip
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
 
 
@@ -46,6 +60,8 @@ class Language:
     """The channels that may be counting objects."""
     running: bool = False
     """Whether the logarithm of a scale stands where the time would."""
+    spinning: tuple[int, ...] = ()
+    """The channels that are angles and go round, so that a law must repeat itself along them."""
     _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -74,7 +90,8 @@ class Language:
         return sorted(
             t
             for t in terms
-            if (self[t].kind in LAW and not self[t].lift) or t.module == instrument.offset.name
+            if (self[t].kind in LAW and not self[t].lift)
+            or t.module in (instrument.offset.name, runs.dosed.name)
         )
 
     def lifts(self, program: Program) -> set[Lift]:
@@ -108,8 +125,10 @@ class Language:
                 return range(self.inputs - self.contexts, self.inputs)
             case Socket.COUNT:
                 return [i for i in having(Role.LEVEL) if i in self.counts]
+            case Socket.SPECIES:
+                return [reactions.NOTHING, *having(Role.LEVEL)]
             case Socket.VARIABLE:
-                values = map(value_of, having(Role.POSITION, Role.LEVEL))
+                values = map(value_of, having(Role.POSITION, Role.LEVEL, Role.LAG))
                 velocities = map(velocity_of, having(Role.POSITION))
                 return [*values, *velocities, *map(input_of, range(self.inputs))]
 
@@ -131,13 +150,15 @@ class Language:
     def targets_of(self, term: Term) -> list[int]:
         """The slots that a term acts on."""
         pairs = zip(self[term].sockets, term.site, strict=True)
-        return [index for socket, index in pairs if socket in _SLOT_SOCKETS]
+        found = [index for socket, index in pairs if socket in _SLOT_SOCKETS]
+        return [*reactions.changes(term.site)] if term.module == reactions.reaction.name else found
 
     def slots_of(self, term: Term) -> set[int]:
         """The slots whose motion a term changes or depends on."""
         return {
             *(x.slot for x in self.variables_of(term) if not x.is_input),
             *self.targets_of(term),
+            *(reactions.reactants(term.site) if term.module == reactions.reaction.name else ()),
         }
 
     def inputs_of(self, term: Term) -> set[int]:
@@ -146,10 +167,20 @@ class Language:
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
         if (slots, term) not in self._typed:
-            self._typed[slots, term] = self._fits(
-                slots, term, False
-            ) and not self.knowledge.forbids(term)
+            allowed = self._fits(slots, term, False) and not self.knowledge.forbids(term)
+            self._typed[slots, term] = allowed and self._repeats(term)
         return self._typed[slots, term]
+
+    def _repeats(self, term: Term) -> bool:
+        """Whether a term is periodic in each spinning angle, or is the user's own."""
+        if not self.spinning or term in self.inherited.terms or term.module in _PERIODIC:
+            return True
+        if self[term].kind is Kind.ENERGY:
+            return not self.slots_of(term) & {*self.spinning}
+        if self[term].product:
+            return all(map(self._repeats, term.factors))
+        angles = {*map(value_of, self.spinning)}
+        return term.module != memory.block.name and not self.variables_of(term) & angles
 
     def _fits(self, slots: tuple[Slot, ...], term: Term, as_factor: bool) -> bool:
         module = self._by_name.get(term.module)
@@ -190,7 +221,8 @@ class Language:
             self.channels <= len(slots) <= self.channels + HIDDEN_LIMIT
             and len(set(owners)) == len(owners)
             and observed_positions.issuperset(owners)
-            and all(slot.role in (Role.POSITION, Role.LEVEL) for slot in hidden)
+            and all(slot.role in (Role.POSITION, Role.LEVEL, Role.LAG) for slot in hidden)
+            and self._lags_are_sound(program)
             and all(self.fits(slots, term) for term in law)
             and not (self.running and (hidden or observed_positions))
         ):
@@ -204,28 +236,67 @@ class Language:
             complete and self._senses(program) and not self.idle(program) and self._shows(program)
         )
 
-    def _shows(self, program: Program) -> bool:
-        """Whether every hidden variable moves, and acts on something else."""
-        law = self.law(program)
-        return all(
-            any(i in self.targets_of(term) for term in law)
-            and any(i in self.slots_of(term) and set(self.targets_of(term)) - {i} for term in law)
-            for i in range(self.channels, len(program.slots))
+    def _lags_are_sound(self, program: Program) -> bool:
+        """Whether each repeats an earlier variable. Only a map chains them, and has only levels."""
+        slots, stepped = program.slots, bool(program.using(memory.stepped))
+        if program.having(Role.LAG) and "delay" in self.knowledge.forbidden_modules:
+            return False
+        for i in program.having(Role.LAG):
+            signal = Variable(slots[i].of)
+            if i < self.channels or signal not in self.options(slots, Socket.VARIABLE):
+                return False
+            chained = not signal.is_input and slots[signal.slot].role is Role.LAG
+            if chained and not (stepped and signal.slot < i):
+                return False
+        return not (stepped and (program.having(Role.POSITION) or program.using(memory.block)))
+
+    def read(self, program: Program) -> set[Variable]:
+        """The variables that a lag repeats, that a start is taken from, or that a readout names."""
+        frames = program.using(readouts.observes, runs.start)
+        named = {Variable(x) for term in frames for x in formula.variables(term.formula)}
+        return named | {Variable(program.slots[i].of) for i in program.having(Role.LAG)}
+
+    def acts(self, program: Program, slot: int) -> bool:
+        """Whether a slot has an effect on something else."""
+        terms = (term for term in self.law(program) if slot in self.slots_of(term))
+        return any({*self.targets_of(term)} - {slot} for term in terms) or any(
+            x.slot == slot and not x.is_input for x in self.read(program)
         )
+
+    def _shows(self, program: Program) -> bool:
+        """Whether every hidden variable moves, and acts on something else.
+
+        The user's own may do neither, as the recovered do not in an epidemic.
+        """
+        moved = {*program.having(Role.LAG)}.union(*map(self.targets_of, self.law(program)))
+        told = set[int]().union(*(self.targets_of(t) for t in program.terms if t in self._told))
+        hidden = range(self.channels, len(program.slots))
+        return all(i in told or (i in moved and self.acts(program, i)) for i in hidden)
+
+    @cached_property
+    def _told(self) -> frozenset[Term]:
+        return frozenset(self.law(self.inherited))
 
     def _senses(self, program: Program) -> bool:
         """Whether each channel has a noise or is a count, and each input one interpolation."""
-        noisy = {t.site[0] for t in program.terms if self[t].is_sensor_noise}
+        sites = (t.site or range(self.channels) for t in program.terms if self[t].is_sensor_noise)
+        noisy = set[int]().union(*sites)
         noisy.update(
             *(t.site for t in program.terms if self[t].lift is Lift.SECTOR and self.counts)
         )
-        ways = [t.site[0] for t in program.using(instrument.between)]
-        return len(noisy) == self.channels and len(set(ways)) == len(ways)
+        ways = [t.site[0] for t in program.using(instrument.between, runs.bolus)]
+        starts = [t.site[0] for t in program.using(runs.start)]
+        starts += [value_of(t.site[0]) for t in program.using(runs.dosed)]
+        return len(noisy) == self.channels and all(
+            len({*own}) == len(own) for own in (ways, starts)
+        )
 
     def anchors(self, term: Term) -> set[int]:
         """The channels whose zero matters to a term, so that an offset would change it."""
         if self[term].kind is Kind.ENERGY and self.channels:
             slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
+        elif term.module == memory.block.name:
+            slots = {term.site[0]}
         else:
             factors = (f for f in term.factors if self[term].product and not self[f].located)
             slots = {x.slot for f in factors for x in self.variables_of(f) if x.is_value}
@@ -245,14 +316,17 @@ class Language:
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""
         law = self.law(program)
-        used = set[int]().union(*map(self.inputs_of, law))
+        named = self.read(program).union(*map(self.variables_of, law))
+        used = {x.column for x in named if x.is_input}
         held = set[int]().union(*map(self.anchors, law))
         sprung = set[int]().union(*(self.anchors(t) for t in law if self[t].kind is Kind.ENERGY))
         shifted = {t.site[0] for t in program.using(instrument.offset)} & sprung
         targets = self.targets(program.terms)
         loose = {t for t in program.terms if self[t].targeted and t.factors[0] not in targets}
-        loose |= {*atlas.idle(program, loose), *couplings.idle(program)}
-        loose.update(t for t in program.using(instrument.between) if t.site[0] not in used)
+        loose |= {*atlas.idle(program, loose), *couplings.idle(program), *memory.idle(program)}
+        loose.update(readouts.idle(program, named))
+        ways = program.using(instrument.between, runs.bolus)
+        loose.update(t for t in ways if t.site[0] not in used)
         loose.update(t for t in program.using(instrument.offset) if t.site[0] not in held)
         loose.update(t for t in program.using(mechanics.weight) if t.site[0] in shifted)
         loose.update(t for t in program.using(instrument.rezeroed) if t.site[0] not in shifted)
@@ -272,8 +346,7 @@ def _polynomial_spring(slots: Sequence[Slot], term: Term) -> bool:
 
 def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
     """The energy, port or drive that a rate term on a degree of freedom spells out, if any."""
-    slot = term.site[0]
-    if term.module != rates.rate.name or slots[slot].role is not Role.POSITION:
+    if term.module != rates.rate.name or slots[(slot := term.site[0])].role is not Role.POSITION:
         return None
     m, r, q, v = mechanics, rates, value_of(slot), velocity_of(slot)
     spelt = {(factor.module, factor.site[0]) for factor in term.factors}
@@ -292,6 +365,8 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
         other = Variable(term.factors[0].site[0])
         if other.is_input:
             return m.forcing.at(slot, other.column)
+        if slots[other.slot].role is Role.LAG and Variable(slots[other.slot].of).is_input:
+            return memory.late_forcing.at(slot, other)
         if other.is_value and slots[other.slot].role is Role.POSITION:
             return Term(m.bilinear.name, (*sorted((slot, other.slot)),))
     return None
@@ -299,6 +374,8 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
 
 def _distinct(module: Module, site: tuple[int, ...]) -> bool:
     """Two sockets of one type hold different things, in one order if the module is symmetric."""
+    if module.name == reactions.reaction.name:
+        return reactions.is_canonical(site)
     return all(
         (a != b if module.ordered else a < b)
         for (first, a), (second, b) in itertools.combinations(

@@ -1,14 +1,22 @@
 """From a program to its model."""
 
+import functools
+import itertools
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 from discover.grammar.constants import Constant
-from discover.grammar.expr import ONE, ZERO, Expr, derivative, substitute
+from discover.grammar.expr import ONE, TIME, ZERO, Expr, derivative, substitute
 from discover.grammar.formula import expression
 from discover.grammar.knowledge import Scope
 from discover.grammar.language import Language
-from discover.grammar.model import Dynamics, Model, Observation
+from discover.grammar.model import Dynamics, Hidden, Lag, Model, Observation, Start
 from discover.grammar.module import Kind, Lift, Socket
+from discover.grammar.modules.memory import stepped
+from discover.grammar.modules.reactions import NOTHING
+from discover.grammar.modules.runs import drawn_by_run
+from discover.grammar.operators import sqrt
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.scales import Scales
 from discover.grammar.system import Constants, System
@@ -28,31 +36,38 @@ _LIFTED = {
 
 
 def lower(language: Language, program: Program, scales: Scales) -> Model:
-    system = System(program, scales)
+    """With the user's names and fixed values."""
+    system, known = System(program, scales), language.knowledge
     _weigh(language, system)
     _declare_factors(language, system)
     # Modules that are not offered, such as charts, prepare the ground for the others of their kind.
     for term in sorted(program.terms, key=lambda t: (language[t].kind, language[t].offered)):
         _build(language, system, term)
+    _bend(system)
     shown = {i: system.pushes[i] / system.gains[i] for i in program.having(Role.POSITION)}
     for slot, push in system.contacts.items():
         system.pushes[slot] += push
     pushes, coupled, kinetic = _accelerate(system)
     coupled = coupled or (shown if system.contacts else {})
-    rates: dict[Variable, Expr] = {}
-    for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
-        if program.slots[i].role is Role.POSITION:
-            rates[value_of(i)] = system.coordinate(i).v
-            rates[velocity_of(i)] = pushes[i] / system.gains[i]
-        elif i not in system.readings:
-            rates[value_of(i)] = pushes[i]
+    rates, lags = _rates(system, pushes), _lags(system)
+    read = tuple(coupled[x.slot] if x.is_velocity else f for x, f in rates.items() if coupled)
+    if step := system.step:
+        read, rates = (*rates.values(),), {x: (f - x.leaf) / step for x, f in rates.items()}
     dynamics = Dynamics(
         rates=tuple(rates.values()),
         diffusion=tuple(system.diffusion.get(state, ZERO) for state in rates),
         between=tuple(system.between[j] for j in range(language.inputs)),
-        coupled=tuple(coupled[x.slot] if x.is_velocity else f for x, f in rates.items() if coupled),
+        coupled=read,
+        lags=lags,
+        step=system.step,
+        starts=tuple(itertools.starmap(Start, system.starts.items())),
+        start_time=known.start_time,
     )
-    return Model(
+    for state, name in zip(map(value_of, itertools.count(language.channels)), known.hidden_names):  # noqa: B905
+        if state in rates and state not in system.inner and name:
+            unnamed = Hidden(state, scales.centre(state), scales.size(state))
+            system.hidden[state] = replace(system.hidden.get(state, unnamed), name=name)
+    model = Model(
         family=_family(language, program, bool(system.diffusion)),
         constants=tuple(system.constants.values()),
         states=tuple(rates),
@@ -62,16 +77,76 @@ def lower(language: Language, program: Program, scales: Scales) -> Model:
         centred=tuple(sorted(system.centred)),
         flows=tuple(system.flows),
         statement=tuple(dict.fromkeys(system.statement)),
+        hidden=tuple(system.hidden.values()),
+        nuisances=tuple(system.nuisances),
     )
+    model = known.apply(model)
+    chosen = {key for term, place in system.by_run for key in system.owned[term][place : place + 1]}
+    drawn = (c for c in model.constants if c.key in chosen or c.name in known.per_run)
+    return functools.reduce(drawn_by_run, drawn, model)
+
+
+def _bend(system: System) -> None:
+    """A bent variable acts on the others through its curve, and on itself as it is."""
+    owners = {state: slot for slot, chain in system.chains.items() for state in chain}
+    for bent, curve in system.bends.items():
+        own = None if bent.is_input else bent.slot
+        for slot in system.pushes.keys() - {own}:
+            system.pushes[slot] = substitute(system.pushes[slot], {bent.leaf: curve})
+        for state in (state for state, slot in owners.items() if slot != own):
+            system.inner[state] = substitute(system.inner[state], {bent.leaf: curve})
+
+
+def _rates(system: System, pushes: Mapping[int, Expr]) -> dict[Variable, Expr]:
+    """Or in a map, the next values."""
+    program, step, rates = system.program, system.step, dict[Variable, Expr]()
+    for i in program.having(Role.STILL, Role.LEVEL, Role.POSITION):
+        if program.slots[i].role is Role.POSITION:
+            rates[value_of(i)] = system.coordinate(i).v
+            rates[velocity_of(i)] = pushes[i] / system.gains[i]
+        elif i not in system.readings:
+            rest = system.offsets[i] if program.slots[i].role is Role.LEVEL else value_of(i).leaf
+            rates[value_of(i)] = pushes[i] + rest if step else pushes[i]
+    rates |= system.inner
+    for i in program.having(Role.LAG):
+        signal = Variable(program.slots[i].of)
+        rates[value_of(i)] = signal.leaf if step else ZERO
+        if step:
+            system.hidden[value_of(i)] = replace(system.hidden[value_of(i)], repeats=int(signal))
+    return rates
+
+
+def _lags(system: System) -> tuple[Lag, ...]:
+    """A delay is keyed by its signal, so it keeps its value when hidden variables come and go."""
+    program, time, lags = system.program, system.scales.time, list[Lag]()
+    for i in () if system.step else program.having(Role.LAG):
+        state, signal = value_of(i), Variable(program.slots[i].of)
+        owner = 0 if signal.is_input else signal.slot
+        delay = Constants(system, delay_of(program, i), owner, "delay").sized("tau", time, TIME)
+        past = Constants(system, delay_of(program, i), owner, "change before the record began")
+        size = 0.1 * system.state_size(state) / math.sqrt(time)
+        lags.append(
+            Lag(state, signal, delay, past.deviation("past", size, signal.leaf / sqrt(TIME)) ** 2)
+        )
+    return tuple(lags)
+
+
+def delay_of(program: Program, slot: int) -> str:
+    """What the keys of a lag's constants begin with."""
+    return f"delay({program.slots[slot].of},{program.slots[:slot].count(program.slots[slot])})"
 
 
 def _observation(system: System, channel: int) -> Observation:
-    mean = system.readings.get(channel, system.program.measured(channel).leaf)
+    own = system.curves.get(channel, system.program.measured(channel).leaf)
+    mean = system.readings.get(channel, own)
     if overlap := system.overlaps.get(channel):
         mean = beside(*overlap, mean)
     mean = substitute(mean, {(x := value_of(i).leaf): x + zero_of(i) for i in system.rezeroed})
-    noises = system.absolute[channel], system.relative[channel]
-    return Observation(mean, *noises, counts=channel in system.counted)
+    mean, noises = (
+        mean + system.errors[channel],
+        (system.absolute[channel], system.relative[channel]),
+    )
+    return Observation(mean, *noises, counts=channel in system.counted, **system.sensors[channel])
 
 
 def _declare_factors(language: Language, system: System) -> None:
@@ -101,7 +176,8 @@ def _build(language: Language, system: System, term: Term) -> Expr | None:
     module = language[term]
     sited = module.kind is not Kind.FACTOR and (module.offered or module.kind is not Kind.FRAME)
     sited |= module.sockets[:1] == (Socket.CHANNEL,)
-    owner = term.site[0] if sited else min(language.slots_of(term), default=0)
+    owner = term.site[0] if sited and term.site else min(language.slots_of(term), default=0)
+    owner = max(*term.site) if owner == NOTHING else owner
     constants = Constants(system, str(term), owner, module.meaning)
     if module.free_form:
         return module.build(system, constants, *term.site, expression(term.formula, constants))
@@ -168,6 +244,8 @@ def _accelerate(system: System) -> tuple[dict[int, Expr], dict[int, Expr], Expr]
 
 def _family(language: Language, program: Program, jittered: bool) -> str:
     kinds = {language[term].kind for term in language.law(program)}
+    if program.using(stepped):
+        return "map" if kinds else "none"
     for lift, family in _LIFTED.items():
         if kinds and lift in language.lifts(program):
             return family

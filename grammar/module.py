@@ -38,6 +38,7 @@ class Socket(Enum):
     VARIABLE = "a state or an input"
     CONTEXT = "a setting that is constant in each run"
     COUNT = "a first-order variable that counts objects"
+    SPECIES = "a first-order variable, or -1 for none"
 
 
 class Lift(StrEnum):
@@ -87,6 +88,12 @@ class Module:
     """Whether each of its terms is a thing in the world, and not a part of a law."""
     removable: bool = True
     """False if a program without one of its terms is no matched comparison."""
+    flaw: bool = False
+    """Whether a noise module alters a channel's noise, and is none by itself."""
+    listed: bool = False
+    """Whether its terms come in numbers, so that one bit announces each further one."""
+    latent: bool = False
+    """Whether it brings in something unseen, which must then matter to be believed."""
 
     def at(self, *site: int, factors: Iterable[Term] = ()) -> Term:
         """Its use at a site."""
@@ -94,7 +101,8 @@ class Module:
 
     @property
     def is_sensor_noise(self) -> bool:
-        return self.sockets == (Socket.CHANNEL,)
+        """Of one channel, or without a socket of all."""
+        return self.kind is Kind.NOISE and self.sockets in ((Socket.CHANNEL,), ()) and not self.flaw
 
     @property
     def product(self) -> bool:

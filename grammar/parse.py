@@ -17,15 +17,25 @@ _LONGEST = 2000
 _HIGHEST_POWER = 64
 
 
-def parse(text: str, leaf: Callable[[str], Expr]) -> Expr:
-    """Arithmetic in Python's syntax, with ^ as a power too. `leaf` gives each name's meaning."""
+def parse(text: str, leaf: Callable[[str], Expr], *, delays: bool = False) -> Expr:
+    """Arithmetic in Python's syntax, with ^ as a power too. `leaf` gives each name's meaning.
+
+    With `delays`, delay(x, time) is a node of that name, which the caller must replace.
+    """
     if len(text) > _LONGEST:
         raise DiscoverError(f"a formula may have at most {_LONGEST} characters")
     try:
-        return _convert(ast.parse(text.strip().replace("^", "**"), mode="eval").body, leaf)
+        tree = ast.parse(text.strip().replace("^", "**"), mode="eval")
+        if not delays and any(map(_is_delay, ast.walk(tree))):
+            raise ValueError("only the rates of a time series may have a delay")
+        return _convert(tree.body, leaf)
     except (SyntaxError, ValueError, ArithmeticError, RecursionError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
         raise DiscoverError(f"cannot read the formula {text.strip()!r}: {reason}") from error
+
+
+def _is_delay(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func).lower() == "delay"
 
 
 def _convert(node: ast.expr, leaf: Callable[[str], Expr]) -> Expr:
@@ -45,6 +55,8 @@ def _convert(node: ast.expr, leaf: Callable[[str], Expr]) -> Expr:
         case ast.BinOp(left, op, right) if type(op) in _BINARY:
             result: Expr = _BINARY[type(op)](_convert(left, leaf), _convert(right, leaf))
             return result
+        case ast.Call(_, [signal, time], []) if _is_delay(node):
+            return Expr("delay", (_convert(signal, leaf), _convert(time, leaf)))
         case ast.Call(ast.Name(name), args, []) if _FUNCTIONS.get(name.lower()) == len(args):
             return OPERATORS[name.lower()](*(_convert(arg, leaf) for arg in args))
     functions = ", ".join(sorted(_FUNCTIONS))

@@ -22,6 +22,11 @@ class Role(StrEnum):
     """A first-order variable, moved by rate terms."""
     VELOCITY = "velocity"
     """No state of its own: the channel reads another slot's velocity."""
+    LAG = "lag"
+    """A hidden variable that repeats another variable after a time, or in a map after one step."""
+
+
+_RELATIVE = (Role.VELOCITY, Role.LAG)
 
 
 @dataclass(frozen=True, order=True)
@@ -30,10 +35,10 @@ class Slot:
 
     role: Role
     of: int = -1
-    """For a velocity, the slot of its position."""
+    """For a velocity, the slot of its position. For a lag, the `Variable` that it repeats."""
 
     def __str__(self) -> str:
-        return f"{self.role}({self.of})" if self.role is Role.VELOCITY else str(self.role)
+        return f"{self.role}({self.of})" if self.role in _RELATIVE else str(self.role)
 
 
 @dataclass(frozen=True, order=True)

@@ -17,9 +17,10 @@ _OF_A_VARIABLE = {
     "sqrt": rates.root,
     "abs": rates.magnitude,
 }
-_COEFFICIENTS = {
+COEFFICIENTS = {
     "weight": "g", "spring": "k", "pendulum": "k", "quadratic_spring": "k2", "cubic_spring": "k3",
     "quintic_spring": "k5", "viscous": "c", "drag": "c2", "coulomb": "mu", "forcing": "b",
+    "late_forcing": "b",
 }  # fmt: skip
 
 
@@ -74,9 +75,9 @@ def recognise(slots: Sequence[Slot], slot: int, summand: Expr) -> Recognised | N
     passive = passive_form(slots, term)
     if factors == [Term("sign", (velocity_of(slot),))]:
         passive = Term(mechanics.coulomb.name, (slot,))
-    if passive and passive.module in _COEFFICIENTS:
-        sign = 1 if passive.module == mechanics.forcing.name else -1
-        return Recognised(passive, passive.key(_COEFFICIENTS[passive.module]), sign * number, name)
+    if passive and passive.module in COEFFICIENTS:
+        sign = 1 if COEFFICIENTS[passive.module] == "b" else -1
+        return Recognised(passive, passive.key(COEFFICIENTS[passive.module]), sign * number, name)
     if any(factor.module == "sign" for factor in factors):
         return None
     return Recognised(passive or term, term.key("r"), number, name)

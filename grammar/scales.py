@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 
-HIDDEN_LIMIT = 2
+HIDDEN_LIMIT = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class Scales:
     """Each channel's white noise, estimated without any model."""
     rows: tuple[tuple[float, ...], ...]
     """A few typical rows: the time, the channels, then the inputs."""
+    step: float = 0.0
+    """The time between rows, if every gap is a whole number of such steps."""
+    rails: tuple[tuple[float | None, float | None], ...] = ()
+    """Each channel's least and greatest value, if it rests there as a clipped sensor does."""
+    stepwise: tuple[int, ...] = ()
+    """The inputs that mostly keep their value from row to row, and so are taken to be held."""
 
     def centre(self, state: Variable) -> float:
         """Its typical value."""
@@ -32,6 +38,12 @@ class Scales:
     def size(self, state: Variable) -> float:
         """Its typical variation."""
         return self.spreads[self._channel(state.slot)] / (self.time if state.is_velocity else 1)
+
+    @cached_property
+    def magnitudes(self) -> tuple[float, ...]:
+        """The sizes that a constant of unknown unit may well have: 1, the data's, or inverses."""
+        sizes = [own for own in (self.time, *np.abs(self.rows)[:, 1:].mean(axis=0)) if own > 0]
+        return (1.0, *map(float, sizes), *(float(1 / own) for own in sizes))
 
     def _channel(self, slot: int) -> int:
         """A hidden variable has no unit of its own, and borrows the first channel's."""

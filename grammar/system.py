@@ -3,16 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from discover.grammar.constants import Constant, Dimension, Support
 from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
-from discover.grammar.model import Flow
+from discover.grammar.model import Flow, Hidden, Nuisance
 from discover.grammar.operators import OPERATORS
 from discover.grammar.program import Program, Role
 from discover.grammar.scales import Scales
 from discover.grammar.variables import Variable, value_of, velocity_of
+
+_LEAST = 0.03
+"""Below this share of the data's least magnitude, an unknown constant's prior is flat."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class System:
         self.diffusion: dict[int, Expr] = defaultdict(lambda: ZERO)
         self.absolute: dict[int, Expr] = defaultdict(lambda: ZERO)
         self.relative: dict[int, Expr] = defaultdict(lambda: ZERO)
-        self.between: dict[int, str] = defaultdict(lambda: "linear")
+        self.between: dict[int, str] = defaultdict(
+            lambda: "linear", dict.fromkeys(scales.stepwise, "held")
+        )
         self.rezeroed: list[int] = []
         self.factors: dict[str, Expr] = defaultdict(lambda: ONE)
         """By term: the context values that multiply its coefficients."""
@@ -60,6 +66,27 @@ class System:
         """The channels with no state of their own, each as a function of the states."""
         self.overlaps: dict[int, tuple[int, Expr]] = {}
         """By channel: another channel, and the function that holds in the rows that have both."""
+        self.sensors: dict[int, dict[str, Any]] = defaultdict(dict)
+        """By channel: further fields of its `Observation`."""
+        self.errors: dict[int, Expr] = defaultdict(lambda: ZERO)
+        """By channel: what its sensor adds that lasts from row to row."""
+        self.curves: dict[int, Expr] = {}
+        """By channel: what its sensor makes of its state."""
+        self.bends: dict[Variable, Expr] = {}
+        """What a variable turns into on its way to the others."""
+        self.inner: dict[Variable, Expr] = {}
+        """The rates of the states that modules keep for themselves."""
+        self.chains: dict[int, list[Variable]] = {}
+        """By slot: the inner states of its linear block."""
+        self.hidden: dict[Variable, Hidden] = {}
+        self.starts: dict[Variable, Expr] = {}
+        self.nuisances: list[Nuisance] = []
+        self.by_run: list[tuple[str, int]] = []
+        """Constants that differ by run, each as a term and a place among `owned`."""
+        self.owned: dict[str, list[str]] = defaultdict(list)
+        """By term: the keys of the constants that it asked for."""
+        self.step = 0.0
+        """Of a discrete map, in which a level's pushes add up to its next value."""
         self.counted: set[int] = set()
         self.flows: list[Flow] = []
         self.statement: list[str] = []
@@ -67,21 +94,50 @@ class System:
         self._measured = {s.of: i for i, s in enumerate(program.slots) if s.role is Role.VELOCITY}
         for slot, channel in self._measured.items():
             self._typical[velocity_of(slot).leaf] = scales.samples[value_of(channel).leaf]
+        for slot in program.having(Role.LAG):
+            self.like(value_of(slot), Variable(program.slots[slot].of).leaf)
+
+    def like(self, state: Variable, e: Expr) -> None:
+        """Let a hidden state have the typical values of `e`."""
+        self._typical[state.leaf] = evaluate(e, self._typical)
+        centre, size = self.mean(e), self.magnitude(e, about_mean=True)
+        constant = np.ptp(self._typical[state.leaf]) == 0
+        self.hidden[state] = Hidden(state, centre, (abs(centre) or 1.0) if constant else size)
+
+    def new_state(self, like: Expr) -> Variable:
+        """A state for a module's own use. It sets the rate in `inner`."""
+        state = value_of(len(self.program.slots) + len(self.inner))
+        self.inner[state] = ZERO
+        self.like(state, like)
+        return state
+
+    def swing(self, slot: int) -> Expr:
+        """A slot's value about its typical one."""
+        return value_of(slot).leaf - self.mean(value_of(slot).leaf)
 
     def centre(self, slot: int, zero: Expr) -> None:
         """Count a channel from `zero`. Hidden variables have the scale of channel 0 less that."""
         self.offsets[slot] = zero
         self.centred.append(slot)
         for hidden in () if slot else range(len(self.scales.centres), len(self.program.slots)):
-            leaf = value_of(hidden).leaf
-            self._typical[leaf] = self._typical[leaf] - self.mean(value_of(0).leaf)
+            if value_of(hidden) not in self.hidden:
+                leaf = value_of(hidden).leaf
+                self._typical[leaf] = self._typical[leaf] - self.mean(value_of(0).leaf)
 
     def coordinate(self, slot: int) -> Coordinate:
         velocity = self.gains[slot] * velocity_of(slot).leaf
-        return Coordinate(value_of(slot).leaf - self.offsets[slot], velocity)
+        return Coordinate(value_of(slot).leaf - self._zero(slot), velocity)
+
+    def _zero(self, slot: int) -> Expr:
+        """A lag counts from the zero of what it repeats."""
+        if self.program.slots[slot].role is not Role.LAG:
+            return self.offsets[slot]
+        signal = Variable(self.program.slots[slot].of)
+        return self._zero(signal.slot) if signal.is_value else ZERO
 
     def state_size(self, state: Variable) -> float:
-        return self.scales.size(self._own(state))
+        own = self.hidden.get(state)
+        return own.size if own else self.scales.size(self._own(state))
 
     def _own(self, state: Variable) -> Variable:
         """A measured velocity is in its column's units."""
@@ -95,6 +151,7 @@ class System:
             theta = constant.starts[0]
             additive = constant.domain in (Support.REAL, Support.NONNEGATIVE)
             grown = np.exp(-theta if constant.domain is Support.FRACTION else theta)
+            grown = np.sinh(theta) if constant.domain is Support.UNKNOWN else grown
             self._typical[leaf] = constant.centre + constant.size * (theta if additive else grown)
         return leaf
 
@@ -121,8 +178,8 @@ class System:
         """Add coefficient × effect to each slot. The coefficient's size and unit are set here."""
         factor = self.factors.get(coefficient.term, ONE)
         slot, effect = next((slot, factor * effect) for slot, effect in effects.items())
-        order = 2 if self.program.pushed(slot).is_velocity else 1
-        wanted = self.scales.size(value_of(slot)) / self.scales.time**order
+        order = 2 if self.program.pushed(slot).is_velocity else 0 if self.step else 1
+        wanted = self.state_size(value_of(slot)) / self.scales.time**order
         unit = self.dimension(value_of(slot).leaf / (effect * TIME**order))
         sized = replace(coefficient, size=wanted / self.magnitude(effect), dimension=unit)
         strength = self.varied(self.declare(sized)) * factor
@@ -139,6 +196,9 @@ class System:
         match e.op:
             case "state":
                 state = self._own(Variable(e.label))
+                if state.slot in self.program.having(Role.LAG):
+                    signal = Variable(self.program.slots[state.slot].of)
+                    return self._collect(signal.leaf, power, powers)
                 powers[f"x{state.slot}"] += power
                 powers["t"] -= power * state.is_velocity
             case "input":
@@ -153,6 +213,7 @@ class System:
                     powers["?"] = 1.0
                 for operand, exponent in factors or ():
                     self._collect(operand, power * exponent, powers)
+        return None
 
 
 class Constants:
@@ -162,7 +223,12 @@ class Constants:
         self._system, self._owner, self._slot, self._meaning = system, owner, slot, meaning
 
     def key(self, name: str) -> str:
-        return f"{self._owner}/{name}"
+        return self._asked(f"{self._owner}/{name}")
+
+    def _asked(self, key: str) -> str:
+        if key not in (owned := self._system.owned[self._owner]):
+            owned.append(key)
+        return key
 
     @property
     def time(self) -> Expr:
@@ -216,12 +282,15 @@ class Constants:
 
     def near(self, name: str, start: float, *, shared: bool = False) -> Expr:
         """A constant of unknown unit. A `shared` one is the same in every term that names it."""
-        key = f"{'shared' if shared else self._owner}/{name}"
-        return self._system.declare(
-            Constant(
-                key, name, self._slot, self._meaning, Support.REAL, abs(start), (("?", 1.0),), start
-            )
+        key = self._asked(f"{'shared' if shared else self._owner}/{name}")
+        own = Constant(
+            key, name, self._slot, self._meaning, Support.REAL, abs(start), (("?", 1.0),), start
         )
+        if shared:  # a user's start may be decades off, and must not hold the constant back
+            size = _LEAST * min(abs(start), *self._system.scales.magnitudes)
+            theta = float(np.arcsinh(start / size))
+            own = replace(own, domain=Support.UNKNOWN, size=size, centre=0.0, starts=(theta,))
+        return self._system.declare(own)
 
     def frequency(self, name: str) -> Expr:
         """An angular frequency. The search starts it at the peaks of the residual spectrum."""

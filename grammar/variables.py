@@ -73,6 +73,11 @@ def zero_of(channel: int) -> Expr:
     return Expr("zero", label=channel)
 
 
+def nuisance(key: str) -> Expr:
+    """The leaf of a `Nuisance`."""
+    return Expr("nuisance", label=key)
+
+
 def presence_of(channel: int) -> Expr:
     """1 in the rows that have a value of the channel, and 0 in the others."""
     return Expr("presence", label=channel)

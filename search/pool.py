@@ -138,4 +138,4 @@ class Pool:
 
 
 def _shares_states(scored: Scored) -> bool:
-    return bool(scored.equations.indirect)
+    return len(scored.equations.primary) < len(scored.equations.observe)

@@ -67,6 +67,17 @@ class View(Generic[S]):
         leans = selected.equations.stochastic and self.last_chance
         return leans or not self.scorer.residuals_are_white(selected)
 
+    @property
+    def settled(self: "View[SeriesScorer]") -> bool:
+        """Whether the selected program leaves only white noise, and has no process noise."""
+        calm = (own for own in self.leaders[:1] if not own.equations.stochastic)
+        return any(map(self.scorer.residuals_are_white, calm))
+
+    @property
+    def ripe(self) -> list[Scored]:
+        """The selected program, when it is first edited and again before the search ends."""
+        return [own for own in self.leaders[:1] if own in self.members or self.last_chance]
+
 
 Proposer = Callable[[View[typing.Any]], Iterable[Proposal]]
 

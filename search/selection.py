@@ -48,9 +48,8 @@ def ladder(
     """
 
     def order(s: Scored) -> tuple[bool, float, float, Program]:
-        equations = s.equations
-        burden = s.code_nats + POLICY.state_nats * (len(equations.states) - len(equations.own))
-        return equations.family == "coherent", burden, s.total_nats, s.program
+        burden = s.code_nats + POLICY.state_nats * s.equations.unobserved
+        return s.equations.family == "coherent", burden, s.total_nats, s.program
 
     rungs: list[Scored] = []
     for candidate in sorted(programs, key=order):
@@ -78,6 +77,9 @@ def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     if not more or _is_final(scorer, candidate):
         return False
     before = 1 - scorer.short_run_r2(held)
+    # No flaw of a sensor lets a law follow an input so much better.
+    if scorer.dataset.inputs and 1 - scorer.short_run_r2(candidate) < before / POLICY.decisive_miss:
+        return False
     return before < POLICY.material_miss or (
         before < POLICY.trusted_miss
         and 1 - scorer.short_run_r2(candidate) > before - POLICY.material_miss
@@ -89,12 +91,12 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     # The paired bound guards a law against mere corrections, and a null program is none.
     if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
         return True
-    if held.equations.stochastic:
+    if held.equations.forgiving:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
         before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
         if after < min(POLICY.trusted_miss, before / POLICY.decisive_miss):
             return True
         worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
-        if candidate.equations.stochastic and worse:
+        if candidate.equations.forgiving and worse:
             return False
     return gain > 0 and scorer.gain_bound(held, candidate) > 0

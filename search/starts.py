@@ -45,7 +45,9 @@ def warm_starts(
             start = known | {c.key: value for c, value in zip(new, values, strict=True)}
             if proposal.regress:
                 start |= _regress(scorer, parent, equations, start)
-            elif parent and not linear & hint.keys() and parent.program.slots == program.slots:
+            elif (
+                parent and not linear & hint.keys() and parent.equations.states == equations.states
+            ):
                 start |= _imitate(scorer, parent, equations, start)
             starts.append(start)
     return starts

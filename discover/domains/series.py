@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from discover.audit.examiners import ByForecasts
 from discover.audit.review import CHECKS, review
 from discover.domains.domain import Domain
+from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.preparation.survey import SURVEYED
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.forecast import forecast, states_by_name
@@ -17,6 +20,12 @@ from discover.present.fitted import FittedLaw
 from discover.result import Result
 from discover.search.design.benches import SeriesBench
 from discover.search.propose import proposers
+
+
+def _spins(data: Dataset, channel: Channel) -> bool:
+    columns = (run.observed[channel.name] for run in data.runs)
+    spans = (np.ptp(own[np.isfinite(own)]) for own in columns if np.isfinite(own).any())
+    return channel.turn is not None and bool(max(spans) > channel.turn[1] - channel.turn[0])
 
 
 def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module]) -> Language:
@@ -33,6 +42,7 @@ def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module
         contexts=len(data.context),
         counts=tuple(i for i, channel in enumerate(data.observed) if channel.kind == "count"),
         running=data.logarithmic,
+        spinning=tuple(i for i, channel in enumerate(data.observed) if _spins(data, channel)),
     )
     known = replace(knowledge(physics, data, plain), factors=factors)
     return replace(plain, knowledge=known, _typed={})

@@ -1,7 +1,7 @@
 """A fitted program in the user's names and units."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ from sympy.core.alphabets import greeks
 
 from discover.evaluators.results import Scored
 from discover.grammar.expr import ZERO, Expr
+from discover.grammar.modules.atlas import reads
+from discover.grammar.operators import sqrt
 from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
 from discover.present.notation import Notation, arranged, plain
@@ -19,7 +21,15 @@ from discover.present.words import worded
 from discover.result import Result
 from discover.search.records import Entry
 
-_EXPRESSIONS = ("rates", "formulas", "readouts", "field_rates", "boundaries")
+_EXPRESSIONS = (
+    "rates",
+    "updates",
+    "formulas",
+    "readouts",
+    "diffusion",
+    "field_rates",
+    "boundaries",
+)
 
 
 @dataclass(frozen=True)
@@ -59,19 +69,42 @@ class FittedLaw:
 
     @property
     def states(self) -> list[str]:
-        names = (*self.notation.states.values(), *self.scored.equations.names)
+        names = (*self._named(self.scored.equations.rates), *self.scored.equations.names)
         return [] if self.family == "none" else list(names)
+
+    def _named(self, expressions: Sequence[Expr]) -> dict[str, Expr]:
+        """From one for each state. A delayed signal is written out, and so has no equation."""
+        lags = {lag.state for lag in self.scored.equations.dynamics.lags}
+        pairs = zip(self.notation.states.items(), expressions, strict=True)
+        return {name: e for (state, name), e in pairs if state not in lags}
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether it is a set of differential equations in time, or a discrete map."""
+        return bool(self.states and self.scored.equations.states)
 
     @property
     def differential(self) -> bool:
-        """Whether it is a set of ordinary differential equations."""
-        return bool(self.states and self.scored.equations.states)
+        """Whether it is a set of differential equations in time, with or without delays."""
+        return self.dynamic and not self.scored.equations.dynamics.step
 
     @cached_property
     def symbolic_rates(self) -> dict[str, Any]:
         """Each state's rate in sympy, with the constants as symbols."""
-        rates = map(self.notation.formula, self.scored.equations.rates)
-        return dict(zip(self.states, rates, strict=True)) if self.differential else {}
+        rates = self._named(self.scored.equations.rates) if self.differential else {}
+        return {name: self.notation.formula(rate) for name, rate in rates.items()}
+
+    @property
+    def updates(self) -> dict[str, Any]:
+        """Each state's next value in a discrete map, in sympy."""
+        dynamics = self.scored.equations.dynamics
+        return self._numeric(self._named(dynamics.coupled) if self.family == "map" else {})
+
+    @property
+    def diffusion(self) -> dict[str, Any]:
+        """Each state's g in dx = f dt + g dW, in sympy, where that is not zero."""
+        variances = self._named(self.scored.equations.dynamics.diffusion) if self.dynamic else {}
+        return self._numeric({name: _root(e) for name, e in variances.items() if e != ZERO})
 
     @cached_property
     def rates(self) -> dict[str, Any]:
@@ -88,7 +121,9 @@ class FittedLaw:
         """By its symbol, each column that is no state itself."""
         equations, observed = self.scored.equations, self.result.dataset.observed
         own = enumerate(equations.observe) if self.family != "none" else ()
-        return {observed[c].symbol: o.mean for c, o in own if c not in equations.own}
+        plain = {c for c in equations.own if observed[c].symbol in self.notation.states.values()}
+        altered = ((c, o) for c, o in own if c not in plain or o.reading != o.mean)
+        return {observed[c].symbol: o.reading for c, o in altered}
 
     @property
     def formulas(self) -> dict[str, Any]:
@@ -99,7 +134,7 @@ class FittedLaw:
     def readouts(self) -> dict[str, Any]:
         """Each column in sympy, as a function of the states."""
         pairs = zip(self.result.dataset.observed, self.scored.equations.observe, strict=False)
-        return self._numeric({c.symbol: o.mean for c, o in pairs if self.differential})
+        return self._numeric({c.symbol: o.reading for c, o in pairs if self.dynamic})
 
     @property
     def field_rates(self) -> dict[str, Any]:
@@ -171,16 +206,32 @@ class FittedLaw:
             self.notation.formula(rate, brief=True)
             for rate in equations.dynamics.coupled or equations.rates
         ]
-        lines = []
+        lines, repeating = [], {lag.state for lag in equations.dynamics.lags}
+        repeating |= {own.state for own in equations.hidden if own.repeats is not None}
         for state, formula in zip(equations.states, formulas, strict=True):
-            if state.is_velocity or velocity_of(state.slot) not in folded:
-                right = self.primed(formula)
+            if state in repeating or not (
+                state.is_velocity or velocity_of(state.slot) not in folded
+            ):
+                continue
+            if equations.dynamics.step:
+                lines.append((f"{names[state]}[k]", 0, formula.xreplace(self.notation.indexed)))
+            else:
                 name, order = (folded[state], 2) if state in folded else (names[state], 1)
-                lines.append((name, order, arranged(right, numbers, numeric=numeric)))
-        for name, mean in self.means.items() if not equations.states else ():
-            right = self.primed(self.notation.formula(mean, brief=True))
-            lines.append((name, 0, arranged(right, numbers, numeric=numeric)))
-        return lines
+                lines.append((name, order, self.primed(formula)))
+        stated = {
+            self.result.dataset.observed[t.site[0]].symbol for t in self.scored.program.using(reads)
+        }
+        for name, mean in ((name, mean) for name, mean in self.means.items() if name not in stated):
+            label = f"measured {name}" if name in names.values() else name
+            lines.append((label, 0, self.primed(self.notation.formula(mean, brief=True))))
+        time = equations.dynamics.start_time
+        for start in equations.dynamics.starts:
+            label = f"{names[start.state]}({'start' if time is None else f'{time:g}'})"
+            lines.append((label, 0, self.notation.formula(start.value)))
+        for name, variance in self._named(equations.dynamics.diffusion).items():
+            if not equations.counts and any(x.op == "state" for x in variance.leaves()):
+                lines.append((f"noise in {name}", 0, self.notation.formula(_root(variance))))
+        return [(name, n, arranged(right, numbers, numeric=numeric)) for name, n, right in lines]
 
     def _text(self, numeric: bool) -> str:
         equations = self.scored.equations
@@ -258,6 +309,16 @@ def as_laws(result: Result, entries: Iterable[Entry]) -> list[FittedLaw]:
     return [FittedLaw(entry, result) for entry in entries]
 
 
+def _root(variance: Expr) -> Expr:
+    if variance.op == "ipow" and variance.label == 2:
+        return variance.args[0]
+    return (
+        _root(variance.args[0]) * _root(variance.args[1])
+        if variance.op == "mul"
+        else sqrt(variance)
+    )
+
+
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
@@ -268,5 +329,9 @@ def _tex(name: str) -> str:
     if bare in greeks:
         body = sympy.latex(sympy.Symbol(bare))
     else:
-        body = bare if len(bare) == 1 else r"\mathrm{" + bare.replace("_", r"\_") + "}"
+        body = (
+            bare
+            if len(bare) == 1
+            else r"\mathrm{" + bare.replace("_", r"\_").replace(" ", r"\ ") + "}"
+        )
     return ("{}", r"\dot{{{}}}", r"\ddot{{{}}}")[len(name) - len(bare)].format(body)

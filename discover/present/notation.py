@@ -3,7 +3,7 @@
 Sympy objects are built node by node. No text is ever parsed, so a column's name stays a name.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from discover.grammar.model import MARK, Model
 from discover.grammar.operators import OPERATORS
 from discover.grammar.variables import Variable, input_of, presence_of, rate_of, value_of, zero_of
 
-_STEP = sympy.Function("step")
+_STEP, DELAY = sympy.Function("step"), sympy.Function("delay")
 _SHOWN_DIGITS = 5
 
 
@@ -50,20 +50,47 @@ class Notation:
         self.inputs: tuple[Channel, ...] = (*dataset.inputs, *dataset.context)
         taken = {"t", *(channel.symbol for channel in (*dataset.observed, *self.inputs))}
         names = {equations.states[i]: dataset.observed[c].symbol for c, i in equations.own.items()}
-        for state in equations.states:
-            if state not in names:
-                hidden = f"z{state.slot - len(dataset.observed) + 1}"
-                name = f"{names[value_of(state.slot)]}_dot" if state.is_velocity else hidden
-                names[state] = _fresh(name, taken)
+        hidden = {own.state: own for own in equations.hidden}
+        names = {x: name for x, name in names.items() if not (x in hidden and hidden[x].name)}
+        for state in (state for state in equations.states if state not in names):
+            own, unseen = hidden.get(state), state.slot - len(dataset.observed)
+            if state.is_velocity:
+                name = f"{names[value_of(state.slot)]}_dot"
+            elif own and own.repeats is not None:
+                name = "{}_lag{}".format(*self._kept(state, names))
+            else:
+                name = (
+                    f"z{unseen + 1}" if unseen >= 0 else f"{dataset.observed[unseen].symbol}_true"
+                )
+            names[state] = _fresh(own.name if own and own.name else name, taken)
         self.states = {state: names[state] for state in equations.states}
         self.constants = self._name_constants(taken)
+
+    def _kept(self, variable: Variable, names: Mapping[Variable, str]) -> tuple[str, int]:
+        """In a map: whose value a variable holds, and from how many steps back."""
+        for own in self._equations.hidden:
+            if own.state == variable and own.repeats is not None:
+                name, back = self._kept(Variable(own.repeats), names)
+                return name, back + 1
+        return self.inputs[variable.column].symbol if variable.is_input else names[variable], 0
+
+    @cached_property
+    def indexed(self) -> dict[Any, Any]:
+        """For the right side of x[k] in a map: each variable with the index of its step."""
+        variables = (*self.states, *map(input_of, range(len(self._dataset.inputs))))
+        kept = {self.symbols[x.leaf]: self._kept(x, self.states) for x in variables}
+        return {x: sympy.Symbol(f"{name}[k-{back + 1}]") for x, (name, back) in kept.items()}
 
     def _name_constants(self, taken: set[str]) -> dict[str, str]:
         """Namesakes are told apart by their variable, and failing that by a number."""
         constants = self._equations.constants
-        plain = Counter(c.name for c in constants)
+        told = {c.key: c.name for c in constants if c.key.startswith("shared/")}
+        told = {key: _fresh(name, taken) for key, name in told.items()}  # the user's come first
+        constants = tuple(c for c in constants if c.key not in told)
+        plain = Counter(c.name for c in self._equations.constants)
+        observed = [channel.symbol for channel in self._dataset.observed]
         owners = [
-            self.states.get(value_of(c.slot)) or self._dataset.observed[c.slot].symbol
+            observed[c.slot] if c.slot < len(observed) else self.states[value_of(c.slot)]
             for c in constants
         ]
         names = [
@@ -74,7 +101,8 @@ class Notation:
             f"{name}_{names[: i + 1].count(name)}" if names.count(name) > 1 else name
             for i, name in enumerate(names)
         ]
-        return {c.key: _fresh(name, taken) for c, name in zip(constants, numbered, strict=True)}
+        told |= {c.key: _fresh(name, taken) for c, name in zip(constants, numbered, strict=True)}
+        return {c.key: told[c.key] for c in self._equations.constants}
 
     @cached_property
     def symbols(self) -> dict[Expr, Any]:
@@ -86,7 +114,11 @@ class Notation:
         found = {leaf: sympy.Symbol(name) for leaf, name in (names | {TIME: "t"}).items()}
         # A sensor's zero in one run and a gap in another channel are no part of the law.
         channels = range(len(self._equations.observe))
-        return found | {leaf(c): sympy.S.Zero for c in channels for leaf in (zero_of, presence_of)}
+        found |= {leaf(c): sympy.S.Zero for c in channels for leaf in (zero_of, presence_of)}
+        found |= {nuisance.leaf: sympy.S.Zero for nuisance in self._equations.nuisances}
+        for lag in self._equations.dynamics.lags:
+            found[lag.state.leaf] = DELAY(found[lag.signal.leaf], to_sympy(lag.time, found))
+        return found
 
     def variable(self, index: int) -> str:
         """The name of a state, a channel or an input, by its `Variable`."""
@@ -173,7 +205,12 @@ def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
             )
 
         fixed, varying = formula.as_independent(*variables, as_Add=True)
-        args = (*sympy.Add.make_args(varying), fixed) if numeric and fixed != 0 else args
+        alike = defaultdict(list)
+        for term in sympy.Add.make_args(varying):
+            factor, rest = term.as_independent(*variables, as_Add=False)
+            alike[rest].append(factor)
+        args = [sympy.Mul(sympy.Add(*factors), rest) for rest, factors in alike.items()]
+        args += [] if fixed == 0 else [fixed] if numeric else sympy.Add.make_args(fixed)
         args = sorted(args, key=place)
     parts = [arranged(arg, numbers, numeric=numeric) for arg in args]
     return formula.func(*parts, evaluate=False) if parts else formula

@@ -10,6 +10,7 @@ from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import doubt_about
 from discover.reading.gathering import Gathered, gather, timeline_of, widened, with_gaps
+from discover.reading.layouts.angles import with_angles_unwrapped
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import symbols, unit_of
@@ -20,7 +21,7 @@ from discover.reading.relations import is_count
 from discover.reading.screening import screen
 from discover.reading.sources import load
 from discover.reading.switches import as_levels
-from discover.reading.table import Table, check_rows, check_usable, listed, quoted
+from discover.reading.table import Table, check_usable, check_values, listed, quoted
 
 
 def read(
@@ -77,7 +78,7 @@ def _read(sources: Sequence[Source], columns: Columns, readers: Sequence[Reader]
 def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
     table, notes = as_levels(data.table, (*choice.observe, *choice.input, *choice.context))
     lacking = data.lacking
-    check_rows(int(table.filled().sum()))
+    check_values(rows := int(table.filled().sum()), rows * len(table.columns))
     for name, role in choice.roles():
         check_usable(table, name, role, lacking)
 
@@ -85,13 +86,14 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
     timeline, time, said = timeline_of(table, choice, columns, lacking)
     notes += said
     table = timeline.table
-    check_rows(len(table))
+    check_values(len(table), len(table) * len(table.columns))
     roles = dict(choice.roles()) | ({time: "time"} if time else {})
     screening = screen(timeline, roles, lacking)
     observed = [name for name in choice.observe or table.columns if name in screening.observed]
     errors = _errors(table, choice, observed)
     values = {name: column.values for name, column in table.columns.items()}
-    check_rows(int(np.any([~np.isnan(values[name]) for name in observed], axis=0).sum()))
+    seen = np.array([~np.isnan(values[name]) for name in observed])
+    check_values(int(seen.any(axis=0).sum()), int(seen.sum()))
 
     symbol = symbols([*observed, *choice.input, *choice.context])
 
@@ -110,6 +112,8 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
         for channel in channels(observed)
     )
     dataset = Dataset(runs, clock, measured, channels(choice.input), channels(choice.context))
+    dataset, said = with_angles_unwrapped(dataset)
+    notes += said
     roles |= dict.fromkeys(observed, "observed") | dict.fromkeys(screening.reasons, "set aside")
     account = tuple(
         ColumnRole(name, roles[name], unit_of(table, name), screening.reasons.get(name, ""))

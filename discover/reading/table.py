@@ -11,6 +11,7 @@ from discover.evaluators.dataset import Floats, Ints, Mask
 from discover.grammar.errors import DiscoverError
 
 MIN_ROWS = 12
+_FEWEST_ROWS, _FEWEST_VALUES = 4, 6
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 50_000_000
@@ -169,6 +170,16 @@ def check_usable(table: Table, name: str, role: str, lacking: Mapping[str, str])
             f"{'numbers or dates' if role == 'time' else 'numbers'}; name another column as {role}"
             + ", or say how it is written with --time-format"
             * (role == "time")
+        )
+
+
+def check_values(rows: int, values: int) -> None:
+    """Few rows do for a series, if they hold more values than a short law has constants."""
+    if rows < _FEWEST_ROWS or values < _FEWEST_VALUES:
+        raise DiscoverError(
+            f"the data has {rows} row{'s' * (rows != 1)} of measurements, and at least "
+            f"{_FEWEST_VALUES} values in {_FEWEST_ROWS} rows are needed; "
+            "record for longer or add runs"
         )
 
 

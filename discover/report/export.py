@@ -13,6 +13,8 @@ import sympy
 from discover.evaluators.series.simulate import Simulator
 from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
+from discover.grammar.expr import derivative
+from discover.grammar.model import table
 from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
@@ -22,7 +24,20 @@ from discover.report.templates import render
 
 TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}
-_RESERVED = {*_FUNCTIONS, "sympy", "rates", "formulas", "constants", "energy", "__debug__"}
+_CHECKED_ROWS, _STIFF = 2000, 30.0
+"""A law is stiff if a row spans so many time constants of its fastest decay."""
+_RESERVED = {
+    *_FUNCTIONS,
+    "delay",
+    "updates",
+    "readouts",
+    "sympy",
+    "rates",
+    "formulas",
+    "constants",
+    "energy",
+    "__debug__",
+}
 
 
 @dataclass(frozen=True)
@@ -43,9 +58,9 @@ def export(law: FittedLaw, to: str) -> str:
         raise DiscoverError("no law was found, so there is nothing to export")
     if to != "latex" and law.formulas:
         return _formula_module(law, to)
-    if to != "latex" and not law.differential:
+    if to != "latex" and not law.dynamic:
         raise DiscoverError(
-            f"only ordinary differential equations are exported as {to}; use --to latex, "
+            f"only differential equations, maps and formulas are exported as {to}; use --to latex, "
             "or `discover simulate` for this law's predictions"
         )
     return _latex(law) if to == "latex" else _module(law, to)
@@ -86,43 +101,73 @@ def _imports(functions: Iterable[str], library: str) -> list[str]:
 
 def _module(law: FittedLaw, to: str) -> str:
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
-    used = {symbol.name for rate in law.symbolic_rates.values() for symbol in rate.free_symbols}
-    inputs = {
-        channel: way
-        for channel, way in zip(notation.inputs, equations.dynamics.between, strict=True)
-        if channel.symbol in used
-    }
-    energy = notation.formula(equations.energy) if law.energy is not None else None
-    if to == "sympy" and energy is not None:
-        used |= {symbol.name for symbol in energy.free_symbols}
-    parameters = [p for p in law.parameters if p.name in used]
-    names = _identifiers(
-        ["t", *law.states, *(c.symbol for c in notation.inputs), *(p.name for p in law.parameters)]
+    dynamics, count = equations.dynamics, len(law.states)
+    if to == "torch" and dynamics.lags:
+        raise DiscoverError("a law with a delay is not exported as torch; use --to python")
+    moves = [
+        *map(notation.formula, (dynamics.coupled if dynamics.step else dynamics.rates)[:count])
+    ]
+    readings = [notation.formula(observation.reading) for observation in equations.observe]
+    energy = (
+        [notation.formula(equations.energy)] if to == "sympy" and law.energy is not None else []
     )
-    rates = [_code(rate, names) for rate in law.symbolic_rates.values()]
-    energy_code = _code(energy, names) if to == "sympy" and energy is not None else ""
-    called = _called(" ".join([*rates, energy_code]))
-    zeros = [equations.own[channel] for channel in equations.rezeroed]
-    time, start = _start(law) if to != "sympy" else (0.0, [0.0] * (len(law.states) + len(zeros)))
+    used = {symbol.name for e in (*moves, *readings, *energy) for symbol in e.free_symbols}
+    inputs = {
+        c: way for c, way in zip(notation.inputs, dynamics.between, strict=True) if c.symbol in used
+    }
+    every = ["t", *notation.states.values(), *(c.symbol for c in notation.inputs)]
+    names = _identifiers([*every, *(p.name for p in law.parameters)])
+    # In code that runs, a delayed signal is one more argument.
+    late = {
+        notation.symbols[lag.state.leaf]: sympy.Symbol(notation.states[lag.state])
+        for lag in dynamics.lags
+    }
+    moves, readings, energy = (
+        [_code(e.xreplace({} if to == "sympy" else late), names) for e in own]
+        for own in (moves, readings, energy)
+    )
+    called = _called(" ".join([*moves, *readings, *energy]).replace("delay(", "("))
+    time, start, stiff = (
+        _start(law) if to != "sympy" else (0.0, [0.0] * len(equations.unknowns), False)
+    )
+    rezeroed = (law.states[equations.primary[channel]] for channel in equations.rezeroed)
+    columns = {channel.symbol: channel.name for channel in notation.inputs}
     return render(
         f"{to}.py.j2",
         summary=[line for line in law.text.splitlines() if line.isprintable()],
         time=_Variable("t", dataset.clock_name, time),
         states=[_Variable(names[s], s, x) for s, x in zip(law.states, start, strict=False)],
-        zeros={law.states[i]: x for i, x in zip(zeros, start[len(law.states) :], strict=True)},
+        zeros=dict(zip(rezeroed, start[len(equations.states) :], strict=False)),
         inputs=[
             _Variable(names[c.symbol], c.name, note=way, symbol=c.symbol)
             for c, way in inputs.items()
         ],
-        constants=[_constant(p, names[p.name]) for p in parameters],
-        observed={dataset.observed[c].name: law.states[i] for c, i in equations.own.items()},
-        sizes=[law.result.outcome.protocol.scales.size(state) for state in equations.states],
+        lags=[
+            _Variable(names[symbol.name], columns.get(call.args[0].name, call.args[0].name), past)
+            for (call, symbol), past in zip(late.items(), start[count:], strict=False)
+        ],
+        delays=[
+            call.args[1].name if call.args[1].is_Symbol else float(call.args[1]) for call in late
+        ],
+        constants=[_constant(p, names[p.name]) for p in law.parameters if p.name in used],
+        observed={dataset.observed[c].name: law.states[i] for c, i in equations.primary.items()},
+        readouts=dict(zip((channel.name for channel in dataset.observed), readings, strict=True)),
+        turns={channel.name: channel.turn for channel in dataset.observed if channel.turn},
+        sizes=_sizes(law)[:count],
         time_scale=law.result.outcome.protocol.scales.time,
-        rates=rates,
-        energy=energy_code,
+        step=dynamics.step,
+        stiff=stiff,
+        rates=moves,
+        energy="".join(energy),
         functions=called,
         imports=_imports(called, "torch" if to == "torch" else "numpy"),
     )
+
+
+def _sizes(law: FittedLaw) -> list[float]:
+    equations, scales = law.scored.equations, law.result.outcome.protocol.scales
+    own = {hidden.state: hidden.size for hidden in equations.hidden}
+    return [own.get(state) or scales.size(state) for state in equations.states]
 
 
 def _formula_module(law: FittedLaw, to: str) -> str:
@@ -159,13 +204,19 @@ def _constant(p: Parameter, identifier: str) -> _Variable:
     return _Variable(identifier, p.name, p.value, note)
 
 
-def _start(law: FittedLaw) -> tuple[float, list[float]]:
-    """Where `simulate` starts the study's first run."""
-    simulator = Simulator(law.scored.equations, law.scored.fit.values, law.result.outcome.protocol)
+def _start(law: FittedLaw) -> tuple[float, list[float], bool]:
+    """Where `simulate` starts the study's first run, and whether the law is stiff along it."""
+    equations, values = law.scored.equations, law.scored.fit.values
+    simulator = Simulator(equations, values, law.result.outcome.protocol)
     piece, opening = own_runs(law, simulator)[0]
-    return float(piece.times[0]), simulator.equations.as_read(
-        simulator.starts([opening])[0]
-    ).tolist()
+    start, head = simulator.starts([opening]), piece.take(slice(_CHECKED_ROWS))
+    leaves = equations.along(values, head.times, simulator.run([head], start).states, head.inputs)
+    decays = table(
+        [-derivative(f, x.leaf) for x, f in zip(equations.states, equations.rates, strict=True)],
+        leaves,
+    )
+    stiff = bool((decays[:, 1:] * np.diff(head.times) > _STIFF).any())
+    return float(piece.times[0]), equations.as_read(start[0]).tolist(), stiff
 
 
 def _tex_unit(unit: str) -> str:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from discover.evaluators.dataset import Dataset
+from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
 from discover.evaluators.preparation.stretches import rests, spikes
-from discover.evaluators.results import Scored
+from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.row_selection import (
     ROW_LIMIT,
     Piece,
@@ -29,6 +29,8 @@ _FEWEST_ROWS, _FEWEST_UNRHYTHMIC = 60, 150
 _MANY_TIME_SCALES = 30
 """A shorter record that does not swing is one transient, which needs its rows to show its shape."""
 _GOVERNED_VARIANCE = 3.0
+_ALIKE, _UNRELATED = 0.35, 0.1
+"""The most for the logarithm of the residuals' variance, and for their correlation."""
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
 
@@ -60,14 +62,28 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
 
 
-def _governed(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
-    """Whether the law, as fitted, predicts every row that is left with only these stretches out."""
+def _on_every_row(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> Floats:
+    """The residuals of the law, as fitted, with no thinning and only these stretches left out."""
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
     rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
     seen = KalmanFilter(selected.equations, rows).predict(selected.fit.values)
-    return seen.failed_at is None and bool(
-        np.mean(seen.innovations[:, 0] ** 2 / seen.variances[:, 0]) < _GOVERNED_VARIANCE
-    )
+    if seen.failed_at is not None:
+        return np.full(2, np.nan)
+    order = np.argsort(rows.scored_channels, kind="stable")
+    return np.asarray(seen.innovations[order, 0] / np.sqrt(seen.variances[order, 0]))
+
+
+def _governed(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> bool:
+    return bool(np.mean(_on_every_row(scorer, selected, stretches) ** 2) < _GOVERNED_VARIANCE)
+
+
+def _is_markov(scorer: SeriesScorer, selected: Scored) -> bool:
+    """Whether noise drives the law, and it holds from row to row as it does over the horizon."""
+    driven = selected.equations.stochastic and selected.equations.family != "none"
+    if not (driven and scorer.protocol.horizon and scorer.short_run_r2(selected) < FOLLOWING_R2):
+        return False
+    z = _on_every_row(scorer, selected, scorer.protocol.stretches)
+    return bool(abs(np.log(np.mean(z**2))) < _ALIKE and abs(z[1:] @ z[:-1]) < _UNRELATED * (z @ z))
 
 
 def _event_by_event(scorer: SeriesScorer) -> RowSelection | None:
@@ -91,7 +107,7 @@ def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     calm = tuple(s for s in protocol.stretches if s.reason not in DISTURBANCES)
     if selected.equations.counts:
         return _event_by_event(scorer)
-    if not scorer.residuals_are_white(selected):
+    if not (scorer.residuals_are_white(selected) or _is_markov(scorer, selected)):
         return None
     readmit = not selected.equations.stochastic and calm != protocol.stretches
     stretches = calm if readmit and _governed(scorer, selected, calm) else protocol.stretches
@@ -99,8 +115,8 @@ def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
     horizon = step * count / ROW_LIMIT if count > 1.5 * ROW_LIMIT else 0.0
     horizon = horizon if horizon < 0.7 * protocol.horizon else protocol.horizon
-    inputs = {input_of(j).leaf for j in range(len(scorer.dataset.inputs))}
-    undriven = not any(inputs.intersection(rate.leaves()) for rate in selected.equations.rates)
+    inputs = [*map(input_of, range(len(scorer.dataset.inputs)))]
+    undriven = not any(map(selected.equations.uses, inputs))
     cut = len(left) > len(pieces(scorer.dataset, stretches, coasts=True)) if inputs else False
     coasts = protocol.coasts or (undriven and cut)
     revised = replace(protocol, horizon=horizon, stretches=stretches, coasts=coasts)

@@ -8,17 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.kalman import Machine, Record, run_filter
+from discover.evaluators.series.kalman import run_filter
 from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.machine import Machine, Record
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.tape import Assembler, as_code
-from discover.grammar.expr import TIME, ZERO, Expr, derivative
-from discover.grammar.model import Model, Observation
+from discover.grammar.expr import TIME, ZERO, Expr, derivative, substitute
+from discover.grammar.model import Lag, Model, Observation
+from discover.grammar.operators import maximum
 from discover.grammar.variables import input_of, presence_of
 
 _SOLVER_SHARE = 4e-3
 _SHORT_SPAN = 50
 """In time scales."""
+_RESTLESS = 4.0
+_FORGOTTEN = 1e-6
+"""A start is forgotten once the variance that it leaves is this share of the sensors' noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,54 +69,103 @@ def _mean_tapes(
     return np.concatenate(codes), spans, registers.astype(np.int64)
 
 
+def _flaws(observe: Sequence[Observation]) -> tuple[Ints, Floats]:
+    plain, rows = (-math.inf, math.inf, 0.0, False), []
+    for o in observe:
+        low, high = -math.inf if o.low is None else o.low, math.inf if o.high is None else o.high
+        rows.append((low, high, o.tails, o.by_run))
+    return np.array([row != plain for row in rows], np.int64), np.array(rows, float)
+
+
+def _unrecorded(lag: Lag) -> Expr:
+    """The flag that `Machine` describes."""
+    return Expr("unrecorded", label=int(lag.state))
+
+
+def _motion(
+    equations: Model, rows: Rows, deterministic: bool
+) -> tuple[list[Expr], list[Expr], list[Expr]]:
+    """Each unknown's rate and process variance, and what a row's doses add to it."""
+    dynamics, nuisances = equations.dynamics, equations.nuisances
+    zeros = [ZERO] * len(equations.rezeroed)
+    flow = [*equations.rates, *zeros, *(nuisance.rate for nuisance in nuisances)]
+    noises = [*dynamics.diffusion, *zeros, *(nuisance.diffusion for nuisance in nuisances)]
+    noises = [ZERO] * len(flow) if deterministic else noises
+    for lag in dynamics.lags:
+        if not (deterministic and lag.signal.is_input):
+            # A run may begin from rest, but before a later cut the signal moved as it always does.
+            place, flag = equations.states.index(lag.state), _unrecorded(lag)
+            usual = _RESTLESS * rows.sizes(equations)[place] ** 2 / rows.protocol.scales.time
+            noises[place] = flag * lag.wander + maximum(flag - 1, 0) * float(usual)
+    doses = {input_of(j).leaf: ZERO for j, way in enumerate(dynamics.between) if way == "impulse"}
+    between = [substitute(rate, doses) for rate in flow] if doses else flow
+    return between, noises, [a - b for a, b in zip(flow, between, strict=True) if doses]
+
+
 class KalmanFilter:
     def __init__(self, equations: Model, rows: Rows, *, deterministic: bool = False) -> None:
-        """`deterministic` leaves out the process noise."""
+        """`deterministic` leaves out the process noise, but for a delayed state's unknown past."""
         self.equations, self.rows = equations, rows
-        states, observe = equations.unknowns, equations.observe
-        still = [ZERO] * len(states)
-        flow = [*equations.rates, *still][: len(states)]
-        diffusion = [*(() if deterministic else equations.dynamics.diffusion), *still]
+        states, observe, dynamics = equations.unknowns, equations.observe, equations.dynamics
+        flow, diffusion, kicks = _motion(equations, rows, deterministic)
         watched = sorted({x.label for o in observe for x in o.mean.leaves() if x.op == "presence"})
-        inputs = [input_of(j).leaf for j in range(len(equations.dynamics.between))]
-        varying = [*states, *inputs, TIME, *map(presence_of, watched)]
+        inputs = [input_of(j).leaf for j in range(len(dynamics.between))]
+        flags = [*map(_unrecorded, dynamics.lags)]
+        varying = [*states, *inputs, TIME, *map(presence_of, watched), *flags]
         assembler = Assembler(varying, [constant.leaf for constant in equations.constants])
         rates = assembler.section(flow)
         slopes = [derivative(rate, x) for rate in flow for x in states]
-        code, outputs = assembler.section([*slopes, *diffusion[: len(states)]])
+        code, outputs = assembler.section([*slopes, *diffusion])
         noises = assembler.section([e for o in observe for e in (o.absolute, o.relative)])[1]
         sensed = np.array([states.index(o.mean) if o.mean in states else -1 for o in observe])
         means = _mean_tapes(assembler, observe, states)
+        lags = [
+            (
+                states.index(lag.state.leaf),
+                lag.signal if lag.signal.is_input else states.index(lag.signal.leaf),
+                assembler.section([lag.time])[1][0],
+                varying.index(flag),
+            )
+            for lag, flag in zip(dynamics.lags, flags, strict=True)
+        ]
+        told = {start.state.leaf: start.value for start in dynamics.starts}
+        values = [told.get(x, x) for x in states] if told else []
+        table = [e for value in values for e in (value, *(derivative(value, x) for x in states))]
+        start_code, starts = assembler.section(table)
+        kick_tape = assembler.section(kicks)
         self._machine = Machine(
             as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
             noises[::2].copy(), noises[1::2].copy(), sensed, rows.sizes(equations), *means,
             np.array(watched, np.int64), np.array([o.counts for o in observe], np.int64),
+            *_flaws(observe), np.array(lags, np.int64).reshape(-1, 4), start_code,
+            starts.reshape(-1, 1 + len(states)),
+            *kick_tape, float(dynamics.step),
         )  # fmt: skip
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():
             self._registers[register] = number
         self._constants = slice(len(varying), len(varying) + len(equations.constants))
-        self._forgets = equations.stochastic
+        self._shaken = equations.forgiving and not deterministic
         sensors = {x for o in observe for e in (o.absolute, o.relative) for x in e.leaves()}
         self._noises = [(i, c.leaf) for i, c in enumerate(equations.constants) if c.leaf in sensors]
         self.record: Record = rows.record(equations)
 
-    def _tolerance(self, lanes: Floats) -> float:
+    def _precise(self, lanes: Floats) -> Record:
         """The solver's errors must stay far below the noise that the program claims.
 
         Unless process noise lets the filter forget them, they add up to a drift in phase that
         grows with the square of the time. A false term could be bought by undoing that drift.
         """
-        if self._forgets:
-            return math.inf
-        equations, rows = self.equations, self.rows
+        equations, rows, record = self.equations, self.rows, self.record
+        if self._shaken:
+            return record
         values = {leaf: lanes[place, 0] for place, leaf in self._noises}
         spreads = rows.protocol.scales.spreads
         parts = zip(equations.observe, rows.least_floors, spreads, strict=True)
         least = min((o.variance(values, spread) + floor) / spread**2 for o, floor, spread in parts)
-        return max(
-            _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2, 1e-12
-        )
+        drift = _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2
+        tolerance = min(record.tolerance, math.inf if equations.stochastic else max(drift, 1e-12))
+        return record._replace(tolerance=tolerance, certain=_FORGOTTEN * min(float(least), 1.0))
 
     def run(self, lanes: Floats, out: Floats | None = None) -> Prediction:
         """Filter with constants of shape (constant, lane). `out` is (2, value, lane)."""
@@ -119,8 +173,7 @@ class KalmanFilter:
         registers[self._constants] = lanes
         states = np.full((len(self.rows.times), len(self._machine.rates)), math.nan)
         out = np.empty((2, self.rows.coded.sum(), WIDTH)) if out is None else out
-        record = self.record._replace(tolerance=min(self.record.tolerance, self._tolerance(lanes)))
-        time = run_filter(self._machine, record, registers, states, out[0], out[1])
+        time = run_filter(self._machine, self._precise(lanes), registers, states, out[0], out[1])
         count, failed_at = self.rows.count, None if math.isnan(time) else time
         return Prediction(states, out[0, :count], out[1, :count], failed_at, out[:, count:, 0])
 

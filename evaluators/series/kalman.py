@@ -1,22 +1,18 @@
 """The compiled continuous-discrete extended Kalman filter.
 
-The mean follows Dormand-Prince 5(4) steps. Lane 0 alone picks the steps, so differences between
-lanes are smooth and give the derivatives by the constants.
-
 A segment's first rows are its start-up. Gauss-Newton on them finds the state at the first row, so
 that the filter is linearised in the right place from its first step. They are then predicted from
 the prior of that state, which is how a program pays for its start.
 With no prior variance and no process noise, the filter ignores the data and makes a free run.
-
-All scratch space is rows of one array `w`: the tape's registers first, then the blocks of `Layout`.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.series import lanes
+from discover.evaluators.series.delays import run_at
 from discover.evaluators.series.lanes import (
     WIDTH,
     Lanes,
@@ -28,257 +24,35 @@ from discover.evaluators.series.lanes import (
     splat,
     store,
 )
-from discover.evaluators.series.tape import execute
+from discover.evaluators.series.machine import (
+    BEGAN,
+    CERTAIN,
+    CUT,
+    NEXT_STEP,
+    NODES,
+    REACHED,
+    STEPS_LEFT,
+    STIFF,
+    Layout,
+    Machine,
+    Record,
+    copy,
+)
+from discover.evaluators.series.stepping import carry, predict
+from discover.evaluators.series.tape import execute_aside
 
-
-class Machine(NamedTuple):
-    """A state-space model as tapes.
-
-    Registers start with the states, the inputs, the time and the presence of `watched` channels.
-    """
-
-    setup: Ints
-    rate_code: Ints
-    rates: Ints
-    jacobian_code: Ints
-    jacobian: Ints
-    diffusion: Ints
-    """Registers: each state's process variance per unit time. `jacobian_code` fills them."""
-    absolute: Ints
-    """Registers: each channel's noise variance."""
-    relative: Ints
-    """Registers: each channel's noise variance per squared signal."""
-    sensed: Ints
-    """The state that each channel's mean is, or -1 if the mean takes a tape."""
-    sizes: Floats
-    """Each state's typical size."""
-    mean_code: Ints
-    mean_spans: Ints
-    """Where each channel's part of `mean_code` begins, and then where the last one ends."""
-    means: Ints
-    """(channel, 1 + state) registers: the mean, then its gradient."""
-    watched: Ints
-    """The channels whose gaps some mean depends on."""
-    counted: Ints
-    """Whether each channel is a count."""
-
-
-class Record(NamedTuple):
-    """Rows to be filtered."""
-
-    times: Floats
-    values: Floats
-    """(row, channel), NaN in gaps."""
-    floors: Floats
-    """(row, channel): the variance that no program may undercut."""
-    inputs: Floats
-    """(row, input, 4): a cubic in the time since the row, highest power first."""
-    segments: Ints
-    """(segment, 3): the first row, the first row after the start-up, and the end."""
-    guess: Floats
-    """(segment, state): where the search for the starting state begins."""
-    prior_mean: Floats
-    """(segment, state)."""
-    prior_covariance: Floats
-    """(state, state): the same for every segment."""
-    nudges: Floats
-    """(state, lane): added to the guess, for derivatives by the starting state."""
-    longest_step: float
-    tolerance: float
-    """The error allowed in one step, as a fraction of a state's size."""
-    effort: float
-    """The steps allowed for each row and each `longest_step`, before the program fails."""
-
-
-class Layout(NamedTuple):
-    """The first row of each block of scratch space, for n states."""
-
-    n: int
-    x: int
-    cov: int
-    slopes: int
-    flow: int
-    scaled: int
-    spare: int
-    column: int
-    origin: int
-    """The estimate of the state at the segment's first row."""
-    shift: int
-    """How the start-up rows seen so far would move `origin`."""
-    linear: int
-    """n by n+1: the covariance with the origin, then the mean's distance from the free run."""
-
-
-_STAGES = np.array([
-    [0, 0, 0, 0, 0, 0],
-    [1 / 5, 0, 0, 0, 0, 0],
-    [3 / 40, 9 / 40, 0, 0, 0, 0],
-    [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
-    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
-    [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
-    [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
-])  # fmt: skip
-_NODES = _STAGES.sum(axis=1)
-_ERRORS = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-_RUNAWAY = 1e12
-
-
-@inner
-def _copy(w: Floats, to: int, source: int, count: int) -> None:
-    for i in range(count):
-        store(w, to + i, load(w, source + i))
-
-
-@inner
-def _multiply(w: Floats, to: int, a: int, b: int, n: int, columns: int) -> None:
-    for i in range(n):
-        for j in range(columns):
-            total = load(w, a + i * n) * load(w, b + j)
-            for k in range(1, n):
-                total += load(w, a + i * n + k) * load(w, b + k * columns + j)
-            store(w, to + i * columns + j, total)
-
-
-@inner
-def _set_clock(w: Floats, n: int, record: Record, row: int, elapsed: float) -> None:
-    u = record.inputs
-    for j in range(u.shape[1]):
-        value = (u[row, j, 0] * elapsed + u[row, j, 1]) * elapsed + u[row, j, 2]
-        store(w, n + j, value * elapsed + u[row, j, 3])
-    store(w, n + u.shape[1], record.times[row] + elapsed)
-
-
-@inner
-def _try_step(
-    w: Floats,
-    at: Layout,
-    m: Machine,
-    record: Record,
-    row: int,
-    elapsed: float,
-    h: float,
-    known: int,
-) -> float:
-    """Leave the new state in the registers, and return its error over the tolerance."""
-    n = at.n
-    for stage in range(known, 7):
-        for i in range(n):
-            value = load(w, at.x + i)
-            for k in range(stage):
-                value += (h * _STAGES[stage, k]) * load(w, at.slopes + k * n + i)
-            store(w, i, value)
-        _set_clock(w, n, record, row, elapsed + _NODES[stage] * h)
-        execute(m.rate_code, w)
-        for i in range(n):
-            store(w, at.slopes + stage * n + i, load(w, m.rates[i]))
-    worst = 0.0
-    for i in range(n):
-        error = 0.0
-        for k in range(7):
-            error += _ERRORS[k] * w[at.slopes + k * n + i, 0]
-        if not (abs(w[i, 0]) < _RUNAWAY * m.sizes[i] and math.isfinite(error)):
-            return math.inf
-        worst = max(worst, abs(h * error) / (m.sizes[i] + 0.01 * abs(w[i, 0])))
-    return worst / record.tolerance
-
-
-@inner
-def _exponentiate(w: Floats, at: Layout, m: Machine, h: float) -> None:
-    """flow = exp(h A), by scaling, a Taylor series and squaring."""
-    n, norm = at.n, 0.0
-    for i in range(n):
-        total = 0.0
-        for j in range(n):
-            total += abs(w[m.jacobian[i * n + j], 0]) * m.sizes[j]
-        norm = max(norm, h * total / m.sizes[i])
-    squarings = 0
-    while norm > 0.25 and squarings < 30:
-        norm, h, squarings = norm / 2, h / 2, squarings + 1
-    order = 3 if norm < 0.06 else 4
-    for k in range(n * n):
-        store(w, at.scaled + k, h * load(w, m.jacobian[k]))
-    source = at.scaled
-    for power in range(order, 0, -1):
-        for k in range(n * n):
-            store(w, at.flow + k, load(w, source + k) * (1.0 / power))
-        for i in range(n):
-            store(w, at.flow + i * n + i, load(w, at.flow + i * n + i) + 1.0)
-        if power > 1:
-            _multiply(w, at.spare, at.scaled, at.flow, n, n)
-            source = at.spare
-    for _ in range(squarings):
-        _multiply(w, at.spare, at.flow, at.flow, n, n)
-        _copy(w, at.flow, at.spare, n * n)
-
-
-@inner
-def _spread(w: Floats, at: Layout, m: Machine, h: float, starting: bool) -> None:
-    """Carry the covariance over a step in two halves, adding process noise by Simpson's rule."""
-    n = at.n
-    _exponentiate(w, at, m, h / 2)
-    for part in range(3):
-        weight = h * (4 / 6 if part == 1 else 1 / 6)
-        for i in range(n):
-            cell = at.cov + i * n + i
-            store(w, cell, load(w, cell) + weight * load(w, m.diffusion[i]))
-        if part == 2:
-            break
-        _multiply(w, at.spare, at.flow, at.cov, n, n)
-        for i in range(n):
-            for j in range(i + 1):
-                total = splat(0.0)
-                for k in range(n):
-                    total += load(w, at.spare + i * n + k) * load(w, at.flow + j * n + k)
-                store(w, at.cov + i * n + j, total)
-                store(w, at.cov + j * n + i, total)
-        if starting:
-            _multiply(w, at.spare, at.flow, at.linear, n, n + 1)
-            _copy(w, at.linear, at.spare, n * (n + 1))
-
-
-@inner
-def _predict(
-    w: Floats, at: Layout, m: Machine, record: Record, row: int, starting: bool, pace: Floats
-) -> bool:
-    """Advance to the next row. `pace` holds the next step, the steps left and the time reached."""
-    n, span = at.n, record.times[row + 1] - record.times[row]
-    pace[1] += record.effort * (1 + span / record.longest_step)
-    elapsed, known = 0.0, 0
-    while elapsed < span:
-        parts = math.ceil((span - elapsed) / pace[0])
-        h = (span - elapsed) / parts
-        error = _try_step(w, at, m, record, row, elapsed, h, known)
-        known = 1
-        pace[1] -= 1
-        if pace[1] < 0 or pace[0] < 1e-12 * record.longest_step:
-            pace[2] = record.times[row] + elapsed
-            return False
-        if error > 1e-4:
-            pace[0] = min(h * max(0.2, 0.85 * error**-0.2), record.longest_step)
-        else:
-            pace[0] = min(max(pace[0], 5 * h), record.longest_step)
-        if error > 1:
-            continue
-        for i in range(n):  # Hermite's midpoint, for the Jacobian
-            before, after = load(w, at.x + i), load(w, i)
-            bend = load(w, at.slopes + i) - load(w, at.slopes + 6 * n + i)
-            store(w, i, 0.5 * (before + after) + (h / 8) * bend)
-            store(w, at.x + i, after)
-        _copy(w, at.slopes, at.slopes + 6 * n, n)
-        _set_clock(w, n, record, row, elapsed + h / 2)
-        execute(m.jacobian_code, w)
-        _spread(w, at, m, h, starting)
-        elapsed = span if parts == 1 else elapsed + h
-    return True
+_ROOT2 = math.sqrt(2)
+_STRIDE = 3.0
+"""In typical sizes: the most that one Gauss-Newton step beyond the start-up may move a start."""
 
 
 @inner
 def _select(w: Floats, at: Layout, j: int, starting: bool) -> tuple[Lanes, Lanes]:
     """As `_linearise`, for a mean that is state j itself."""
     n, mean = at.n, load(w, at.x + j)
-    _copy(w, at.column, at.cov + j * n, n)
+    copy(w, at.column, at.cov + j * n, n)
     if starting:
-        _copy(w, at.spare, at.linear + j * (n + 1), n)
+        copy(w, at.spare, at.linear + j * (n + 1), n)
         mean += load(w, at.linear + j * (n + 1) + n)
     return mean, load(w, at.column + j)
 
@@ -301,12 +75,11 @@ def _linearise(
     It leaves P Hᵀ in `column`, and in a start-up the covariance with the origin in `spare`.
     """
     n = at.n
-    _copy(w, 0, at.x, n)
-    _set_clock(w, n, record, row, 0.0)
     for k in range(len(m.watched)):
         gap = math.isnan(record.values[row, m.watched[k]])
         store(w, n + record.inputs.shape[1] + 1 + k, 0.0 if gap else 1.0)
-    execute(m.mean_code[m.mean_spans[channel] : m.mean_spans[channel + 1]], w)
+    code = m.mean_code[m.mean_spans[channel] : m.mean_spans[channel + 1]]
+    run_at(w, at, m, record, row, 0.0, code)
     mean = load(w, m.means[channel, 0])
     for i in range(n):
         store(w, at.column + i, _dot(w, m, channel, at.cov + i * n, 1))
@@ -360,11 +133,50 @@ def _mend(w: Floats, at: Layout, m: Machine, channel: int, inverse: Lanes, noise
 
 
 @inner
+def _censored(beyond: Lanes, own: Lanes, noise: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For a value at a rail, which the mean lies `beyond`: the residual whose half square is -ln Φ,
+    and the innovation and noise that give the mean and variance of the truncated Gaussian."""
+    deviation = lanes.sqrt(own + noise)
+    depth = beyond / deviation
+    d = min(first(depth), 8.0)
+    if d > -25:
+        loss = (
+            -math.log1p(-math.erfc(d / _ROOT2) / 2)
+            if d > 0
+            else -math.log(math.erfc(-d / _ROOT2) / 2)
+        )
+        pull = math.exp(loss - d * d / 2) / _ROOT2 / math.sqrt(math.pi)
+    else:
+        loss, pull = d * d / 2 + math.log(-d * _ROOT2 * math.sqrt(math.pi)), -d - 1 / d
+    apart, residual = depth - first(depth), math.sqrt(2 * loss)  # lanes differ to first order only
+    pulls = pull - apart * (pull * (pull + d))
+    reach = pulls + d + apart
+    wider = (own + noise) / (pulls * reach) - own
+    return (
+        residual - apart * (pull / residual),
+        deviation / reach,
+        if_less(wider, noise, noise, wider),
+    )
+
+
+@inner
+def _student(innovation: Lanes, variance: Lanes, degrees: float) -> tuple[Lanes, Lanes, Lanes]:
+    """The innovation and variance whose Gaussian loss is that of Student's t, and how much wider
+    than expected the value shows the noise to be."""
+    share = innovation * innovation / (degrees * variance)
+    bent = if_less(share, 1e-4, 1.0 - share * (0.5 - share / 3.0), lanes.log(1.0 + share) / share)
+    wider = degrees / 2 * math.exp(2 * (math.lgamma(degrees / 2) - math.lgamma(degrees / 2 + 0.5)))
+    stretch = lanes.sqrt(bent * (wider * (degrees + 1) / degrees))
+    return innovation * stretch, variance * wider, (1.0 + share) * (degrees / (degrees + 1))
+
+
+@inner
 def _take_in(
-    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, starting: bool
-) -> tuple[Lanes, Lanes]:
-    """Update with one value. Returns the innovation and its variance."""
-    n, j, y = at.n, m.sensed[channel], splat(record.values[row, channel])
+    w: Floats, at: Layout, m: Machine, record: Record, row: int, channel: int, opening: bool,
+    starting: bool,
+) -> tuple[Lanes, Lanes]:  # fmt: skip
+    """Update with one value. Returns the innovation and variance of its Gaussian loss."""
+    n, j, value = at.n, m.sensed[channel], record.values[row, channel]
     if j >= 0:
         mean, own = _select(w, at, j, starting)
     else:
@@ -372,10 +184,30 @@ def _take_in(
     floor = splat(record.floors[row, channel])
     if m.counted[channel]:  # a count is exact, but a density is its chance only while this wide
         floor = if_less(own, floor, floor - own, 0.0) + 1e-6 * floor
-    power = y * y if starting else mean * mean + own
-    noise = floor + load(w, m.absolute[channel]) + load(w, m.relative[channel]) * power
-    innovation, variance = y - mean, own + noise
-    inverse = 1.0 / variance
+    power = mean * mean + own
+    if opening:  # the value says more of its own size than a vague prior, and then costs no less
+        vague = own / (own + floor + load(w, m.relative[channel]) * (value * value))
+        power += vague * (value * value - power)
+    noise = load(w, m.absolute[channel]) + load(w, m.relative[channel]) * power
+    noise = floor + noise * load(w, at.levels + channel)
+    innovation = value - mean
+    miss, variance = innovation, own + noise
+    if m.flawed[channel]:
+        low, high, degrees = m.flaws[channel, 0], m.flaws[channel, 1], m.flaws[channel, 2]
+        if not low < value < high:
+            side = 1.0 if value >= high else -1.0
+            miss, innovation, noise = _censored(innovation * -side, own, noise)
+            miss, innovation, variance = miss * side * lanes.sqrt(floor), innovation * side, floor
+        elif degrees and not opening:
+            miss, variance, wider = _student(miss, variance, degrees + at.tallies[channel])
+            if m.flaws[channel, 3]:
+                at.tallies[channel] += 1
+                store(w, at.levels + channel, load(w, at.levels + channel) * wider)
+            else:
+                noise += (own + noise) * if_less(wider, 1.0, 0.0, wider - 1.0)
+    if at.pace[CERTAIN]:
+        return miss, variance
+    inverse = 1.0 / (own + noise)
     _update(w, at, innovation, inverse, starting)
     if j >= 0:
         for i in range(n):  # what `_mend` comes to for such a mean
@@ -384,53 +216,81 @@ def _take_in(
             store(w, at.cov + j * n + i, kept)
     else:
         _mend(w, at, m, channel, inverse, noise)
-    return innovation, variance
+    return miss, variance
 
 
 @inner
-def _restart(w: Floats, at: Layout, record: Record, segment: int) -> None:
-    n = at.n
-    _copy(w, at.x, at.origin, n)
+def _restart(w: Floats, at: Layout, m: Machine, record: Record, segment: int) -> None:
+    n, pace, begin, lead = at.n, at.pace, record.segments[segment, 0], record.leads[segment]
+    pace[CUT] = math.isnan(lead)
+    told = len(m.starts) > 0 and not pace[CUT]
+    pace[NEXT_STEP], pace[STEPS_LEFT] = record.longest_step, 50 * record.effort
+    pace[STIFF], pace[CERTAIN], pace[BEGAN] = 0, 0, record.times[begin] - (lead if told else 0)
+    for k in range(len(at.cursors)):
+        at.cursors[k] = -1
+    for channel in range(len(m.sensed)):
+        store(w, at.levels + channel, 1.0)
+        at.tallies[channel] = 0
+    copy(w, at.x, at.origin, n)
     for i in range(n):
         for k in range(n):
-            variance = record.prior_covariance[i, k]
-            store(w, at.cov + i * n + k, variance)
-            store(w, at.linear + i * (n + 1) + k, variance)
+            store(w, at.cov + i * n + k, record.prior_covariance[i, k])
+            store(w, at.linear + i * (n + 1) + k, record.prior_covariance[i, k])
         distance = record.prior_mean[segment, i] - load(w, at.origin + i)
         store(w, at.linear + i * (n + 1) + n, distance)
         store(w, at.shift + i, distance)
+    if told:
+        run_at(w, at, m, record, begin, -lead, m.start_code)
+        for i in range(n):
+            store(w, at.x + i, load(w, m.starts[i, 0]))
+            for k in range(n):
+                store(w, at.flow + i * n + k, load(w, m.starts[i, 1 + k]))
+        carry(w, at, True)
 
 
 @inner
 def _sweep(
-    w: Floats, at: Layout, m: Machine, record: Record, segment: int, end: int, pace: Floats,
+    w: Floats, at: Layout, m: Machine, record: Record, segment: int, settled: int, end: int,
     states: Floats, innovations: Floats, variances: Floats, places: Ints,
 ) -> bool:  # fmt: skip
-    """Filter a segment up to `end`. `places` are those of the next value and start-up value."""
+    """Filter a segment up to `end`, linearised about a free run before the row `settled`.
+
+    `places` are those of the next value and start-up value.
+    """
     begin, scored = record.segments[segment, 0], record.segments[segment, 1]
-    _restart(w, at, record, segment)
-    pace[0], pace[1] = record.longest_step, 50 * record.effort
+    _restart(w, at, m, record, segment)
     for row in range(begin, end):
-        if row == scored and row > begin:
+        if row == settled and row > begin:
             for i in range(at.n):
                 distance = load(w, at.linear + i * (at.n + 1) + at.n)
                 store(w, at.x + i, load(w, at.x + i) + distance)
-        if row > begin and not _predict(w, at, m, record, row - 1, row < scored, pace):
+        if not predict(w, at, m, record, begin, row, row < settled):
             return False
         for i in range(at.n):
             states[row, i] = w[at.x + i, 0]
         for channel in range(len(m.sensed)):
             if math.isnan(record.values[row, channel]):
                 continue
-            e, variance = _take_in(w, at, m, record, row, channel, row < scored)
+            e, variance = _take_in(w, at, m, record, row, channel, row < scored, row < settled)
             if not 0 < first(variance) < math.inf:
-                pace[2] = record.times[row]
+                at.pace[REACHED] = record.times[row]
                 return False
             kind = int(row < scored)
             store(innovations, places[kind], e)
             store(variances, places[kind], variance)
             places[kind] += 1 - 2 * kind
     return True
+
+
+@inner
+def _move_origin(w: Floats, at: Layout, m: Machine, limited: bool) -> None:
+    longest = _STRIDE
+    for i in range(at.n if limited else 0):
+        longest = max(longest, abs(w[at.shift + i, 0]) / m.sizes[i])
+    for i in range(at.n):
+        store(
+            w, at.origin + i, load(w, at.origin + i) + load(w, at.shift + i) * (_STRIDE / longest)
+        )
 
 
 @kernel
@@ -443,36 +303,44 @@ def run_filter(
     The start-up values fill those from the end backwards.
     Returns NaN, or the time at which the program ran away or became too stiff to follow.
     """
-    n, top = len(m.rates), len(registers)
+    n, top, channels, lags = len(m.rates), len(registers), len(m.sensed), len(m.lags)
     big = n * (n + 1)
     x, slopes, column, origin, shift = top, top + n, top + 8 * n, top + 9 * n, top + 10 * n
     cov = top + 11 * n
+    levels, ring = cov + 5 * big, NODES * (lags > 0)
     at = Layout(
         n, x, cov, slopes, cov + big, cov + 2 * big, cov + 3 * big, column, origin, shift,
-        cov + 4 * big,
+        cov + 4 * big, levels, levels + channels, np.empty(BEGAN + 1), np.empty(lags + 1, np.int64),
+        np.empty(ring), np.empty(channels),
     )  # fmt: skip
-    rows = cov + 5 * big
+    rows = at.history + 2 * lags * ring
     raw = np.empty(rows * WIDTH + 8)
     skip = (-np.int64(raw.ctypes.data) // 8) % 8  # a vector that straddles cache lines is slow
     w = raw[skip : skip + rows * WIDTH].reshape((rows, WIDTH))
     for k in range(top):
         store(w, k, load(registers, k))
-    execute(m.setup, w)
-    pace, places = np.empty(3), np.array([0, len(innovations) - 1])
+    execute_aside(m.setup, w)
+    places = np.array([0, len(innovations) - 1])
     for segment in range(len(record.segments)):
         begin, scored, end = record.segments[segment]
         for i in range(n):
             store(w, origin + i, record.guess[segment, i] + load(record.nudges, i))
-        opening = places[1]
-        for stop in (scored, end):
-            if stop > begin:
-                places[1] = opening
-                if not _sweep(
-                    w, at, m, record, segment, stop, pace, states, innovations, variances, places
-                ):
-                    return float(pace[2])
-                for i in range(n):
-                    store(w, origin + i, load(w, origin + i) + load(w, shift + i))
+        settled = max(scored, min(begin + record.settling, end)) if scored > begin else begin
+        # The stretch that fixes the start doubles, so each step begins near its answer.
+        stop, repeats = scored if scored > begin else end, 2 * (settled > scored)
+        value, opening, last = places[0], places[1], scored == begin
+        while True:
+            places[0], places[1] = value, opening
+            if not _sweep(
+                w, at, m, record, segment, settled, stop, states, innovations, variances, places
+            ):
+                return float(at.pace[REACHED])
+            if last:
+                break
+            _move_origin(w, at, m, settled > scored)
+            repeats -= stop == settled
+            last = repeats < 0
+            stop = end if last else min(2 * stop - begin, settled)
     return math.nan
 
 

@@ -26,6 +26,9 @@ Lanes = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+_INTERNAL: dict[str, Any] = {
+    "error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True,
+}  # fmt: skip
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -43,13 +46,21 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _DOUBLES)
 
 
+def _sources(function: Callable[..., Any], found: set[str]) -> set[str]:
+    """With the files of the compiled functions that this one's file can reach."""
+    for each in filter(is_jitted, function.__globals__.values()):
+        if (file := inspect.getfile(each.py_func)) not in found:
+            found.add(file)
+            _sources(each.py_func, found)
+    return found
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba watches only a kernel's own file. This also watches those that it takes code from."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        compiled = filter(is_jitted, function.__globals__.values())
-        files = sorted({__file__, *(inspect.getfile(each.py_func) for each in compiled)})
+        files = sorted(_sources(function, {__file__}))
         self._digest = hashlib.sha256(b"".join(Path(f).read_bytes() for f in files)).hexdigest()
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
@@ -70,7 +81,12 @@ def kernel(function: _F) -> _F:
 
 def inner(function: _F) -> _F:
     """Compile a function of the hot loop. It cannot allocate, so it counts no references."""
-    return cast(_F, numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function))
+    return cast(_F, numba.njit(**_INTERNAL, forceinline=True)(function))
+
+
+def aside(function: _F) -> _F:
+    """As `inner`, for one that most models never call. It is compiled once, not at each call."""
+    return cast(_F, numba.njit(**_INTERNAL)(function))
 
 
 def _broadcast(context: Any, builder: Any, kind: Any, value: Any) -> Any:

@@ -7,14 +7,16 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection
-from discover.evaluators.series.kalman import Record
 from discover.evaluators.series.lanes import WIDTH
+from discover.evaluators.series.machine import Record
 from discover.grammar.model import Model
 
 PRIOR_WIDTH = 3.0
 """The filter's starting uncertainty, in typical sizes of a state."""
 _ZERO_SHARE = 0.1
 _EFFORT = 30.0
+_SETTLING, _POPULATION_SETTLING = 16, 200
+"""The rows that fix a hidden variable's start, and those that fix a run's constants."""
 
 
 def start_up(piece: Piece) -> int:
@@ -32,7 +34,7 @@ def _cubics(piece: Piece, way: str) -> Floats:
         from scipy.interpolate import CubicSpline
 
         cubics[:-1] = CubicSpline(piece.times, piece.inputs).c.transpose(1, 2, 0)
-    elif way != "held":
+    elif way not in ("held", "impulse"):
         np.divide(np.diff(piece.inputs, axis=0), steps, out=cubics[:-1, :, 2], where=steps > 0)
     return cubics
 
@@ -68,8 +70,9 @@ class Rows:
         self.coded: Ints = np.isfinite(self.values).sum(axis=0)
         """How many values each channel has, those of the start-ups included."""
         self._firsts = np.array([[_first(column) for column in p.values.T] for p in pieces])
-        self.longest = max(p.times[-1] - p.times[0] for p in pieces) / protocol.scales.time
-        """The duration of the longest piece, in time scales."""
+        time = protocol.scales.time
+        self.longest = max(min((p.times[-1] - p.times[0]) / time, 3.0 * len(p)) for p in pieces)
+        """The duration of the longest piece in time scales, as far as its rows resolve them."""
         self.least_floors: list[float] = self.floors.min(axis=0).tolist()
         self._inputs: dict[tuple[str, ...], Floats] = {}
 
@@ -87,31 +90,53 @@ class Rows:
         """The typical variation of each of `Model.unknowns`."""
         scales = self.protocol.scales
         sizes = np.array([scales.size(state) for state in equations.states])
-        for channel, place in equations.own.items():
+        for channel, place in equations.primary.items():
             sizes[place] = scales.spreads[channel]
-        return np.append(sizes, [_ZERO_SHARE * scales.spreads[i] for i in equations.rezeroed])
+        for hidden in equations.hidden:
+            sizes[equations.states.index(hidden.state)] = hidden.size
+        zeros = [_ZERO_SHARE * scales.spreads[i] for i in equations.rezeroed]
+        return np.append(sizes, [*zeros, *[1 / PRIOR_WIDTH] * len(equations.nuisances)])
+
+    def _centres(self, equations: Model) -> Floats:
+        scales, centres = self.protocol.scales, np.zeros(len(equations.unknowns))
+        for place, state in enumerate(equations.states):
+            # A hidden variable is on the scale of channel 0 less its zero.
+            if state.slot < len(scales.centres) or 0 not in equations.centred:
+                centres[place] = scales.centre(state)
+        for channel, place in equations.primary.items():
+            centres[place] = scales.centres[channel]
+        for hidden in equations.hidden:
+            centres[equations.states.index(hidden.state)] = hidden.centre
+        return centres
+
+    def _leads(self, equations: Model) -> Floats:
+        time, since = equations.dynamics.start_time, np.array([p.since for p in self.pieces])
+        began = np.where(np.isnan(since) | (time is None), since, time or 0.0)
+        leads = self.times[self.segments[:, 0]] - began
+        return np.where(leads >= 0, leads, math.nan)
 
     def record(self, equations: Model) -> Record:
-        scales = self.protocol.scales
-        centres = [*map(scales.centre, equations.states), *[0.0] * len(equations.rezeroed)]
-        for place, state in enumerate(equations.states):
-            if state.slot >= len(scales.centres) and 0 in equations.centred:
-                centres[place] = 0.0  # a hidden variable is on the scale of channel 0 less its zero
-        for channel, place in equations.own.items():
-            centres[place] = scales.centres[channel]
-        means = np.tile(centres, (len(self.pieces), 1))
-        firsts, own = np.where(np.isnan(self._firsts), scales.centres, self._firsts), equations.own
-        guess = means.copy()
+        scales, own, states = self.protocol.scales, equations.primary, equations.states
+        means = np.tile(self._centres(equations), (len(self.pieces), 1))
+        firsts, guess = np.where(np.isnan(self._firsts), scales.centres, self._firsts), means.copy()
         guess[:, list(own.values())] = firsts[:, list(own)]
+        for lag in equations.dynamics.lags:
+            guess[:, states.index(lag.state)] = (
+                self.inputs[self.segments[:, 0], lag.signal.column]
+                if lag.signal.is_input
+                else guess[:, states.index(lag.signal)]
+            )
         # What is independent beforehand is each state as its sensor reads it, and each zero.
-        widths = np.diag(PRIOR_WIDTH * self.sizes(equations))
+        shares = [1.0] * (len(means.T) - len(equations.nuisances))
+        shares += [nuisance.width for nuisance in equations.nuisances]
+        widths = np.diag(PRIOR_WIDTH * self.sizes(equations) * shares)
         widths -= equations.as_read(widths) - widths
         tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
         inputs = self._between(equations.dynamics.between)
         return Record(
             self.times, self.values, self.floors, inputs, self.segments,
-            guess, means, widths.T @ widths, np.zeros((len(centres), WIDTH)), scales.time,
-            tolerance, _EFFORT,
+            guess, means, widths.T @ widths, np.zeros((len(widths), WIDTH)), scales.time,
+            tolerance, _EFFORT, self._leads(equations), _settling(equations), 0.0,
         )  # fmt: skip
 
     def _between(self, ways: tuple[str, ...]) -> Floats:
@@ -124,6 +149,19 @@ class Rows:
                 )
             self._inputs[ways] = cubics
         return self._inputs[ways]
+
+
+def _settling(equations: Model) -> int:
+    """Two rows do not fix a hidden variable, and a filter linearised at a wrong one is lost.
+
+    Under process noise it recovers, and no free run would stay near the data.
+    """
+    if equations.stochastic or any(not lag.signal.is_input for lag in equations.dynamics.lags):
+        return 0
+    if equations.varies:
+        return _POPULATION_SETTLING
+    hidden = any(state.slot >= len(equations.observe) for state in equations.states)
+    return _SETTLING * (hidden and not equations.dynamics.step)
 
 
 def _first(column: Floats) -> float:

@@ -94,12 +94,15 @@ class SeriesScorer:
         constants = equations.at(values)
         for channel, (rough, y) in enumerate(self._roughness):
             own, floor = self.rows.scored_channels == channel, self.protocol.floors[channel]
-            if not (len(rough) and own.any()):
+            sensor = equations.observe[channel]
+            inside = ~np.isin(y, [rail for rail in (sensor.low, sensor.high) if rail is not None])
+            rough, y = rough[inside], y[inside]
+            if not (len(rough) and own.any()) or equations.drifts:
                 return False
             if equations.stochastic:
                 left = trimmed_rms(self.trace(scored).innovations[own])
             else:
-                left = np.sqrt(equations.observe[channel].variance(constants, y) + floor**2)
+                left = np.sqrt(sensor.variance(constants, y) + floor**2)
             # Far more roughness than misfit means coarse sampling, which hides the white noise.
             most = 2 * _WHITE if equations.stochastic else math.inf
             if not 1 / _WHITE < trimmed_rms(rough / left) < most:
@@ -107,7 +110,7 @@ class SeriesScorer:
         return True
 
     def lower(self, program: Program) -> Model:
-        return self.language.knowledge.apply(lower(self.language, program, self.protocol.scales))
+        return lower(self.language, program, self.protocol.scales)
 
     def code(self, program: Program, equations: Model) -> tuple[float, float]:
         """The structure and parameter nats.
@@ -123,7 +126,7 @@ class SeriesScorer:
 
     def freedom_nats(self, equations: Model, free: int = 0) -> float:
         """½ ln n for each unobserved state, and for each constant but `free` of them."""
-        count = len(equations.constants) - free + len(equations.states) - len(equations.own)
+        count = len(equations.constants) - free + equations.unobserved
         return parameter_nats(count, self.rows.coded.sum())
 
     def _zero_nats(self, program: Program, equations: Model) -> float:
@@ -202,13 +205,15 @@ class SeriesScorer:
         return iter(())
 
     def latent_part_count(self, scored: Scored) -> int:
-        """Boundaries between charts, inferred drives, active forces and hidden variables."""
+        """Charts, inferred drives, active forces, curves and hidden variables."""
         program, language = scored.program, self.language
         modules, bodies = [language[t] for t in program.terms], program.having(Role.POSITION)
         charts = sum(module.lift is Lift.CHART and not module.targeted for module in modules)
         active = sum(language[t].kind is Kind.RATE and t.site[0] in bodies for t in program.terms)
         drives = sum(constant.spectral for constant in scored.equations.constants)
-        return charts + drives + active + len(program.slots) - language.channels
+        lags = (lag for lag in scored.equations.dynamics.lags if lag.signal.is_input)
+        hidden = len(program.slots) - language.channels - len([*lags])  # a dead time is no claim
+        return charts + drives + active + hidden + sum(module.latent for module in modules)
 
     def _gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """A lower confidence bound on the nats that `richer` saves.

@@ -11,6 +11,7 @@ from discover.evaluators.row_selection import Piece, RowSelection, thin
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows, start_up
+from discover.grammar.expr import evaluate
 from discover.grammar.model import Model
 
 _POLISH = 4
@@ -41,17 +42,34 @@ class Simulator:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
         kalman = KalmanFilter(self.equations, rows, deterministic=True)
         certain = 0 * kalman.record.prior_covariance
-        kalman.record = kalman.record._replace(guess=np.array(starts), prior_covariance=certain)
+        kalman.record = kalman.record._replace(
+            guess=np.array(starts, float),
+            prior_covariance=certain,
+            leads=np.full(len(pieces), math.nan),
+        )
         return kalman
 
-    def run(self, pieces: Sequence[Piece], starts: Floats, *, precise: bool = True) -> FreeRun:
+    @property
+    def reach(self) -> float:
+        """The longest delay of a state. That much of a record is part of its start."""
+        lags = (lag for lag in self.equations.dynamics.lags if not lag.signal.is_input)
+        constants = self.equations.at(self.values)
+        return max((float(evaluate(lag.time, constants)) for lag in lags), default=-math.inf)
+
+    def run(
+        self, pieces: Sequence[Piece], starts: Floats, *, precise: bool = True,
+        openings: Sequence[Piece] = (),
+    ) -> FreeRun:  # fmt: skip
         """Integrate over each piece's times and inputs from its start.
 
-        The values only show where the gaps are. A sensor's zero that a start leaves out is 0.
+        The values only show where the gaps are, but a law with a delayed state follows them within
+        each piece's opening, as far as it reaches back. What a start leaves out is 0.
         """
         equations = self.equations
         starts = np.pad(starts, ((0, 0), (0, len(equations.unknowns) - starts.shape[1])))
-        blind = [piece.take(slice(None), np.zeros(len(piece), dtype=bool)) for piece in pieces]
+        ends = [min(p.times[-1], p.times[0] + self.reach) for p in openings]
+        ends = ends or [-math.inf] * len(pieces)
+        blind = [p.take(slice(None), p.times <= end) for p, end in zip(pieces, ends, strict=True)]
         kalman = self._open_loop(blind, starts)
         if precise:
             kalman.record = kalman.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
@@ -65,10 +83,19 @@ class Simulator:
 
         The fitted stretch doubles from one step to the next, so each step starts near its answer.
         """
-        opening = Rows(self.protocol, [piece.take(slice(start_up(piece) or 1)) for piece in pieces])
-        guess = KalmanFilter(self.equations, opening, deterministic=True)
+        equations = self.equations
+        # Least squares alone would ignore a known start, a population and a sensor's rails.
+        informed = equations.dynamics.starts or equations.nuisances or self.reach > 0
+        informed = informed or any(o.reading != o.mean for o in equations.observe)
+        heads = [p.take(slice(_AMPLE_OPENING if informed else start_up(p) or 1)) for p in pieces]
+        opening = Rows(self.protocol, heads)
+        guess = KalmanFilter(equations, opening, deterministic=not equations.drifts)
+        if informed and self.reach < 0:
+            guess.record = guess.record._replace(settling=_AMPLE_OPENING)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
         starts = np.where(np.isnan(starts), guess.record.guess, starts)
+        if informed:
+            return starts
         kalman = self._open_loop(pieces, starts)
         begins, _, ends = kalman.rows.segments.T
         best, least = starts, np.full(len(starts), math.inf)
@@ -112,8 +139,11 @@ class Simulator:
 
     def opening(self, piece: Piece) -> Piece:
         """The rows that set a free run's start: a period or a dozen scored rows, but at most half
-        the piece."""
+        the piece. Constants that differ by run are taken from all of it."""
+        if self.equations.varies:
+            return piece
         span = max(2 * math.pi * self.protocol.scales.time, _OPENING_ROWS * self.protocol.horizon)
+        span = max(span, self.reach)
         period = np.searchsorted(piece.times, piece.times[0] + span)
         seen = np.flatnonzero(piece.seen)
         rows = max(int(period), seen[:_OPENING_ROWS][-1] + 1)
@@ -127,9 +157,10 @@ class Simulator:
 
         If the pieces were thinned from `originals`, the openings are taken from those.
         """
-        starts = self.starts([self.opening(piece) for piece in originals or pieces])
+        openings = [self.opening(piece) for piece in originals or pieces]
+        starts = self.starts(openings)
         measured = np.concatenate([piece.values for piece in pieces])
-        predicted = self.run(pieces, starts, precise=False).readings
+        predicted = self.run(pieces, starts, precise=False, openings=openings).readings
         known, scales = np.isfinite(measured), self.protocol.scales
         miss = ((predicted - measured) / scales.spreads)[known]
         total = ((measured - scales.centres) / scales.spreads)[known]

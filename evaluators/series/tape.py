@@ -10,7 +10,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series import lanes
-from discover.evaluators.series.lanes import if_less, inner, load, store
+from discover.evaluators.series.lanes import aside, if_less, inner, load, store
 from discover.grammar.expr import Expr
 
 _OPS = (
@@ -110,3 +110,8 @@ def execute(code: Ints, registers: Floats) -> None:
         else:
             out = if_less(b, a, b, a)
         store(registers, code[k, 1], out)
+
+
+@aside
+def execute_aside(code: Ints, registers: Floats) -> None:
+    execute(code, registers)

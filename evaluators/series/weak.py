@@ -28,7 +28,7 @@ _FINEST = 0.15
 _LEAK = 0.7
 
 
-def _quadrature(steps: Floats) -> Floats:
+def quadrature(steps: Floats) -> Floats:
     """(4, row): the weights of rows i - 2 to i + 1 in the integral from row i - 1 to row i.
 
     The trapezoid, less h³ f'' / 12 with f'' from each side that has a step of about the same size.
@@ -55,13 +55,15 @@ class WeakForm:
         self.times = self.rows.times[self._kept]
         self._steps = np.diff(self.times, prepend=self.times[0])
         usual = float(np.median(self._steps)) or step
-        self._breaks = self._steps > max(3.5 * usual, _FINEST * time)
-        self._breaks[
-            np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
-        ] = True
-        self._steps[self._breaks] = 0
+        self.breaks = self._steps > max(3.5 * usual, _FINEST * time)
+        firsts = np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
+        self.firsts = np.unique(firsts)
+        """The first row of each stretch."""
+        self.breaks[self.firsts] = True
+        self.inputs = self.rows.inputs[self._kept].T
+        self._steps[self.breaks] = 0
         self._decay = math.exp(-_LEAK * usual / time)
-        self._taps = _quadrature(self._steps)
+        self._taps = quadrature(self._steps)
         self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-6))
         """The share of a response's squares that the quadrature may miss."""
         self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
@@ -82,15 +84,15 @@ class WeakForm:
 
         Other states come from the parent's filter.
         """
-        leaves = {input_of(j).leaf: u for j, u in enumerate(self.rows.inputs[self._kept].T)}
+        leaves = {input_of(j).leaf: u for j, u in enumerate(self.inputs)}
         if parent and not sensed.keys() >= set(parent.equations.states):
             states = (
                 KalmanFilter(parent.equations, self.rows)
                 .predict(parent.fit.values)
                 .states[self._kept]
             )
-            for state, values in zip(parent.equations.states, states.T, strict=False):
-                leaves[state.leaf] = self._bridged(values)
+            for leaf, values in zip(parent.equations.unknowns, states.T, strict=True):
+                leaves[leaf] = self._bridged(values)
         return (
             leaves | {TIME: self.times} | {variable(s): self.channels[c] for s, c in sensed.items()}
         )
@@ -102,7 +104,7 @@ class WeakForm:
             2,
             mode="reflect" if len(values) > 8 else "constant",
         )
-        smooth = uniform_filter1d(self._breaks.astype(float), 5) < 1e-9
+        smooth = uniform_filter1d(self.breaks.astype(float), 5) < 1e-9
         rough = np.where(smooth, rough[: len(values)], 0) ** 2
         local = uniform_filter1d(rough, 31).clip(0) / uniform_filter1d(
             smooth.astype(float), 31
@@ -111,7 +113,7 @@ class WeakForm:
 
     def response(self, values: Floats, weights: Floats) -> Floats:
         """The left side, for the state with these values."""
-        change = np.where(self._breaks, 0, np.diff(values, prepend=values[0]))
+        change = np.where(self.breaks, 0, np.diff(values, prepend=values[0]))
         return self._leak(change[None], weights).ravel()
 
     def columns(self, terms: Floats, weights: Floats) -> Floats:
@@ -123,7 +125,7 @@ class WeakForm:
     def _leak(self, increments: Floats, weights: Floats) -> Floats:
         """Sum with a leak, then remove what the unknown state at each break would explain."""
         sums = lfilter([1.0], [1.0, -self._decay], increments, axis=1) * weights
-        starts, stretch = np.flatnonzero(self._breaks), np.cumsum(self._breaks) - 1
+        starts, stretch = np.flatnonzero(self.breaks), np.cumsum(self.breaks) - 1
         transient = weights * self._decay ** (np.arange(len(self)) - starts[stretch])
         share = np.add.reduceat(sums * transient, starts, axis=1) / np.add.reduceat(
             transient**2, starts

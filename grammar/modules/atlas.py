@@ -164,7 +164,7 @@ def idle(program: Program, loose: Collection[Term]) -> list[Term]:
     kept = {t for i, t in edges.items() if i in used} | {t for t in crossing if t.site[0] in edges}
     kept |= {*readers.values(), *(t for i, t in overlaps.items() if i in readers)}
     unused = [t for t in program.using(era, zone, differs, only, reads, overlap) if t not in kept]
-    return unused + [t for t in program.using(instrument.process_noise) if t.site[0] in readers]
+    return unused + [t for t in program.using(*instrument.PROCESS_NOISES) if t.site[0] in readers]
 
 
 MODULES = (differs, era, zone, only, reads, overlap, stop, impact, bounce)

@@ -1,4 +1,4 @@
-"""Energies that depend on a body's distance from a centre, in two of its coordinates."""
+"""Energies that depend on a body's distance from a centre, in two or three coordinates."""
 
 from discover.grammar.expr import Expr
 from discover.grammar.module import energy
@@ -49,4 +49,35 @@ def squeezed_power(c: Constants, x: Coordinate, y: Coordinate) -> Expr:
     return _power(c, x.q**2 + c.sized("squeeze", 1.0, (x.q / y.q) ** 2) * y.q**2)
 
 
-MODULES = (central_spring, kepler, central_cubic, central_power, squeezed_kepler, squeezed_power)
+_IN_SPACE = _CENTRAL | {"bodies": 3}
+
+
+@energy("GM", **_IN_SPACE)
+def kepler_3d(c: Constants, x: Coordinate, y: Coordinate, z: Coordinate) -> Expr:
+    """inverse-square attraction in space"""
+    return -1 / sqrt(x.q**2 + y.q**2 + z.q**2)
+
+
+@energy("k", **_IN_SPACE)
+def central_spring_3d(c: Constants, x: Coordinate, y: Coordinate, z: Coordinate) -> Expr:
+    """central spring in space"""
+    return (x.q**2 + y.q**2 + z.q**2) / 2
+
+
+@energy("k3", **_IN_SPACE)
+def central_cubic_3d(c: Constants, x: Coordinate, y: Coordinate, z: Coordinate) -> Expr:
+    """central cubic spring in space"""
+    return (x.q**2 + y.q**2 + z.q**2) ** 2 / 4
+
+
+@energy("k", **_IN_SPACE)
+def central_power_3d(c: Constants, x: Coordinate, y: Coordinate, z: Coordinate) -> Expr:
+    """central power law in space"""
+    return _power(c, x.q**2 + y.q**2 + z.q**2)
+
+
+BY_DIMENSION = {
+    2: (central_spring, kepler, central_cubic, central_power, squeezed_kepler, squeezed_power),
+    3: (central_spring_3d, kepler_3d, central_cubic_3d, central_power_3d),
+}
+MODULES = (*BY_DIMENSION[2], *BY_DIMENSION[3])

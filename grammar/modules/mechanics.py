@@ -146,10 +146,14 @@ def drag(c: Constants, x: Coordinate) -> Expr:
     return x.v * abs(x.v)
 
 
+def coulomb_sign(c: Constants, v: Expr) -> Expr:
+    return switch(v * float(f"{1 / (STICKING_SPEED * c.typical(v)):.0e}"))
+
+
 @port("mu")
 def coulomb(c: Constants, x: Coordinate) -> Expr:
     """Coulomb friction"""
-    return switch(x.v * float(f"{1 / (STICKING_SPEED * c.typical(x.v)):.0e}"))
+    return coulomb_sign(c, x.v)
 
 
 @port("gamma", bodies=2)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from discover.grammar.constants import Support
 from discover.grammar.expr import Expr, derivative
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.system import Constants, System
@@ -26,5 +27,6 @@ def stated(system: System, c: Constants, slot: int, shape: Expr) -> None:
     if leaf is None or system.constants[leaf].linear:
         system.pushes[slot] += shape
     else:  # a multiplier gets its size from the data, and can be started by regression
-        coefficient = replace(system.constants.pop(leaf), linear=True, centre=0.0)
+        own = system.constants.pop(leaf)
+        coefficient = replace(own, domain=Support.REAL, linear=True, centre=0.0, starts=(0.0,))
         system.push(coefficient, {slot: derivative(shape, leaf)})

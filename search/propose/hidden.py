@@ -11,10 +11,12 @@ from discover.evaluators.spectrum import peaks
 from discover.grammar import edits
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Slot
-from discover.grammar.scales import HIDDEN_LIMIT
 from discover.grammar.variables import input_of, value_of
 from discover.search.records import Proposal, View
 from discover.search.starts import residual_peaks
+
+_MOST_HIDDEN = 2
+"""More variables than these come only as a linear block."""
 
 
 def _driven(scorer: SeriesScorer, parent: Scored, slot: int) -> Iterator[Proposal]:
@@ -112,6 +114,6 @@ def hidden_variables(view: View) -> Iterator[Proposal]:
                 yield from _stores(scorer, parent)
     if view.last_chance and view.wants_more:
         for parent in view.leaders[:2]:
-            if len(parent.program.slots) < language.channels + HIDDEN_LIMIT:
+            if len(parent.program.slots) < language.channels + _MOST_HIDDEN:
                 yield from _modes(scorer, parent)
                 yield from _stores(scorer, parent)

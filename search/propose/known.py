@@ -3,20 +3,54 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
+from discover.grammar.constants import Support
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics
+from discover.grammar.modules.memory import stepped
 from discover.grammar.program import Program, Role
+from discover.search.propose.experiment.flaws import by_run
 from discover.search.records import Proposal, View
 
 _LOOSE_STARTS = (1.0, 0.2, 5.0)
+_NEGATIVE = 0.12
+"""People write their signs into the equation, so that most constants come out positive."""
+_FEW_VALUES, _RUN_STARTS = 500, 12
+_STARTED_ROWS, _MOST_STARTS = 8000, 48
+"""A short record gets more starts: so many rows are filtered for one step of all of them."""
 
 
 def _variants(language: Language, law: Program, *, loose: bool) -> Iterator[Program]:
     noisy = edits.everywhere(language, law, instrument.process_noise) if loose else law
-    yield from (edits.everywhere(language, noisy, noise) for noise in instrument.SENSOR_NOISES)
+    noises = (*instrument.SENSOR_NOISES, *[instrument.common_noise] * (language.channels > 1))
+    programs = (edits.everywhere(language, noisy, noise) for noise in noises)
+    yield from (program.edited(drop=language.idle(program)) for program in programs)
+
+
+def _scattered(scorer: SeriesScorer, program: Program) -> tuple[dict[str, float], ...]:
+    """The user's guesses, and then starts drawn about the sizes that the data have."""
+    scales, guesses = scorer.protocol.scales, scorer.language.knowledge.guesses
+    random, starts = np.random.default_rng(0), [dict(guesses)]
+    constants = [c for c in scorer.lower(program).constants if c.domain is not Support.NOISE]
+    for number in range(min(_STARTED_ROWS // len(scorer.rows.times), _MOST_STARTS)):
+        start = {}
+        for c in (c for c in constants if c.domain is not Support.FRACTION):
+            unknown = c.domain is Support.UNKNOWN
+            size = random.choice(scales.magnitudes) if unknown else c.size
+            signed = unknown or c.domain is Support.REAL
+            drawn = (
+                size
+                * 10 ** random.uniform(-1.3, 0.7)
+                * (-1 if signed and random.random() < _NEGATIVE else 1)
+            )
+            start[c.key] = random.normal(c.centre, c.size) if c.centre else drawn
+        starts.append(start | dict(guesses if number % 4 else {}))
+    return (*starts,)
 
 
 def best_of(language: Language, law: Program, scored: Sequence[Scored]) -> Scored | None:
@@ -30,7 +64,10 @@ def best_of(language: Language, law: Program, scored: Sequence[Scored]) -> Score
 
 
 def own_equations(view: View) -> Iterator[Proposal]:
-    """First with process noise, which forgives rough starts; then from that fit, without."""
+    """First with process noise, which forgives rough starts; then from that fit, without.
+
+    Few rows cannot spare a process noise, so the law alone is also raced from many starts.
+    """
     scorer, language = view.scorer, view.scorer.language
     knowledge, rate = language.knowledge, scorer.protocol.scales.time**-2
     for law in knowledge.programs:
@@ -41,9 +78,17 @@ def own_equations(view: View) -> Iterator[Proposal]:
                 for share in (_LOOSE_STARTS if springs else (1.0,))
             )
             direct = len(law.having(Role.POSITION)) == len(law.having(Role.VELOCITY))
-            direct &= len(law.slots) == language.channels
+            direct &= len(law.slots) == language.channels and not law.having(Role.STILL)
             for program in _variants(language, law, loose=True):
-                yield Proposal(program, hints=hints, regress=direct)
+                yield Proposal(program, hints=hints, regress=direct and not law.using(stepped))
+            for program in _variants(language, law, loose=False):
+                yield Proposal(program, hints=_scattered(scorer, program), fitted=True)
+            # A pooled fit may lie in another basin, as when two rates can change places.
+            plain = edits.everywhere(language, law, instrument.sensor_noise)
+            for program in by_run(scorer, plain) if scorer.count < _FEW_VALUES else ():
+                yield Proposal(
+                    program, hints=_scattered(scorer, program)[:_RUN_STARTS], fitted=True
+                )
         elif fitted := best_of(
             language, law, [t.scored for t in view.latest if t.scored.fit.values]
         ):

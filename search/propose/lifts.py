@@ -108,32 +108,35 @@ def events(view: View) -> Iterator[Proposal]:
         yield from (Proposal(program.edited(drop=[old]), parent) for old in own)
         sensors = [t for t in program.terms if language[t].is_sensor_noise]
         yield Proposal(
-            program.edited(drop=[t for t in sensors if t.site[0] in language.counts]), parent
+            program.edited(drop=[t for t in sensors if {*t.site} & {*language.counts}]), parent
         )
 
 
 def central_forces(view: View) -> Iterator[Proposal]:
-    """Treat two columns as the coordinates of one body that a centre pulls."""
+    """Treat two or three columns as the coordinates of one body that a centre pulls."""
     scorer, language = view.scorer, view.scorer.language
-    if language.running or language.channels not in (2, 4):
+    if language.running or language.channels not in (2, 3, 4, 6):
         return
-    if not view.leaders and language.channels == 2:
+    if not view.leaders and language.channels in central.BY_DIMENSION:
         loose = edits.everywhere(
             language, edits.bare(language, Role.POSITION), instrument.process_noise
         )
-        scales = scorer.protocol.scales
+        scales, (spring, kepler, *_) = (
+            scorer.protocol.scales,
+            central.BY_DIMENSION[language.channels],
+        )
         radius = float(np.linalg.norm([*scales.centres, *scales.spreads]))
-        for module, name, power in ((central.kepler, "GM", 3), (central.central_spring, "k", 0)):
-            term = module.at(0, 1)
+        for module, name, power in ((kepler, "GM", 3), (spring, "k", 0)):
+            term = module.at(*range(language.channels))
             hint = {term.key(name): radius**power / scales.time**2}
             yield Proposal(loose.edited(add=[term]), hints=(hint,))
     for parent in view.members[:2]:
         program, bodies = parent.program, parent.program.having(Role.POSITION)
-        if len(bodies) == 2 and bodies[-1] < language.channels:
+        if len(bodies) in central.BY_DIMENSION and bodies[-1] < language.channels:
             energies = [t for t in program.terms if language[t].kind is Kind.ENERGY]
             springs = program.using(mechanics.spring)
             pulled = any(language[term].one_body for term in energies)
-            modules = central.MODULES if pulled else central.MODULES[:4]
-            for term, old in itertools.product(modules, ([], springs, energies)[not pulled :]):
-                child = program.edited(drop=old).edited(add=[term.at(*bodies)])
+            modules = central.BY_DIMENSION[len(bodies)][: None if pulled else 4]
+            for module, old in itertools.product(modules, ([], springs, energies)[not pulled :]):
+                child = program.edited(drop=old).edited(add=[module.at(*bodies)])
                 yield Proposal(edits.tidy(language, child), parent)

@@ -1,7 +1,9 @@
 """Where candidates come from. Proposers only propose: the score alone decides."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
@@ -10,10 +12,16 @@ from discover.grammar.constants import term_of
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
-from discover.grammar.modules import instrument, mechanics, rates
+from discover.grammar.modules import instrument, mechanics, memory, rates, readouts
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import input_of
 from discover.search.propose.charts import charts, overlaps
+from discover.search.propose.experiment.blocks import linear_blocks
+from discover.search.propose.experiment.delays import dead_times, state_delays
+from discover.search.propose.experiment.flaws import curves, run_differences, sensor_flaws
+from discover.search.propose.experiment.maps import maps
+from discover.search.propose.experiment.parts import memories
+from discover.search.propose.experiment.schemes import compartments, schemes
 from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
 from discover.search.propose.learned import learned_energy, pruned_formulas
@@ -155,8 +163,43 @@ def local_edits(view: View) -> Iterator[Proposal]:
                 yield Proposal(child, parent, _hints(scorer, child, parent))
 
 
+def _only(suits: Callable[[Scored], bool], *proposers: Proposer) -> Iterator[Proposer]:
+    """The proposers, shown only the programs that they know how to edit."""
+
+    def restricted(proposer: Proposer) -> Proposer:
+        @functools.wraps(proposer)
+        def propose(view: View) -> Iterable[Proposal]:
+            members, leaders = ([*filter(suits, own)] for own in (view.members, view.leaders))
+            if view.leaders and not leaders:
+                return ()
+            return proposer(replace(view, members=members, leaders=leaders))
+
+        return propose
+
+    return map(restricted, proposers)
+
+
+def _flows(scored: Scored) -> bool:
+    return not scored.equations.dynamics.step
+
+
+def _has_terms(scored: Scored) -> bool:
+    """Whether each rate is a sum of terms, whose parts a regression may exchange."""
+    return _flows(scored) and not scored.program.using(memory.block, readouts.observes)
+
+
+def _is_plain(scored: Scored) -> bool:
+    """Whether its states can be read off the smoothed columns, and follow their present values."""
+    equations = scored.equations
+    curved = scored.program.using(readouts.curved, readouts.observes)
+    return _flows(scored) and not (equations.hidden or equations.nuisances or curved)
+
+
 BUILT_IN: tuple[Proposer, ...] = (
-    seeds, own_equations, first_guesses, repairs, trimmings, combinations, local_edits, rate_edits,
-    rest_points, unseen_drives, hidden_variables, central_forces, context_edits, events, charts,
-    overlaps, pruned_formulas, learned_energy,
+    seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, combinations,
+    linear_blocks, sensor_flaws, *_only(_flows, dead_times, memories), local_edits,
+    *_only(_has_terms, rate_edits), *_only(_is_plain, rest_points, unseen_drives),
+    *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
+    state_delays, curves, run_differences,
+    *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy),
 )  # fmt: skip

@@ -43,12 +43,13 @@ def power(program):
 
 def uses(kind):
     modules = [module for module in LANGUAGE.of_kind(kind) if not module.free_form]
-    return [next(LANGUAGE.terms(BODIES.slots, module)) for module in modules]
+    return [next(LANGUAGE.terms((Slot(Role.POSITION),) * 3, module)) for module in modules]
 
 
 @pytest.mark.parametrize("term", uses(Kind.ENERGY), ids=str)
 def test_every_energy_is_conserved(term):
-    program = BODIES.edited(add=[term, Term("link", (0, 1)), Term("offset", (0,))])
+    slots = (Slot(Role.POSITION),) * max(len(term.site), 2)
+    program = Program(slots, (*BODIES.terms, term, Term("link", (0, 1)), Term("offset", (0,))))
     assert power(program) == pytest.approx(0, abs=1e-10)
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import discover
 from discover.reading import Columns, read
 
 
@@ -150,7 +151,14 @@ def test_trials_may_share_one_time_column(swing):
     assert (len(dataset.runs), dataset.observed[0].name) == (2, "value (cm)")
 
 
-def test_twelve_rows_are_enough_and_eleven_are_not(refusal):
-    assert read([{"t": np.arange(12), "x": wave(12)}]).dataset.rows == 12
-    message = refusal({"t": np.arange(11), "x": wave(11)})
-    assert "11 rows" in message and "at least 12" in message
+@pytest.mark.parametrize(("rows", "columns"), [(6, 1), (4, 2)])
+def test_six_values_in_four_rows_are_enough_and_fewer_are_not(rows, columns):
+    t = np.arange(rows) ** 1.5
+    table = pd.DataFrame(
+        {"t": t, **{name: np.sin(k * t) for k, name in enumerate("xy"[:columns], 1)}}
+    )
+    assert discover.peek(table).dataset.rows == rows
+    with pytest.raises(
+        discover.DiscoverError, match=f"{rows - 1} rows.*at least 6 values in 4 rows"
+    ):
+        discover.peek(table[1:])

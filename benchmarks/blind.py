@@ -1,0 +1,46 @@
+"""Random laws through flawed instruments: python -m benchmarks.blind FIRST_SEED [--draws N]"""
+
+import time
+from collections import Counter
+
+import numpy as np
+import typer
+
+import discover
+from benchmarks.blind_laws import Draw, draw
+from benchmarks.common import header, row
+
+_RIGHT = 0.05
+"""A law is right if its free run misses a new and wider record by this share of its spread."""
+
+
+def miss(law: discover.Law, own: Draw) -> float:
+    given = len(own.test) // 6
+    try:
+        run = law.simulate(like=own.test, given=given)
+    except discover.DiscoverError:
+        return np.inf
+    names = [name for name in own.test if name in "xy"]
+    return float(
+        (((run[names] - own.test[names])[given:] ** 2).mean() ** 0.5 / own.test[names].std()).max()
+    )
+
+
+def main(first_seed: int, draws: int = 200, budget: float = 60.0) -> None:
+    """Use seeds that no earlier figure has used."""
+    outcomes = Counter[str]()
+    header("seed", "truth", "flaws", "outcome", "miss", "CPU", "law")
+    for seed in range(first_seed, first_seed + draws):
+        own, began = draw(seed), time.process_time()
+        study = discover.run(own.runs, input="u" if own.driven else None, budget=budget, workers=1)
+        seconds, missed = time.process_time() - began, miss(study.selected, own)
+        warned = study.selected.family == "none" or any(alarm.fired for alarm in study.alarms)
+        outcome = "right" if missed < _RIGHT else "wrong, alarm" if warned else "silently wrong"
+        outcomes[outcome] += 1
+        law = study.selected.text.replace("\n", "; ")
+        row(seed, own.text, ", ".join(own.flaws), outcome, f"{missed:.3f}", f"{seconds:.0f} s", law)
+    print({outcome: f"{count}/{draws}" for outcome, count in outcomes.items()})
+
+
+if __name__ == "__main__":
+    typer.run(main)

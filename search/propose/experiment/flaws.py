@@ -1,0 +1,169 @@
+"""Edits of the noise and of the sensor, each offered where the record hints at it."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.results import Scored
+from discover.evaluators.series.scorer import SeriesScorer
+from discover.grammar import edits
+from discover.grammar.modules import instrument, mechanics, memory, readouts, runs
+from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.variables import Variable, input_of
+from discover.search.records import Proposal, View
+
+_GROSS, _MAD = 6.0, 0.6745
+"""An outlier misses by this many robust deviations. A Gaussian does so twice in 10⁹."""
+_HINT_NATS = 8.0
+"""About a term's code. A rough test must promise this much, for an edit to be fitted."""
+_FEW_VALUES = 40
+FEWEST_RUNS, _MOST_VARIED = 3, 6
+_MOST_CURVED = 2
+_DOSE_SHARE = 0.3
+
+
+def _residuals(scorer: SeriesScorer, parent: Scored) -> Floats:
+    trace = scorer.trace(parent)
+    return np.asarray(trace.innovations / np.sqrt(trace.variances))
+
+
+def _uneven_nats(z: Floats, groups: Ints) -> float:
+    """What a variance for each group would gain, less a nat for each."""
+    counts, squares = np.bincount(groups), np.bincount(groups, z**2)
+    own = squares[counts > 0] / counts[counts > 0] / (np.mean(z**2) + 1e-300)
+    return float(-counts[counts > 0] @ np.log(own + 1e-300) / 2) - len(own)
+
+
+def _hinted(scorer: SeriesScorer, parent: Scored) -> Iterator[list[Term]]:
+    rows, program, residuals = scorer.rows, parent.program, _residuals(scorer, parent)
+    owners = np.repeat([piece.run for piece in rows.pieces], [len(p) for p in rows.pieces])
+    gross, uneven = [], []
+    for channel in np.unique(rows.scored_channels).tolist():
+        own = rows.scored_channels == channel
+        z, places = residuals[own], rows.scored_rows[own]
+        far = np.abs(z) > _GROSS * np.median(np.abs(z)) / _MAD
+        if far.any() and (far[1:] & far[:-1]).sum() <= far.sum() / 3:
+            gross.append(instrument.outliers.at(channel))
+        if _uneven_nats(z, owners[places]) > _HINT_NATS:
+            uneven.append(instrument.run_noise.at(channel))
+    yield from (own for own in (gross, uneven) if own and not {*own} <= {*program.terms})
+
+
+def _shaped(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
+    """Process noise that depends on the state, if the residuals grow or shrink with it."""
+    program, equations, rows = parent.program, parent.equations, scorer.rows
+    old = [t for t in program.using(*instrument.PROCESS_NOISES) if t.site[0] in equations.own]
+    residuals, states, hinted = _residuals(scorer, parent), scorer.trace(parent).states, False
+    for channel in (term.site[0] for term in old):
+        own = rows.scored_channels == channel
+        levels = states[rows.scored_rows[own], equations.own[channel]]
+        fifths = np.argsort(np.argsort(levels)) * 5 // max(own.sum(), 1)
+        hinted |= own.any() and _uneven_nats(residuals[own], fifths) > _HINT_NATS / 2
+    for noise in instrument.PROCESS_NOISES[1:] if hinted else ():
+        new = [noise.at(*term.site) for term in old]
+        yield Proposal(program.edited(drop=old).edited(add=new), parent)
+
+
+def sensor_flaws(view: View) -> Iterator[Proposal]:
+    """Clipping, outliers, noise that is shared, lasts, or differs by run or with the state."""
+    scorer, language = view.scorer, view.scorer.language
+    rails = enumerate(scorer.protocol.scales.rails)
+    clips = [instrument.clipped.at(channel) for channel, own in rails if own != (None, None)]
+    for parent in view.members:
+        program = parent.program
+        if clips and not parent.equations.counts:
+            yield Proposal(program.edited(add=clips), parent)
+        if language.channels > 1 and scorer.rows.coded.max() < _FEW_VALUES:
+            sensors = [term for term in program.terms if language[term].is_sensor_noise]
+            shared = program.edited(drop=sensors).edited(add=[instrument.common_noise.at()])
+            yield Proposal(shared, parent)
+    for parent in (own for own in view.ripe if scorer.count and not own.equations.counts):
+        program = parent.program
+        jitter = program.using(*instrument.PROCESS_NOISES)
+        for terms in _hinted(scorer, parent):
+            calm = dict.fromkeys([program, program.edited(drop=jitter)])
+            yield from (Proposal(own.edited(add=terms), parent) for own in calm)
+        yield from _shaped(scorer, parent)
+        if view.last_chance and not view.settled and not language.running:
+            for lasting in (instrument.correlated_noise, instrument.wandering_zero):
+                yield Proposal(
+                    edits.everywhere(language, program.edited(drop=jitter), lasting), parent
+                )
+
+
+def _rectified(scorer: SeriesScorer) -> Iterator[Proposal]:
+    """A swing seen through a magnitude or a square turns twice as often as it swings."""
+    scales, values = scorer.protocol.scales, scorer.weak_form.channels[0]
+    low = values < 0.2 * scales.spreads[0]
+    if values.min() > -4 * scales.noises[0] and np.count_nonzero(np.diff(low)) > 10:
+        law = [m.at(0) for m in (mechanics.spring, mechanics.viscous, instrument.sensor_noise)]
+        loose = Program((Slot(Role.POSITION),), (*law, instrument.process_noise.at(0)))
+        hints = tuple({law[0].key("k"): (share / scales.time) ** 2} for share in (0.5, 0.4, 0.6))
+        for shape in ("magnitude", "square"):
+            curve = readouts.curved.at(0, readouts.SHAPES.index(shape))
+            yield Proposal(loose.edited(add=[curve]), hints=hints, fitted=True)
+
+
+def curves(view: View) -> Iterator[Proposal]:
+    """A curve in a sensor, behind an input, or beside one that is already there."""
+    scorer, language = view.scorer, view.scorer.language
+    if view.settled or language.running or language.channels > _MOST_CURVED:
+        return
+    if view.leaders and language.channels == 1 and not scorer.dataset.inputs:
+        yield from _rectified(scorer)
+    # A block that was identified through a curve may trail until the curve is there too.
+    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
+    blocks = sorted((s for s in seeds if s.program.using(memory.block)), key=lambda s: s.total_nats)
+    for parent in (
+        *view.ripe * view.last_chance,
+        *(s for s in blocks[:1] if s not in view.leaders[:1]),
+    ):
+        program, columns = parent.program, scorer.rows.inputs.T[: len(scorer.dataset.inputs)]
+        graded = [input_of(j) for j, u in enumerate(columns) if len(np.unique(u)) > 2]
+        sources = {parent.equations.acting(u) for u in graded[:_MOST_CURVED]}
+        sources |= {Variable(term.site[0]) for term in program.using(readouts.bent)}
+        shapes = range(1, len(readouts.SHAPES))
+        terms = [readouts.bent.at(*site) for site in itertools.product(sorted(sources), shapes)]
+        smooth = itertools.product(range(language.channels), shapes[:4])
+        terms += [readouts.curved.at(*site) for site in smooth]
+        for term in (term for term in terms if term not in program.terms):
+            yield Proposal(program.edited(add=[term]), parent)
+    for trial in view.latest:  # the process noise may only have stood in for the curve
+        program = trial.scored.program
+        gained = trial.scored.total_nats < trial.parent_nats - _HINT_NATS
+        if (
+            gained
+            and program.using(readouts.bent, readouts.curved)
+            and not trial.scored.fit.failure
+        ):
+            jitter = program.using(*instrument.PROCESS_NOISES)
+            yield Proposal(program.edited(drop=jitter), trial.scored)
+
+
+def by_run(scorer: SeriesScorer, program: Program) -> Iterator[Program]:
+    """The program with one more constant that differs from run to run."""
+    if len(scorer.dataset.runs) < FEWEST_RUNS:
+        return
+    seen = {scorer.lower(program).nuisances}
+    for target, place in itertools.product(scorer.language.targets(program.terms), runs.PLACES):
+        child = program.edited(add=[runs.varies.at(place, factors=[target])])
+        if len(seen) <= _MOST_VARIED and (own := scorer.lower(child).nuisances) not in seen:
+            seen.add(own)
+            yield child
+
+
+def run_differences(view: View) -> Iterator[Proposal]:
+    """Let a constant differ from run to run, and take an input that is mostly zero for doses."""
+    scorer = view.scorer
+    for parent in view.members[:2]:
+        for j, u in enumerate(scorer.rows.inputs.T[: len(scorer.dataset.inputs)]):
+            if np.mean(u != 0) < _DOSE_SHARE and not (u[1:] * u[:-1]).any():
+                ways = [t for t in parent.program.using(instrument.between) if t.site[0] == j]
+                child = parent.program.edited(add=[runs.bolus.at(j)], drop=ways)
+                yield Proposal(child, parent)
+    varying = [parent for parent in view.members if parent.equations.varies]
+    for parent in () if view.settled else (*varying, *view.ripe * view.last_chance):
+        calm = parent.program.edited(drop=parent.program.using(*instrument.PROCESS_NOISES))
+        yield from (Proposal(program, parent) for program in by_run(scorer, calm))

@@ -1,0 +1,209 @@
+"""Laws behind delays, sensors, doses and hidden states, each by open search."""
+
+import numpy as np
+import pytest
+import sympy
+from scipy.signal import lfilter, lsim
+from support import TIMES, close, coefficients, find, modules, noisy, solve, swing
+
+import discover
+
+
+def constants(study):
+    return {p.name: p.value for p in study.selected.parameters}
+
+
+def steps(rows, hold, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, rows).repeat(hold)[:rows]
+
+
+def late_record(delay, seed=0):
+    """5y' = -y + u(t - delay), from rest."""
+    t, u = np.arange(300.0), steps(300, 7, seed) * (np.arange(300) > 3)
+    y = (1 - np.exp(-(t[:, None] - t - delay).clip(0) / 5)) @ np.diff(u, prepend=0)
+    return {"t": t, "u": u, "y": noisy(y, 0.03, seed)}
+
+
+def exported(study, **arguments):
+    module = {}
+    exec(study.selected.export("python"), module)  # noqa: S102
+    return module["simulate"](**arguments)
+
+
+@pytest.fixture(scope="module")
+def dead_time():
+    return find(late_record(9.6), input="u", alarms=True)
+
+
+def test_a_dead_time_is_found_to_a_fraction_of_a_step(dead_time):
+    late = sympy.Function("delay")(sympy.Symbol("u"), constants(dead_time)["tau"])
+    assert constants(dead_time)["tau"] == pytest.approx(9.6, abs=0.1)
+    assert coefficients(dead_time, "y") == close({"y": -0.2, str(late): 0.2})
+    assert dead_time.selected.states == ["y"]
+    assert not [alarm.name for alarm in dead_time.alarms if alarm.fired]
+
+
+def test_no_dead_time_is_found_where_there_is_none():
+    assert coefficients(find(late_record(0), input="u"), "y") == close({"y": -0.2, "u": 0.2})
+
+
+def test_a_dead_time_is_simulated_exported_reported_and_audited(dead_time, tmp_path):
+    own, other = late_record(9.6), late_record(9.6, seed=1)
+    assert np.std(dead_time.selected.simulate(other)["y"] - other["y"]) < 0.04 * np.std(other["y"])
+    run = exported(dead_time, times=own["t"], inputs={"u": own["u"]})["y"]
+    assert run == pytest.approx(dead_time.selected.simulate()["y"].to_numpy(), abs=1e-6)
+    assert "delay" in dead_time.selected.export("latex")
+    assert "</html>" in dead_time.report(tmp_path / "a.html").read_text(encoding="utf-8")
+    dead_time.preregister([late_record(9.6, seed) for seed in range(1, 5)])
+    assert dead_time.audit().verdict == "confirmed"
+
+
+def delayed_logistic():
+    """x' = 0.9 x (1 - x(t - 2)), by Heun's method in small steps."""
+    h, back = 0.002, 1000
+    x = np.full(30_000 + back, 0.3)
+    for k in range(back, len(x) - 1):
+        slope = 0.9 * (1 - (x[k - back] + x[k + 1 - back]) / 2)
+        x[k + 1] = x[k] * np.exp(h * slope)
+    return {"t": 0.2 * np.arange(300), "x": noisy(x[back::100], 0.005)}
+
+
+def test_a_delayed_state_is_found():
+    study = find(delayed_logistic())
+    late = sympy.Function("delay")(sympy.Symbol("x"), constants(study)["tau"])
+    assert constants(study)["tau"] == close(2)
+    assert coefficients(study, "x") == close({"x": 0.9, f"x*{late}": -0.9}, 0.03)
+    assert study.selected.free_run_r2 > 0.99
+
+
+def test_a_map_with_lags_is_found_and_exported(tmp_path):
+    u = np.random.default_rng(0).normal(size=300)
+    y = noisy(lfilter([0, 0, 0.8], [1, 0, 0.25], u), 0.01)
+    study = find({"t": np.arange(300), "u": u, "y": y}, input="u", alarms=True)
+    law = study.to_json()["selected"]
+    assert (law["family"], law["rates"]) == ("map", {})
+    assert (law["updates"]["y_lag1"], law["updates"]["u_lag1"]) == ("y", "u")
+    terms = study.selected.updates["y"].as_coefficients_dict()
+    assert {str(x): float(r) for x, r in terms.items()} == close({"y_lag1": -0.25, "u_lag1": 0.8})
+    assert "y[k-2]" in law["text"]
+    run = exported(study, times=np.arange(300), inputs={"u": u})["y"]
+    assert run == pytest.approx(study.selected.simulate()["y"].to_numpy(), abs=1e-9)
+    assert "</html>" in study.report(tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_a_chaotic_map_is_found_under_sensor_noise():
+    x = [0.3]
+    for _ in range(199):
+        x.append(3.9 * x[-1] * (1 - x[-1]))
+    study = find({"t": np.arange(200), "x": noisy(np.array(x), 0.01)})
+    terms = sympy.expand(study.selected.updates["x"]).as_coefficients_dict()
+    assert {str(x): float(r) for x, r in terms.items()} == close({"x": 3.9, "x**2": -3.9})
+
+
+def test_a_clipped_sensor_does_not_bias_the_damping():
+    study = find({"t": TIMES, "x": noisy(swing()[0]).clip(-0.4, 0.4)})
+    assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.1}, 0.01)
+    assert study.to_json()["selected"]["readouts"] == {"x": "Min(0.4, Max(-0.4, x))"}
+    assert study.selected.simulate()["x"].max() == 0.4
+    assert exported(study, times=TIMES)["x"].max() == 0.4
+
+
+def test_a_swing_is_seen_through_a_magnitude():
+    study = find({"t": TIMES, "x": noisy(np.abs(swing()[0]))})
+    assert study.to_json()["selected"]["readouts"] == {"x": "Abs(x_true)"}
+    assert [constants(study)[name] for name in "kc"] == close([2.25, 0.1])
+
+
+def test_outliers_too_close_together_to_be_spikes_are_a_module():
+    random = np.random.default_rng(0)
+    x = noisy(swing()[0]) + (random.random(len(TIMES)) < 0.15) * random.normal(0, 0.2, len(TIMES))
+    study = find({"t": TIMES, "x": x})
+    assert "outliers" in modules(study)
+    assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.1})
+
+
+def test_each_run_may_have_its_own_level_of_noise():
+    starts = ((1, 0), (0, 2), (-1, 1), (0.5, -2))
+    levels = (0.003, 0.1, 0.02, 0.2)
+    runs = [
+        {"t": TIMES[:200], "x": noisy(swing(TIMES[:200], start=start)[0], level, seed)}
+        for seed, (start, level) in enumerate(zip(starts, levels, strict=True))
+    ]
+    study = find(runs)
+    assert "run_noise" in modules(study)
+    assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.1}, 0.005)
+
+
+@pytest.mark.parametrize(("low", "period"), [(0, 360), (-np.pi, 2 * np.pi), (0, 4096)])
+def test_a_spin_is_unwrapped_and_its_law_repeats_with_each_turn(low, period):
+    turns = 6 * (1 - np.exp(-0.1 * TIMES)) + np.random.default_rng(0).normal(0, 5e-4, len(TIMES))
+    angle = (period * turns - low) % period + low
+    study = find({"t": TIMES, "angle": angle})
+    assert coefficients(study, "angle_dot") == close({"angle_dot": -0.1})
+    assert any("wraps" in note for note in study.to_json()["data"]["notes"])
+    assert np.median(np.abs(study.selected.simulate()["angle"] - angle)) < 1e-3 * period
+
+
+@pytest.mark.parametrize("name", ["swing", "switch"])
+def test_a_column_that_merely_spans_a_turn_is_not_unwrapped(name):
+    switch = noisy(1.0 * (np.sin(TIMES) > 0), 0.002).clip(0, 1)
+    x = {"swing": 180 + 179 * np.sin(9 * TIMES), "switch": switch}[name]
+    assert discover.peek({"t": TIMES, "x": x}).dataset.observed[0].turn is None
+
+
+def test_a_linear_block_has_its_order_found():
+    t, u = 0.1 * np.arange(700), steps(700, 4)
+    poles = np.polymul([1, 0.6, 9], [1, 0.8])
+    y = lsim(([1.5, 7], poles), u, t, interp=False)[1]
+    study = find({"t": t, "u": u, "y": noisy(y)}, input="u")
+    found = constants(study)
+    assert len(study.selected.states) == 3
+    assert [found[name] for name in ("a1", "a2", "a3", "b2", "b3")] == close([*poles[1:], 1.5, 7])
+
+
+def test_a_scheme_is_found_in_nine_rows_and_conserves_its_sum():
+    t = np.array([0, 0.5, 1, 2, 3, 5, 7, 10, 14])
+    amounts = solve(lambda _, s: (-0.6 * s[0], 0.6 * s[0] - 0.2 * s[1], 0.2 * s[1]), (10, 0, 0), t)
+    amounts += np.random.default_rng(0).normal(0, 0.05, amounts.shape)
+    study = find({"t": t, **dict(zip("ABC", amounts, strict=True))})
+    assert coefficients(study, "B") == close({"A": 0.6, "B": -0.2}, 0.03)
+    assert sympy.expand(sum(study.selected.rates.values())) == 0
+    assert "A -> B at" in study.selected.text
+
+
+def subjects(scatter):
+    random, t = np.random.default_rng(0), np.array([0, 0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
+    for dose in np.linspace(2, 8, 8):
+        ka = 1.5 * np.exp(scatter * random.standard_normal())
+        conc = 2 * dose * ka / (ka - 0.1) * (np.exp(-0.1 * t) - np.exp(-ka * t))
+        yield {"t": t, "dose": np.full(len(t), dose), "conc": conc + random.normal(0, 0.15, len(t))}
+
+
+@pytest.mark.parametrize("scatter", [0, 0.5])
+def test_a_dose_starts_a_hidden_compartment_whose_rate_may_differ_by_subject(scatter):
+    study = find([*subjects(scatter)], context="dose")
+    found = constants(study)
+    assert found["per_dose"] == close(2, 0.03)
+    assert found.get("k_scatter", 0) == pytest.approx(scatter, abs=0.2)
+    single, double = (study.selected.simulate(set={"dose": d})["conc"] for d in (3, 6))
+    assert double.to_numpy() == pytest.approx(2 * single.to_numpy(), abs=1e-6)
+
+
+def test_noise_that_grows_with_the_state_is_found():
+    random, x = np.random.default_rng(0), [1.0]
+    for kick in random.normal(0, 0.01**0.5, 30_000):
+        x.append(x[-1] + 0.01 * (1 - x[-1]) + 0.6 * x[-1] * kick)
+    study = find({"t": 0.1 * np.arange(3001), "x": x[::10]})
+    noise = study.selected.diffusion["x"]
+    assert [float(noise.subs("x", x)) for x in (0.5, 2)] == close([0.3, 1.2], 0.2)
+    assert coefficients(study, "x") == close({"x": -1, "1": 1}, 0.25)
+
+
+def test_an_orbit_in_space_gives_the_inverse_square():
+    def pulled(_, s):
+        return (*s[3:], *(-2 * s[:3] / np.linalg.norm(s[:3]) ** 3))
+
+    path = noisy(solve(pulled, (1, 0, 0.3, 0, 1.2, 0.7), TIMES[:300])[:3], 0.002)
+    study = find({"t": TIMES[:300], **dict(zip("xyz", path, strict=True))}, rounds=3)
+    assert [m for m in modules(study) if "noise" not in m] == ["kepler_3d"]
+    assert constants(study)["GM"] == close(2, 0.002)
