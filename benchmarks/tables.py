@@ -21,6 +21,7 @@ from discover.grammar.algebra.convert import as_variables, expression, form_of, 
 from discover.grammar.algebra.form import Form, values_of
 from discover.grammar.expr import Expr, evaluate
 from discover.grammar.parse import parse
+from discover.search.propose.expressions.rewrites import thawed
 from discover.search.propose.tables import as_form
 
 _STRICT = 1e-3
@@ -67,6 +68,7 @@ def judge(case: Case, forms: list[Form]) -> tuple[bool, bool]:
     strict = min(ratio.std() / abs(ratio.mean()), gap.std() / clean.target.std()) < _STRICT
     miss, freedom = _freedom(forms[0], leaves, clean)
     truth = form_of(case.law, as_variables(leaves), case.values)
+    truth = truth if case.units else thawed(truth)  # in a measured law every coefficient is free
     return bool(miss < 1e-6 and freedom <= _freedom(truth, leaves, clean)[1]), bool(strict)
 
 

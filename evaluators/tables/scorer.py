@@ -246,7 +246,9 @@ class TableScorer(DirectScorer):
         return Linearised(z, slopes, prior, prior.theta(values))
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
-        return simpler.total_nats - richer.total_nats - _PROOF_NATS
+        """Between two laws the code is proof enough: any further part costs more than that."""
+        claims = simpler.equations.family == "none"
+        return simpler.total_nats - richer.total_nats - _PROOF_NATS * claims
 
     def free_run_r2(self, scored: Scored) -> float:
         size = np.abs(self.sample.target).max()

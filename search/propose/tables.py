@@ -124,6 +124,7 @@ def propose(view: View[TableScorer]) -> Iterator[Proposal]:
     scorer, knowledge = view.scorer, view.scorer.language.knowledge
     if not view.leaders:
         yield from _noises(scorer, _proposal((number(scorer.sample.target[0] or 1),), _NOTHING, {}))
+        yield from _noises(scorer, Proposal(_NOTHING))
         for law in filter(
             lambda law: law.terms, (*knowledge.programs, _NOTHING.edited(knowledge.required))
         ):
@@ -141,5 +142,5 @@ def propose(view: View[TableScorer]) -> Iterator[Proposal]:
                     break
                 quest.explorer.advance(_WORK_A_ROUND, view.wanted)
             yield from quest.proposals()
-            if not quest.explorer.finished:
-                return
+        if not quest.explorer.finished or (quest.explorer.best and quest.explorer.best.is_exact):
+            return

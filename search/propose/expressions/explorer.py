@@ -37,6 +37,7 @@ _BLIND, _THOROUGH = 25, 100
 _ROUGH = 0.04
 """With more noise than this share of the spread, more rows may show other seeds."""
 _CONTENDERS, _CARRIED, _LONG_NATS = 2000, 100, 80.0
+_SURVEYED = 6
 _SAME_NATS, _SPELLING_NATS = 0.01, 3.0
 _MISFIT_PATIENCE, _MOST_WORK = 60_000, 200_000
 """A unit of work is one fit of few rows."""
@@ -256,15 +257,35 @@ class Explorer:
         for ranked in self.front(3):
             self.offer([ranked.form])
         if not direct or not self.best:
-            yield sow(seeds.sums(plain, self._dictionary(focus), 1.0, plain.target), plain)
+            yield sow(seeds.sums(plain, self._dictionary(focus)), plain)
             return
         sample, dictionary = self.best.sample, self._dictionary(focus)
         yield sow(seeds.power_laws(sample, positive, dictionary), sample)
         for power in (1.0, -1.0, 2.0, -2.0):
             self.work += 200
-            yield sow(seeds.sums(sample, dictionary, power, sample.target), sample)
+            yield sow(seeds.sums(sample, dictionary, power), sample)
         for variable in focus if len(focus) == 1 else ():
             yield sow(seeds.ratios(sample, variable), sample)
+        used = sorted(variables(self.best.form))
+        for variable in used if len(used) <= 2 and len(sample) <= _ROWS[0] else ():
+            yield sow(seeds.series(plain, dictionary, variable), plain)
+            for form in made(seeds.curves(sample, variable)):
+                self._survey(form, sample, dictionary)
+                yield False
+
+    def _survey(self, form: Form, sample: Sample, dictionary: Dictionary) -> None:
+        """Much of what lies two edits from a simple curve, however badly the first may fit."""
+        parents = list(filter(None, [self._fit(form, sample, again=True)]))
+        for _ in range(2):
+            children = list[Candidate]()
+            for parent in parents[:_SURVEYED]:
+                with contextlib.suppress(ArithmeticError, ValueError):
+                    edits = Growth(self.problem, dictionary, parent, self._random).mutations()
+                    children += self._try(edits, parent)
+            parents = sorted(children, key=lambda child: self._as_if(child, len(sample) / 10))
+            for child in parents[:_SURVEYED]:
+                self._snap(child)
+        self._simplify()
 
     def _choose(self, rows: float) -> tuple[Candidate, int, bool]:
         """A parent, the number of its turn, and whether no simpler formula fits as well."""
@@ -328,14 +349,15 @@ class Explorer:
         if best.is_exact:
             return 2_000 * max(len(best.values) - 1, 0)
         if sample.mapping is None and noise > sample.packed.floor:
+            sample = replace(self.problem.sample.take(self._order[: _ROWS[1]]), knee=sample.knee)
             values = self.problem.curve(best.form).slopes(sample, best.values)[0]
-            residuals = sample.residuals(values).clip(-3 * noise, 3 * noise)
+            residuals = np.nan_to_num(sample.residuals(values)).clip(-3 * noise, 3 * noise)
             views = (self._focus(None), sorted(variables(best.form)))
             if any(
                 likeness(sample.columns[[*v]], residuals)[1] > CLEAR_DEVIATIONS - 1 for v in views
             ):
                 return _MISFIT_PATIENCE
-        return min(2_000 + 6 * best.code_nats**2, _MISFIT_PATIENCE / 2)
+        return min(2_000 + 8 * best.code_nats**2, _MISFIT_PATIENCE / 2)
 
     def _explore(self, *, sow: bool, share: float, held: str) -> Iterator[bool]:
         """Edit until a `share` of the patience is spent, or less if the formula `held` stands."""

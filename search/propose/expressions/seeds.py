@@ -103,25 +103,42 @@ def power_laws(
             yield partial(law, response, weights, back, chosen)
 
 
-def sums(sample: Sample, dictionary: Dictionary, power: float, target: Floats) -> Iterator[Edit]:
-    """Formulas for which the `target`, to this power, is a short sum."""
-    atoms, sign = dictionary.terms, 1.0 if power == 1 else math.copysign(1, np.median(target))
-    weights = sample.gain(sample.target) * np.abs(target) ** (1 - power)
-    response = np.nan_to_num((sign * target) ** power * weights, posinf=0, neginf=0)
-    columns = sample.mapped(np.vstack([atoms.values, np.ones(sample.columns.shape[1])]))
+def sums(
+    sample: Sample, dictionary: Dictionary, power: float = 1.0, family: Sequence[int] = ()
+) -> Iterator[Edit]:
+    """Formulas for which the target, to this power, is a short sum.
+
+    With a `family` of atoms that differ only in their constants, it is a sum of several of those.
+    """
+    atoms, y = dictionary.terms, sample.target
+    own, sign = list(family or range(len(atoms.nats))), math.copysign(1, np.median(y))
+    sign, weights = 1.0 if power == 1 else sign, sample.gain(y) * np.abs(y) ** (1 - power)
+    response = np.nan_to_num((sign * y) ** power * weights, posinf=0, neginf=0)
+    columns = sample.mapped(np.vstack([atoms.values[own], np.ones(sample.columns.shape[1])]))
     columns = np.nan_to_num(columns * weights, posinf=0, neginf=0)
 
-    def law(chosen: Subset) -> Form:
-        terms = [
-            times(number(c / atoms.scales[a]), raised(atoms.form(a))) if a < len(atoms.nats)
-            else number(c)
-            for a, c in zip(chosen, _solve(columns[list(chosen)], response), strict=True)
-        ]  # fmt: skip
-        return total(terms if power == 1 else [raised(total(terms), 1 / power).scaled(sign)])
+    def term(column: int, c: float) -> Product:
+        if column == len(own):
+            return number(c)
+        return times(number(c / atoms.scales[own[column]]), raised(atoms.form(own[column])))
 
-    names = [*atoms.families.tolist(), -1]
-    for chosen in _subsets(columns, response, np.append(atoms.nats, 0), names, 5):
+    def law(chosen: Subset) -> Form:
+        terms = total(map(term, chosen, _solve(columns[list(chosen)], response)))
+        return terms if power == 1 else total([raised(terms, 1 / power).scaled(sign)])
+
+    names = [*(family or atoms.families.tolist()), -1]
+    for chosen in _subsets(columns, response, np.append(atoms.nats[own], 0), names, 5):
         yield partial(law, chosen)
+
+
+def series(sample: Sample, dictionary: Dictionary, variable: int) -> Iterator[Edit]:
+    """Sums of like terms in one variable, such as peaks or decays."""
+    atoms, x, families = dictionary.terms, (monomial([(variable, 1.0)]),), dict[int, list[int]]()
+    for atom, (_, base, _, _) in enumerate(atoms.recipes):
+        if base.form == x:
+            families.setdefault(int(atoms.families[atom]), []).append(atom)
+    for family in families.values():
+        yield from sums(sample, dictionary, family=family) if len(family) > 1 else ()
 
 
 def ratios(sample: Sample, variable: int) -> Iterator[Edit]:
@@ -143,3 +160,12 @@ def ratios(sample: Sample, variable: int) -> Iterator[Edit]:
 
     for below in range(1, _MOST_DEGREE + 1):
         yield from (partial(law, above, below) for above in range(below - 1, min(below + 2, 5)))
+
+
+def curves(sample: Sample, variable: int) -> Iterator[Edit]:
+    """A power of one variable, and an exponential that falls and one that rises with it."""
+    x, one = monomial([(variable, 1.0)]), number(1.0)
+    yield lambda: (times(one, monomial([(variable, 1.0)], free=True)),)
+    for sign in (-1, 1):
+        rate = number(sign / max(float(sample.columns[variable].std()), 1e-300))
+        yield partial(lambda z: total([one, times(one, call("exp", (z,)))]), times(rate, x))
