@@ -5,6 +5,7 @@ on state estimates; the filter then refines and scores it exactly as it does any
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 from discover.grammar.constants import Constant, Support
-from discover.grammar.expr import ONE, TIME, ZERO, Expr, evaluate
+from discover.grammar.expr import ONE, TIME, ZERO, Expr, derivative, evaluate
 from discover.grammar.model import Model
 from discover.grammar.operators import tanh
 from discover.grammar.variables import input_of
@@ -35,7 +36,10 @@ _ROWS = (240, 2400)
 
 def _driven(equations: Model) -> list[int]:
     """The states whose rate is a law, and not a definition such as x' = v."""
-    return [i for i, rate in enumerate(equations.rates) if rate.op != "state"] or [0]
+    copies = {lag.state for lag in equations.dynamics.lags}
+    copies |= {own.state for own in equations.hidden if own.repeats is not None}
+    pairs = enumerate(zip(equations.states, equations.rates, strict=True))
+    return [i for i, (state, rate) in pairs if rate.op != "state" and state not in copies] or [0]
 
 
 def _waves(e: Expr) -> Iterator[Expr]:
@@ -127,13 +131,11 @@ def _lowered(
         jitters.append(_constant(f"jitter{i}", Support.NOISE, _JITTER, 0.0, 0.0))
         rates[i] = output * float(sizes[i] / time)
         diffusion[i] = jitters[-1].leaf ** 2 * float(sizes[i] ** 2 / time)
-    sensors = [e for o in equations.observe for e in (o.mean, o.absolute, o.relative)]
-    used = {x for e in (*rates, *sensors) for x in e.leaves()}
+    moved = equations.moving(rates=tuple(rates), diffusion=tuple(diffusion), coupled=())
+    moved = replace(moved, family="rates", energy=ZERO, flows=(), statement=())
+    used = moved.leaves
     kept = [constant for constant in equations.constants if constant.leaf in used]
-    return replace(
-        equations.moving(rates=tuple(rates), diffusion=tuple(diffusion)), family="rates",
-        energy=ZERO, constants=(*kept, *inner, *outer, *jitters), flows=(), statement=(),
-    )  # fmt: skip
+    return replace(moved, constants=(*kept, *inner, *outer, *jitters))
 
 
 def fit_control(
@@ -147,15 +149,16 @@ def fit_control(
     program's score, because a network often crawls for a while before it overtakes.
     """
     equations, time = selected.equations, rows.protocol.scales.time
-    count, driven = len(equations.states), _driven(equations)
-    typical = rows.sizes(equations)[:count]
+    # The network is trained with a delayed signal as one more input.
+    count, driven = len(equations.states) - len(equations.dynamics.lags), _driven(equations)
+    typical = rows.sizes(equations)[: len(equations.states)]
     jitter = [ONE * float((i in driven) * (_JITTER * s) ** 2 / time) for i, s in enumerate(typical)]
     with np.errstate(all="ignore"):
         table = _visited(selected, rows, jitter)
     if not len(first := _pairs(rows, table)):
         return None
     centres, sizes = table[first].mean(axis=0), table[first].std(axis=0)
-    sizes[:count] = np.maximum(sizes[:count], 0.1 * typical)
+    sizes[:count] = np.maximum(sizes[:count], 0.1 * typical[:count])
     # An input that never moves says nothing, and must not enter by its arbitrary unit.
     keep = np.flatnonzero((sizes > 1e-9 * np.abs(centres)) | (np.arange(len(sizes)) < count))
     features = [_features(equations)[i] for i in keep]
@@ -163,10 +166,20 @@ def fit_control(
     standard = (table[:, keep] - centres) / sizes
     known = np.zeros((len(features) + 1, count))
     for i in set(range(count)).difference(driven):
-        j = features.index(equations.rates[i])
-        known[[j, -1], i] = np.array([sizes[j], centres[j]]) * time / sizes[i]
+        rate, middle = equations.rates[i], dict(zip(features, centres, strict=True))
+        slopes = [evaluate(derivative(rate, x), {}) for x in features] * sizes
+        known[:, i] = (
+            np.append(slopes, evaluate(rate, defaultdict(float, middle))) * time / sizes[i]
+        )
     steps = (rows.times[first + 1] - rows.times[first]) / time
-    data = Transitions(standard[first], standard[first + 1], steps, np.array(driven), known)
+    data = Transitions(
+        standard[first],
+        standard[first + 1],
+        steps,
+        np.array(driven),
+        known,
+        bool(equations.dynamics.step),
+    )
     z = [(x - float(c)) * float(1 / s) for x, c, s in zip(features, centres, sizes, strict=True)]
     control = _lowered(equations, train(data, capacity(equations)[0]), z, sizes, time)
     result = fit(KalmanFilter(control, rows), [selected.fit.values], wanted=wanted)

@@ -29,6 +29,8 @@ class Transitions:
     """The states whose rates the network gives."""
     known: Floats
     """(feature + 1, state): the other rates, such as x' = v, as a map of the features and 1."""
+    discrete: bool = False
+    """Whether a step is the rate times its length, as in a map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,12 @@ def _loss(data: Transitions, inner: Floats, outer: Floats) -> tuple[float, Float
     drift = (after - z) / steps * (np.arange(features) >= states)
     weights = outer @ np.eye(features)[data.driven]
     weights[:features, :states] += data.known
-    substeps = min(math.ceil(data.steps.max()), _SUBSTEPS)
+    substeps = 1 if data.discrete else min(math.ceil(data.steps.max()), _SUBSTEPS)
+    stages = ((0.0, 1.0),) if data.discrete else _STAGES
     h, layers = steps / substeps, []
     for _ in range(substeps):
         origin, slope = z, drift
-        for node, share in _STAGES:
+        for node, share in stages:
             at = origin + node * h * slope
             layers.append(np.hstack([at, np.tanh(at @ inner)]))
             slope = drift + layers[-1] @ weights
@@ -68,7 +71,7 @@ def _loss(data: Transitions, inner: Floats, outer: Floats) -> tuple[float, Float
     by_inner, by_weights = np.zeros_like(inner), np.zeros_like(weights)
     for _ in range(substeps):
         by_end, from_next = by_z, np.zeros_like(z)
-        for node, share in _STAGES[::-1]:
+        for node, share in stages[::-1]:
             layer, by_slope = layers.pop(), share * h * by_end + from_next
             by_layer = by_slope @ weights.T
             by_units = by_layer[:, features:] * (1 - layer[:, features:] ** 2)

@@ -109,6 +109,6 @@ class Law(FittedLaw):
         if to not in writers:
             raise DiscoverError(f"--to takes one of {', '.join([*TARGETS, *writers])}, not {to!r}")
         self._check("export")
-        if not self.differential:
+        if not self.dynamic:
             raise DiscoverError(f"--to {to} is for the law of a time series; use --to latex")
         return writers[to](self)

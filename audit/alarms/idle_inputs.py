@@ -37,13 +37,12 @@ def idle_inputs(case: Case) -> Iterator[str]:
     """One finding for each input that hardly changes, or that an inferred drive stands in for."""
     scorer, equations, names = case.scorer, case.selected.equations, case.names
     parts = pieces(scorer.dataset, scorer.protocol.stretches)
-    used = {leaf for rate in equations.rates for leaf in rate.leaves()}
     drives = [c.key for c in equations.constants if c.spectral]
     time = scorer.protocol.scales.time
     resting = listed([names.variable(value_of(slot)) for slot in equations.centred])
     for index in range(len(scorer.dataset.inputs)):
         u, values = names.variable(input_of(index)), scorer.rows.inputs[:, index]
-        acts, mean = input_of(index).leaf in used, float(values.mean())
+        acts, mean = equations.uses(input_of(index)), float(values.mean())
         omegas = [case.selected.fit.values[key] for key in drives] if np.ptp(values) else []
         if any(_share_at(parts, index, omega) > _SHARED_RHYTHM for omega in omegas):
             rest = f", nor where {resting} would rest without it" * bool(resting)

@@ -65,7 +65,8 @@ class Trips:
         stride = count // (_DRIVEN_ROWS if np.ptp(part.inputs, axis=0).any() else _ROWS) or 1
         piece, mean = part.take(slice(first, first + count, stride)), part.inputs.mean(axis=0)
         inputs = mean + (1 + MARGIN) * (piece.inputs - mean)
-        return replace(piece, values=np.zeros_like(piece.values), inputs=inputs)
+        inputs = np.where(part.inputs.min(axis=0) >= 0, inputs.clip(0), inputs)
+        return replace(piece, values=np.zeros_like(piece.values), inputs=inputs, since=np.nan)
 
     def _readings(self, scored: Scored, starts: Floats) -> list[Floats]:
         simulator = Simulator(scored.equations, scored.fit.values, self._protocol)
@@ -81,9 +82,12 @@ class Trips:
 
     def apart(self, other: Scored) -> Floats:
         """For each trip, the RMS distance of another law's worst channel, in spreads."""
-        own, starts = self._selected.equations, self.starts
-        hidden = any(state.slot >= len(own.observe) for state in own.states) or own.indirect
-        if other.equations is not own and (hidden or other.equations.unknowns != own.unknowns):
+        own = self._selected.equations
+        starts = self.starts[:, : len(own.states)]
+        copies = len(own.dynamics.lags) + sum(each.repeats is not None for each in own.hidden)
+        hidden = sum(state.slot >= len(own.observe) for state in own.states) > copies
+        unlike = hidden or own.indirect or other.equations.states != own.states
+        if unlike and other.equations is not own:  # the same numbers need not mean the same start
             openings = [
                 replace(piece, values=np.nan_to_num(values)).take(slice(len(piece) // 6 + 3))
                 for piece, values in zip(self._pieces, self._own, strict=True)

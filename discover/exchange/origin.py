@@ -30,10 +30,6 @@ class Origin:
         own |= {presence_of(channel): ONE for channel in range(len(equations.observe))}
         return Origin(
             tuple(substitute(rate, own) for rate in equations.rates),
-            tuple(substitute(observation.mean, own) for observation in equations.observe),
+            tuple(substitute(observation.reading, own) for observation in equations.observe),
             float(first.piece.times[0]), first.start[:count], first.piece.inputs[0],
         )  # fmt: skip
-
-    @property
-    def leaves(self) -> set[Expr]:
-        return {leaf for e in (*self.rates, *self.means) for leaf in e.leaves()}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from discover.exchange.origin import Origin
+from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift, substitute
 from discover.grammar.variables import input_of
 from discover.present.fitted import FittedLaw
@@ -50,6 +51,10 @@ def _math(e: Expr, names: Mapping[Expr, str]) -> Element:
         return number
     if e == TIME:
         return _element("csymbol", text="time", encoding="text", definitionURL=f"{_SYMBOLS}time")
+    if e.op == "delay":
+        url = f"{_SYMBOLS}delay"
+        delay = _element("csymbol", text="delay", encoding="text", definitionURL=url)
+        return _element("apply", delay, *(_math(arg, names) for arg in e.args))
     if not e.args:
         return _element("ci", text=names[e])
     if e.op == "sign":
@@ -74,13 +79,19 @@ def _applied(function: str, args: Iterable[Expr], names: Mapping[Expr, str]) -> 
 def sbml(law: FittedLaw) -> str:
     """Its time counts from the start of the first run. Each input is held at its value there."""
     equations, notation, origin = law.scored.equations, law.notation, Origin.of(law)
-    observed = law.result.dataset.observed
+    if equations.dynamics.step or "impulse" in equations.dynamics.between:
+        raise DiscoverError("SBML is written for no map and no doses at rows; use --to control")
+    observed, lags = law.result.dataset.observed, equations.dynamics.lags
+    delays = {lag.state.leaf: lag.signal.leaf.apply("delay", lag.time) for lag in lags}
+    used = {x for e in (*origin.rates, *origin.means, *delays.values()) for x in e.leaves()}
     fixed = [
         (c.leaf, p.name, p.value) for c, p in zip(equations.constants, law.parameters, strict=True)
     ]
     fixed += [(input_of(j).leaf, c.symbol, origin.inputs[j]) for j, c in enumerate(notation.inputs)]
-    fixed = [entry for entry in fixed if entry[0] in origin.leaves]
-    states = {state.leaf: name for state, name in notation.states.items()}
+    fixed = [entry for entry in fixed if entry[0] in used]
+    states = {
+        state.leaf: name for state, name in notation.states.items() if state.leaf not in delays
+    }
     read = [
         (c, mean)
         for c, mean in zip(observed, origin.means, strict=True)
@@ -98,10 +109,10 @@ def sbml(law: FittedLaw) -> str:
     compartments.append(space)
 
     def rule(kind: str, variable: str, e: Expr) -> None:
-        formula = _math(substitute(e, {TIME: TIME + origin.time}), names)
+        formula = _math(substitute(e, delays | {TIME: TIME + origin.time}), names)
         rules.append(_element(kind, _element("math", formula, xmlns=_MATHML), variable=variable))
 
-    for leaf, start, rate in zip(states, origin.state, origin.rates, strict=True):
+    for leaf, start, rate in zip(states, origin.state, origin.rates, strict=False):
         SubElement(
             species, "species", id=names[leaf], name=states[leaf], compartment="space",
             initialConcentration=repr(float(start)), hasOnlySubstanceUnits="false",

@@ -145,9 +145,17 @@ def _gains(law: FittedLaw, near: Linearised) -> Iterator[Quantity]:
             size = max(
                 abs(each[1 + len(gains) + j]) for each in law.result.outcome.protocol.scales.rows
             )
-            if abs(gain) * size > 1e-9 * spread:
+            dosed = law.scored.equations.dynamics.between[j] == "impulse"
+            if abs(gain) * size > 1e-9 * spread and not dosed:
                 name = "gain" + f" from {u.symbol} to {y.symbol}" * several
                 yield Quantity(name, float(gain), 0, f"{y.unit}/{u.unit}" * bool(y.unit and u.unit))
+
+
+def _delays(law: FittedLaw, near: Linearised) -> Iterator[Quantity]:
+    for lag, time in zip(law.scored.equations.dynamics.lags, near.delays, strict=True):
+        name = "dead time" if lag.signal.is_input else "delay"
+        name += f" of {law.notation.variable(lag.signal)}" * (len(near.delays) > 1)
+        yield Quantity(name, time, 0, _time_unit(law))
 
 
 def _columns(law: FittedLaw, near: Linearised) -> list[Quantity]:
@@ -173,24 +181,30 @@ def _lyapunov_time(law: FittedLaw) -> Iterator[Quantity]:
 def derived(law: FittedLaw) -> Derived:
     """A law with charts has no one linearisation, and a running coupling states its own."""
     equations = law.scored.equations
-    if not law.differential or law.family in ("atlas", "scale-flow"):
+    if not law.dynamic or law.family in ("atlas", "scale-flow"):
         return Derived(dispersion=dispersion(law))
     if len(equations.constants) > _MOST_CONSTANTS:
         return Derived(reactions=reactions(law))
     held, quantities, where = steady(law), tuple(_lyapunov_time(law)), ""
 
+    # A delayed state has endlessly many modes, which no Jacobian gives.
+    remembers = any(not lag.signal.is_input for lag in equations.dynamics.lags)
+
     def response(near: Linearised) -> list[Quantity]:
         gains = list(_gains(law, near))
-        return [*gains[:_MOST_MODES], *_modes(law, near, bool(gains))]
+        modes = [] if remembers else [*gains[:_MOST_MODES], *_modes(law, near, bool(gains))]
+        return [*modes, *_delays(law, near)]
 
     if not quantities and (near := held.operating):
         quantities = _with_errors(law, near, response)
         where = ", ".join(f"{q.name} = {q.value:.4g}" for q in _columns(law, near))
     points = held.fixed_points[:_MOST_POINTS]
     plain = len(points) == 1 and points[0] is held.operating
-    if held.linear or (plain and equations.velocities) or law.result.dataset.inputs:
+    if remembers or held.linear or (plain and equations.velocities) or law.result.dataset.inputs:
         points = []
     fixed = [
         FixedPoint(_with_errors(law, p, lambda n: _columns(law, n)), p.stability) for p in points
     ]
-    return Derived(quantities, where * (not held.linear), tuple(fixed), reactions(law))
+    return Derived(
+        quantities, where * (not held.linear and not remembers), tuple(fixed), reactions(law)
+    )

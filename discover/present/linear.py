@@ -20,6 +20,7 @@ _REACH = 1.0
 _NEUTRAL = 1e-7
 """In inverse time scales: a slower mode neither grows nor decays."""
 _MOST_STATES = 24
+_GONE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,12 @@ class Linearised:
     c: Floats
     d: Floats
     poles: NDArray[np.complex128]
-    """The slowest first. A real part that is only rounding is zero."""
+    """The slowest first. A real part that is only rounding is zero. A map's are as rates too."""
+    delays: tuple[float, ...] = ()
 
     @property
     def stability(self) -> str:
-        growth = self.poles.real
+        growth = self.poles.real if len(self.poles) else np.array([-1.0])
         if growth.max() > 0:
             return "a saddle" if growth.min() < 0 else "unstable"
         return "stable" if growth.max() < 0 else "neutral"
@@ -48,6 +50,8 @@ class Steady:
     equations: Model
     values: Mapping[str, float]
     scales: Scales
+    delays: tuple[Expr, ...] = ()
+    """Those that were taken out of the equations."""
 
     @cached_property
     def inputs(self) -> Floats:
@@ -56,7 +60,8 @@ class Steady:
 
     @cached_property
     def _sizes(self) -> Floats:
-        return np.array([self.scales.size(state) for state in self.equations.states])
+        own = {hidden.state: hidden.size for hidden in self.equations.hidden}
+        return np.array([own.get(x) or self.scales.size(x) for x in self.equations.states])
 
     def _slopes(self, of: tuple[Expr, ...], by: list[Expr], leaves: Leaves) -> Floats:
         """(point, expression, leaf)."""
@@ -107,17 +112,21 @@ class Steady:
         if not np.isfinite(a).all():
             return None
         poles = np.linalg.eigvals(a).astype(complex)
+        if step := equations.dynamics.step:  # a mode that is gone after one step has no rate
+            factors = 1 + step * poles
+            poles = np.log(factors[np.abs(factors) > _GONE]) / step
         poles.real *= np.abs(poles.real) * self.scales.time > _NEUTRAL
         poles.imag *= np.abs(poles.imag) * self.scales.time > _NEUTRAL
         poles = poles[np.argsort(np.abs(poles), kind="stable")]
-        return Linearised(point, table(means, leaves)[:, 0], a, b, c, d, poles)
+        delays = tuple(table(self.delays, leaves)[:, 0].tolist())
+        return Linearised(point, table(means, leaves)[:, 0], a, b, c, d, poles, delays)
 
     @cached_property
     def _samples(self) -> Floats:
         """(sample, state). A state that no column gives is 0."""
         rows = np.array(self.scales.rows)
         samples = np.zeros((len(rows), len(self.equations.states)))
-        for channel, place in self.equations.own.items():
+        for channel, place in self.equations.primary.items():
             samples[:, place] = rows[:, 1 + channel]
         return samples
 
@@ -127,7 +136,7 @@ class Steady:
         """The isolated ones near the data, the nearest first."""
         if not 0 < len(self.equations.states) <= _MOST_STATES:
             return []
-        samples, seen = self._samples, list(self.equations.own.values())
+        samples, seen = self._samples, list(self.equations.primary.values())
         centre, widths = samples.mean(axis=0), np.maximum(np.ptp(samples, axis=0), self._sizes)
         points = self._settled(np.vstack([centre, 0 * centre, samples, 2 * samples - centre]))
         away = np.abs((points - centre) / widths)[:, seen].max(axis=1, initial=0)
@@ -141,7 +150,7 @@ class Steady:
     @cached_property
     def operating(self) -> Linearised | None:
         """At the fixed point that the motion keeps near. A linear law needs none."""
-        lasting = [point for point in self.fixed_points if point.poles.real.max() <= 0]
+        lasting = [point for point in self.fixed_points if point.stability in ("stable", "neutral")]
         if lasting or not (self.linear and self.equations.states):
             return next(iter(lasting), None)
         return self.at(self._samples.mean(axis=0))
@@ -161,4 +170,10 @@ class Steady:
 
 @lru_cache(32)
 def steady_of(scored: Scored, scales: Scales) -> Steady:
-    return Steady(scored.equations, scored.fit.values, scales)
+    """With each delayed signal in place of its delay, which moves no fixed point and no gain."""
+    lags = scored.equations.dynamics.lags
+    equations = scored.equations.substituted({lag.state.leaf: lag.signal.leaf for lag in lags})
+    count = len(equations.states) - len(lags)
+    equations = equations.moving(rates=equations.rates[:count], lags=())
+    equations = replace(equations, states=equations.states[:count])
+    return Steady(equations, scored.fit.values, scales, tuple(lag.time for lag in lags))

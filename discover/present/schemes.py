@@ -14,7 +14,12 @@ _SHOWN_DIGITS = 5
 def reactions(law: FittedLaw) -> tuple[str, ...]:
     """Empty unless some term moves one level into another, and every term is a flux."""
     equations, rates = law.scored.equations, law.symbolic_rates
-    if equations.velocities or equations.statement or not 1 < len(rates) <= 12:
+    if (
+        equations.dynamics.lags
+        or equations.velocities
+        or equations.statement
+        or not 1 < len(rates) <= 12
+    ):
         return ()
     numbers, found, moves = law.notation.numbers(law.scored.fit.values), [], False
     left = dict(rates)

@@ -16,10 +16,11 @@ _LINES_PER_VARIABLE = 8
 _FEWEST_CONSTANTS = 4
 
 
-def _law(law: FittedLaw, rank: int, room: int) -> list[str]:
-    """The equations stay whole. Their form in letters goes first, and then the last constants."""
+def _law(law: FittedLaw, rank: int, room: int, wished: int) -> list[str]:
+    """The equations stay whole. Their form in letters goes first, also for so many `wished` lines,
+    and then the last constants."""
     count = len(law.parameters)
-    if len(lines := views.law_lines(law, rank, count)) <= room:
+    if len(lines := views.law_lines(law, rank, count)) + wished <= room:
         return lines
     spare = room - len(views.law_lines(law, rank, count, form=False))
     return views.law_lines(law, rank, max(count + spare, _FEWEST_CONSTANTS), form=False)
@@ -100,9 +101,9 @@ def screen_text(result: Result, rank: int = 1) -> str:
     data = [f"Data: {views.data_summary(dataset)}" + f"; {sealed:,} sealed" * bool(sealed)]
     step, variables = [f"Next: {_next(result, found)}"], len(dataset.observed)
     room = _LINES + _LINES_PER_VARIABLE * (variables - 1) - len([*judged, *data, *step]) - 1
-    head, gap = _law(law, rank, room), list[str]()
     guesses = [wrapped(guess, most=2) for guess in _guesses(result)]
     derived = [wrapped(sentence, most=2 + variables) for sentence in views.derived_lines(law)]
+    head, gap = _law(law, rank, room, len(derived[0]) if derived else 0), list[str]()
     _fill(room - len(head), [
         (judged, _latest(result)),
         *((data, lines) for lines in guesses[:1]),

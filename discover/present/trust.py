@@ -67,7 +67,10 @@ def _from_alarms(law: FittedLaw, review: Review) -> Iterator[Doubt]:
         elif alarm.name not in _BESIDE_THE_POINT:
             reason = f"the data do not fix all of it ({alarm.cause or alarm.name})"
             yield Doubt("medium", reason, alarm.remedy)
-    if skipped := [alarm.name for alarm in review.alarms if not alarm.ran]:
+    if law.scored.equations.drifts and not law.scored.equations.stochastic and miss >= SLIGHT:
+        reason = f"it puts a miss of {_percent(min(miss, 1))} of the spread down to the sensor"
+        yield Doubt("medium" if miss < _GROSS else "low", reason, "Record the sensor at rest.")
+    if skipped := [a.name for a in review.alarms if not (a.ran or a.name in _BESIDE_THE_POINT)]:
         yield Doubt("medium", f"some checks did not run ({', '.join(skipped)})")
 
 

@@ -221,7 +221,7 @@ def forecast_text(law: FittedLaw) -> str:
     if law.formulas:
         return f"the formula has R² {r2_text(law)}"
     if math.isnan(ahead := law.forecast_horizon):
-        start = "first period" if law.differential else "start of each run"
+        start = "first period" if law.dynamic else "start of each run"
         return f"a free run from the {start} has R² {r2_text(law)}"
     time = law.result.dataset.time
     unit = f" {time.unit}" if time and time.unit else " in t"
@@ -263,18 +263,22 @@ def _protocol(result: Result) -> list[str]:
 
 def _spelt(law: FittedLaw) -> bool:
     """Whether the law is equations, in which the constants' names show their places."""
-    return law.differential or bool(law.result.dataset.axes)
+    return law.dynamic or bool(law.result.dataset.axes)
 
 
 def _conditions(law: FittedLaw) -> list[str]:
     """What the law depends on that its equations do not show."""
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
-    if not law.differential:
+    if not law.dynamic:
         return []
     hidden = [
         name
         for state, name in notation.states.items()
-        if state.is_value and state.slot >= len(dataset.observed) and name in law.states
+        if state.is_value
+        and state.slot >= len(dataset.observed)
+        and name in law.states
+        and equations.states.index(state) not in equations.own.values()
+        and state not in {own.state for own in equations.hidden if own.repeats is not None}
     ]
     zeros = [dataset.observed[channel].symbol for channel in equations.rezeroed]
     found = [f"no column measures {listed(hidden)}"] * bool(hidden)
@@ -282,8 +286,10 @@ def _conditions(law: FittedLaw) -> list[str]:
     found += [
         f"{channel.symbol} is held between samples"
         for channel, way in zip(dataset.inputs, equations.dynamics.between, strict=False)
-        if way == "held"
+        if way == "held" and law.differential
     ]
+    found += ["a sensor's error drifts"] * equations.drifts
+    found += ["some constants differ from run to run"] * equations.varies
     return wrapped("; ".join([*found, *["random forces act too"] * equations.stochastic]))
 
 
@@ -368,7 +374,7 @@ def _rivals(result: Result) -> list[str]:
         shown.add(program)
         standing = "not ruled out" * (program in kept)
         standing = "shorter, not proven" if law.nats.total < best else standing
-        noisy = "  with process noise" * (law.scored.equations.stochastic and law.differential)
+        noisy = "  with process noise" * (law.scored.equations.stochastic and law.dynamic)
         numbers = f"{law.nats.total - best:+.1f}", bic.get(program, ""), r2_text(law)
         table.append((str(rank), *numbers, standing, first + noisy))
         table += [("", "", "", "", "", line) for line in more]
@@ -394,7 +400,7 @@ def full_text(result: Result, rank: int = 1) -> str:
     law, ladder = ranked(result, rank), as_laws(result, result.outcome.ladder)
     steps = zip(ladder, ladder_steps(ladder), strict=True)
     rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
-    lines = law_lines(law, rank, len(law.parameters) if law.differential else _CONSTANTS)
+    lines = law_lines(law, rank, len(law.parameters) if law.dynamic else _CONSTANTS)
     lines += [line for sentence in derived_lines(law) for line in wrapped(sentence)]
     lines += [*_score(law), "", *_checks(result), *findings(result), *_audit(result)]
     lines += [*compared_lines(result), "", "Ladder"]

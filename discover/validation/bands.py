@@ -64,7 +64,7 @@ class Filtered:
         """
         equations, spreads = self._law.scored.equations, self._protocol.scales.spreads
         keys = np.array([constant.key for constant in equations.constants])
-        alone = equations.stochastic and len({piece.run for piece in self._rows.pieces}) == 1
+        alone = equations.forgiving and len({piece.run for piece in self._rows.pieces}) == 1
         slots = [slot for slot in equations.centred if alone and slot < len(spreads)]
         moves = [_REST_SHARE * spreads[slot] * (keys == zero_key(slot)) for slot in slots]
         return np.reshape(moves, (len(slots), len(keys))).T
@@ -86,7 +86,8 @@ class Filtered:
             if len(part) > 2 * _OWN_ROWS:
                 kept = thin(part, float(np.ptp(part.times)) / _OWN_ROWS).times
                 part = part.take(np.isin(part.times, np.union1d(kept, opening.times)))
-            curve = simulator.run([part], simulator.starts([opening]), precise=False).readings
+            starts = simulator.starts([opening])
+            curve = simulator.run([part], starts, precise=False, openings=[opening]).readings
             expected = bands.variances(simulator, self.shifts({}), part, curve, opening)
             more = (part.values - curve) ** 2 - self._bounded(expected, curve)
             found.append(more[part.times > opening.times[-1]])
@@ -97,19 +98,19 @@ class Filtered:
         unsettled = self._unsettled[:, : None if asked.like else 0]
         shifts = np.hstack([unsettled, self.shifts(asked.changes)])
         typical = np.sqrt(np.mean(np.vstack([p.errors for p in self._rows.pieces]) ** 2, axis=0))
-        curves = table[[channel.name for channel in observed]].to_numpy(float)
-        found, first = np.full_like(curves, np.nan), 0
+        parts = []
         for launch in launches(self._law, asked):
-            rows = slice(first, min(first := first + len(launch.piece), len(table)))
-            if not len(curve := curves[rows]):
-                break
-            piece = launch.piece.take(slice(len(curve)))
-            piece = replace(piece, errors=np.where(piece.errors > 0, piece.errors, typical))
-            origin = launch.start if launch.opening is None else launch.opening
-            own = bands.variances(
-                launch.simulator, shifts, piece, curve, origin, unsettled.shape[1]
+            simulator, opening, piece = launch.simulator, launch.opening, launch.piece
+            curve = simulator.run(
+                [piece], launch.start[None], openings=[opening] if opening else []
             )
-            found[rows] = self._bounded(own, curve) + self.excess
+            piece = replace(piece, errors=np.where(piece.errors > 0, piece.errors, typical))
+            origin = launch.start if opening is None else opening
+            own = bands.variances(
+                simulator, shifts, piece, curve.readings, origin, len(unsettled.T)
+            )
+            parts.append(self._bounded(own, curve.readings) + self.excess)
+        found = np.vstack(parts)[: len(table)]
         return {channel: found[:, [i]] for i, channel in enumerate(observed)}
 
 

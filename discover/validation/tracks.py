@@ -86,4 +86,4 @@ def beside(
     measured = run.observed[channel.name].reshape(len(run), -1)
     spread = np.full_like(measured, np.nan)
     spread[rows_of(single, table)] = table[list(names)].to_numpy(float)
-    return measured, spread
+    return measured, channel.nearest(spread, measured)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ NUDGE = 1e-3
 """The step of a finite difference, in standard errors."""
 _PROBED_ROWS = 2000
 _FEWEST_GIVEN = 6
+_PLAIN: dict[str, Any] = {"counts": False, "low": None, "high": None, "tails": 0, "by_run": False}
+"""An observation for which the filter states the variance itself, and no stand-in for it."""
 
 
 def correlated(curvature: Floats) -> Floats:
@@ -86,7 +89,11 @@ def variances(
     values[asked], errors[asked] = curve[asked], np.hypot(wide, errors[asked])
     probe = replace(piece, values=values, errors=errors).take(slice(asked[-1] + 1))
     found = _probed(simulator, shifts, probe, origin, unsettled)[:, asked]
-    found = found[0] + found[1] * (about_curve and simulator.equations.stochastic) - wide**2
+    found = found[0] + found[1] * (about_curve and simulator.equations.forgiving) - wide**2
+    answered = np.isfinite(found).all(axis=1)
+    asked, found = asked[answered], found[answered]
+    if not len(asked):
+        return result
     constants = simulator.equations.at(simulator.values)
     for channel, observation in enumerate(simulator.equations.observe):
         noise = observation.variance(constants, curve[finite, channel])
@@ -99,13 +106,15 @@ def _probed(
     simulator: Simulator, shifts: Floats, probe: Piece, origin: Piece | Floats, unsettled: int
 ) -> Floats:
     """(2, row, channel): each value's variance and squared miss. NaN if the filter fails."""
-    observe = tuple(replace(each, counts=False) for each in simulator.equations.observe)
+    observe = tuple(replace(each, **_PLAIN) for each in simulator.equations.observe)
     equations = replace(simulator.equations, observe=observe)
     rows = Rows(simulator.protocol, [probe], None if isinstance(origin, Piece) else [0])
     kalman, found = KalmanFilter(equations, rows), np.full((2, *probe.values.shape), np.nan)
     if not isinstance(origin, Piece):
         certain = 0 * kalman.record.prior_covariance
-        kalman.record = kalman.record._replace(guess=origin[None].copy(), prior_covariance=certain)
+        kalman.record = kalman.record._replace(
+            guess=origin[None].copy(), prior_covariance=certain, leads=np.full(1, math.nan)
+        )
     centre = np.array([simulator.values[c.key] for c in equations.constants])[:, None]
     total = np.zeros(rows.count)
     for first in range(0, max(shifts.shape[1], 1), WIDTH - 1):

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
+from support import find, noisy
 
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
@@ -16,6 +18,7 @@ from discover.audit.network import Transitions, train
 from discover.audit.registration import Rule
 from discover.audit.units import cut_units
 from discover.audit.verdict import decide
+from discover.dispatch import scorer_of as study_scorer
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.row_selection import pieces
@@ -158,3 +161,14 @@ def test_a_program_that_runs_away_is_refuted_with_finite_bounds(quartic):
     (found,) = weigh(wild, [Finalist("", "simpler", right)], quartic.rows, units, Rule())
     assert found.refutes(Rule())
     assert math.isfinite(found.lower + found.gain + found.upper)
+
+
+@pytest.mark.parametrize("law", ["y' = b*delay(u, L) - a*y", "y[k] = a*y[k-1] + b*u[k-3]"])
+@pytest.mark.parametrize("bend", [0, 0.5])
+def test_fit_gap_works_behind_a_delay_and_in_a_map(law, bend):
+    t = np.arange(240)
+    u = np.sin(0.23 * t) + np.sin(0.41 * t) * np.sin(0.05 * t)
+    y = noisy(lfilter([0, 0, 0, 0.2], [1, -0.8], u + bend * u**2))
+    study = find({"t": t, "u": u, "y": y}, input="u", compare=law, rounds=1, holdout=0)
+    alarm = fit_gap(Case(study_scorer(study.result), study.compared[0].scored, ()))
+    assert (alarm.ran, alarm.fired) == (True, bool(bend))

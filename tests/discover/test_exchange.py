@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from operator_examples import X, Y, example
+from scipy.signal import lfilter
 from support import TIMES, find, noisy, solve, swing
 
 import discover
@@ -101,4 +102,33 @@ def test_a_formula_is_refused():
     x = np.linspace(1, 3, 40)
     law = find({"x": x, "y": noisy(2 * x)}, target="y", rounds=1).selected
     with pytest.raises(discover.DiscoverError, match="time series"):
+        law.export("sbml")
+
+
+def test_a_dead_time_is_a_pade_filter_and_an_sbml_delay(tmp_path):
+    def drive(t):
+        return (np.sin(0.9 * t) + np.sin(2.3 * t)) * np.clip(t / 3, 0, 1) ** 2
+
+    y = solve(lambda t, y: 2 * drive(t - 0.8) - y, (0,), T, max_step=0.1)[0]
+    data = {"t": T, "u": drive(T), "y": noisy(y)}
+    law = find(data, input="u", require="y' = K*delay(u, L) - a*y", rounds=1, holdout=0).selected
+    found = {quantity.name: quantity.value for quantity in law.derived.quantities}
+    assert found == pytest.approx({"gain": 2, "time constant": 1, "dead time": 0.8}, rel=0.02)
+    module, expected = loaded(law, tmp_path), law.simulate()["y"].to_numpy()
+    assert by_control(module, T, drive(T))[40:] == pytest.approx(expected[40:], abs=0.01)
+    assert module["system"](1j) == pytest.approx(2 * np.exp(-0.8j) / (1 + 1j), abs=0.03)
+    document = libsbml.readSBMLFromString(law.export("sbml"))
+    assert "delay(u, L)" in libsbml.formulaToL3String(document.getModel().getRule(0).getMath())
+
+
+def test_a_map_is_a_system_in_discrete_time(tmp_path):
+    u = np.random.default_rng(0).normal(size=120)
+    data = {"t": np.arange(120), "u": u, "y": noisy(lfilter([0, 0.8], [1, -0.6], u))}
+    law = find(data, input="u", require="y[k] = a*y[k-1] + b*u[k-1]", rounds=1, holdout=0).selected
+    found = {quantity.name: quantity.value for quantity in law.derived.quantities}
+    assert found == pytest.approx({"gain": 2, "time constant": -1 / np.log(0.6)}, rel=0.02)
+    module = loaded(law, tmp_path)
+    assert (module["system"].dt, *module["system"].poles()) == pytest.approx((1, 0.6), rel=0.02)
+    assert by_control(module, data["t"], u) == pytest.approx(law.simulate()["y"], abs=1e-9)
+    with pytest.raises(discover.DiscoverError, match="no map"):
         law.export("sbml")
