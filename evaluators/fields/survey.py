@@ -156,7 +156,7 @@ class Survey:
         self.joins = [self._joins(look, axis) for axis in range(len(scene.axes))]
         """For each axis, whether the fields are smooth across its ends."""
         self.walls = tuple(
-            None if joins and not self._is_still(look, axis) else scene.open(axis)
+            None if joins and not self._is_pinned(look, axis) else scene.open(axis)
             for axis, joins in enumerate(self.joins)
         )
         """Of the space in which the data are first seen: None for an axis that looks periodic."""
@@ -193,17 +193,20 @@ class Survey:
         return windows_of(self.scene, self.dataset, chosen, stride)
 
     def _joins(self, look: Windows, axis: int) -> bool:
-        if self.scene.amplitudes or not self.scene.may_close(axis):
-            return self.scene.amplitudes
+        scene = self.scene
+        if scene.amplitudes or scene.variables or not scene.may_close(axis):
+            return scene.may_close(axis)  # objects meet fields only on a ring
         return all(_is_seamless(_by_window(look, each), axis + 1) for each in look.samples)
 
-    def _is_still(self, look: Windows, axis: int) -> bool:
-        """Ends that never move would join whether or not the domain is periodic."""
+    def _is_pinned(self, look: Windows, axis: int) -> bool:
+        """Ends that stand still while the sites near them move join only by being held alike."""
         for samples in () if self.scene.variables or self.scene.amplitudes else look.samples:
             seen = np.moveaxis(_by_window(look, samples), axis + 1, 0)
             moves = seen.var(axis=1).reshape(len(seen), -1).mean(axis=1)
             noise = np.mean(np.diff(seen[[0, -1]], axis=1) ** 2) / 2 + FLOOR**2 * moves.mean()
-            if moves[[0, -1]].mean() < min(1.3 * noise, 0.8 * moves.max()):
+            ends, reach = moves[[0, -1]].mean(), len(moves) // 6 + 2
+            near = np.r_[moves[1:reach], moves[-reach:-1]].mean()
+            if ends < 1.3 * noise and near > 1.1 * ends + 0.02 * (moves.mean() - ends):
                 return True
         return False
 
@@ -326,6 +329,7 @@ class Survey:
             {x: float(np.nanmean(each)) * (not scene.amplitudes) for x, each in seen.items()},
             {x: float(np.nanstd(each)) or 1.0 for x, each in seen.items()},
             frozenset(nonnegative),
+            not self.space.intervals,
             tuple(tuple(self.dataset.settings(c.name).tolist()) for c in scene.context),
         )
 

@@ -71,5 +71,7 @@ class Extents:
     spreads: Mapping[Expr, float]
     nonnegative: frozenset[Expr]
     """The fields that stay above zero, but for noise."""
+    periodic: bool
+    """Whether the data look periodic along every axis."""
     conditions: tuple[tuple[float, ...], ...]
     """The values that each context takes in the data."""

@@ -215,10 +215,14 @@ class FieldModel:
         pushes, state = self.pushes[use.term], self.pushed(leaf)
         pushes[state] = pushes.get(state, ZERO) + rate
 
+    @property
+    def is_periodic(self) -> bool:
+        return self.extents.periodic and not self.ends
+
     def places(self, use: Use) -> Places:
         """For a term that sees the fields through a kernel around each object."""
         placed = set(self.located.values()) <= set(self.velocities)
-        if not (placed and 0 < len(self.located) == len(self.contents.spans)) or self.ends:
+        if not (placed and 0 < len(self.located) == len(self.contents.spans) and self.is_periodic):
             raise DiscoverError("its objects have no place among the fields")
         size = 1.5 / self.extents.wavenumber
         use.declare(sized(WIDTH.label, "s", "width of the kernel S", Support.POSITIVE, size))

@@ -285,7 +285,7 @@ def varying(
 @pushing(_RATE, _F)
 def vortex(model: FieldModel, use: Use, f: Expr) -> Expr:
     """{f0} as the vorticity of the flow that carries it"""
-    only_if(len(model.contents.axes) == 2 and not model.ends)
+    only_if(len(model.contents.axes) == 2 and model.is_periodic)
     (x, y), stream = sorted(model.contents.axes), potential(f)
     return slope(f * slope(stream, y), x) - slope(f * slope(stream, x), y)
 

@@ -1,8 +1,8 @@
 """What the outermost sites suggest about the ends of an axis, with no law."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from discover.grammar.program import Term
 _TOLERANCES = (0.01, 0.1)
 """How far a condition on a field, and on its slope, may seem to be off, as shares of their sizes.
 The slope is extrapolated, and so is less sure."""
-_DEGREE, _BLOCK = 3, 5
+_CUBIC, _MIRRORED = (0, 1, 2, 3), (0, 1, 2, 4)
+"""The powers that are fitted near an end. At an insulated one, a field mirrors itself."""
+_BLOCK = 5
 MEASURED = 3.0
 """The doubt at which the outermost sites had better serve as an input."""
 
@@ -36,57 +38,58 @@ def _blocks(scorer: FieldScorer, values: Floats) -> Floats:
     return np.array([part.mean(axis=0) for each in parts for part in each])
 
 
-def conditions(
-    scorer: FieldScorer, field: int, axis: int, side: int, margin: float
-) -> list[Condition]:
-    """For one end, the likeliest first."""
-    survey, w, contents = scorer.survey, scorer.survey.windows, scorer.scene.contents
-    sites, span = scorer.scene.places[axis], contents.spans[axis]
-    count = int(
-        min(
-            max(len(sites) / survey.reach[axis], _DEGREE + 1 + (len(sites) > 20)),
-            max(len(sites) // 3, 4),
-        )
-    )
-    near = slice(-count, None) if side else slice(count)
-    end = sites[-side] + (2 * side - 1) * margin * span.step
-    fit = np.linalg.pinv(np.vander((sites[near] - end) / span.step, min(_DEGREE + 1, count), True))
-    values = _blocks(scorer, np.moveaxis(w.samples[field], axis + 2, -1))
-    level, slope = (values[..., near] @ fit[order] / span.step**order for order in (0, 1))
-    noise = survey.sizes[field].noise[0] * len(values) / w.lengths.sum()
-    steepness = (np.diff(values) / np.diff(sites)).var() - 2 * noise / span.step**2
-    sizes = values.var(), max(steepness, values.var() / np.ptp(sites) ** 2)
-    site, found = (
-        (field, axis, side),
-        [Condition(Term("measured", (field, axis, side)), {}, MEASURED)],
-    )
+class _Edge:
+    """A field and its slope at one end, extrapolated from the sites near it."""
 
-    def offer(term: Term, order: int, columns: Mapping[str, Floats]) -> dict[str, float]:
-        target = (level, slope)[order]
+    def __init__(self, scorer: FieldScorer, field: int, axis: int, side: int, margin: float) -> None:
+        survey, sites = scorer.survey, scorer.scene.places[axis]
+        self.step, count = scorer.scene.contents.spans[axis].step, len(sites) / survey.reach[axis]
+        count = int(min(max(count, 4 + (len(sites) > 20)), max(len(sites) // 3, 4)))
+        near = slice(-count, None) if side else slice(count)
+        values = _blocks(scorer, np.moveaxis(survey.windows.samples[field], axis + 2, -1))
+        self.values = values[..., near]
+        self.offsets = (sites[near] - sites[-side]) / self.step - (2 * side - 1) * margin
+        self.noise = survey.sizes[field].noise[0] * len(values) / survey.windows.lengths.sum()
+        steepness = (np.diff(values) / np.diff(sites)).var() - 2 * self.noise / self.step**2
+        self.sizes = values.var(), max(steepness, values.var() / np.ptp(sites) ** 2)
+
+    def estimate(self, order: int, powers: Sequence[int] = _CUBIC) -> tuple[Floats, float]:
+        """The field or its slope in each block of rows, and the variance that is allowed it."""
+        weights = np.linalg.pinv(self.offsets[:, None] ** powers)[order] / self.step**order
+        allowed = self.noise * weights @ weights + _TOLERANCES[order] ** 2 * self.sizes[order]
+        return self.values @ weights, float(allowed)
+
+    def fitted(self, term: Term, order: int, columns: Mapping[str, Floats]) -> Condition:
+        """A condition that is a sum of these columns."""
+        target, allowed = self.estimate(order, _CUBIC if columns or not order else _MIRRORED)
         table = np.zeros((target.size, len(columns)))
         for place, column in enumerate(columns.values()):
             table[:, place] = np.broadcast_to(column.T, target.T.shape).T.ravel()
         own = np.linalg.lstsq(table, target.ravel())[0]
-        expected = noise * (fit[order] @ fit[order]) / span.step ** (2 * order)
-        allowed = expected + _TOLERANCES[order] ** 2 * sizes[order]
-        doubt = max(np.mean((target.ravel() - table @ own) ** 2) / allowed, 0.3)
+        # A start need not meet the condition, so the worst few blocks are left out.
+        misses = np.sort(((target.ravel() - table @ own) ** 2).reshape(len(target), -1).mean(axis=1))
+        doubt = max(misses[: len(misses) - len(misses) // 8].mean() / allowed, 0.3)
         hints = {term.key(name): float(value) for name, value in zip(columns, own, strict=True)}
-        found.append(Condition(term, hints, doubt + 0.4 * len(columns) - 0.01 * order))
-        return hints
+        return Condition(term, hints, doubt + 0.3 * len(columns) - 0.01 * order)
 
-    one = np.ones(1)
+
+def conditions(
+    scorer: FieldScorer, field: int, axis: int, side: int, margin: float
+) -> list[Condition]:
+    """For one end, the likeliest first."""
+    edge, site, one = _Edge(scorer, field, axis, side, margin), (field, axis, side), np.ones(1)
+    survey, found = scorer.survey, [Condition(Term("measured", site), {}, MEASURED)]
     for order in (0, 1):
-        offer(Term("wall", (*site, order)), order, {})
-        offer(Term("held", (*site, order)), order, {"g": one})
-        for j, leaf in enumerate(contents.inputs):
+        found.append(edge.fitted(Term("wall", (*site, order)), order, {}))
+        found.append(edge.fitted(Term("held", (*site, order)), order, {"g": one}))
+        for j, leaf in enumerate(scorer.scene.contents.inputs):
             if leaf.op == "input":
-                source = _blocks(scorer, w.input(leaf, survey.space)[:, 0, :, 0])
-                offer(Term("driven", (*site, order, j)), order, {"g": one, "b": source})
-    robin = Term("robin", site)
-    hints = offer(robin, 1, {"g": one, "h": level})
-    hints[robin.key("g")] /= -hints[robin.key("h")] or 1.0
-    if hints[robin.key("h")] * (1 - 2 * side) <= 0 or abs(hints[robin.key("h")]) * span.step > 1:
-        found.pop()  # it would feed the field, or is as good as held
+                source = _blocks(scorer, survey.windows.input(leaf, survey.space)[:, 0, :, 0])
+                found.append(edge.fitted(Term("driven", (*site, order, j)), order, {"g": one, "b": source}))
+    robin = edge.fitted(Term("robin", site), 1, {"g": one, "h": edge.estimate(0)[0]})
+    offset, gain = robin.hints.values()
+    if 0 < gain * (1 - 2 * side) < 1 / edge.step:  # else it feeds the field, or as good as holds it
+        found.append(replace(robin, hints={**robin.hints, robin.term.key("g"): -offset / gain}))
     allowed = (each for each in found if not scorer.language.knowledge.forbids(each.term))
     return sorted(allowed, key=lambda condition: condition.doubt)
 
@@ -104,15 +107,18 @@ def closures(scorer: FieldScorer, axis: int) -> list[Closure]:
     """The likeliest first: the best at each margin, each change of one end or of all, and the
     outermost sites as inputs."""
     found: dict[frozenset[Term], Closure] = {}
+    span = scorer.scene.contents.spans[axis]
     places = list(itertools.product(range(len(scorer.scene.fields)), (0, 1)))
     for number, margin in enumerate((0.0, *MARGINS)):
+        # An axis most often starts at zero.
+        unusual = 0.6 if span.first == 0 else 0.3 * (abs(span.first / span.step - margin) > 0.01)
         each = [conditions(scorer, field, axis, side, margin) for field, side in places]
         for chosen in _choices(each):
             terms = {c.term for c in chosen}
             beyond = margin and any(term.module != "measured" for term in terms)
             terms |= {Term("margin", (axis, number - 1))} if beyond else set()
             hints = {key: value for c in chosen for key, value in c.hints.items()}
-            doubt = np.mean([c.doubt for c in chosen]) + 0.2 * bool(beyond)
+            doubt = np.mean([c.doubt for c in chosen]) + bool(beyond) * unusual
             found.setdefault(frozenset(terms), Closure(frozenset(terms), hints, float(doubt)))
     return sorted(found.values(), key=lambda closure: closure.doubt)
 
