@@ -26,6 +26,8 @@ from discover.grammar.operators import maximum
 State = tuple[Array, Array]
 """The fields and the objects."""
 _LAGRANGE = np.linalg.inv(np.vander(NODES))
+_GROWING = 0.8
+"""The quantile, over the sites, of a reaction's slope at which errors are taken to grow."""
 _STABLE = 0.6
 """The share of a diffusivity's largest value that is stepped exactly. A half is the least that
 keeps any step stable."""
@@ -104,20 +106,38 @@ class FieldDynamics:
         local = expanded(slope(flow.local, "".join(inner))) if bounded else flow.local
         return Flow(flow.coefficient, outer, local)
 
+    def _largest(self, now: Moment, to: int) -> Iterator[tuple[str, Floats]]:
+        """For each even derivative of a field that its own remainder depends on, the coefficient
+        that grows fastest in it or damps it most, as (lane, 1, 1)."""
+        field, slopes = self.model.fields[to], defaultdict[str, Expr](lambda: ZERO)
+        for flow in (flow for flow in self._rest[to] if flow.local.args):
+            for leaf in dict.fromkeys(flow.local.leaves()):
+                axes = "".join(sorted(flow.axes + jet(leaf)[1]))
+                if jet(leaf)[0] == field and (_is_diffusive(axes) or not axes):
+                    slopes[axes] += flow.coefficient * derivative(flow.local, leaf)
+        for axes, e in slopes.items():
+            sign = -1 if len(axes) == 4 else 1
+            values = self.device.get(sign * now.full(e, math.prod(self.geometry.plain.grid)))
+            if axes:
+                yield axes, sign * values.max(axis=(1, 2), keepdims=True).clip(0)
+            else:
+                yield axes, np.quantile(values, _GROWING, axis=(1, 2), keepdims=True)
+
     def stiffen(self, state: State) -> None:
         """Take into the linear part the most that any diffusivity reaches in this state."""
-        now, points = self.at(state, 0, 0.0), math.prod(self.geometry.plain.grid)
-        for to, field in enumerate(self.model.fields):
-            slopes: dict[str, Expr] = defaultdict(lambda: ZERO)
-            for flow in (flow for flow in self._rest[to] if flow.local.args):
-                for leaf in dict.fromkeys(flow.local.leaves()):
-                    axes = "".join(sorted(flow.axes + jet(leaf)[1]))
-                    if jet(leaf)[0] == field and _is_diffusive(axes):
-                        slopes[axes] += flow.coefficient * derivative(flow.local, leaf)
-            for axes, e in slopes.items():
-                sign = 1 if len(axes) == 2 else -1
-                most = self.device.get(sign * now.full(e, points)).max(axis=(1, 2), keepdims=True)
-                self._add(to, to, self.device.put(_STABLE * sign * most.clip(0)), axes, True)
+        now = self.at(state, 0, 0.0)
+        for to in range(len(self.model.fields)):
+            for axes, most in self._largest(now, to):
+                if axes:
+                    self._add(to, to, self.device.put(_STABLE * most), axes, True)
+
+    def growth(self, state: State, field: int) -> Floats:
+        """(mode,): about the rate at which an error of a field can grow by itself, for lane 0."""
+        space, rate = self.geometry[self.model.fields[field]], np.zeros((1, 1, 1))
+        for axes, most in self._largest(self.at(state, 0, 0.0), field):
+            rate = rate + most * space.symbol(axes) * (0.5 if axes else 1)
+        rate = rate + np.real(self.linear.get((field, field), 0.0)) + np.zeros(space.modes)
+        return np.asarray(np.nan_to_num(rate[0].mean(axis=0)).clip(0))
 
     @property
     def is_linear(self) -> bool:

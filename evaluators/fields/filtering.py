@@ -27,7 +27,10 @@ _SOLVER_SHARE = 0.01
 """The solver's error in a row, as a share of the noise."""
 _SMALL = 3000
 """Beyond so many entries in a batch, a larger share is allowed, up to ten times."""
-_WORK = 2**18
+_WORK, _SAME_NATS = 2**18, 6.0
+_SHORT = 0.4
+_MOST_STEPS = 12
+"""Of a fit. The weak form starts a right law within a few."""
 _BATCH = 60_000
 """The entries of all lanes that are stepped together."""
 Values = Mapping[str, Floats | float]
@@ -40,11 +43,13 @@ class Scheme:
     parts: int
     """The solver's steps in a row."""
     gains: Sequence[Gains]
+    follows: bool = True
+    """False if even the most steps leave an error as large as the noise."""
 
-    def is_like(self, other: "Scheme") -> bool:
+    def is_like(self, other: "Scheme", windows: int) -> bool:
         pairs = zip(self.gains, other.gains, strict=True)
         return self.parts >= other.parts and all(
-            np.abs(np.log(a.wide / b.wide)).max() < 0.1 for a, b in pairs
+            np.abs(np.log(a.wide / b.wide)).sum() * windows < _SAME_NATS for a, b in pairs
         )
 
 
@@ -99,10 +104,10 @@ class Filter:
     def scheme(self, values: Mapping[str, float], variances: Sequence[Floats]) -> Scheme:
         """With the fewest steps whose error over the first row is far below the noise."""
         law = self.law(values)
-        gains, parts = self.gains(law), 1
+        start, parts = self.start(law, self.gains(law)), 1
+        gains, allowed = [s.gains(law, start) for s in self.sensors], _SOLVER_SHARE * self.leeway
         if law.is_linear or len(self.windows.times) < 2:
             return Scheme(parts, gains)
-        start, allowed = self.start(law, gains), _SOLVER_SHARE * self.leeway
         stepper = Stepper(law, start)
         end = stepper.step(start, 0, parts)
         while parts < self.most_parts:
@@ -112,7 +117,7 @@ class Filter:
             if error < 4 * allowed and parts > 1:  # the error falls as the fourth power
                 return Scheme(parts * 3 // 2, gains)
             parts *= 2
-        return Scheme(parts, gains)
+        return Scheme(parts, gains, error < 1 or parts < self.most_parts)
 
     def run(self, values: Values, scheme: Scheme) -> tuple[list[Misses], State]:
         """Also returns the last estimate."""
@@ -173,7 +178,6 @@ class Filter:
 class FieldSurface(Surface):
     """The noise levels are profiled out, and each lane of a pass nudges one constant."""
 
-    trusted_nats = 30.0
     patience = 0
     differences = Differences(1e-7)
 
@@ -181,7 +185,22 @@ class FieldSurface(Surface):
         self, constants: Sequence[Constant], filter: Filter, scheme: Scheme, wanted: Wanted
     ) -> None:
         super().__init__(constants, wanted)
-        self.filter, self.scheme = filter, scheme
+        self.filter, self.scheme, self._steps = filter, scheme, 0
+        self.trusted_nats = min(filter.entries * len(filter.windows.times) / 1000, 30.0)
+        self.trusted_nats /= 100 if filter.survey.bridged else 1
+
+    def stepped(self, point: Point, step: Floats) -> Point | None:
+        """Noise in the state adds to Fisher's curvature and not to the true one. So a step that
+        leaves most of the slope is lengthened, by the secant."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS or not (moved := super().stepped(point, step)):
+            return None
+        left = float(moved.gradient @ step) / float(point.gradient @ step)
+        if moved.nats < point.nats and left > _SHORT:
+            theta = point.theta + step / max(1 - left, 0.1)
+            further = self.at(np.where(self.prior.bounded, theta.clip(0), theta))
+            return further if further and further.nats < moved.nats else moved
+        return moved
 
     def lanes(self, theta: Floats) -> list[Misses]:
         table, batches = self.prior.values(self.differences.lanes(theta)), []

@@ -24,7 +24,7 @@ from discover.evaluators.fields.autoregression import autoregression_nats
 from discover.evaluators.fields.filtering import FieldSurface, Filter
 from discover.evaluators.fields.rollout import FreeRuns, stored_variances
 from discover.evaluators.fields.scene import Scene
-from discover.evaluators.fields.sensors import Misses
+from discover.evaluators.fields.sensors import EDGE_CONSTANTS, Misses
 from discover.evaluators.fields.space import HOST
 from discover.evaluators.fields.survey import Survey, spread_out
 from discover.evaluators.fields.windows import Windows, cut, unbroken, windows_of
@@ -51,6 +51,9 @@ MEMORY = "residuals/memory"
 _SLIGHT, _SOLVERS = 1e-6, 1e-4
 """The share of a channel's motion that a further term must explain. The error of a simulation's
 own solver looks like derivatives or process noise, which must therefore explain more."""
+_TRUSTED_NATS = 100.0
+"""How far a step that was taken on trust may turn out wrong."""
+_FAR_NATS = 1000.0
 _ASSESSED = 4
 """A dataset of more than so many times the rows that are scored is sampled."""
 
@@ -86,13 +89,13 @@ class FieldScorer(DirectScorer):
 
     @cached_property
     def rows_scored(self) -> int:
-        return int((self.survey.windows.lengths - 1).sum())
+        return int((self.survey.scored.lengths - 1).sum())
 
     def model(self, program: Program) -> FieldModel:
         return FieldModel(self.setting, program)
 
     def filter(self, program: Program, windows: Windows | None = None) -> Filter:
-        return Filter(self.survey, self.model(program), windows or self.survey.windows, self.on)
+        return Filter(self.survey, self.model(program), windows or self.survey.scored, self.on)
 
     def _sizes(self, model: FieldModel) -> dict[str, float]:
         """The size at which each coefficient changes a channel by its spread in a time scale."""
@@ -133,10 +136,15 @@ class FieldScorer(DirectScorer):
         periodic = "".join(space.letters[axis] for axis, _ in space.rings)
         return stated(model, self._sizes(model) if model.law else {}, noises, periodic)
 
+    def constant_count(self, program: Program, equations: Model) -> int:
+        """Sites that are an input are coded by an autoregression, which has constants too."""
+        given = sum(term.module == "measured" for term in program.terms)
+        return len(equations.constants) + EDGE_CONSTANTS * given
+
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """What a law misses lasts through a window. For L rows with a correlation of ρ, that
         multiplies the variance of a sum by Kish's design effect, 1 + (L - 1) ρ."""
-        rows = self.rows_scored / len(self.survey.windows.runs)
+        rows = min(self.rows_scored / len(self.survey.scored.runs), self.survey.rows)
         bound = gain_bound(simpler, richer, 1 + (rows - 1) * richer.fit.values.get(MEMORY, 0.0))
         return bound if self.is_material(simpler, richer) else min(bound, 0.0)
 
@@ -150,14 +158,14 @@ class FieldScorer(DirectScorer):
             if rate
             for flow in flows(rate)
         )
-        noisy = any(term.module == "forgetting" for term in added)
+        noisy = any(term.module in ("forgetting", "measured") for term in added)
         return _SOLVERS if noisy or any(derived) else _SLIGHT
 
     def is_material(self, simpler: Scored, richer: Scored) -> bool:
         """Whether what `richer` adds does more than follow the error of a simulation's solver."""
         before, after = simpler.fit.values, richer.fit.values
         added = sorted(set(richer.program.terms) - set(simpler.program.terms))
-        longer = len(richer.equations.constants) > len(simpler.equations.constants)
+        longer = richer.parameter_nats > simpler.parameter_nats
         if not (longer or any(term.module == "forgetting" for term in added)):
             return True
         share = self.least_share(richer.program, added)
@@ -184,16 +192,24 @@ class FieldScorer(DirectScorer):
             if all(np.isfinite(own.variance).all() for own in seen):
                 variances = [own.variance for own in seen]
         scheme = filter.scheme(values, variances)
+        if not scheme.follows:
+            return Fit({}, {}, math.inf, "it is too stiff to follow")
         for _ in range(3):
             fit = FieldSurface(free, filter, scheme, wanted).fit(starts, bar)
             if not math.isfinite(fit.data_nats):
                 return fit
             seen = filter.run(fit.values, scheme)[0]
             before, variances = variances, [own.variance for own in seen]
-            sharper = max(np.mean(a / b) for a, b in zip(before, variances, strict=True)) > 4
-            swings = any(sensor.hidden is not None for sensor in filter.sensors)
-            if not (sharper or swings) or scheme.is_like(
-                finer := filter.scheme(fit.values, variances)
+            if (
+                not sum(own.nats(own.variance).sum() for own in seen)
+                < fit.data_nats + _TRUSTED_NATS
+            ):
+                return Fit({}, {}, math.inf, "it runs away at its best constants")
+            finer, far = filter.scheme(fit.values, variances), fit.data_nats > bar + _FAR_NATS
+            if max(np.mean(a / b) for a, b in zip(before, variances, strict=True)) < 4:
+                finer = replace(finer, parts=scheme.parts)  # the noise is much as it seemed
+            if (far and finer.parts <= scheme.parts) or scheme.is_like(
+                finer, len(filter.windows.runs)
             ):
                 break
             starts, scheme = [fit.values], finer
@@ -228,10 +244,10 @@ class FieldScorer(DirectScorer):
     def windows(self, dataset: Dataset) -> Windows | None:
         survey = self.survey
         if dataset is self.dataset:
-            return survey.windows
-        parts = cut(unbroken(dataset), survey.rows * survey.stride)
-        most = max(_ASSESSED * len(survey.windows.runs) // len(dataset.runs), 1)
-        if len(survey.windows.runs) < 8:  # the fields are large
+            return survey.scored
+        parts = cut(unbroken(dataset, survey.bridged), len(survey.scored.times) * survey.stride)
+        most = max(_ASSESSED * len(survey.scored.runs) // len(dataset.runs), 1)
+        if survey.is_sampled:
             own = ([part for part in parts if part.run == run] for run in range(len(dataset.runs)))
             parts = [part for each in own if each for part in spread_out(each, most)]
         return windows_of(self.scene, dataset, parts, survey.stride) if parts else None
@@ -252,7 +268,7 @@ class FieldScorer(DirectScorer):
         return Assessment.of(dataset, windows.owners, nats, counts, series(parts))
 
     def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
-        surface, variances = self._prepared(scored, self.windows(dataset) or self.survey.windows)
+        surface, variances = self._prepared(scored, self.windows(dataset) or self.survey.scored)
         theta = surface.prior.theta(scored.fit.values)
         with np.errstate(all="ignore"):
             residuals, slopes = surface.slopes(surface.lanes(theta), variances)
@@ -260,7 +276,7 @@ class FieldScorer(DirectScorer):
 
     def errors(self, scored: Scored) -> dict[str, float]:
         """Widened to the scatter of the fit's pull from window to window."""
-        surface, variances = self._prepared(scored, self.survey.windows)
+        surface, variances = self._prepared(scored, self.survey.scored)
         theta = surface.prior.theta(scored.fit.values)
         seen = surface.lanes(theta)
         slopes = surface.slopes(seen, variances)[1]
@@ -280,10 +296,16 @@ class FieldScorer(DirectScorer):
         return by_run(test, asked.owners, autoregression_nats(self.survey, known, asked))
 
     def latent_part_count(self, scored: Scored) -> int:
-        """Ports, drives and sign-free terms, while the residuals are plainly systematic."""
-        kinds = [self.language[term].kind for term in scored.program.terms]
-        systematic = scored.fit.values.get(MEMORY, 0.0) > SYSTEMATIC and self.misses(scored)
-        return sum(kind in (Kind.PORT, Kind.DRIVE, Kind.RATE) for kind in kinds) * systematic
+        """Process noise. While the law misses, also velocities that were not measured, and while
+        it plainly does, its ports, drives and sign-free terms, but for the least that is a law."""
+        modules = [term.module for term in scored.program.terms]
+        if not self.misses(scored) or scored.equations.family == "none":
+            return modules.count("forgetting")
+        kinds = [self.language[term].kind for term in self.language.law(scored.program)]
+        least = 0 if Kind.ENERGY in kinds else len(self.scene.observed)
+        opened = max(len(kinds) - kinds.count(Kind.ENERGY) - least, 0)
+        unseen = sum(map(modules.count, ("forgetting", "inertial", "coasting")))
+        return unseen + opened * (scored.fit.values.get(MEMORY, 0.0) > SYSTEMATIC)
 
     def misses(self, scored: Scored) -> bool:
         """Whether it leaves more than noise and the error of a simulation's solver."""

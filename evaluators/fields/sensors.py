@@ -11,7 +11,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array
 from discover.evaluators.direct import gaussian_nats
-from discover.evaluators.fields.dynamics import FieldDynamics
+from discover.evaluators.fields.dynamics import FieldDynamics, State
 from discover.evaluators.fields.moment import Moment
 from discover.evaluators.fields.stepping import exponentials
 from discover.evaluators.fields.survey import Geometry, Survey
@@ -19,6 +19,8 @@ from discover.evaluators.fields.windows import Windows
 from discover.grammar.fields.system import FieldModel
 
 _WIDEST = 1e11
+EDGE_CONSTANTS = 4
+"""Of the autoregression that codes the sites which are an input."""
 _SURELY = 12.0
 """The square of the deviations from which a start's mode is no noise."""
 
@@ -109,20 +111,23 @@ class Sensor:
             0, _WIDEST
         )
 
-    def _transition(self, law: FieldDynamics, step: float) -> Floats:
+    def _transition(self, law: FieldDynamics, step: float, start: State | None) -> Floats:
         """(2, 2, entry): how the linear part moves the errors of an entry and of its velocity."""
         linear = np.zeros((2, 2, 1, 1, len(self.scale)))
-        if self.hidden is not None:
+        if self.hidden is None and start and not self.kind:
+            linear[0, 0] = np.minimum(law.growth(start, self.place), 1 / abs(step))
+        elif self.hidden is not None:
             linear[0, 1] = 1
             for column, source in enumerate(() if self.kind else (self.place, self.hidden)):
                 own = law.linear.get((self.hidden, source), np.zeros((1, 1, 1)))
                 linear[1, column] = np.minimum(own[:1].real.mean(axis=1), 0)
         return np.asarray([*exponentials(linear * step)][1][0][:, :, 0, 0] + np.eye(2)[..., None])
 
-    def gains(self, law: FieldDynamics) -> Gains:
-        """Kalman's, as if the motion only turned the noise about, or swung each entry by itself."""
+    def gains(self, law: FieldDynamics, start: State | None = None) -> Gains:
+        """Kalman's, as if each entry moved by itself: turning its error about, swinging, or
+        growing as it can near the `start`."""
         w, survey = self.windows, self.survey
-        step = float(np.median(w.times[1] - w.times[0])) if len(w.times) > 1 else survey.step
+        step = float(np.median(np.diff(w.times, axis=0))) if len(w.times) > 1 else survey.step
         spread, added = np.zeros((2, 2, len(self.scale))), np.zeros((2, 2, 1))
         spread[0, 0], trust = self.priors, 0 * self.priors
         added[0, 0] = self.model.forgetting
@@ -133,7 +138,7 @@ class Sensor:
             noise = (w.differences[:, 0] ** 2).sum(axis=1).mean()
             trust = spread[1, 1] / (spread[1, 1] + noise + 1e-300)
             added = added[::-1, ::-1] / survey.step**2
-        move, found = self._transition(law, step), []
+        move, found = self._transition(law, step, start), []
         for _ in w.times:
             wide = 1 + spread[0, 0]
             found.append((spread[0, 0] / wide, spread[1, 0] / wide, wide))

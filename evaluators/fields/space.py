@@ -83,7 +83,7 @@ class Space:
         """What turns a mode's parts into numbers with the noise of one of the user's values."""
         return np.asarray(outer([basis.scale for basis in self.bases]))
 
-    def symbol(self, axes: str, device: Device = HOST) -> Array | None:
+    def symbol(self, axes: str, device: Device = HOST) -> Array:
         """What a derivative multiplies each mode by. None if it mixes them."""
         if (axes, device) not in self._symbols:
             parts = [b.symbol(axes.count(a)) for a, b in zip(self.letters, self.bases, strict=True)]

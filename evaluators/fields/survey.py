@@ -1,5 +1,6 @@
 """What fields and objects show with no model: their noise, their band, and the rows to score."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,10 +26,15 @@ FLOOR = 1e-4
 _ROWS, _FEWEST_ROWS = (16, 32), 8
 _MOST_ROWS, _MOST_VALUES, _FEWEST_WINDOWS = 1500, 200_000, 3
 _LOOKED_AT, _MOST_MODES = 2_000_000, 30_000
+_TIME_SCALES, _LONGEST, _NOISY = 6, 128, 1e-3
+"""A window spans so many time scales. Its rows are few, which is quicker, unless the noise has more
+than this share of the variance in it."""
+_VERY_NOISY = 0.05
+"""From here on, a window spans more time scales too, to average the noise."""
 _ROWS_A_TIME = 8
 """More rows than this in a time scale may be passed over, where not all can be scored."""
 _LAGS = 4
-_FAINT, SIGNAL, _CERTAIN = 9.0, 3.0, 40.0
+_SIGNIFICANT, _FAINT, SIGNAL, _CERTAIN = 3.5, 9.0, 3.0, 40.0
 _DOUBT = 1.5
 """Power counts as signal beyond this many times the noise's, since a few values estimate it."""
 _SEAM = 2.0
@@ -91,7 +97,8 @@ class Sizes:
     @cached_property
     def priors(self) -> Floats:
         """The same where that is small or the noise is well known, and otherwise infinite."""
-        return np.where((len(self.noise) == 1) | (self.ratios < _FAINT), self.ratios, np.inf)
+        sure = self.ratios * (self.ratios > _SIGNIFICANT / math.sqrt(self.shown.sum()))
+        return np.where((len(self.noise) == 1) | (self.ratios < _FAINT), sure, np.inf)
 
     def change(self, lag: int) -> Floats:
         """The variance of the signal's change over so many rows."""
@@ -155,8 +162,11 @@ class Survey:
         look = self._chosen(min(_LOOKED_AT // values, 8 * _ROWS[1]), _ROWS[1], 1)
         self.joins = [self._joins(look, axis) for axis in range(len(scene.axes))]
         """For each axis, whether the fields are smooth across its ends."""
+        stirs = [self._stirs(look, axis) for axis in range(len(scene.axes))]
+        self.stirs = [near for near, _ in stirs]
+        """For each axis, whether anything moves near its ends."""
         self.walls = tuple(
-            None if joins and not self._is_pinned(look, axis) else scene.open(axis)
+            None if joins and not stirs[axis][1] else scene.open(axis)
             for axis, joins in enumerate(self.joins)
         )
         """Of the space in which the data are first seen: None for an axis that looks periodic."""
@@ -180,14 +190,33 @@ class Survey:
         each = len(scene.fields) * each + (len(scene.variables) * look.count) ** 2
         most, total = min(_MOST_ROWS, _MOST_VALUES // each), sum(map(len, self.stretches))
         self.stride = max(int(min(total / max(most, 1), pace / _ROWS_A_TIME)), 1)
-        self.windows = self._chosen(most, int(np.clip(6 * pace / self.stride, *_ROWS)), self.stride)
+        self.windows = self._chosen(
+            most, int(np.clip(_TIME_SCALES * pace / self.stride, *_ROWS)), self.stride
+        )
         self.rows = len(self.windows.times)
         self.step = float(np.median(np.diff(self.windows.times, axis=0)[self.windows.shown[1:]]))
+        self.is_sampled = total > 1.5 * self.stride * self.windows.shown.sum()
+        """Whether the windows hold only a part of the data."""
+        self.scored, self.bridged = self.windows, 0.0
+        """What the filter runs on, and the longest gap that it steps across."""
+        self.motions = self._motions(self.windows)
+        """For each channel, the variance of a value about its mean in a window."""
+        shares = (
+            s.noise.mean() / (m + 1e-300) for m, s in zip(self.motions, self.sizes, strict=True)
+        )
+        share = max(itertools.compress(shares, self.moving), default=0.0)
+        scales = _TIME_SCALES * max(share / _VERY_NOISY, 1) ** 0.5
+        rows = int(min(scales * pace / self.stride, _LONGEST, most // 2))
+        if rows > 1.5 * self.rows and share > _NOISY:
+            self.bridged = self.time
+            self.scored = self._chosen(most, rows, self.stride, self.bridged)
+            self.motions = self._motions(self.scored)
 
-    def _chosen(self, most: int, rows: int, stride: int) -> Windows:
+    def _chosen(self, most: int, rows: int, stride: int, bridged: float = 0.0) -> Windows:
         """About `most` rows, spread over the data."""
+        stretches = unbroken(self.dataset, bridged) if bridged else self.stretches
         rows = min(rows, max(most // _FEWEST_WINDOWS, _FEWEST_ROWS))
-        parts, count = cut(self.stretches, rows * stride), max(math.ceil(most / rows), 2)
+        parts, count = cut(stretches, rows * stride), max(math.ceil(most / rows), 2)
         long = [part for part in parts if len(part) > rows * stride // 2]
         chosen = spread_out(long if len(long) >= count else parts, count)
         return windows_of(self.scene, self.dataset, chosen, stride)
@@ -198,17 +227,21 @@ class Survey:
             return scene.may_close(axis)  # objects meet fields only on a ring
         return all(_is_seamless(_by_window(look, each), axis + 1) for each in look.samples)
 
-    def _is_pinned(self, look: Windows, axis: int) -> bool:
-        """Ends that stand still while the sites near them move join only by being held alike."""
+    def _stirs(self, look: Windows, axis: int) -> tuple[bool, bool]:
+        """Whether any field moves near the ends, and whether one does so while its ends stand still.
+
+        Such ends join only by being held alike.
+        """
+        stirs = pinned = False
         for samples in () if self.scene.variables or self.scene.amplitudes else look.samples:
             seen = np.moveaxis(_by_window(look, samples), axis + 1, 0)
             moves = seen.var(axis=1).reshape(len(seen), -1).mean(axis=1)
             noise = np.mean(np.diff(seen[[0, -1]], axis=1) ** 2) / 2 + FLOOR**2 * moves.mean()
-            ends, reach = moves[[0, -1]].mean(), len(moves) // 6 + 2
+            reach, clear = len(moves) // 10 + 2, 1 + 5 / math.sqrt(seen[0].size)
             near = np.r_[moves[1:reach], moves[-reach:-1]].mean()
-            if ends < 1.3 * noise and near > 1.1 * ends + 0.02 * (moves.mean() - ends):
-                return True
-        return False
+            own = near > clear * noise + 0.01 * (moves.mean() - noise)
+            stirs, pinned = stirs or own, pinned or (own and moves[[0, -1]].mean() < 1.3 * noise)
+        return bool(stirs), bool(pinned)
 
     def _band(self, full: Space, rows: int) -> tuple[int, ...]:
         """Beyond the signal, as far as a spectrum that falls evenly takes to reach the floor.
@@ -300,10 +333,8 @@ class Survey:
         strong = [bool((sizes.ratios > SIGNAL).any()) for sizes in self.sizes]
         return strong if any(strong) else [bool(sizes.power.any()) for sizes in self.sizes]
 
-    @cached_property
-    def motions(self) -> list[float]:
-        """For each channel, the variance of a value about its mean in a window."""
-        w, found = self.windows, []
+    def _motions(self, w: Windows) -> list[float]:
+        found = []
         for values, sizes in zip((*w.samples, *w.objects), self.sizes, strict=True):
             own = np.mean([values[:n, i].var(axis=0) for i, n in enumerate(w.lengths)], axis=0)
             pooled = len(sizes.noise) == 1

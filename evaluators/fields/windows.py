@@ -21,8 +21,8 @@ _PAUSE = 4.0
 _SMOOTHNESS, _FILLING_STEPS = 3, 150
 
 
-def spline(times: Floats, values: Any) -> Any:
-    order, degree = np.argsort(times), min(5, len(times) - 1)
+def spline(times: Floats, values: Any, degree: int = 5) -> Any:
+    order, degree = np.argsort(times), min(degree, len(times) - 1)
     return make_interp_spline(times[order], values[order], degree - (degree == 4))
 
 
@@ -142,7 +142,13 @@ class Windows:
             known = np.isfinite(own).all(axis=1)
             if known.sum() < 2:
                 return np.zeros((*when.shape, 1)) + np.nan_to_num(own[known.argmax()])
-            seen = run.times[known]
+            seen, gap = run.times[known], int(np.diff(np.flatnonzero(known)).max())
+            if gap > _PAUSE and len(seen) > 2 * gap:  # the noise of near rows would swing across it
+                few = np.unique(np.r_[: len(seen) : gap // 2, len(seen) - 1])
+                across = spline(seen[few], own[known][few], 3)(
+                    run.times.clip(seen.min(), seen.max())
+                )
+                seen, own, known = run.times, np.where(known[:, None], own, across), known | True
             return spline(seen, own[known])(when.clip(seen.min(), seen.max()))
 
         return self.remembered(
@@ -200,14 +206,14 @@ class Stretch:
         return dataset.runs[self.run].take(rows)
 
 
-def unbroken(dataset: Dataset) -> list[Stretch]:
-    """A pause is a step much longer than the typical one, and than the one before it."""
+def unbroken(dataset: Dataset, bridged: float = 0.0) -> list[Stretch]:
+    """A pause is a step far longer than most and than the one before, and than `bridged`."""
     found = []
     for index, run in enumerate(dataset.runs):
         rows = np.flatnonzero(run.complete)
         if len(steps := np.diff(run.times[rows])):
             usual = np.maximum(np.median(np.diff(run.times)), np.r_[0, steps[:-1]] / 1.5)
-            parts = np.split(rows, np.flatnonzero(steps > _PAUSE * usual) + 1)
+            parts = np.split(rows, np.flatnonzero(steps > np.maximum(_PAUSE * usual, bridged)) + 1)
             found += [Stretch(index, part) for part in parts if len(part) > 1]
     return found
 

@@ -15,6 +15,7 @@ from discover.reading.formats.encoding import decoded
 from discover.reading.formats.files import File, NotATable, files_at, refusing_damage
 from discover.reading.formats.json_text import json_tree
 from discover.reading.formats.nested import Variables, runs_of, without_common_parent
+from discover.reading.formats.netcdf import netcdf_tree
 from discover.reading.formats.parts import Loaded, as_runs, largest_alike
 from discover.reading.formats.sheets import SIGNATURES, load_sheets
 from discover.reading.formats.text import read_text
@@ -26,6 +27,7 @@ _ARRAYS: dict[str, tuple[Callable[[File, IO[bytes]], Any], str]] = {
     ".npz": (binary.numpy_tree, "save plain arrays with numpy.savez"),
     ".npy": (binary.numpy_tree, "save a plain array with numpy.save"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), (binary.hdf5_tree, "write it again, and close it")),
+    **dict.fromkeys((".nc", ".nc4", ".cdf"), (netcdf_tree, "write it as netCDF-4 or classic")),
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _PARQUET = (".parquet", ".pq")

@@ -1,5 +1,6 @@
 """Which vectors of an array file are its times, its sites or modes, and its objects."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,19 +14,20 @@ from discover.evaluators.dataset import Axis, Floats
 from discover.grammar.errors import DiscoverError
 from discover.reading.clock import time_naming
 from discover.reading.names import bare, folded, match_one, named
-from discover.reading.table import quoted
+from discover.reading.table import listed, quoted
 
 Arrays = Mapping[str, NDArray[Any]]
 _MODES = ("k", "wavenumber", "wavenumbers")
 OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
 _TIMES = ("tt", "tout", "tspan", "tvec")
 """What MATLAB scripts call their vector of times."""
-_SITES = (
+SITES = (
     r"(?:[xyzr]|xx|pos|positions?|depths?|distances?|sites?|lon|lat|longitude|latitude)"
     r"(?:[nuμmck]?m|px)?"
 )
 FEWEST_SITES, FEWEST_SENSORS = 16, 5
 """Along an axis that only its even steps give away, and along one that is named as a place."""
+NUMBER, LENGTH = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+)", r"[nuμµmck]?m|px|in|ft"
 _SEAM = 3.0
 """How many times rougher than anywhere else a field may be where its ends meet."""
 
@@ -71,6 +73,47 @@ def times_of(arrays: Arrays, columns: Columns) -> tuple[str | None, Floats] | No
     return (name, times) if times.ndim <= 2 else None
 
 
+def positions_of(columns: Columns) -> tuple[Floats, str]:
+    """What --positions gives, and its unit."""
+    typed = [
+        text.strip() for texts in columns.positions for text in texts.split(",") if text.strip()
+    ]
+    found = [re.fullmatch(rf"([-+]?{NUMBER})\s*({LENGTH})?", text) for text in typed]
+    units = {match[2] for match in found if match and match[2]}
+    if not all(found) or len(units) > 1:
+        raise DiscoverError(
+            f"--positions takes numbers in one unit, such as 3,8,13, not {listed(typed)}"
+        )
+    places = np.array([float(match[1]) for match in found if match])
+    if len(np.unique(places[np.isfinite(places)])) < max(len(places), FEWEST_SENSORS):
+        raise DiscoverError(
+            f"--positions takes {FEWEST_SENSORS} or more different places; with fewer, leave it out"
+        )
+    return places, "".join(units)
+
+
+def without_meshes(arrays: Arrays) -> Arrays:
+    """With vectors for coordinates that were spread over a grid, as meshgrid spreads them."""
+    found, axes = dict(arrays), dict[str, int]()
+    times = [name for name in arrays if time_naming(name) == 3 or name in _TIMES]
+    for name in (name for name in (*named(SITES, arrays), *times) if arrays[name].ndim > 1):
+        mesh = arrays[name]
+        if name in times and not any(arrays[other].shape == mesh.shape for other in axes):
+            continue
+        for axis in (axis for axis, size in enumerate(mesh.shape) if 1 < size < mesh.size):
+            line = np.moveaxis(mesh, axis, -1)[(0,) * (mesh.ndim - 1)]
+            if _one_way(line) and (np.moveaxis(mesh, axis, -1) == line).all():
+                found[name], axes[name] = line, axis
+    shapes = {arrays[name].shape for name in axes}
+    if len(shapes) == 1 and sorted(axes.values()) == list(range(len(shape := shapes.pop()))):
+        order = [axes[name] for name in sorted(axes, key=lambda name: (name not in times, name))]
+        for name, array in arrays.items():
+            if name not in axes and array.shape[-len(shape) :] == shape:
+                lead = array.ndim - len(shape)
+                found[name] = array.transpose([*range(lead), *(lead + axis for axis in order)])
+    return found
+
+
 def check_rising(times: Floats, name: str | None, label: str) -> None:
     if (faults := ~(np.diff(times) > 0)).any():
         row = int(np.argwhere(faults)[0][-1]) + 1
@@ -104,7 +147,7 @@ def _ring(arrays: Arrays, vectors: Arrays, rows: int, label: str) -> list[Axis]:
     left[rows] -= 1
     ring = []
     for name, values in sorted(vectors.items()):
-        placed = bool(named(_SITES, [name])) and len(values) >= FEWEST_SENSORS
+        placed = bool(named(SITES, [name])) and len(values) >= FEWEST_SENSORS
         even = len(values) >= FEWEST_SITES and (is_uniform(values) or is_uniform(-values))
         if left[len(values)] > 0 and values.dtype.kind != "c" and (even or placed):
             if len(np.unique(values[np.isfinite(values)])) < len(values):

@@ -12,7 +12,8 @@ from discover.evaluators.dataset import Axis, Floats, Ints
 from discover.reading.cells import VALUE_HEADER
 from discover.reading.clock import is_counter
 from discover.reading.gathering import Gathered, present, with_gaps
-from discover.reading.layouts.axes import FEWEST_SITES, Frame
+from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, Frame
+from discover.reading.layouts.sensors import sensor_table
 from discover.reading.layouts.shaped import as_runs, field_reading
 from discover.reading.layouts.special import groups_of, placed, run_of, varies
 from discover.reading.long_tables import COORDINATE, QUANTITY
@@ -22,14 +23,25 @@ from discover.reading.records import ColumnRole, Reading
 from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed
 
+_PLACE = r"(?:[xyz]|pos|position|depth|distance)(?:[nuμmck]?m|px)?"
+"""Only a column of such a name is an axis with few or uneven sites."""
+_FILLED = 0.6
 
-def _sites(values: Floats) -> Floats | None:
-    """The even axis that a column's values lie on, to within the rounding of a text file."""
+
+def _sites(values: Floats, is_place: bool) -> Floats | None:
+    """A column's places, made even if they are so to within the rounding of a text file."""
     sites = np.unique(values[~np.isnan(values)])
-    if not FEWEST_SITES <= len(sites) <= len(values) / 2:
+    if not (FEWEST_SENSORS if is_place else FEWEST_SITES) <= len(sites) <= len(values) / 2:
         return None
     even = np.linspace(sites[0], sites[-1], len(sites))
-    return even if np.abs(sites - even).max() < 0.1 * (even[1] - even[0]) else None
+    rounding = next(
+        (10.0**-n for n in range(12) if np.allclose(sites, sites.round(n), 1e-13, 0)), 0
+    )
+    if np.abs(sites - even).max() < np.clip(rounding / (even[1] - even[0]), 0.005, 0.1) * (
+        even[1] - even[0]
+    ):
+        return even
+    return sites if is_place else None
 
 
 def _cells(table: Table, names: list[str], rows: Ints) -> tuple[Ints, tuple[int, ...]]:
@@ -42,7 +54,8 @@ def _cells(table: Table, names: list[str], rows: Ints) -> tuple[Ints, tuple[int,
 def _fills_grid(table: Table, names: list[str], rows: Ints) -> bool:
     cells, shape = _cells(table, names, rows)
     counts = np.unique(cells, return_counts=True)[1]
-    return shape[0] > 1 and bool((counts == np.median(counts)).sum() >= 0.9 * np.prod(shape))
+    usual = np.bincount(counts).argmax()
+    return shape[0] > 1 and bool((counts == usual).sum() >= _FILLED * np.prod(shape))
 
 
 def _by_quantity(table: Table, places: list[str]) -> Table:
@@ -64,6 +77,8 @@ def _by_quantity(table: Table, places: list[str]) -> Table:
 
 
 def field_table(data: Gathered, columns: Columns) -> Reading | None:
+    if reading := sensor_table(data, columns):
+        return reading
     table, time = data.table, data.time
     names = list(table.columns) if columns.layout else named(COORDINATE, table.columns)
     if time is None or not names or not (np.diff(table.columns[time].values) <= 0).any():
@@ -72,7 +87,8 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
     axes = {
         n: sites
         for n in names
-        if n != time and (sites := _sites(table.columns[n].values)) is not None
+        if n != time
+        and (sites := _sites(table.columns[n].values, bool(named(_PLACE, [n])))) is not None
     }
     if not axes:
         return None
@@ -85,7 +101,7 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
     for name in (time, *free):
         table, skipped = placed(table, name)
         notes += skipped
-    run = run_of(table, choice.run)
+    run = run_of(table, choice.run) or next(iter(named("rep|replicate|well", table.columns)), None)
     table, groups, said = group_rows(table, run)
     for sited in [free, free[:2], *([name] for name in free)] if free else []:
         if all(_fills_grid(table, [time, *sited], rows) for rows in groups_of(groups)):

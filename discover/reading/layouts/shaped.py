@@ -11,14 +11,22 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.formats.arrays import is_real
-from discover.reading.layouts.axes import Arrays, Frame, frame_of, repeats_first
+from discover.reading.formats.netcdf import is_xarray, xarray_variables
+from discover.reading.layouts.axes import (
+    without_meshes,
+    positions_of,
+    Arrays,
+    Frame,
+    frame_of,
+    repeats_first,
+)
 from discover.reading.layouts.images import image_reading
 from discover.reading.names import folded, match_one, matches, split_list, split_unit, symbols
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.sources import variables_of
 from discover.reading.table import check_rows, listed, quoted
 
-_PARTS = "xyz"
+_PARTS, _MOST_PARTS = "xyz", 4
 
 
 @dataclass
@@ -50,14 +58,25 @@ def _sample(frame: Frame, name: str, array: NDArray[Any]) -> dict[str, tuple[Flo
             return {name: (rows, ring)}
         if np.iscomplexobj(rows) and tail == frame.shape:
             return {f"{name}_re": (rows.real, ring), f"{name}_im": (rows.imag, ring)}
+        if (
+            frame.ring
+            and tail[:-1] == frame.shape
+            and tail[-1] <= _MOST_PARTS
+            and rows.dtype.kind != "c"
+        ):
+            parts = np.moveaxis(rows, -1, 0)
+            return {
+                f"{name}_{place}" * (len(parts) > 1) or name: (each, ring)
+                for place, each in enumerate(parts, 1)
+            }
         if not tail:
             return {name: (rows.real, [])}
         if frame.objects and tail[0] == len(frame.objects.values) and not np.iscomplexobj(rows):
             if len(tail) == 1:
                 return {name: (rows, [frame.objects.name])}
             if len(tail) == 2 and tail[1] <= len(_PARTS):
-                parts = zip(_PARTS, np.moveaxis(rows, -1, 0), strict=False)
-                return {f"{name}_{part}": (each, [frame.objects.name]) for part, each in parts}
+                along = zip(_PARTS, np.moveaxis(rows, -1, 0), strict=False)
+                return {f"{name}_{part}": (each, [frame.objects.name]) for part, each in along}
     return {}
 
 
@@ -87,7 +106,7 @@ def _sort(frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns) ->
                 found.unused[own] = "not named in --observe"
                 continue
             table = found.observed if axes and name not in inputs else found.inputs
-            table[own], found.axes[own] = np.where(np.isinf(values), np.nan, values), tuple(axes)
+            table[own], found.axes[own] = values, tuple(axes)
         if not samples and (setting := _setting(frame, array)) is not None:
             found.context[name] = setting
             found.axes[name] = (frame.objects.name,) if frame.objects and setting.ndim > 1 else ()
@@ -132,9 +151,10 @@ def field_reading(
     )
     runs = []
     for run, times in enumerate(frame.times):
-        own = [{n: v[run].astype(np.float64) for n, v in t.items()} for t in tables]
+        own = [{n: np.array(v[run], np.float64, order="C") for n, v in t.items()} for t in tables]
         # A field's sites may have gaps. Modes and objects are followed only in whole rows.
         for name, values in (*own[0].items(), *own[1].items()):
+            values[np.isinf(values)] = np.nan
             if modes or found.axes[name] != ring:
                 values[np.isnan(values).reshape(len(times), -1).any(axis=1)] = np.nan
         runs.append(Run(times, own[0], own[1], {}, {n: v.tolist() for n, v in own[2].items()}))
@@ -157,10 +177,8 @@ def field_reading(
 
 def arrays_of(source: Source) -> list[tuple[str, Arrays]]:
     """The arrays of numbers in each part of a source. None, unless one has several dimensions."""
-    return [
-        (label, _numeric(variables))
-        for label, variables in variables_of(source).items() or [("", {})]
-    ]
+    parts = {"the data": xarray_variables(source)} if is_xarray(source) else variables_of(source)
+    return [(label, _numeric(variables)) for label, variables in parts.items() or [("", {})]]
 
 
 def _numeric(variables: Mapping[str, Any]) -> Arrays:
@@ -182,6 +200,14 @@ def _one(label: str, arrays: Arrays, columns: Columns) -> Reading | None:
     pointed = len({"ra", "dec", "zoom"} & {folded(split_unit(name)[0]) for name in arrays}) > 1
     if columns.layout == "images" or (pointed and not columns.layout):
         return image_reading(arrays, label, columns) if arrays else None
+    arrays = without_meshes(arrays)
+    if columns.positions and shaped:
+        places, unit = positions_of(columns)
+        if not any(len(places) in arrays[name].shape for name in shaped):
+            raise DiscoverError(
+                f"--positions gives {len(places)} places, and no array has as many columns"
+            )
+        arrays = {"x" + f" ({unit})" * bool(unit): places, **arrays}
     frame = frame_of(arrays, label, columns)
     return field_reading(frame, arrays, columns) if frame else None
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from discover.columns import Columns
 from discover.reading.formats.arrays import array_table
-from discover.reading.layouts.axes import OBJECTS, Arrays, times_of
+from discover.reading.layouts.axes import OBJECTS, SITES, Arrays, times_of
 from discover.reading.names import named
 from discover.reading.table import Table, listed
 
@@ -20,7 +20,7 @@ def trial_tables(
     parts: Sequence[tuple[str, Arrays]], columns: Columns
 ) -> tuple[list[Table], list[str]] | None:
     """A table for each run, and notes. None, unless every part holds several."""
-    if not parts or columns.layout not in (None, "series"):
+    if not parts or columns.layout not in (None, "series") or columns.positions:
         return None
     tables, notes = [], []
     for label, arrays in parts:
@@ -47,7 +47,7 @@ def _runs(arrays: Arrays, columns: Columns) -> list[Arrays]:
     count, *width = np.delete(largest.shape, along)
     if not columns.layout:
         vectors = {name: array for name, array in arrays.items() if array.shape == tuple(width)}
-        crowd = named("|".join(OBJECTS), arrays) or named(f"{_OF_OBJECTS}|k|[xyz]", vectors)
+        crowd = named("|".join(OBJECTS), arrays) or named(f"{_OF_OBJECTS}|k|{SITES}", vectors)
         tall = count > rows or (count == rows and times.ndim == 1)
         if along != 1 or crowd or (tall and not width) or max(width, default=1) > _MOST_COLUMNS:
             return []

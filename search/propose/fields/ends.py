@@ -41,7 +41,9 @@ def _blocks(scorer: FieldScorer, values: Floats) -> Floats:
 class _Edge:
     """A field and its slope at one end, extrapolated from the sites near it."""
 
-    def __init__(self, scorer: FieldScorer, field: int, axis: int, side: int, margin: float) -> None:
+    def __init__(
+        self, scorer: FieldScorer, field: int, axis: int, side: int, margin: float
+    ) -> None:
         survey, sites = scorer.survey, scorer.scene.places[axis]
         self.step, count = scorer.scene.contents.spans[axis].step, len(sites) / survey.reach[axis]
         count = int(min(max(count, 4 + (len(sites) > 20)), max(len(sites) // 3, 4)))
@@ -67,7 +69,9 @@ class _Edge:
             table[:, place] = np.broadcast_to(column.T, target.T.shape).T.ravel()
         own = np.linalg.lstsq(table, target.ravel())[0]
         # A start need not meet the condition, so the worst few blocks are left out.
-        misses = np.sort(((target.ravel() - table @ own) ** 2).reshape(len(target), -1).mean(axis=1))
+        misses = np.sort(
+            ((target.ravel() - table @ own) ** 2).reshape(len(target), -1).mean(axis=1)
+        )
         doubt = max(misses[: len(misses) - len(misses) // 8].mean() / allowed, 0.3)
         hints = {term.key(name): float(value) for name, value in zip(columns, own, strict=True)}
         return Condition(term, hints, doubt + 0.3 * len(columns) - 0.01 * order)
@@ -85,7 +89,9 @@ def conditions(
         for j, leaf in enumerate(scorer.scene.contents.inputs):
             if leaf.op == "input":
                 source = _blocks(scorer, survey.windows.input(leaf, survey.space)[:, 0, :, 0])
-                found.append(edge.fitted(Term("driven", (*site, order, j)), order, {"g": one, "b": source}))
+                found.append(
+                    edge.fitted(Term("driven", (*site, order, j)), order, {"g": one, "b": source})
+                )
     robin = edge.fitted(Term("robin", site), 1, {"g": one, "h": edge.estimate(0)[0]})
     offset, gain = robin.hints.values()
     if 0 < gain * (1 - 2 * side) < 1 / edge.step:  # else it feeds the field, or as good as holds it
@@ -101,6 +107,10 @@ class Closure:
     terms: frozenset[Term]
     hints: Mapping[str, float]
     doubt: float
+
+    @property
+    def is_measured(self) -> bool:
+        return all(term.module == "measured" for term in self.terms)
 
 
 def closures(scorer: FieldScorer, axis: int) -> list[Closure]:

@@ -1,6 +1,7 @@
 """The first guesses at a field program, from the weak form alone."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,24 +9,37 @@ from functools import cached_property
 import numpy as np
 
 from discover.evaluators.fields.scorer import FieldScorer
-from discover.evaluators.fields.weak import Frame, WeakFields
+from discover.evaluators.fields.weak import Frame, Piece, WeakFields
 from discover.grammar.expr import Expr
+from discover.grammar.fields.calculus import flows, jet
 from discover.grammar.fields.frames import MOST_SENSORS, STENCILS
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields import frames
 from discover.search.propose.fields.ends import Closure, closures
 from discover.search.propose.fields.guess import FINE, ROUGH, Guess
-from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, options, selected
+from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, selected
 from discover.search.propose.fields.spelling import respelled
 
 _ONE_BODY = ("rotation", "electric", "magnetic")
 _MOST_PAIRED = 32
-_NEAR_NATS, _DEARER = 60.0, 4.0
+_KEPT = ("inertial", "zeros")
+_NEAR_NATS, _RIVAL_NATS, _DEARER = 60.0, 40.0, 4.0
 _MANY_TERMS = 3
 """In one equation. More than this may only be imitating a rarer term."""
 _FAILS = 0.03
 """A first-order law that leaves this much of a rate may lack a velocity."""
+
+
+def _is_directed(guess: Guess, piece: Piece) -> bool:
+    """Whether a term tells one way along an axis from the other."""
+    pushes = guess.weak.model([*guess.frame, *piece]).pushes[piece[0]].values()
+    orders = (
+        len(flow.axes) + sum(len(jet(leaf)[1]) for leaf in flow.local.leaves())
+        for rate in pushes
+        for flow in flows(rate)
+    )
+    return any(order % 2 for order in orders)
 
 
 class FirstLook:
@@ -61,8 +75,9 @@ class FirstLook:
     @cached_property
     def closures(self) -> dict[int, list[Closure]]:
         """For each axis that may have ends."""
-        walls = enumerate(self.scorer.survey.walls)
-        return {axis: closures(self.scorer, axis) for axis, own in walls if own}
+        survey = self.scorer.survey
+        axes = (i for i, own in enumerate(survey.walls) if own or (self.effort and survey.stirs[i]))
+        return {axis: closures(self.scorer, axis) for axis in axes}
 
     def _stencilled(self, guess: Guess) -> Guess:
         """With the finite differences that explain its rates best, if any do."""
@@ -81,6 +96,8 @@ class FirstLook:
 
     def _settled(self, guess: Guess, kinds: Sequence[Kind]) -> list[Guess]:
         """The best of the common terms, after the best of all if rarer ones may be needed."""
+        if self.has_few_sensors:  # a drive of every shape would fit so few
+            return [selected(guess, [kind for kind in kinds if kind is not Kind.DRIVE])]
         guess = selected(guess, kinds)
         if (other := self._stencilled(guess)) is not guess:
             guess = selected(other, kinds)
@@ -171,41 +188,88 @@ class FirstLook:
         come at a lower price. Otherwise another law may explain the last few percent."""
         kinds = ENERGETIC if guess.model.densities or guess.model.variables else SIGN_FREE
         noisy = guess.unexplained.max() < 0 or not guess.pieces
+        if self.has_few_sensors:
+            return []
         other = selected(replace(guess, tolerance=FINE), kinds, share=0.4 if noisy else 2.0)
         edit = len({*other.pieces} - {*guess.pieces}) < 2 and guess.pieces
         return [] if edit or len(other.pieces) > len(guess.pieces) + 3 else [other]
 
+    def rivals(self, guess: Guess, reach: float = math.inf, each: int = 1) -> list[Guess]:
+        """The best laws of each short length, as far as they come within `reach` of a guess."""
+        fields, setting = len(self.contents.fields), self.scorer.setting
+        if not (self.effort and fields) or self.contents.variables:
+            return []
+        frame = frozenset(term for term in guess.frame if term.module in _KEPT)
+        kinds = [Kind.ENERGY, Kind.PORT] if guess.weak.hidden else [Kind.RATE]
+        bare, found = replace(guess, frame=frame, pieces=()), []
+        for rare in {False, any(setting.module(term).rare for term, *_ in guess.pieces)}:
+            choices = [o for o in options(bare, kinds, rare) if not o.inner]
+            # A steady front hides every other law behind mere drift, so one search is without it.
+            undirected = [o for o in choices if not _is_directed(guess, o.piece)]
+            for own in (choices, undirected):
+                found += Subsets(bare, own, 0.3, guess.solution).front(
+                    _MANY_TERMS * fields + 1, each
+                )
+        near = {g.pieces: g for g in (g.pruned(0.1) for g in found) if g.cost < guess.cost + reach}
+        ranked = sorted(near.values(), key=lambda g: g.cost)
+        plain = [g for g in ranked if not any(_is_directed(g, piece) for piece in g.pieces)]
+        return ranked[: each * self.effort] + plain[: each + 1]
+
+    def _plainest(self, frame: Frame) -> Iterator[Guess]:
+        """Diffusion and waves. A few sensors say too little for the weak form to rule them out."""
+        places = range(len(self.contents.fields))
+        yield Guess(self.weak(), frame, tuple((Term("diffusion", (f,)),) for f in places), {})
+        frame = frame.union(Term("inertial", (f,)) for f in places)
+        weak = self.weak(frozenset(self.contents.fields))
+        yield Guess(weak, frame, tuple((Term("gradient", (f,)),) for f in places), {})
+
     @cached_property
-    def guesses(self) -> list[Guess]:
-        weak, spans, found = self.weak(), self.contents.spans, list[Guess]()
-        moving = frames.velocities(weak)
-        few = (
+    def has_few_sensors(self) -> bool:
+        spans = self.contents.spans
+        return (
             len(spans) == 1 and spans[0].sites <= MOST_SENSORS and not self.scorer.scene.amplitudes
         )
+
+    @cached_property
+    def guesses(self) -> list[Guess]:
+        """The shortest first."""
+        weak, found = self.weak(), list[Guess]()
+        moving = frames.velocities(weak)
         zeros = frozenset(Term("zeros", (f,)) for f in range(len(self.contents.fields)))
-        for frame in [moving, *[moving | zeros] * few]:
+        for frame in [moving, *[moving | zeros] * self.has_few_sensors]:
             own = self._on(weak, frame)
-            left = own[0].unexplained.max() if own else 1.0
+            left = float(own[0].unexplained.max()) if own else 1.0
             others = self._second_order(own[0] if own else None, frame)
-            own += [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
-            found += own
+            others = [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
+            own = others + own * (not others or left < 0.5)
             for guess in own:
+                found += [guess, *[guess.pruned(_DEARER)] * bool(self.effort)]
                 found += self._bolder(guess) if self.effort or not guess.pieces else ()
-                found += [guess.pruned(_DEARER)] * bool(self.effort)
-        spelt = (
-            self.respelled(guess)
-            for guess in found
-            if guess.pieces or guess.model.variables[len(self.contents.variables) :] or moving
-        )
-        return [*{guess.program: guess for guess in spelt}.values()]
+            for guess in own[:1]:  # where the best leaves more than noise, no law is ruled out
+                found += self.rivals(
+                    guess, math.inf if guess.unexplained.max() > ROUGH else _RIVAL_NATS
+                )
+            found += self._plainest(frame) if self.has_few_sensors and weak.count else ()
+        spelt = (self.respelled(guess) for guess in found if guess.pieces or guess.model.velocities)
+        distinct = {
+            guess.program: guess for guess in spelt if guess.pieces or guess.model.variables
+        }
+        return sorted(distinct.values(), key=lambda guess: len(guess.pieces))
 
     def surroundings(self) -> list[Closure]:
-        """The ends to start with: the likeliest, and rings wherever the fields join."""
+        """The ends to start with: the likeliest, and rings wherever the fields join. With few
+        sensors, the outermost ones as inputs."""
         joins, found = self.scorer.survey.joins, {}
+        place = next(
+            (i for each in self.closures.values() for i, c in enumerate(each) if c.is_measured), 0
+        )
         for ring in (True, False):
-            own = [each[0] for axis, each in self.closures.items() if not (ring and joins[axis])]
+            own = [
+                each[place * self.has_few_sensors]
+                for axis, each in self.closures.items()
+                if self.scorer.survey.walls[axis] and not (ring and joins[axis])
+            ]
             terms = frozenset(itertools.chain.from_iterable(each.terms for each in own))
-            found[terms] = Closure(
-                terms, {k: v for each in own for k, v in each.hints.items()}, 0.0
-            )
+            hints = {key: value for each in own for key, value in each.hints.items()}
+            found[terms] = Closure(terms, hints, 0.0)
         return [*found.values()]

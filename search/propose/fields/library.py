@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.fields.weak import Frame, Inner, Piece, WeakFields
+from discover.evaluators.fields.weak import Frame, Inner, Piece, Solution, WeakFields
 from discover.evaluators.prior import Prior
 from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.calculus import contents_of
@@ -146,12 +146,18 @@ def options(
 class Subsets:
     """The shared best-subset search, on the equations as a guess weighs them."""
 
-    def __init__(self, guess: Guess, choices: Sequence[Option], share: float = 1.0) -> None:
-        """Each option costs this `share` of its price."""
-        self.guess, regression = guess, guess.regression
+    def __init__(
+        self,
+        guess: Guess,
+        choices: Sequence[Option],
+        share: float = 1.0,
+        weighed: Solution | None = None,
+    ) -> None:
+        """Each option costs this `share` of its price. Another solution may weigh the equations."""
+        self.guess, regression, weighed = guess, guess.regression, weighed or guess.solution
         self._owners = [option for option in choices for _ in option.columns]
         weights, required = (
-            regression.weights(guess.solution),
+            regression.weights(weighed),
             guess.weak.scorer.language.knowledge.required,
         )
         costs = [
@@ -164,7 +170,7 @@ class Subsets:
         ]
         names = [(o.piece[0], place) for o in choices for place in range(len(o.columns))]
         target, table = regression.table[0] * weights, [o.columns for o in choices]
-        slack = guess.weak.counts @ (regression.slack / guess.solution.variances)
+        slack = guess.weak.counts @ (regression.slack / weighed.variances)
         self.regression = Regression(
             np.vstack([np.zeros((0, len(target))), *table]) * weights, target, np.array(costs),
             names, slack / (target @ target + 1e-300) + 1e-14,
@@ -193,6 +199,12 @@ class Subsets:
         smaller = {len(subset): subset for subset in found[::-1] if len(subset) < len(found[0])}
         loose = [s for s in smaller.values() if any(self._owners[i].inner for i in s)]
         return [self.guess_of(subset) for subset in (*found[:4], *loose)]
+
+    def front(self, most: int, each: int) -> list[Guess]:
+        """The best few of each size."""
+        found = self.regression.search(len(self._owners), (), most) if self._owners else []
+        sizes = ([s for s in found if len(s) == size] for size in range(1, most + 1))
+        return [self.guess_of(subset) for own in sizes for subset in own[:each]]
 
     def additions(self, count: int, without: Piece = ()) -> list[Guess]:
         rest = tuple(i for i in self.held if self._owners[i].piece != without)

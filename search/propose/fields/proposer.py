@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from discover.evaluators.fields.scorer import MEMORY, FieldScorer
+from discover.evaluators.fields.scorer import MEMORY, SYSTEMATIC, FieldScorer
 from discover.evaluators.results import Scored
 from discover.grammar import edits
 from discover.grammar.errors import DiscoverError
@@ -27,6 +27,7 @@ _DOUBTFUL_ERRORS = 10.0
 _CORRELATED = 0.15
 _MOST_CORRECTIONS = 3
 _FEW_OBJECTS = 4
+_PLAUSIBLE = 1.5
 _PROMISING_NATS = 2.0
 _ENDS = tuple(end.name for end in ENDS)
 
@@ -50,7 +51,7 @@ def _term_edits(look: FirstLook, guess: Guess, grow: bool, misses: bool) -> Iter
     contents, model = look.contents, guess.model
     kinds = {*ENERGETIC} if model.links or model.velocities else set()
     kinds |= set() if contents.variables and kinds else {*SIGN_FREE}
-    rare = bool(misses and contents.fields and not contents.variables)
+    rare = bool(misses and contents.fields and not (contents.variables or look.has_few_sensors))
     subsets = Subsets(guess, options(guess, sorted(kinds), rare))
     swaps = (each for old in guess.pieces for each in subsets.additions(3, old))
     for count, found in ((_ADDED * grow, subsets.additions(6)), (_SWAPPED, swaps)):
@@ -101,13 +102,15 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
     for axis, closures in look.closures.items():
         own = [t for t in having(*_ENDS) if t.site[1] == axis]
         own += [t for t in having("margin") if t.site[0] == axis]
-        if not own and not correlated:
-            continue
+        if not own and not correlated:  # through noise, ends may only seem to join
+            closures = [c for c in closures[:1] if c.doubt < _PLAUSIBLE and scorer.survey.bridged]
+        elif not own and not scorer.survey.walls[axis]:
+            closures = closures[:1]
         count = look.effort + 1
         likely = [
             c for c in closures if c.terms != {*own} and c.doubt < MEASURED * (1 + correlated)
         ]
-        given = [c for c in closures if all(term.module == "measured" for term in c.terms)]
+        given = [c for c in closures if c.is_measured]
         for closure in likely[:count] + given * (correlated and scorer.misses(parent)):
             hints = {**closure.hints, **parent.fit.values}
             yield Proposal(program.edited(drop=own).edited(add=closure.terms), parent, (hints,))
@@ -119,7 +122,9 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
         plain = program.edited(drop=having("stencil"))
         yield Proposal(plain.edited(add=[Term("stencil", (len(STENCILS) - 1,))]), parent)
     if (noises := having("forgetting")) or (correlated and scorer.misses(parent)):
-        for level in ([], *([Term("forgetting", (i,))] for i in range(len(FORGETTING)))):
+        # With a velocity that is not measured, the most noise would follow any smooth motion.
+        levels = range(len(FORGETTING) - bool(having("inertial", "coasting")))
+        for level in ([], *([Term("forgetting", (i,))] for i in levels)):
             yield Proposal(program.edited(drop=noises).edited(add=level), parent)
     if noises:  # noise that holds up a damped motion hides the damping from the weak form
         for term in uses(look.weak(), "damping", "friction"):
@@ -139,14 +144,14 @@ def _doubtful(scorer: FieldScorer, parent: Scored, term: Term) -> bool:
     return all(abs(fit.values[k]) < max(_DOUBTFUL_ERRORS, slight) * fit.errors[k] for k in own)
 
 
-def _edits(look: FirstLook, parent: Scored, most_terms: int) -> Iterator[Proposal]:
+def _edits(look: FirstLook, parent: Scored, most_terms: int, first: bool) -> Iterator[Proposal]:
     scorer, language, program = look.scorer, look.scorer.language, parent.program
     law, correlated = language.law(program), parent.fit.values[MEMORY] > _CORRELATED
     weak = look.weak_for(program)
     guess = Guess.of(weak, program, parent.fit.values)
     opened = [term for term in law if language[term].kind is not Kind.ENERGY]
     doubtful = [term for term in law if _doubtful(scorer, parent, term)]
-    mopping = opened * bool(scorer.latent_part_count(parent))
+    mopping = opened * (parent.fit.values[MEMORY] > SYSTEMATIC and scorer.misses(parent))
     # False terms also go together: singly they take a round each, and the rest mop up for them.
     drops = [doubtful, mopping * (opened != law), *([t] for t in law if t in (*mopping, *doubtful))]
     for drop in filter(None, drops):
@@ -157,6 +162,8 @@ def _edits(look: FirstLook, parent: Scored, most_terms: int) -> Iterator[Proposa
     yield from _rig_edits(look, parent, correlated)
     yield from _object_edits(scorer, parent)
     misses = correlated and scorer.misses(parent)
+    for other in look.rivals(guess, each=2) if misses and first and weak.count else ():
+        yield _proposal(look.respelled(other), parent)
     for other in (
         _term_edits(look, guess, len(guess.pieces) < most_terms, misses) if weak.count else ()
     ):
@@ -202,4 +209,4 @@ def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
     elif parent not in view.members:
         return
     if parent.equations.family != "none":
-        yield from _edits(look, parent, most)
+        yield from _edits(look, parent, most, all(t.round == 0 for t in view.latest))
