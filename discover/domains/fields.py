@@ -1,19 +1,29 @@
 """Fields, and many objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from discover.audit.alarms.fields import CHECKS
 from discover.audit.examiners import ByBlocks
 from discover.domains.domain import Domain, Shown
 from discover.evaluators.dataset import Floats, Run, spans
 from discover.evaluators.direct import GIVEN_ROWS
+from discover.evaluators.fields.scene import Scene
 from discover.evaluators.fields.scorer import FieldScorer, modules
+from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.catalogue import field_modules
 from discover.grammar.fields.contents import Contents
+from discover.grammar.fields.known import Equations, plugged_in
+from discover.grammar.knowledge import Knowledge
+from discover.grammar.language import LAW as LAW_KINDS
+from discover.grammar.language import Language
+from discover.grammar.module import Module
+from discover.physics import declared_factors
 from discover.present.canvas import DATA, LAW, grid, label, panels, picture
 from discover.present.fitted import FittedLaw
+from discover.result import Result
 from discover.search.design.field_bench import FieldBench
 from discover.search.propose.fields.proposer import propose
 
@@ -71,8 +81,67 @@ def _pictures(law: FittedLaw, scorer: FieldScorer) -> Shown:
         )
 
 
+def _forbidden(words: Iterable[str], own: Sequence[Module]) -> Iterator[str]:
+    for word in (
+        word.strip().removeprefix("fields.") for text in words for word in text.split(",")
+    ):
+        laws = (m for m in own if m.kind in LAW_KINDS and m.kind.name.lower() == word)
+        if not (names := [m.name for m in (*laws, *(m for m in own if m.name == word))]):
+            raise DiscoverError(
+                f"--forbid takes a module from `discover modules` or an equation, not {word!r}"
+            )
+        yield from names
+
+
+def _language(result: Result, own: Sequence[Module], plugins: Sequence[Module]) -> Language:
+    data, physics, contents = (
+        result.dataset,
+        result.settings.physics,
+        Scene.of(result.dataset).contents,
+    )
+    if physics.initial or physics.per_run:
+        raise DiscoverError(
+            "--initial and --per-run are for time series, and these data are fields"
+        )
+    loaded, wanted = {module.name: module for module in plugins}, result.settings.plugin_modules
+    if missing := [name for name in wanted if name not in loaded]:
+        raise DiscoverError(f"this study needs the module {missing[0]}; load it with --plugin")
+    for name in loaded.keys() & {module.name for module in own}:
+        raise DiscoverError(f"fields have a module {name} already; rename the plug-in's")
+    added = filter(None, (plugged_in(loaded[name]) for name in dict.fromkeys([*wanted, *loaded])))
+    reader = Equations(contents, dict(physics.fix), dict(physics.guess))
+    start, ends = reader.read([*physics.start, *physics.require])
+    compared = [reader.read([text]) for text in physics.compare]
+    ruled_out = reader.read([text for text in physics.forbid if "=" in text], apart=True)
+    if any(given for _, given in (*compared, ruled_out)):
+        raise DiscoverError(
+            "give the conditions at the ends with --require, where every law has them"
+        )
+    required = reader.read([*physics.require, *physics.start * bool(physics.fix)])[0]
+    for name in (dict(physics.fix) | dict(physics.guess)).keys() - reader.met:
+        raise DiscoverError(
+            f"{name!r} is not a constant of any equation in --start, --require or --compare"
+        )
+    every = (*own, *(each.on(contents) for each in (*added, *reader.declared.values())))
+    knowledge = Knowledge(
+        start if start.terms else None,
+        tuple(law for law, _ in compared),
+        (*required.terms, *ends),
+        tuple(term for term in ruled_out[0].terms if not term.site),
+        tuple(
+            _forbidden(
+                (text for text in physics.forbid if "=" not in text),
+                every[: len(every) - len(reader.declared)],
+            )
+        ),
+        factors=declared_factors(physics, data),
+    )
+    return Language(0, 0, every, knowledge)
+
+
 DOMAIN = Domain(
     "fields", modules, FieldScorer, [propose], pictures=_pictures, contexts=True,
+    language=_language, alarms=CHECKS,
     listed=field_modules(Contents()), examiner=ByBlocks(driven=True),
     bench=lambda law, scorer: FieldBench(scorer, law.scored),
 )  # fmt: skip

@@ -190,10 +190,12 @@ class Interval:
 
     def _fitted(self, functions: Floats) -> Floats:
         """Least squares at the sites, which leaves the modes smooth where those say nothing."""
-        steps = np.diff(self.places)
-        dense = is_even(self.places) and self.count < len(self.places)
-        roughness = (self.k * steps.max() / math.pi) ** _STEEP * (1e-7 if dense else 3e-3)
-        penalty = np.r_[roughness, 1e-12, 1e-12][: functions.shape[1]]
+        step = np.diff(self.places).max()
+        beyond = np.abs(self.places[[0, -1]] - self.grid[[0, -1]]) / step
+        dense = is_even(self.places) and self.count < len(self.places) and beyond.max() < 1.5
+        roughness = (self.k * step * max(beyond.max() / 2, 1) / math.pi) ** _STEEP
+        ends = np.where(beyond < 1.5, 1e-12, 1e-3)  # what is given far off cannot be extrapolated
+        penalty = np.r_[roughness * (1e-7 if dense else 3e-3), ends][: functions.shape[1]]
         sizes = np.sqrt((functions**2).sum(axis=0).clip(len(self.places) * 1e-9))
         sizes[: self.count] = math.sqrt(len(self.places) / 2)
         scaled = functions / sizes

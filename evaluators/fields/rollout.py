@@ -23,7 +23,7 @@ from discover.grammar.module import Kind
 _WITHIN_DATA, _BEYOND_DATA = 3e-3, 3e-6
 """The solver's error in a row: as a share of the noise, and of its floor for a closed law that
 is asked to go on."""
-_CHECKED_EVERY = 8
+_CHECKED_EVERY, _DIP = 8, 0.1
 _MOST_VALUES = 200_000_000
 _SURELY = 40.0
 
@@ -138,6 +138,9 @@ class FreeRuns:
         state, parts, most = self.start, 1, 4 * self.filter.most_parts
         yield state
         with np.errstate(all="ignore"):
+            model = self.law.model
+            places = (i for i, f in enumerate(model.fields) if f in model.extents.nonnegative)
+            growing = [place for place in places if self.law.growth(state, place).any()]
             stepper = Stepper(self.law, state)
         for row in range(len(self.windows.times) - 1):
             with np.errstate(all="ignore"):
@@ -150,7 +153,16 @@ class FreeRuns:
                     parts = max(parts // 2, 1) if error < 1 / 40 else parts * (2 - checked)
             if not _is_finite(state := after):
                 return
+            for place in growing:
+                self._keep_positive(state, row + 1, place)
             yield state
+
+    def _keep_positive(self, state: State, row: int, place: int) -> None:
+        """Noise in a start can put a density below zero, from where its growth would run away."""
+        field = self.law.model.fields[place]
+        values = self.law.at(state, row, 0.0)[field]
+        if values.min() < -_DIP * values.max():
+            state[0][place] -= self.law.geometry[field].to_modes(values.clip(None, 0))
 
     def samples(self, state: State, row: int) -> list[Floats]:
         """Each channel as (run, ...), fields first."""

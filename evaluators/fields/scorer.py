@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -26,6 +26,7 @@ from discover.evaluators.fields.rollout import FreeRuns, stored_variances
 from discover.evaluators.fields.scene import Scene
 from discover.evaluators.fields.sensors import EDGE_CONSTANTS, Misses
 from discover.evaluators.fields.space import HOST
+from discover.evaluators.fields.stepping import linear_part
 from discover.evaluators.fields.survey import Survey, spread_out
 from discover.evaluators.fields.windows import Windows, cut, unbroken, windows_of
 from discover.evaluators.fit import Starts, Wanted, square_root
@@ -58,6 +59,20 @@ _ASSESSED = 4
 """A dataset of more than so many times the rows that are scored is sampled."""
 
 
+@dataclass(frozen=True, eq=False)
+class Pulls:
+    """How each window would move the constants, in their unit-free form θ."""
+
+    gradients: Floats
+    """(window, constant)."""
+    curvatures: Floats
+    """(window, constant, constant)."""
+    precisions: Floats
+    """Of the prior."""
+    slopes: Floats
+    """d value / d θ."""
+
+
 def modules(dataset: Dataset) -> tuple[Module, ...]:
     return field_modules(Scene.of(dataset).contents)
 
@@ -85,6 +100,7 @@ class FieldScorer(DirectScorer):
         self.scene = self.survey.scene
         self.setting = Setting(language, self.scene.contents, self.survey.extents)
         self._r2 = lru_cache(256)(self._free_run_r2)
+        self.pulls = lru_cache(1)(self._pulls)
         self._short = lru_cache(256)(self._short_shares)
 
     @cached_property
@@ -126,6 +142,7 @@ class FieldScorer(DirectScorer):
 
     def lower(self, program: Program) -> Model:
         model = self.model(program)
+        model.check_allowed()
         noises = [
             sized(
                 f"noise/{c.name}", f"noise_{c.symbol}", f"sensor noise of {c.symbol}", Support.NOISE
@@ -180,8 +197,8 @@ class FieldScorer(DirectScorer):
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
         filter, free = self.filter(program), _free(equations)
-        prior, guesses = Prior(free), self.language.knowledge.guesses
-        starts = [{**ordinary(filter.model), **guesses, **start} for start in starts]
+        prior = Prior(free)
+        starts = [{**ordinary(filter.model), **start} for start in starts]
         values = prior.named(prior.values(prior.theta(starts[0])))
         variances = stored_variances(starts[0], self.survey)
         if not any(key.startswith("noise/") for key in starts[0]):  # a rough pass shows the noise
@@ -274,20 +291,41 @@ class FieldScorer(DirectScorer):
             residuals, slopes = surface.slopes(surface.lanes(theta), variances)
         return Linearised(residuals, slopes.T, surface.prior, theta)
 
+    def _pulls(self, scored: Scored) -> Pulls:
+        surface, variances = self._prepared(scored, self.survey.scored)
+        theta, tables = surface.prior.theta(scored.fit.values), []
+        with np.errstate(all="ignore"):
+            for own, variance in zip(surface.lanes(theta), variances, strict=True):
+                table = np.ascontiguousarray(np.moveaxis(own.coded / np.sqrt(variance), 2, 1))
+                tables.append(table.view(float).reshape(*table.shape[:2], -1))
+        table = np.concatenate(tables, axis=-1)
+        slopes = surface.differences.slopes(table).swapaxes(0, 1)
+        gradients, prior = (slopes @ table[0, ..., None])[..., 0], surface.prior
+        return Pulls(gradients, slopes @ slopes.mT, prior.cost(theta)[1], prior.slopes(theta))
+
     def errors(self, scored: Scored) -> dict[str, float]:
         """Widened to the scatter of the fit's pull from window to window."""
-        surface, variances = self._prepared(scored, self.survey.scored)
-        theta = surface.prior.theta(scored.fit.values)
-        seen = surface.lanes(theta)
-        slopes = surface.slopes(seen, variances)[1]
-        spread = square_root(slopes @ slopes.T + np.diag(surface.prior.cost(theta)[1]))
-        pulls = sum(
-            (surface.differences.slopes(own.coded) * own.coded[:1].conj() / v).real.sum(axis=(1, 3))
-            for own, v in zip(seen, variances, strict=True)
-        )
-        wide = np.linalg.norm(spread @ spread.T @ pulls, axis=1)
-        found = surface.prior.named(wide * surface.prior.slopes(theta))
+        pulls, keys = self.pulls(scored), [c.key for c in _free(scored.equations)]
+        spread = square_root(pulls.curvatures.sum(axis=0) + np.diag(pulls.precisions))
+        wide = np.linalg.norm(spread @ spread.T @ pulls.gradients.T, axis=1) * abs(pulls.slopes)
+        found = dict(zip(keys, wide.tolist(), strict=True))
         return {key: max(error, found.get(key, 0.0)) for key, error in scored.fit.errors.items()}
+
+    def ill_posed(self, scored: Scored) -> list[str]:
+        """The fields whose shortest waves grow, and faster than any others."""
+        filter = Filter(self.survey, self.model(scored.program), self.survey.windows, HOST)
+        law, fields = filter.law(scored.fit.values), filter.model.fields
+        if not law.linear:
+            return []
+        block = linear_part(law)[..., 0, 0, :]
+        rates = np.linalg.eigvals(np.moveaxis(block, -1, 0)).T if block.ndim == 3 else block
+        order = np.argsort((filter.geometry.plain.k**2).sum(axis=0))
+        growth = rates.real.max(axis=0)[order]
+        middle, top = growth[len(growth) // 2], growth[-1]
+        worst = fields[int(rates[:, order[-1]].real.argmax())].label
+        return [worst] * bool(
+            top > max(1.5 * middle, 1e-3 / self.survey.time, 1e-6 * abs(rates).max())
+        )
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
         known, asked = self.windows(train), self.windows(test)

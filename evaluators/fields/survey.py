@@ -144,6 +144,8 @@ def _is_seamless(samples: Floats, axis: int) -> bool:
         rough = np.sqrt(np.mean(np.diff(near, 4, axis=0) ** 2, axis=1))
         across = np.abs(np.arange(len(rough)) - (len(rough) - 1) / 2) < 2
         least = 3 * FLOOR * values.std()
+        if scale == 1:  # a front may happen to lie on the seam, as others lie elsewhere
+            least += 0.5 * np.sqrt(np.mean(np.diff(values, 4, axis=0) ** 2, axis=1)).max()
         if across.all() or rough[across].max() > _SEAM * rough[~across].max() + least:
             return False
     return True
@@ -228,7 +230,7 @@ class Survey:
         return all(_is_seamless(_by_window(look, each), axis + 1) for each in look.samples)
 
     def _stirs(self, look: Windows, axis: int) -> tuple[bool, bool]:
-        """Whether any field moves near the ends, and whether one does so while its ends stand still.
+        """Whether any field moves near the ends, and whether one does while its ends are still.
 
         Such ends join only by being held alike.
         """

@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from discover.grammar.expr import ONE, ZERO, Expr, derivative, substitute
+import numpy as np
+
+from discover.grammar.expr import ONE, ZERO, Expr, derivative, evaluate, substitute
 from discover.grammar.variables import named
 
 _WITH_OPERAND = ("slope", "potential", "gather", "deposit", "own", "other", "pairs", "alias")
@@ -161,6 +163,16 @@ def expanded(e: Expr) -> Expr:
         for axis in jet(leaf)[1]:
             found[leaf] = _along(found[leaf], axis)
     return substitute(e, found)
+
+
+def are_alike(a: Expr, b: Expr) -> bool:
+    """Whether one is a constant multiple of the other, as far as a few random points show."""
+    random, both = np.random.default_rng(0), (expanded(a), expanded(b))
+    leaves = dict.fromkeys(leaf for e in both for leaf in e.leaves())
+    points = {x: 1.0 if x.op == "constant" else random.uniform(1, 2, 4) for x in leaves}
+    with np.errstate(all="ignore"):
+        ratios = evaluate(both[0], points) / (evaluate(both[1], points) * np.ones(4))
+    return bool(np.ptp(ratios) < 1e-9 * np.abs(ratios).min())
 
 
 def variation(density: Expr, field: Expr) -> Expr:

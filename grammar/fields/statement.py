@@ -34,16 +34,17 @@ def label(model: FieldModel, term: Term) -> str:
             shape = shape.replace(f"{MARK}{c.key}{MARK}", c.name)
         both = " and its partner" * (len(model.pushes[term]) > 1)
         return f"{'a constant' if shape == '1' else shape} in {state.label}'{both}"
-    if any(term.module == end.name for end in ENDS):
-        f, axis, side = contents.fields[term.site[0]], contents.axes[term.site[1]], term.site[2]
-        return f"the {term.module} end {_condition(model, f, axis, side)}"
+    if module.closes or any(term.module == end.name for end in ENDS):
+        f, axis, side = (module.closes or term.site)[:3]
+        kind = "your" if module.closes else f"the {term.module}"
+        return f"{kind} end {_condition(model, contents.fields[f], contents.axes[axis], side)}"
     names = {
         f"{letter}{place}": own[index].label
         for letter, own in (("f", contents.sources), ("v", contents.variables))
         for place, index in enumerate(term.site)
         if index < len(own)
     }
-    words = module.meaning.format(**names)
+    words = module.meaning if module.given else module.meaning.format(**names)
     if term.module == "forgetting":
         return f"{words} of {FORGETTING[term.site[0]]:g} times the sensor's"
     return f"{words}: object {term.site[0]}" if module.is_object else words
@@ -61,7 +62,7 @@ def end_of(model: FieldModel, axis: str, side: int) -> float:
     span = model.contents.spans[model.contents.axes.index(axis)]
     given = any(key[1:] == (axis, side) and end.value is None for key, end in model.ends.items())
     beyond = span.step * model.margins.get(axis, 0.0) * (not given)
-    return span.last + beyond if side else span.first - beyond
+    return model.stops.get((axis, side), span.last + beyond if side else span.first - beyond)
 
 
 def _condition(model: FieldModel, f: Expr, axis: str, side: int) -> str:

@@ -4,6 +4,7 @@ A law is z' = (J - R) ∇H + drives. Links make the antisymmetric J, energies ma
 R, so a program without ports or drives conserves its H whatever its constants are.
 """
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -41,6 +42,10 @@ class FieldModule(Module):
     """Whether a coupling acts on the field as well as on the objects."""
     rare: bool = False
     """Whether it is tried only once the common terms have left something to explain."""
+    given: bool = False
+    """Whether the user brought it, so that it is always tried."""
+    closes: tuple[int, int, int] | None = None
+    """For the user's own condition at an end: the field, the axis and the side."""
     exchange: bool = False
     """Whether it works through δH/δf, and so must wait for the energies."""
 
@@ -76,10 +81,10 @@ class Use:
     def __init__(self, model: "FieldModel", term: Term) -> None:
         self.model, self.term, self.module = model, term, model.setting.module(term)
 
-    def k(self, part: str = "k") -> Expr:
+    def k(self, part: str = "k", name: str = "") -> Expr:
         """A coefficient, with the contexts that multiply it."""
         model, term, key = self.model, self.term, self.term.key(part)
-        name = self.module.coefficient + f"_{part}" * (part != "k")
+        name = name or self.module.coefficient + f"_{part}" * (part != "k")
         domain = Support.NONNEGATIVE if self.module.kind is Kind.PORT else Support.REAL
 
         def declared(key: str, where: str = "") -> Expr:
@@ -145,6 +150,8 @@ class FieldModel:
         """By the field, the axis and the side."""
         self.margins: dict[str, float] = {}
         """How many steps beyond its outermost sites an axis ends."""
+        self.stops: dict[tuple[str, int], float] = {}
+        """By the axis and the side, where the user says that it ends."""
         self.zeros: dict[Expr, list[Expr]] = {}
         """For a field, each sensor's zero."""
         self.stencil: str | None = None
@@ -295,6 +302,21 @@ class FieldModel:
             for state, rate in pushes.items():
                 rates[state] = sum(summands(rate), rates[state])
         return rates
+
+    def check_allowed(self) -> None:
+        """Raises if a summand of its rates is one that the user has forbidden."""
+        for term in self.setting.language.knowledge.forbidden:
+            for frame in ((), [Term("inertial", (f,)) for f in range(len(self.contents.fields))]):
+                with contextlib.suppress(DiscoverError):  # it is for a law of the other order
+                    ((state, shape),) = (
+                        FieldModel(self.setting, Program((), (term, *frame))).pushes[term].items()
+                    )
+                    own = calculus.flows(self.rates.get(state, ZERO))
+                    if any(calculus.are_alike(slope(f.local, f.axes), shape) for f in own):
+                        break
+            else:
+                continue
+            raise DiscoverError("it has a term that --forbid rules out")
 
     @cached_property
     def uses(self) -> frozenset[Expr]:

@@ -219,3 +219,90 @@ def test_a_coarse_position_in_many_runs_is_no_grid():
     x = np.round(8 * np.sin(T + np.arange(60)[:, None])).ravel()
     data = read({"t": np.tile(T, 60), "x": x, "u": np.sin(np.arange(len(x)))})
     assert (data.layout, len(data.runs)) == ("series", 60)
+
+
+PLACES = np.array([3.0, 8, 13, 18, 28, 43])
+SENSED = np.cos(PLACES / 20 - T[:, None])
+
+
+def wide(headers):
+    return pd.DataFrame(SENSED, columns=headers).assign(t=T, power=np.sin(T))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "axis"),
+    [
+        ("T_{:g}mm", "x (mm)"),
+        ("T (z={:g})", "z"),
+        ("T {:g} cm (K)", "x (cm)"),
+        ("T@{:g}m", "x (m)"),
+    ],
+)
+def test_headers_may_say_where_the_sensors_are(pattern, axis):
+    data = read(wide([*map(pattern.format, PLACES)]).iloc[:, ::-1])
+    assert (data.axes[0].name, data.axes[0].values) == (axis, (*PLACES,))
+    assert np.array_equal(data.runs[0].observed["T"], SENSED)
+    assert shapes(data.inputs) == {"power": ()}
+
+
+def test_numbered_columns_are_a_field_only_with_their_positions():
+    table = wide([f"probe_{i}/C" for i in range(6)])
+    assert read(table).layout == "series"
+    data = read(table, positions=["43 mm,28", "18,13,8,3"])
+    assert np.array_equal(data.runs[0].observed["probe"], SENSED[:, ::-1])
+    assert data.observed[0].labels[0] == "probe_5/C"
+    named = read(wide([*"abcdef"]), observe="a,b,c,d,e,f", positions=PLACES.tolist())
+    assert np.array_equal(named.runs[0].observed["u"], SENSED)
+    array = read({"t": T, "T": SENSED}, positions=PLACES.tolist())
+    assert np.array_equal(array.runs[0].observed["T"], SENSED)
+
+
+@pytest.mark.parametrize(
+    ("positions", "words"),
+    [
+        ("1,2,3,4,5", "5 places for 7 columns"),
+        ("1,2,3,3,4,5", "different places"),
+        ("1,2,3,4,5,far", "takes numbers"),
+        ("1m,2mm,3,4,5,6", "in one unit"),
+    ],
+)
+def test_bad_positions_get_one_clear_line(positions, words):
+    with pytest.raises(DiscoverError, match=words):
+        read(wide([*"abcdef"]), positions=positions)
+
+
+def test_a_long_table_may_have_uneven_sites_replicates_and_missing_rows():
+    one = pd.DataFrame({"t": np.repeat(T, 6), "x_mm": np.tile(PLACES, 20), "u": SENSED.ravel()})
+    table = pd.concat([one.assign(replicate=1), one.assign(replicate=2).drop([7, 8, 30])])
+    data = read(table)
+    assert (data.axes[0].values, data.context, len(data.runs)) == ((*PLACES,), (), 2)
+    assert np.array_equal(data.runs[0].observed["u"], SENSED)
+    assert np.isnan(data.runs[1].observed["u"]).sum() == 3
+
+
+def test_meshes_give_the_axes_and_their_order():
+    x, y = np.meshgrid(Y, 2 * Y)
+    u = np.sin(x - T[:, None, None]) * y
+    data = read({"t": T, "X": x, "Y": y, "u": u})
+    assert data.observed[0].axes == ("X", "Y")
+    assert np.array_equal(data.runs[0].observed["u"], u.swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("form", ["NETCDF4", "NETCDF3_CLASSIC", None])
+def test_netcdf_and_xarray_name_their_axes(form, tmp_path):
+    xarray = pytest.importorskip("xarray")
+    u = np.sin(Y - T[:, None, None]) * Y[:, None]
+    u[3, 2, 1] = np.nan
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(20), "h")
+    source = xarray.Dataset(
+        {"u": (("y", "time", "x"), u.swapaxes(0, 1), {"units": "K"})},
+        {"time": times, "x": Y, "y": ("y", 2 * Y, {"units": "m"})},
+    )
+    if form:
+        pytest.importorskip("netCDF4")
+        packed = {"dtype": "int16", "scale_factor": 1e-4, "_FillValue": -32768}
+        source.to_netcdf(source := tmp_path / "a.nc", format=form, encoding={"u": packed})
+    data = read(source if form else source["u"])
+    assert data.observed[0].axes == ("x", "y (m)")
+    assert (data.time.unit, data.runs[0].times[1]) == (("hours", 1) if form else ("s", 3600))
+    assert np.allclose(data.runs[0].observed["u (K)"], u.swapaxes(1, 2), atol=1e-4, equal_nan=True)

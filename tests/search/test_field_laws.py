@@ -26,7 +26,8 @@ def constants(study, *keys):
 
 
 def fired(study):
-    assert {alarm.name for alarm in study.alarms if alarm.ran} == {"residuals", "fit-gap"}
+    ran = {alarm.name for alarm in study.alarms if alarm.ran}
+    assert ran == {"residuals", "identifiability", "drift", "stability", "fit-gap"}
     return {alarm.name for alarm in study.alarms if alarm.fired}
 
 
@@ -240,7 +241,7 @@ def test_motion_that_no_local_law_makes_fires_both_alarms():
     random, t = np.random.default_rng(0), 0.05 * np.arange(200)[:, None]
     u = sum(np.cos(k * X - random.uniform(-9, 9) * t + k) for k in range(1, 8))
     data = {"t": t.ravel(), "x": X, "u": u + 0.01 * random.standard_normal(u.shape)}
-    assert fired(find(data, alarms=True, rounds=1)) == {"residuals", "fit-gap"}
+    assert fired(find(data, alarms=True, rounds=1)) >= {"residuals", "fit-gap"}
 
 
 def test_a_medium_that_varies_a_little_raises_an_alarm():

@@ -19,9 +19,9 @@ _ROUNDING = 1e-6
 """An imaginary part that is this much smaller than the real one is what an FFT left behind."""
 
 
-def is_real(values: NDArray[Any]) -> bool:
+def is_real(values: NDArray[Any], share: float = _ROUNDING) -> bool:
     known = values[np.isfinite(values)]
-    return bool(np.abs(known.imag).max(initial=0) <= _ROUNDING * np.abs(known.real).max(initial=0))
+    return bool(np.abs(known.imag).max(initial=0) <= share * np.abs(known.real).max(initial=0))
 
 
 def frame_table(frame: pd.DataFrame, label: str) -> tuple[Table, list[str]]:

@@ -13,12 +13,12 @@ from discover.grammar.errors import DiscoverError
 from discover.reading.formats.arrays import is_real
 from discover.reading.formats.netcdf import is_xarray, xarray_variables
 from discover.reading.layouts.axes import (
-    without_meshes,
-    positions_of,
     Arrays,
     Frame,
     frame_of,
+    positions_of,
     repeats_first,
+    without_meshes,
 )
 from discover.reading.layouts.images import image_reading
 from discover.reading.names import folded, match_one, matches, split_list, split_unit, symbols
@@ -27,6 +27,8 @@ from discover.reading.sources import variables_of
 from discover.reading.table import check_rows, listed, quoted
 
 _PARTS, _MOST_PARTS = "xyz", 4
+_SOLVERS = 1e-4
+"""An imaginary part this much smaller than the real one is the error of a spectral solver."""
 
 
 @dataclass
@@ -119,7 +121,12 @@ def field_reading(
     frame: Frame, arrays: Mapping[str, NDArray[Any]], columns: Columns
 ) -> Reading | None:
     modes = bool(frame.ring) and frame.ring[0].kind == "modes"
-    real = {n: a.real for n, a in arrays.items() if a.dtype.kind == "c" and not modes if is_real(a)}
+    real = {
+        n: a.real
+        for n, a in arrays.items()
+        if a.dtype.kind == "c" and not modes
+        if is_real(a, _SOLVERS)
+    }
     found = _sort(frame, {**arrays, **real}, columns)
     if not found.observed:
         return None

@@ -77,10 +77,18 @@ class _Edge:
         return Condition(term, hints, doubt + 0.3 * len(columns) - 0.01 * order)
 
 
+def given_ends(scorer: FieldScorer) -> dict[tuple[int, int, int], Term]:
+    """The user's own conditions, by the field, the axis and the side."""
+    required = scorer.language.knowledge.required
+    return {place: term for term in required if (place := scorer.setting.module(term).closes)}
+
+
 def conditions(
     scorer: FieldScorer, field: int, axis: int, side: int, margin: float
 ) -> list[Condition]:
     """For one end, the likeliest first."""
+    if given := given_ends(scorer).get((field, axis, side)):
+        return [Condition(given, {}, 0.0)]
     edge, site, one = _Edge(scorer, field, axis, side, margin), (field, axis, side), np.ones(1)
     survey, found = scorer.survey, [Condition(Term("measured", site), {}, MEASURED)]
     for order in (0, 1):
@@ -110,7 +118,7 @@ class Closure:
 
     @property
     def is_measured(self) -> bool:
-        return all(term.module == "measured" for term in self.terms)
+        return all(term.module == "measured" or not term.site for term in self.terms)
 
 
 def closures(scorer: FieldScorer, axis: int) -> list[Closure]:
@@ -125,7 +133,7 @@ def closures(scorer: FieldScorer, axis: int) -> list[Closure]:
         each = [conditions(scorer, field, axis, side, margin) for field, side in places]
         for chosen in _choices(each):
             terms = {c.term for c in chosen}
-            beyond = margin and any(term.module != "measured" for term in terms)
+            beyond = margin and any(term.module != "measured" and term.site for term in terms)
             terms |= {Term("margin", (axis, number - 1))} if beyond else set()
             hints = {key: value for c in chosen for key, value in c.hints.items()}
             doubt = np.mean([c.doubt for c in chosen]) + bool(beyond) * unusual

@@ -16,7 +16,7 @@ from discover.grammar.fields.frames import MOST_SENSORS, STENCILS
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields import frames
-from discover.search.propose.fields.ends import Closure, closures
+from discover.search.propose.fields.ends import Closure, closures, given_ends
 from discover.search.propose.fields.guess import FINE, ROUGH, Guess
 from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, selected
 from discover.search.propose.fields.spelling import respelled
@@ -48,11 +48,17 @@ class FirstLook:
     def __init__(self, scorer: FieldScorer) -> None:
         self.scorer, self.contents = scorer, scorer.scene.contents
         self._weak: dict[frozenset[Expr], WeakFields] = {}
+        self._tried: list[tuple[Guess, Sequence[Kind]]] = []
         survey = scorer.survey
         size = len(scorer.scene.fields) * survey.space.modes + survey.windows.objects[:, 0, 0].size
         size *= scorer.rows_scored
         self.effort = 5 if size < 12_000 else 2 if size < 80_000 else 0
         """How many edits of each kind are worth a fit, though the weak form promises no gain."""
+
+    @cached_property
+    def _required(self) -> tuple[Piece, ...]:
+        language = self.scorer.language
+        return tuple((term,) for term in language.law(Program((), language.knowledge.required)))
 
     def weak(self, hidden: frozenset[Expr] = frozenset()) -> WeakFields:
         if hidden not in self._weak:
@@ -72,11 +78,21 @@ class FirstLook:
         unlinked = any(leaf.op == "field" for leaf in guess.weak.hidden)
         return respelled(guess, frozenset() if unlinked else self.links)
 
+    def _is_given(self, axis: int) -> bool:
+        return any(place[1] == axis for place in given_ends(self.scorer))
+
+    def _has_ends(self, axis: int) -> bool:
+        return bool(self.scorer.survey.walls[axis]) or self._is_given(axis)
+
     @cached_property
     def closures(self) -> dict[int, list[Closure]]:
         """For each axis that may have ends."""
         survey = self.scorer.survey
-        axes = (i for i, own in enumerate(survey.walls) if own or (self.effort and survey.stirs[i]))
+        axes = (
+            i
+            for i, stirs in enumerate(survey.stirs)
+            if self._has_ends(i) or (self.effort and stirs)
+        )
         return {axis: closures(self.scorer, axis) for axis in axes}
 
     def _stencilled(self, guess: Guess) -> Guess:
@@ -94,22 +110,34 @@ class FirstLook:
         fewer = len(shorter.pieces) < len(guess.pieces) and shorter.cost < guess.cost
         return shorter if gains or fewer else guess
 
-    def _settled(self, guess: Guess, kinds: Sequence[Kind]) -> list[Guess]:
-        """The best of the common terms, after the best of all if rarer ones may be needed."""
+    def _settled(self, guess: Guess, kinds: Sequence[Kind]) -> Guess:
+        """The best of the common terms."""
         if self.has_few_sensors:  # a drive of every shape would fit so few
-            return [selected(guess, [kind for kind in kinds if kind is not Kind.DRIVE])]
+            return selected(guess, [kind for kind in kinds if kind is not Kind.DRIVE])
         guess = selected(guess, kinds)
         if (other := self._stencilled(guess)) is not guess:
             guess = selected(other, kinds)
-        long = len(guess.pieces) > _MANY_TERMS * len(guess.weak.channels)
-        if (
-            self.contents.fields
-            and not self.contents.variables
-            and (long or guess.unexplained.max() > ROUGH / 3)
-        ):
-            rare = selected(guess, kinds, rare=True)
-            return [rare, *[guess] * (rare.pieces != guess.pieces)]
-        return [guess]
+        self._tried.append((guess, kinds))
+        return guess
+
+    @cached_property
+    def rarer(self) -> list[Guess]:
+        """Where the common terms leave something or are many, the best of all terms. This search
+        is dear, so the first guesses are scored before it."""
+        if not self.contents.fields or self.contents.variables or not self._tried:
+            return []
+        least, found = min(guess.unexplained.max() for guess, _ in self._tried), []
+        for guess, kinds in self._tried:
+            left, long = (
+                guess.unexplained.max(),
+                len(guess.pieces) > _MANY_TERMS * len(guess.weak.channels),
+            )
+            hopeful = left < 10 * max(least, ROUGH) and (self.effort or left < 0.9 or least >= 0.9)
+            if hopeful and (long or (least > ROUGH / 3 and left > ROUGH / 3)):
+                found.append(selected(guess, kinds, rare=True))
+        found += [each for guess in found for each in self.rivals(guess, _RIVAL_NATS)]
+        reach = {g.weak: min(o.cost for o in found if o.weak is g.weak) + _NEAR_NATS for g in found}
+        return [self.respelled(g) for g in found if g.pieces and g.cost < reach[g.weak]]
 
     def _grouped(self, guess: Guess) -> Iterator[Guess]:
         """The guess with its objects in groups, if they answer differently to some force."""
@@ -139,9 +167,8 @@ class FirstLook:
         """The best program with an energy and the best without, as far as they come near."""
         if not weak.count:
             return []
-        required = self.scorer.language.knowledge.required
-        pieces = tuple((t,) for t in self.scorer.language.law(Program((), required)))
-        empty, found = Guess(weak, frame, pieces, self.scorer.language.knowledge.guesses), []
+        pieces = self._required
+        empty, found = Guess(weak, frame, pieces, {}).started(), []
         links = frozenset() if any(x.op == "field" for x in weak.hidden) else self.links
         if links or empty.model.velocities:
             places = frames.placements(weak, empty.model)
@@ -151,15 +178,15 @@ class FirstLook:
                 if tried[1:]
                 else tried[0]
             )
-            best, *common = self._settled(start, ENERGETIC)
+            best = self._settled(start, ENERGETIC)
             afresh = (
                 g if self.contents.fields else replace(g, pieces=pieces)
                 for g in self._grouped(best)
             )
-            others = [self._settled(other, ENERGETIC)[0] for other in afresh]
-            found += [min([best, *others], key=lambda guess: guess.cost), *common]
+            others = [self._settled(other, ENERGETIC) for other in afresh]
+            found.append(min([best, *others], key=lambda guess: guess.cost))
         if not (self.contents.fields and any(x.op == "object" for x in empty.model.velocities)):
-            found += self._settled(empty, SIGN_FREE)
+            found.append(self._settled(empty, SIGN_FREE))
             if found[1:] and self.contents.variables:
                 found.append(selected(found[0], (*ENERGETIC, *SIGN_FREE)))
         least = min(guess.cost for guess in found)
@@ -201,7 +228,7 @@ class FirstLook:
             return []
         frame = frozenset(term for term in guess.frame if term.module in _KEPT)
         kinds = [Kind.ENERGY, Kind.PORT] if guess.weak.hidden else [Kind.RATE]
-        bare, found = replace(guess, frame=frame, pieces=()), []
+        bare, found = replace(guess, frame=frame, pieces=self._required), []
         for rare in {False, any(setting.module(term).rare for term, *_ in guess.pieces)}:
             choices = [o for o in options(bare, kinds, rare) if not o.inner]
             # A steady front hides every other law behind mere drift, so one search is without it.
@@ -233,13 +260,15 @@ class FirstLook:
     @cached_property
     def guesses(self) -> list[Guess]:
         """The shortest first."""
-        weak, found = self.weak(), list[Guess]()
-        moving = frames.velocities(weak)
+        required = self.scorer.language.knowledge.required
+        inertial = frozenset(term for term in required if term.module == "inertial")
+        weak, found = self.weak_for(Program((), tuple(inertial))), list[Guess]()
+        moving = frames.velocities(weak) | inertial
         zeros = frozenset(Term("zeros", (f,)) for f in range(len(self.contents.fields)))
         for frame in [moving, *[moving | zeros] * self.has_few_sensors]:
             own = self._on(weak, frame)
             left = float(own[0].unexplained.max()) if own else 1.0
-            others = self._second_order(own[0] if own else None, frame)
+            others = [] if self._required else self._second_order(own[0] if own else None, frame)
             others = [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
             own = others + own * (not others or left < 0.5)
             for guess in own:
@@ -249,7 +278,11 @@ class FirstLook:
                 found += self.rivals(
                     guess, math.inf if guess.unexplained.max() > ROUGH else _RIVAL_NATS
                 )
-            found += self._plainest(frame) if self.has_few_sensors and weak.count else ()
+            found += (
+                self._plainest(frame)
+                if self.has_few_sensors and weak.count and not self._required
+                else ()
+            )
         spelt = (self.respelled(guess) for guess in found if guess.pieces or guess.model.velocities)
         distinct = {
             guess.program: guess for guess in spelt if guess.pieces or guess.model.variables
@@ -259,7 +292,17 @@ class FirstLook:
     def surroundings(self) -> list[Closure]:
         """The ends to start with: the likeliest, and rings wherever the fields join. With few
         sensors, the outermost ones as inputs."""
-        joins, found = self.scorer.survey.joins, {}
+        survey, found = self.scorer.survey, {}
+        joins = [
+            own
+            or bool(
+                self.effort
+                and survey.scene.may_close(axis)
+                and self.closures[axis][0].is_measured
+                and not self.has_few_sensors
+            )
+            for axis, own in enumerate(survey.joins)
+        ]
         place = next(
             (i for each in self.closures.values() for i, c in enumerate(each) if c.is_measured), 0
         )
@@ -267,7 +310,7 @@ class FirstLook:
             own = [
                 each[place * self.has_few_sensors]
                 for axis, each in self.closures.items()
-                if self.scorer.survey.walls[axis] and not (ring and joins[axis])
+                if self._has_ends(axis) and (self._is_given(axis) or not (ring and joins[axis]))
             ]
             terms = frozenset(itertools.chain.from_iterable(each.terms for each in own))
             hints = {key: value for each in own for key, value in each.hints.items()}

@@ -1,5 +1,6 @@
 """A field program as the weak form sees it: its price, its inner constants and its starts."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,9 +28,19 @@ _OCCAM_NATS = 4.0
 """About what the exact score charges for a constant's precision."""
 _SHARE = 0.02
 """What a term of a first guess must gain in each equation that it is in."""
-_STEPS = 8
+_STEPS, _MOST_STARTS = 8, 18
 IN_WEAK_FORM = ("stencil", "zeros")
 """The parts of the experiment that the weak form sees."""
+
+
+def starts_of(model: FieldModel, term: Term) -> list[Inner]:
+    """A coarse grid of the constants that are the term's alone."""
+    own = [c for c in model.inner(term) if c.term == str(term)]
+    prior, grid = Prior(own), itertools.product(*(c.starts for c in own))
+    return [
+        prior.named(prior.values(np.array(theta, float)))
+        for theta in itertools.islice(grid, _MOST_STARTS)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +130,22 @@ class Guess:
             return self.regression.solve(pieces).nats + share * sum(self.prices[p] for p in pieces)
 
         held = self.pieces
-        while rests := [
-            tuple(p for p in held if p != old) for old in held if old[0] not in required
-        ]:
+        optional = [p for p in held if p[0] not in required and len(self.columns(p))]
+        while rests := [tuple(p for p in held if p != old) for old in held if old in optional]:
             if cost(best := min(rests, key=cost)) > cost(held):
                 break
             held = best
         return self if held == self.pieces else replace(self, pieces=held)
+
+    def started(self) -> "Guess":
+        """Refined, from the best of each term's coarse grid in turn."""
+        guess = self
+        for term, *_ in self.pieces:
+            grid = (
+                replace(guess, inner={**guess.inner, **own}) for own in starts_of(self.model, term)
+            )
+            guess = min(grid, key=lambda each: each.solution.nats)
+        return guess.refined()
 
     def refined(self) -> "Guess":
         """With the constants inside its terms at their best, by variable projection."""
@@ -139,12 +159,15 @@ class Guess:
         for _ in range(_STEPS if prior.keys else 0):
             weights, solution = guess.regression.weights(guess.solution), guess.solution
             left = guess.regression.residuals(solution)
-            nudged = (at(theta + 1e-5 * unit).regression for unit in np.eye(len(theta)))
-            slopes = [(left - each.residuals(solution)) / 1e-5 for each in nudged]
+            nudges = 1e-5 * np.abs(theta).clip(1e-3, 1)
+            nudged = (at(theta + each).regression for each in np.diag(nudges))
+            slopes = [left - each.residuals(solution) for each in nudged] / nudges[:, None]
             table = np.vstack([*slopes, guess.regression.table[1:]]) * weights
             sizes = np.linalg.norm(table, axis=1) + 1e-300
             step = np.linalg.lstsq(table.T / sizes, left * weights, 1e-9)[0] / sizes
-            step = step[: len(theta)] / max(np.abs(step[: len(theta)]).max(), 1)
+            step = step[: len(theta)] / max(
+                (np.abs(step[: len(theta)]) / np.abs(theta).clip(1)).max(), 1
+            )
             shorter = ((theta + share * step, at(theta + share * step)) for share in (1, 0.3, 0.1))
             better = next((e for e in shorter if e[1].solution.nats < solution.nats), None)
             if better is None:

@@ -1,7 +1,6 @@
 """The terms that might join a guess, and the few of them that explain most."""
 
 import contextlib
-import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,19 +9,18 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fields.weak import Frame, Inner, Piece, Solution, WeakFields
-from discover.evaluators.prior import Prior
 from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.calculus import contents_of
 from discover.grammar.fields.system import FieldModel
 from discover.grammar.module import Kind
 from discover.grammar.modules.couplings import distinct_maps
 from discover.grammar.program import Term
-from discover.search.propose.fields.guess import Guess
+from discover.search.propose.fields.guess import Guess, starts_of
 from discover.search.propose.subsets import Regression, Subset
 
 ENERGETIC = (Kind.ENERGY, Kind.PORT, Kind.DRIVE)
 SIGN_FREE = (Kind.RATE, Kind.DRIVE)
-_MOST_TERMS, _MOST_CONDITIONS, _MOST_STARTS = 20, 6, 18
+_MOST_TERMS, _MOST_CONDITIONS = 20, 6
 _FREQUENCIES = 400
 _BARGAIN = 0.25
 """The share of their price at which terms first come in, to show how each equation weighs."""
@@ -45,6 +43,7 @@ def _lowered(weak: WeakFields, frame: Frame, term: Term) -> FieldModel | None:
     """None if the term makes no sense on the frame."""
     with contextlib.suppress(DiscoverError):
         model = weak.model([*frame, term])
+        model.check_allowed()
         held = {x for x in contents_of(model.densities.get(term, model.charge)) if x.op == "field"}
         if held <= {*(to for to, *_ in model.links), *model.velocities}:
             return model
@@ -56,7 +55,8 @@ def _sensible(weak: WeakFields, frame: Frame, kinds: Collection[Kind]) -> list[T
 
     def listed() -> Iterator[Term]:
         for module in weak.scorer.language.modules:
-            ports = module.kind is Kind.PORT and (module.name == "drag" or weak.hidden)
+            plain = module.name in ("damping", "diffusion", "friction")
+            ports = module.kind is Kind.PORT and (weak.hidden or not plain)
             if (module.kind in kinds or ports) and module.name != "antenna":
                 yield from (t for t in uses(weak, module.name) if _lowered(weak, frame, t))
 
@@ -111,16 +111,6 @@ def _antennas(guess: Guess) -> Iterator[tuple[Term, Inner]]:
                 yield term, {term.key("omega"): float(omegas[which])} if len(shapes) > 1 else {}
 
 
-def _starts(model: FieldModel, term: Term) -> list[Inner]:
-    """A coarse grid of the constants that are the term's alone."""
-    own = [c for c in model.inner(term) if c.term == str(term)]
-    prior, grid = Prior(own), itertools.product(*(c.starts for c in own))
-    return [
-        prior.named(prior.values(np.array(theta, float)))
-        for theta in itertools.islice(grid, _MOST_STARTS)
-    ]
-
-
 def options(
     guess: Guess, kinds: Collection[Kind], rare: bool, antennas: bool = True
 ) -> list[Option]:
@@ -130,9 +120,9 @@ def options(
     for term in _sensible(weak, guess.frame, kinds):
         module, starts = (
             weak.scorer.setting.module(term),
-            _starts(weak.model([*guess.frame, term]), term),
+            starts_of(weak.model([*guess.frame, term]), term),
         )
-        if rare or not (module.rare or (starts[0] and module.kind is Kind.RATE)):
+        if rare or module.given or not (module.rare or (starts[0] and module.kind is Kind.RATE)):
             terms += [(term, inner) for inner in ([{}] if term in held else starts)]
     found = [Option(piece, {}, guess.columns(piece)) for piece in guess.pieces]
     for term, inner in terms:
@@ -198,7 +188,7 @@ class Subsets:
         found = self.regression.search(len(self._owners), self.held, most)
         smaller = {len(subset): subset for subset in found[::-1] if len(subset) < len(found[0])}
         loose = [s for s in smaller.values() if any(self._owners[i].inner for i in s)]
-        return [self.guess_of(subset) for subset in (*found[:4], *loose)]
+        return [self.guess_of(subset) for subset in (*found[:3], *loose[-3:])]
 
     def front(self, most: int, each: int) -> list[Guess]:
         """The best few of each size."""
@@ -221,7 +211,7 @@ def selected(
     """The pieces with the lowest priced weak score. Drives show only in the residuals of a first
     selection, and the equations' weights too, so it is made again until it settles."""
     best = guess
-    for turn in range(4):
+    for turn in range(2 if rare else 4):
         own = share * (_BARGAIN if not (turn or guess.pieces) else 1)
         choices = options(best, kinds, rare, antennas=own == 1)
         found = (each.pruned(own) for each in Subsets(best, choices, own).best())

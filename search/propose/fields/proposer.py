@@ -6,7 +6,7 @@ A fit is dear, so the weak form tries the many subsets, and only its best few ed
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from discover.evaluators.fields.scorer import MEMORY, SYSTEMATIC, FieldScorer
@@ -16,7 +16,7 @@ from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.frames import ENDS, FORGETTING, GROUPS, STENCILS
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
-from discover.search.propose.fields.ends import MEASURED
+from discover.search.propose.fields.ends import MEASURED, given_ends
 from discover.search.propose.fields.first import FirstLook
 from discover.search.propose.fields.guess import IN_WEAK_FORM, Guess
 from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, uses
@@ -102,6 +102,7 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
     for axis, closures in look.closures.items():
         own = [t for t in having(*_ENDS) if t.site[1] == axis]
         own += [t for t in having("margin") if t.site[0] == axis]
+        own += [term for place, term in given_ends(scorer).items() if place[1] == axis]
         if not own and not correlated:  # through noise, ends may only seem to join
             closures = [c for c in closures[:1] if c.doubt < _PLAUSIBLE and scorer.survey.bridged]
         elif not own and not scorer.survey.walls[axis]:
@@ -114,7 +115,7 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
         for closure in likely[:count] + given * (correlated and scorer.misses(parent)):
             hints = {**closure.hints, **parent.fit.values}
             yield Proposal(program.edited(drop=own).edited(add=closure.terms), parent, (hints,))
-        if scorer.scene.may_close(axis) and any(term.module == "measured" for term in own):
+        if scorer.scene.may_close(axis) and own and all(t.module == "measured" for t in own):
             yield Proposal(program.edited(drop=own), parent)
     for term in having("stencil", "zeros") if look.effort else ():
         yield Proposal(program.edited(drop=[term]), parent)
@@ -170,15 +171,18 @@ def _edits(look: FirstLook, parent: Scored, most_terms: int, first: bool) -> Ite
         yield _proposal(look.respelled(other), parent)
 
 
-def _first(look: FirstLook) -> Iterator[Proposal]:
-    language = look.scorer.language
-    starts: list[tuple[Program, Mapping[str, float]]] = []
-    for own in language.knowledge.programs:
-        guess = Guess.of(look.weak_for(own), own, language.knowledge.guesses).refined()
-        starts.append((own, guess.hints() | dict(language.knowledge.guesses)))
-    starts += [(guess.program, guess.hints()) for guess in look.guesses]
+def _enclosed(
+    look: FirstLook, starts: Sequence[tuple[Program, Mapping[str, float]]]
+) -> Iterator[Proposal]:
+    """Each law between the likeliest ends."""
     for (program, hints), closure in itertools.product(starts, look.surroundings()):
         yield Proposal(program.edited(add=closure.terms), None, ({**closure.hints, **hints},))
+
+
+def _first(look: FirstLook) -> Iterator[Proposal]:
+    programs = look.scorer.language.knowledge.programs
+    own = [(law, Guess.of(look.weak_for(law), law, {}).started().hints()) for law in programs]
+    yield from _enclosed(look, [*own, *((guess.program, guess.hints()) for guess in look.guesses)])
 
 
 def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
@@ -200,13 +204,15 @@ def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
                 drop=[t for t in scored.program.terms if str(t) in zeros]
             )
             yield Proposal(edits.tidy(scorer.language, smaller), scored)
-    look = _look(scorer)
+    look, second = _look(scorer), all(trial.round == 0 for trial in view.latest)
     most = max((len(guess.pieces) for guess in look.guesses), default=0) + _MOST_CORRECTIONS
+    fitted = (t.scored for t in view.latest if not t.scored.fit.failure)
+    lawful = (scored for scored in fitted if scored.equations.family != "none")
     if (parent := view.leaders[0]).equations.family == "none":  # a law may yet overtake it
-        fitted = (t.scored for t in view.latest if not t.scored.fit.failure)
-        lawful = (scored for scored in fitted if scored.equations.family != "none")
         parent = min(lawful, key=lambda scored: scored.total_nats, default=parent)
     elif parent not in view.members:
         return
+    if second:
+        yield from _enclosed(look, [(guess.program, guess.hints()) for guess in look.rarer])
     if parent.equations.family != "none":
-        yield from _edits(look, parent, most, all(t.round == 0 for t in view.latest))
+        yield from _edits(look, parent, most, second)

@@ -76,9 +76,10 @@ def _with_ports(guess: Guess) -> Guess:
 
 def respelled(guess: Guess, links: Frame) -> Guess:
     """With an energy on these links, if it has one, and otherwise sign-free."""
-    knowledge = guess.weak.scorer.language.knowledge
-    if not guess.pieces or knowledge.required or _has_energy(guess):
+    if not guess.pieces or _has_energy(guess):
         return guess
+    if any(guess.weak.scorer.setting.module(term).given for term, *_ in guess.pieces):
+        return _with_ports(guess)
     fine, names = replace(guess, tolerance=FINE), [link.name for link in LINKS]
     bare = frozenset(term for term in guess.frame if term.module not in names)
     if links or guess.model.velocities:

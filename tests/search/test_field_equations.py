@@ -1,0 +1,263 @@
+"""Open searches for partial differential equations, as strangers' files hold them."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from field_data import X, d, ring
+from scipy.integrate import solve_ivp
+from support import close, find
+
+from discover import DiscoverError
+from discover.audit.alarms import fields as alarms
+from discover.audit.alarms.alarm import Case
+from discover.dispatch import scorer_of
+from discover.grammar.program import Term
+
+DATA = Path(os.environ.get("DISCOVER_DATA", "/nowhere"))
+SITES, TIMES = np.linspace(0, 1, 33), np.linspace(0.02, 1.2, 60)
+
+
+def rates(study, field="u"):
+    terms = sympy.expand(study.selected.field_rates[field]).as_coefficients_dict()
+    return {str(term): float(number) for term, number in terms.items()}
+
+
+def ends(study):
+    return {key: str(value) for key, value in study.selected.boundaries.items()}
+
+
+def fired(study):
+    return {alarm.name for alarm in study.alarms if alarm.fired}
+
+
+def noisy(u, share=0.01):
+    return u + share * u.std() * np.random.default_rng(0).standard_normal(u.shape)
+
+
+def cooling(x=SITES, t=TIMES):
+    """u_t = 0.1 u_xx, with u = 0 at 0 and 1."""
+    k = np.pi * np.arange(1, 5)[:, None, None]
+    return (np.sin(k * x) * np.exp(-0.1 * k**2 * t[:, None]) / k).sum(axis=0)
+
+
+def by_differences(rate, start, t, x=SITES):
+    """Insulated at both ends. `rate` is given the field and a second derivative."""
+
+    def second(u):
+        return np.diff(np.pad(u, 1, "reflect"), 2) / x[1] ** 2
+
+    return solve_ivp(
+        lambda _, u: rate(u, second), t[[0, -1]], start, "LSODA", t, rtol=1e-9, atol=1e-11
+    ).y.T
+
+
+ROD = {"t": TIMES, "x": SITES, "u": noisy(cooling())}
+
+
+@pytest.fixture(scope="module")
+def rod():
+    return find(ROD, alarms=True)
+
+
+def test_a_rod_with_fixed_ends(rod):
+    assert (rates(rod), fired(rod)) == (close({"u_xx": 0.1}), set())
+    assert rod.to_json()["selected"]["boundaries"] == {"u(x=0)": "0", "u(x=1)": "0"}
+    assert rod.selected.free_run_r2 > 0.999
+
+
+def test_a_start_with_shorter_waves_than_the_study_saw_keeps_them(rod):
+    true = np.sin(12 * np.pi * SITES) * np.exp(
+        -0.1 * (12 * np.pi) ** 2 * 0.001 * np.arange(9)[:, None]
+    )
+    table = rod.selected.simulate({"t": 0.001 * np.arange(9), "x": SITES, "u": true})
+    assert np.allclose(table.filter(like="u["), true, atol=0.01)
+
+
+def test_a_noise_free_front_buys_no_term_for_its_solver():
+    t = np.linspace(0, 5, 50)
+    u = by_differences(lambda u, dd: 0.004 * dd(u) + 2 * u * (1 - u), np.exp(-50 * SITES**2) / 2, t)
+    study = find({"t": t, "x": SITES, "u": u})
+    assert rates(study) == close({"u_xx": 0.004, "u": 2, "u**2": -2})
+    assert ends(study) == {"u_x(x=0)": "0", "u_x(x=1)": "0"}
+
+
+def test_a_porous_medium():
+    t, start = np.linspace(0, 1, 50), 0.05 + np.exp(-30 * (SITES - 0.3) ** 2)
+    u = by_differences(lambda u, dd: 0.03 * dd(u**2), start, t)
+    assert rates(find({"t": t, "x": SITES, "u": noisy(u)})) == close(
+        {"u*u_xx": 0.06, "u_x**2": 0.06}
+    )
+
+
+def test_a_string_from_its_height_is_stated_with_its_energy():
+    k, t = np.pi * np.arange(1, 6)[:, None, None], np.linspace(0, 2, 100)
+    u = (np.sin(0.3 * k) * np.sin(k * SITES) * np.cos(1.2 * k * t[:, None]) / k**2).sum(axis=0)
+    study = find({"t": t, "x": SITES, "u": noisy(u)})
+    assert (study.selected.family, ends(study)) == ("H", {"u(x=0)": "0", "u(x=1)": "0"})
+    assert (rates(study), rates(study, "u_dot")) == ({"u_dot": 1}, close({"u_xx": 1.44}))
+
+
+def test_a_stiff_law_through_heavy_noise():
+    data = ring(lambda t, u: [-d(u, 2) - 0.1 * d(u, 4) - d(u * u / 2)], runs=2, size=2, noise=0.2)
+    assert rates(find(data)) == close({"u_xx": -1, "u_xxxx": -0.1, "u*u_x": -1}, 0.05)
+
+
+def test_a_complex_field_in_a_well():
+    x, t = np.linspace(-6, 6, 48, endpoint=False), np.linspace(0, 4, 60)[:, None]
+    u = np.exp(
+        -((x - 1.5 * np.cos(t)) ** 2) / 2
+        - 1j * (t / 2 + 1.5 * x * np.sin(t) - 0.5625 * np.sin(2 * t))
+    )
+    study = find({"t": t.ravel(), "x": x, "u": noisy(u.real) + 1j * noisy(u.imag[::-1])[::-1]})
+    assert study.selected.family == "H"
+    assert rates(study, "u_im") == close({"u_re_xx": 0.5, "u_re*x**2": -0.5})
+
+
+def test_a_plate_with_an_end_of_each_kind():
+    y, t = np.linspace(0, 2, 21), TIMES[::2, None, None]
+    u = 3 + sum(
+        np.sin(m * np.pi * SITES[::2, None]) * np.cos(n * np.pi * y / 2) / m
+        * np.exp(-0.1 * np.pi**2 * (m**2 + n**2 / 4) * t)
+        for m in (1, 2, 3) for n in (0, 1, 3)
+    )  # fmt: skip
+    study = find({"t": TIMES[::2], "x": SITES[::2], "y": y, "u": noisy(u)})
+    assert rates(study) == close({"u_xx": 0.1, "u_yy": 0.1})
+    found = {key: float(value) for key, value in ends(study).items()}
+    assert found == close({"u(x=0)": 3, "u(x=1)": 3, "u_y(y=0)": 0, "u_y(y=2)": 0})
+
+
+def test_uneven_sites_with_gaps():
+    random = np.random.default_rng(1)
+    x = np.r_[0, np.sort(random.uniform(0, 1, 28)), 1]
+    u = np.where(random.random((60, 30)) < 0.15, np.nan, noisy(cooling(x)))
+    assert rates(find({"t": TIMES, "x": x, "u": u})) == close({"u_xx": 0.1})
+
+
+def test_a_few_sensors_each_with_its_own_zero():
+    x, t = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.7]), np.linspace(0, 12, 200)[:, None]
+    u = sum(np.exp(1j * w * t - np.sqrt(1j * w / 0.2) * x).real for w in (1.0, 2.7))
+    u = noisy(u) + 20 + [0, 0.2, -0.1, 0.3, 0.1, 0]
+    table = pd.DataFrame(u, columns=[f"T{i}" for i in range(6)]).assign(t=t.ravel())
+    study = find(table, positions=x.tolist())
+    assert rates(study, "T") == close({"T_xx": 0.2}, 0.05)
+    assert "a zero of its own" in study.selected.text
+    assert np.allclose(study.selected.simulate()["T3"], table["T3"], atol=0.1)
+
+
+def test_the_users_equations_keep_their_names_and_are_compared():
+    study = find(ROD, require="u_t = D*u_xx; u(x=0) = 0", compare="u' = -r*u*(1 - u/K)")
+    assert {p.name: p.value for p in study.selected.parameters}["D"] == pytest.approx(0.1, rel=0.01)
+    assert ends(study) == {"u(x=0)": "0", "u(x=1)": "0"}
+    (other,) = study.outcome.compared
+    assert other.scored.total_nats > study.selected.nats.total + 100
+
+
+def test_an_end_may_be_said_to_lie_beyond_the_sensors():
+    x = SITES[:-7]
+    study = find({"t": TIMES, "x": x, "u": noisy(cooling(x))}, require="u(x=1) = 0")
+    assert (rates(study), ends(study)) == (close({"u_xx": 0.1}), {"u(x=0)": "0", "u(x=1)": "0"})
+
+
+@pytest.mark.parametrize("forbid", ["u_t = u_xx", "diffusion,linear"])
+def test_a_forbidden_term_stays_out(forbid):
+    study = find(ROD, forbid=forbid, rounds=1)
+    assert study.selected.family == "none" or "u_xx" not in rates(study)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"start": "v_t = v_xx"}, "no observed field 'v'"),
+        ({"start": "u_t = u_yy"}, "u_yy is no derivative"),
+        ({"start": "u = 1"}, "write an equation as"),
+        ({"require": "u(x=0.5) = 0"}, "not at or beyond an end"),
+        ({"require": "u(x=0) = u**2"}, "is no condition"),
+        ({"compare": "u(x=0) = 0"}, "with --require"),
+        ({"forbid": "magic"}, "takes a module"),
+        ({"start": "u_t = D*u_xx", "fix": {"E": 1}}, "'E' is not a constant"),
+    ],
+)
+def test_equations_that_mean_nothing_get_a_line(options, words):
+    with pytest.raises(DiscoverError, match=words):
+        find(ROD, **options)
+
+
+def test_a_plug_ins_factor_is_a_reaction(tmp_path):
+    plugin = tmp_path / "own.py"
+    plugin.write_text(
+        "from discover.plugin import exp, factor\n@factor()\ndef hump(c, u):\n"
+        '    "A hump."\n    return u * exp(-((c.per("a", u) * u) ** 2))\n'
+    )
+    start = np.cos(3 * np.pi * SITES) * SITES
+    u = by_differences(lambda u, dd: 0.005 * dd(u) + 2 * u * np.exp(-4 * u**2), start, 2 * TIMES)
+    study = find({"t": 2 * TIMES, "x": SITES, "u": noisy(u)}, plugins=[plugin])
+    values = study.selected.scored.fit.values
+    assert [values["hump(0,0)/k"], values["hump(0,0)/a"]] == close([2, 2])
+    assert len(study.selected.simulate(plugins=[plugin])) == len(TIMES)
+    with pytest.raises(DiscoverError, match="needs the module hump"):
+        study.selected.simulate()
+
+
+@pytest.mark.parametrize("to", ["python", "torch"])
+def test_exported_code_runs_the_law(rod, to):
+    if to == "torch":
+        pytest.importorskip("torch")
+    code = {}
+    exec(rod.selected.export(to), code)  # noqa: S102
+    assert np.allclose(code["simulate"]({"u": cooling()[0]}, TIMES)["u"], cooling(), atol=1e-3)
+
+
+def test_a_law_on_a_ring_is_exported_too():
+    data = ring(lambda t, u: [0.1 * d(u, 2) - u * d(u)], runs=1, noise=0)
+    law, numeric, symbolic = find(data).selected, {}, {}
+    exec(law.export("python"), numeric)  # noqa: S102
+    exec(law.export("sympy"), symbolic)  # noqa: S102
+    assert np.allclose(
+        numeric["simulate"]({"u": data["u"][0, 0]}, data["t"])["u"], data["u"][0], atol=1e-3
+    )
+    u, x = symbolic["u"], symbolic["x"]
+    rate = symbolic["rates"][u].subs(symbolic["constants"]).subs(u, x**2).doit()
+    assert float(rate.subs(x, 1)) == pytest.approx(0.2 - 2, rel=1e-3)
+
+
+def test_a_constant_that_changes_between_runs_is_a_drift():
+    study = find(
+        ring(lambda t, u: [np.array([[0.1], [0.1], [0.13], [0.13]]) * d(u, 2)], runs=4),
+        alarms=True,
+        rounds=1,
+    )
+    assert "drift" in fired(study)
+
+
+def test_terms_that_one_wave_cannot_tell_apart_are_loose():
+    u = np.cos(X) * np.exp(-0.3 * TIMES[:, None])
+    study = find({"t": TIMES, "x": X, "u": noisy(u)}, require="u_t = D*u_xx - r*u", alarms=True)
+    assert "identifiability" in fired(study)
+
+
+def test_a_law_that_amplifies_short_waves_is_unstable(rod):
+    scorer, old = scorer_of(rod.result), rod.selected.scored
+    term = Term("linear", (0, 0, 4, 0))
+    fit = replace(old.fit, values={**old.fit.values, term.key("k"): 1e-4})
+    assert alarms.stability(
+        Case(scorer, replace(old, program=old.program.edited([term]), fit=fit), ())
+    ).fired
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="needs DISCOVER_DATA")
+@pytest.mark.parametrize(
+    ("name", "field", "true"),
+    [
+        ("kdv", "usol", {"usol*usol_x": -6, "usol_xxx": -1}),
+        ("kuramoto_sivishinky", "uu", {"uu*uu_x": -1, "uu_xx": -1, "uu_xxxx": -1}),
+    ],
+)
+def test_pde_finds_files_as_they_are(name, field, true, tmp_path):
+    assert rates(find(DATA / "pde-find" / f"{name}.mat", out=tmp_path / "a.study"), field) == close(
+        true, 1e-4
+    )
