@@ -7,10 +7,12 @@ import numpy as np
 from discover.audit.alarms.alarm import Case, listed
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece, pieces
+from discover.grammar.model import Model
 from discover.grammar.variables import input_of, value_of
 
 _SHARED_RHYTHM = 0.5
 """The share of an input's variance at a drive's frequency that makes them one thing."""
+_PURE = 0.95
 _STEADY = 0.1
 """The share of its mean by which an input's slow part must vary for its effect to show."""
 
@@ -33,6 +35,24 @@ def _share_at(parts: list[Piece], index: int, omega: float) -> float:
     return float(1 - np.var(u - waves @ np.linalg.lstsq(waves, u)[0]) / np.var(u))
 
 
+def _one_rhythm(parts: list[Piece], index: int) -> bool:
+    """Only a sine's bend over an eighth of its period is in proportion to its value."""
+    u = max(parts, key=len).inputs[:, index]
+    if (crossings := np.count_nonzero(np.diff(u > u.mean()))) < 4:
+        return False
+    lag = max(len(u) // int(crossings) // 4, 1)
+    bend = u[2 * lag :] + u[: -2 * lag] - 2 * u[lag:-lag]
+    return bool(np.corrcoef(bend, u[lag:-lag])[0, 1] ** 2 > _PURE)
+
+
+def _shifts_phase(equations: Model, index: int) -> bool:
+    """Whether an input acts after a delay, or by several ways into one linear block."""
+    leaf = input_of(index).leaf
+    ways = sum(leaf in rate.leaves() for rate in equations.rates)
+    delayed = any(lag.signal == input_of(index) for lag in equations.dynamics.lags)
+    return delayed or ways > len(equations.observe)
+
+
 def idle_inputs(case: Case) -> Iterator[str]:
     """One finding for each input that hardly changes, or that an inferred drive stands in for."""
     scorer, equations, names = case.scorer, case.selected.equations, case.names
@@ -49,6 +69,11 @@ def idle_inputs(case: Case) -> Iterator[str]:
             yield (
                 f"The periodic drive has the rhythm of {u}, so it is probably {u} after a delay. "
                 f"The data do not show what another {u} would do{rest}. Record a step of {u}."
+            )
+        elif _shifts_phase(equations, index) and _one_rhythm(parts, index):
+            yield (
+                f"The response has the rhythm of {u}, which has only one, so a delay cannot be "
+                f"told from other ways to shift its phase. Record a step of {u}."
             )
         elif (acts and mean and not np.ptp(values)) or (
             resting and not acts and _slow_spread(parts, index, time) < _STEADY * abs(mean)

@@ -5,7 +5,7 @@ import numpy as np
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.constants import Constant, Support
-from discover.grammar.expr import derivative
+from discover.grammar.expr import ZERO, derivative
 from discover.grammar.model import Leaves, Model, table
 from discover.grammar.variables import variable
 
@@ -15,8 +15,17 @@ _SAME = 0.1
 
 
 def law_constants(equations: Model) -> list[Constant]:
-    """Those that shape the motion, as opposed to the noise."""
-    return [constant for constant in equations.constants if constant.domain is not Support.NOISE]
+    """Those that shape a free run, as opposed to the noise or the scatter between runs."""
+    calm = equations.substituted({nuisance.leaf: ZERO for nuisance in equations.nuisances})
+    parts = [*calm.rates, *(observation.mean for observation in calm.observe)]
+    parts += [*(lag.time for lag in calm.dynamics.lags), *(s.value for s in calm.dynamics.starts)]
+    flat = {leaf for e in parts for leaf in e.leaves()} if not equations.nuisances else set()
+    return [
+        constant
+        for constant in equations.constants
+        if constant.domain is not Support.NOISE
+        and (constant.leaf in flat or any(derivative(e, constant.leaf) != ZERO for e in parts))
+    ]
 
 
 def visited(scorer: SeriesScorer, scored: Scored) -> Leaves:

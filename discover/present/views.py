@@ -362,7 +362,8 @@ def _audit(result: Result) -> list[str]:
 
 def _rivals(result: Result) -> list[str]:
     """Each as whole equations, once."""
-    outcome, review, best = result.outcome, result.review, ranked(result).nats.total
+    outcome, review, selected = result.outcome, result.review, ranked(result)
+    best, own = selected.nats.total, (selected.form, selected.scored.equations.stochastic)
     kept = {m.program for m in review.candidates.members[1:]} if review else set()
     bic = {row.program: f"{row.delta_bic:+.1f}" for row in (review.bic if review else ())}
     laws = list(enumerate(as_laws(result, (*outcome.rivals, *outcome.unproven)), 2))
@@ -372,6 +373,8 @@ def _rivals(result: Result) -> list[str]:
         if program in shown:
             continue
         shown.add(program)
+        if (law.form, law.scored.equations.stochastic) == own:
+            first, more = f"the same equations, {difference(selected, law)}", []
         standing = "not ruled out" * (program in kept)
         standing = "shorter, not proven" if law.nats.total < best else standing
         noisy = "  with process noise" * (law.scored.equations.stochastic and law.dynamic)

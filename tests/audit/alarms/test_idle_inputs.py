@@ -26,3 +26,19 @@ def test_a_held_input_cannot_be_told_from_the_rest(power, fires):
 def test_a_drive_with_an_inputs_rhythm_is_named(omega, fires):
     x = swing(c=0.3, force=lambda t, x, v: 0.5 * np.cos(0.9 * t - 1.5))[0]
     assert ("has the rhythm of u" in findings(x, np.cos(omega * TIMES))) == fires
+
+
+@pytest.mark.parametrize("second", [0, 1])
+def test_a_delay_needs_more_than_one_rhythm(second):
+    def u(t):
+        return np.cos(0.9 * t) + second * np.sin(2.1 * t)
+
+    (x,) = solve(lambda t, s: u(t - 0.7) - s, (0,))
+    found = findings(x, u(TIMES), require="x' = b*delay(u, L) - a*x")
+    assert ("a delay cannot be told" in found) == (not second)
+
+
+def test_an_inferred_drive_is_named_where_nothing_else_may_shift_the_phase():
+    x = swing(c=0.3, force=lambda t, x, v: 0.5 * np.cos(0.9 * t - 1.5))[0]
+    found = findings(x, np.cos(0.9 * TIMES), forbid="block,delay,late_forcing")
+    assert "The periodic drive has the rhythm of u" in found

@@ -57,7 +57,7 @@ def test_a_right_law_is_trusted_on_one_screen(ring):
 
 def test_rivals_are_whole_equations_listed_once(ring):
     table = ring.to_text(full=True).partition("\nRivals\n")[2].partition("\n\n")[0]
-    assert all(rival.text in table for rival in ring.rivals[:5])
+    assert all(law.text in table for law in ring.rivals[:5] if law.form != ring.selected.form)
     assert len(set(table.splitlines())) == len(table.splitlines())
 
 
@@ -94,7 +94,7 @@ def test_an_epidemic_is_a_reaction_scheme():
     s, i = noisy(
         solve(lambda t, x: (-0.4 * x[0] * x[1], 0.4 * x[0] * x[1] - 0.3 * x[1]), (7, 1), T)
     )
-    steps = find({"t": T, "S": s, "J": i}, rounds=4).selected.derived.reactions
+    steps = find({"t": T, "S": s, "J": i}, rounds=4, forbid="reaction").selected.derived.reactions
     assert sorted(step.partition(" at ")[0] for step in steps) == ["J -> nothing", "S -> J"]
 
 
