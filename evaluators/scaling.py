@@ -17,7 +17,7 @@ _SAMPLED_ROWS = 48
 _PAIRS = 20_000
 _JITTER = 0.05
 _FEW_VALUES = 60
-_FEWEST_LEVELS, _RAIL_EXCESS = 10, 4
+_FEWEST_LEVELS, _RAIL_EXCESS = 10, 2
 
 
 def roughness(times: Floats, values: Floats, reach: int = 3) -> Floats:
@@ -81,7 +81,7 @@ def rails(values: Floats) -> tuple[float | None, float | None]:
     if len(distinct) < _FEWEST_LEVELS:
         return None, None
     low, high = (
-        float(levels[0]) if own[0] >= _RAIL_EXCESS * own[1:5].max() else None
+        float(levels[0]) if own[0] >= _RAIL_EXCESS * (own[1:5].max() + 1) else None
         for levels, own in ((distinct, counts), (distinct[::-1], counts[::-1]))
     )
     return low, high

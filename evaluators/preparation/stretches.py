@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from discover.evaluators.dataset import Floats, Mask
+from discover.evaluators.dataset import Floats, Mask, spans
 from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.evaluators.scaling import quantum, roughness, series
 
@@ -43,6 +44,25 @@ def spikes(piece: Piece) -> Iterator[Stretch]:
             row = min(left, key=left.__getitem__)
             if left[row] < rough[k] / 3:
                 yield Stretch(piece.run, float(times[row]), float(times[row]), "spike", False)
+
+
+def unclipped(pieces: Sequence[Piece], protocol: RowSelection) -> list[Piece]:
+    """With gaps where a sensor is at a rail, which is neither a rest nor a hand.
+
+    A hand holds an extreme too, but only at the start or the end.
+    """
+    found = [replace(piece, values=piece.values.copy()) for piece in pieces]
+    for channel, own in enumerate(protocol.scales.rails):
+        visits = (spans(series(piece, channel)[1] == rail) for piece in pieces for rail in own)
+        sizes = (len(series(piece, channel)[1]) for piece in pieces for _ in own)
+        inner = sum(
+            np.count_nonzero((at[:, 0] > 0) & (at[:, 1] < size) & (at[:, 1] - at[:, 0] > 2))
+            for at, size in zip(visits, sizes, strict=True)
+        )
+        for piece in found if inner else ():
+            column = piece.values[:, channel]
+            column[np.isin(column, [rail for rail in own if rail is not None])] = np.nan
+    return [piece for piece in found if piece.seen.any()]
 
 
 def _still_rows(values: Floats, long: Mask, tiny: float) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
-from discover.evaluators.preparation.stretches import rests, spikes
+from discover.evaluators.preparation.stretches import rests, spikes, unclipped
 from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.row_selection import (
     ROW_LIMIT,
@@ -48,10 +48,13 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
         stretches.extend(found)
         return remaining, measure(remaining, stretches)[0]
 
+    def resting() -> list[Stretch]:
+        return [s for piece in unclipped(left, protocol) for s in rests(piece, protocol)]
+
     if swings:
-        left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
-        left, protocol = leave_out(disturbances(language, protocol, left))
-        left, protocol = leave_out([s for piece in left for s in rests(piece, protocol)])
+        left, protocol = leave_out(resting())
+        left, protocol = leave_out(disturbances(language, protocol, unclipped(left, protocol)))
+        left, protocol = leave_out(resting())
     step, rows = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
     recurs = step * rows > _MANY_TIME_SCALES * protocol.scales.time
     fewest = _FEWEST_ROWS if swings else _FEWEST_UNRHYTHMIC if recurs else _AMPLE_ROWS

@@ -59,24 +59,23 @@ SHAPES = tuple(CURVES)
 _CURVE = {"offered": False, "latent": True}
 
 
-def _curved(system: System, c: Constants, shape: int, plain: Expr, so_far: Expr) -> Expr:
-    spread = system.magnitude(plain, about_mean=True)
-    unit = 10.0 ** int(f"{spread:.0e}".partition("e")[2])
-    return CURVES[SHAPES[shape]](c, so_far, plain - unit * round(system.mean(plain) / unit))
+def _curved(system: System, c: Constants, shape: int, x: Expr) -> Expr:
+    digits = -int(f"{system.magnitude(x, about_mean=True):.0e}".partition("e")[2])
+    return CURVES[SHAPES[shape]](c, x, x - round(system.mean(x), digits))
 
 
 @module(Kind.FRAME, Socket.CHANNEL, SHAPES, **_CURVE)
 def curved(system: System, c: Constants, channel: int, shape: int) -> None:
     """the sensor's curve"""
     x = value_of(channel).leaf
-    system.curves[channel] = _curved(system, c, shape, x, system.curves.get(channel, x))
+    system.curves[channel] = _curved(system, c, shape, system.curves.get(channel, x))
 
 
 @module(Kind.FRAME, Socket.VARIABLE, SHAPES, **_CURVE)
 def bent(system: System, c: Constants, index: int, shape: int) -> None:
     """a curve on the way to what a variable drives"""
     own = Variable(index)
-    system.bends[own] = _curved(system, c, shape, own.leaf, system.bends.get(own, own.leaf))
+    system.bends[own] = _curved(system, c, shape, system.bends.get(own, own.leaf))
 
 
 @module(Kind.FRAME, Socket.CHANNEL, free_form=True, offered=False)

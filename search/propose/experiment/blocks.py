@@ -31,6 +31,7 @@ _NEAR_MISS = 1.5
 """A block whose free run misses by this much more than the selected law's is not worth a fit."""
 _SPLIT_GAIN = 0.7
 """The share of a block's miss that a curve inside it may leave."""
+_DAMPED = 0.5
 _KNEES = (-1.0, -0.5, 0.0, 0.5, 1.0)
 _KNEE_WIDTH = 0.2
 
@@ -111,9 +112,12 @@ def identified(scorer: SeriesScorer) -> list[tuple[Grid, list[Transfer]]]:
         for channel in range(channels)
         if parts
     ]
+    noises = scorer.protocol.scales.noises
     try:
         with np.errstate(all="ignore"):
-            found = [(grid, transfers(grid, time)) for grid in grids]
+            found = [
+                (g, transfers(g, time, noise)) for g, noise in zip(grids, noises, strict=False)
+            ]
     except np.linalg.LinAlgError:
         return []
     return found if all(fits for _, fits in found) else []
@@ -155,7 +159,17 @@ def _split(scorer: SeriesScorer, grid: Grid, fit: Transfer) -> Iterator[Proposal
     y, u, step = grid.values[0], grid.late(fit.delays)[0][0], grid.step
     y = np.where(np.arange(len(y)) > len(y) // 10, y, np.nan)  # the start is not modelled here
     zeros, tried = np.roots(fit.numerators[0, ::-1]).astype(complex), []
-    for poles, own in itertools.product(_halves(fit.poles), _halves(zeros)):
+    ways, damped = (
+        [*_halves(fit.poles)],
+        -fit.poles.real / np.abs(fit.poles) * (fit.poles.imag != 0),
+    )
+    if damped.max() > _DAMPED:  # a real pole on each side looks like such a pair
+        pair = damped == damped.max()
+        reals = -np.abs(fit.poles[pair][0]) * np.array([[0.8], [0.9]])
+        ways += [
+            (np.append(a, reals[0]), np.append(b, reals[1])) for a, b in _halves(fit.poles[~pair])
+        ]
+    for poles, own in itertools.product(ways, _halves(zeros)):
         if all(len(a) > len(b) for a, b in zip(poles, own, strict=True)):
             w = respond(poles[0], own[0], u)
             gain = float(np.nanstd(y) / w.std())

@@ -83,14 +83,14 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
         program = parent.program
         jitter = program.using(*instrument.PROCESS_NOISES)
         for terms in _hinted(scorer, parent):
-            calm = dict.fromkeys([program, program.edited(drop=jitter)])
-            yield from (Proposal(own.edited(add=terms), parent) for own in calm)
+            both = dict.fromkeys([program, program.edited(drop=jitter)])
+            yield from (Proposal(own.edited(add=terms), parent) for own in both)
         yield from _shaped(scorer, parent)
-        if view.last_chance and not view.settled and not language.running:
+        drives = program.using(mechanics.periodic)  # a slow one may be a zero that wanders
+        if view.last_chance and (drives or not view.settled) and not language.running:
+            calm = program.edited(drop=[*jitter, *drives * view.settled])
             for lasting in (instrument.correlated_noise, instrument.wandering_zero):
-                yield Proposal(
-                    edits.everywhere(language, program.edited(drop=jitter), lasting), parent
-                )
+                yield Proposal(edits.everywhere(language, calm, lasting), parent)
 
 
 def _rectified(scorer: SeriesScorer) -> Iterator[Proposal]:

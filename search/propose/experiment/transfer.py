@@ -23,7 +23,8 @@ Roots = NDArray[np.complex128]
 _ROWS, _PIECES, _ROWS_A_TIME_SCALE = 3000, 4, 10
 _ROUNDS, _FAST = 8, 0.5
 _CONSTANT_NATS = 5.0
-_HIGHEST_ORDER = 8
+_LOW_ORDER, _HIGHEST_ORDER = 4, 8
+_WHITE = 3.0
 _FAR_FROM_LINEAR = 0.05
 """The share of the variance that a fit misses."""
 _FRACTIONS = (-1.5, -1.0, -0.66, -0.33, 0.0, 0.33, 0.66, 1.0)
@@ -281,13 +282,15 @@ def _delayed(grid: Grid, order: int, rate: float) -> Transfer:
     return best
 
 
-def transfers(grid: Grid, time: float) -> list[Transfer]:
-    """Of rising order, until two more gain nothing. `time` is the record's time scale."""
+def transfers(grid: Grid, time: float, noise: float) -> list[Transfer]:
+    """Of rising order, for a record with this time scale and this white noise."""
     rate, values = grid.step / time, np.concatenate(grid.values)
     none, best, delays = (0.0,) * len(grid.inputs[0]), (math.inf, 0), set[tuple[float, ...]]()
     found: list[Transfer] = []
     for order in range(1, _HIGHEST_ORDER + 1):
-        if order > best[1] + 2 or np.isfinite(values).sum() < 10 * order:
+        # Poles may help only in threes and fours, while much is left to explain.
+        patience = 2 if found and found[-1].miss < (_WHITE * noise) ** 2 else _HIGHEST_ORDER
+        if order > best[1] + patience or np.isfinite(values).sum() < 10 * order:
             break
         if order <= 2:
             fits = [_delayed(grid, order, rate)]
@@ -298,13 +301,13 @@ def transfers(grid: Grid, time: float) -> list[Transfer]:
             fits = [_iterated(grid, _first_poles(order, rate), d, _ROUNDS) for d in starts]
         fast = _first_poles(order, _FAST)  # slow poles alone would filter a faint resonance away
         fits.append(_iterated(grid, fast, none, _ROUNDS))
-        if order <= 4 and abs(np.nanmin(values)) < 0.15 * np.nanstd(values):
+        if order <= _LOW_ORDER and abs(np.nanmin(values)) < 0.15 * np.nanstd(values):
             slow = np.hstack(
                 [modes(_first_poles(1, rate), u[0], True)[0].real for u in grid.inputs]
             )
             for signs in (np.sign(slow), np.sign(slow - slow.mean()), np.ones(len(slow))):
                 fits.append(_iterated(grid, fast, none, 3 * _ROUNDS, signs))
-        if order > 2 and found[-2].miss > _FAR_FROM_LINEAR * np.nanvar(values):
+        if 2 < order <= _LOW_ORDER and found[-2].miss > _FAR_FROM_LINEAR * np.nanvar(values):
             fits.append(_with_resonance(grid, found[-2]))
         found.append(fit := _plainest(grid, min(fits, key=lambda fit: fit.nats)))
         best = min(best, (fit.nats, order))
