@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from discover.audit.seal import BLOCK_VALUES, UNITS
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
@@ -32,7 +34,7 @@ def fingerprint(dataset: Dataset) -> str:
         for table in ({"": run.times}, run.observed, run.inputs, run.errors):
             total.update(digest_of(sorted(table)).encode())
             for name in sorted(table):
-                total.update(table[name].astype("<f8").tobytes())
+                total.update(np.ascontiguousarray(table[name], "<f8").ravel().data)
     return total.hexdigest()
 
 

@@ -72,7 +72,13 @@ def unsealed(dataset: Dataset, seal: Seal, known: Collection[str] = ()) -> Datas
         masks[run][first:end] = True
 
     def blank(columns: Mapping[str, Floats], mask: Mask) -> dict[str, Floats]:
-        return {name: np.where(mask, np.nan, values.T).T for name, values in columns.items()}
+        """Nothing is copied where nothing is sealed, since a field may fill the memory."""
+        return {
+            name: np.where(mask.reshape(-1, *[1] * (values.ndim - 1)), np.nan, values)
+            if mask.any()
+            else values
+            for name, values in columns.items()
+        }
 
     runs = (
         replace(

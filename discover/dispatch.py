@@ -61,7 +61,8 @@ def read_more(
 
 def language_of(result: Result, plugins: "Sequence[Spec]" = ()) -> Language:
     domain = domain_of(result.dataset.layout, plugins)
-    added = _loaded(plugins).modules if plugins or domain.extensible else ()
+    wanted = plugins or domain.extensible or domain.takes_modules
+    added = _loaded(plugins).modules if wanted else ()
     return domain.language(result, domain.modules(result.dataset), added)
 
 

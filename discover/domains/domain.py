@@ -56,6 +56,7 @@ class Domain:
         listed: The module types as `discover modules` shows them.
         language: Gives a study's grammar from the domain's modules and those of plug-ins.
         extensible: Whether the modules and proposers of plug-ins, and PySR, join the search.
+        takes_modules: Whether the modules of plug-ins join it, though the rest do not.
         contexts: Whether `explore` records what it varies as contexts of the runs.
         preparation: Chooses the rows that are scored.
         alarms: The checks of the selected program, by name.
@@ -81,3 +82,4 @@ class Domain:
     examiner: Examiner = field(default_factory=ByBlocks)
     forecast: Callable[[FittedLaw, Scenario, Callable[[], Any]], pd.DataFrame] = predict
     bench: Callable[[FittedLaw, Any], Bench] | None = None
+    takes_modules: bool = False

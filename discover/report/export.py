@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from discover.evaluators.fields.scene import Scene
 from discover.evaluators.series.simulate import Simulator
 from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
@@ -36,6 +37,8 @@ _RESERVED = {
     "formulas",
     "constants",
     "energy",
+    "ends",
+    "_known",
     "__debug__",
 }
 
@@ -58,6 +61,8 @@ def export(law: FittedLaw, to: str) -> str:
         raise DiscoverError("no law was found, so there is nothing to export")
     if to != "latex" and law.formulas:
         return _formula_module(law, to)
+    if to != "latex" and law.field_rates:
+        return _field_module(law, to)
     if to != "latex" and not law.dynamic:
         raise DiscoverError(
             f"only differential equations, maps and formulas are exported as {to}; use --to latex, "
@@ -189,6 +194,56 @@ def _formula_module(law: FittedLaw, to: str) -> str:
         formula=code,
         functions=_called(code),
         imports=_imports(_called(code), "torch" if to == "torch" else "numpy"),
+    )
+
+
+def _field_module(law: FittedLaw, to: str) -> str:
+    dataset, formula, equations = law.result.dataset, law.notation.formula, law.scored.equations
+    scene, rates = Scene.of(dataset), {n: formula(e) for n, e in equations.field_rates.items()}
+    axes, ends = scene.contents.axes, {}
+    for key, e in equations.boundaries.items():
+        if found := re.fullmatch(r"(.+)\((.)=(.+)\)", key):
+            is_slope = found[1] not in rates
+            field = found[1][: len(found[1]) - 2 * is_slope]
+            given = formula(e).xreplace({sympy.Symbol("measured"): sympy.Symbol(key)})
+            ends[field, found[2], float(found[3]), int(is_slope)] = given
+    used = {s.name for e in (*rates.values(), *ends.values()) for s in e.free_symbols}
+    forcing = [leaf.label for leaf in scene.contents.sources if leaf.op == "forcing"]
+    wanted = {
+        name: (stem, along)
+        for name in sorted(used - {*rates, *forcing})
+        for stem, _, along in [name.rpartition("_")]
+        if stem in (*rates, *forcing) and set(along) <= set(axes)
+    }
+    forcing = [n for n in forcing if n in used or any(n == stem for stem, _ in wanted.values())]
+    constants = [p for p in law.parameters if p.name in used]
+    given = sorted(used - {"t", *axes, *rates, *forcing, *wanted, *(p.name for p in constants)})
+    known = {*(c.symbol for c in law.notation.inputs), *equations.boundaries}
+    if scene.variables or scene.amplitudes or not known.issuperset(given):
+        raise DiscoverError(
+            f"only a local law of fields on sites is exported as {to}; use --to latex, "
+            "or `discover simulate` for this law's predictions"
+        )
+    names = _identifiers(dict.fromkeys(["t", *axes, *rates, *forcing, *sorted(used)]))
+    own = {name: _Variable(identifier, name) for name, identifier in names.items()}
+    codes = [_code(e, names) for e in (*rates.values(), *ends.values())]
+    return render(
+        "field.py.j2",
+        to=to,
+        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        plain=[own[name] for name in ("t", *axes, *given)],
+        fields=[own[name] for name in (*rates, *forcing)],
+        arguments=", ".join(names[name] for name in ("t", *axes)),
+        slopes=[(own[n], own[f], [own[a] for a in along]) for n, (f, along) in wanted.items()],
+        wanted=wanted,
+        constants=[_constant(p, names[p.name]) for p in constants],
+        inputs=[*given, *forcing],
+        sites={a: own.tolist() for a, own in zip(axes, scene.places, strict=True)},
+        periodic=[axis for axis in axes if axis in equations.boundaries],
+        rates=list(zip((own[name] for name in rates), codes, strict=False)),
+        ends=list(zip(ends, codes[len(rates) :], strict=True)),
+        functions=_called(" ".join(codes)),
+        imports=_imports(_called(" ".join(codes)), "torch" if to == "torch" else "numpy"),
     )
 
 
