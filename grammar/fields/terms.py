@@ -25,6 +25,11 @@ def _spread(model: FieldModel, conductivity: Expr, f: Expr) -> Expr:
     return sum((slope(conductivity * slope(f, a), a) for a in model.contents.axes), ZERO)
 
 
+def _only_complex(model: FieldModel, f: Expr, g: Expr) -> None:
+    """The parts of a complex field are each other's momenta."""
+    only_if(any({to, source} == {f, g} and not axis for to, source, _, axis in model.links))
+
+
 def _exponent(model: FieldModel, use: Use, f: Expr) -> Expr:
     only_if(f in model.extents.nonnegative)
     return use.inner("n", "exponent of the", starts=EXPONENTS)
@@ -88,12 +93,14 @@ def cosine(model: FieldModel, use: Use, f: Expr) -> Expr:
 @density(_F, _F, coefficient="b")
 def dispersion(model: FieldModel, use: Use, f: Expr, g: Expr) -> Expr:
     """gradient energy of {f0} + i {f1}"""
+    _only_complex(model, f, g)
     return _steepness(model, f, g) / 2
 
 
 @density(_F, _F, (1, 2, 3))
 def intensity(model: FieldModel, use: Use, f: Expr, g: Expr, n: int) -> Expr:
     """energy of the intensity of {f0} + i {f1}"""
+    _only_complex(model, f, g)
     return (f**2 + g**2) ** n / (2 * n)
 
 
@@ -106,6 +113,7 @@ def medium(model: FieldModel, use: Use, f: Expr, taut: bool, axis: str, shape: P
 @density(_F, _F, _AXIS, PROFILES, rare=True)
 def well(model: FieldModel, use: Use, f: Expr, g: Expr, axis: str, shape: Profile) -> Expr:
     """potential of {f0} + i {f1}"""
+    _only_complex(model, f, g)
     return shape(Along.of(model, use, axis)) * (f**2 + g**2) / 2
 
 
