@@ -269,7 +269,7 @@ class Survey:
         band: tuple[int, ...] | None = None,
     ) -> Space:  # fmt: skip
         if (key := (walls, band or self.band, stencil)) not in self._spaces:
-            self._spaces[key] = self.scene.space(*key)
+            self._spaces.setdefault(key, self.scene.space(*key))  # another thread's may be in use
         return self._spaces[key]
 
     def geometry(self, model: FieldModel, band: tuple[int, ...] | None = None) -> Geometry:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+from scipy.ndimage import distance_transform_edt
 from scipy.sparse.linalg import LinearOperator, cg
 
 from discover.evaluators.dataset import Dataset, Floats, Ints, Mask, Run
@@ -18,7 +19,7 @@ from discover.grammar.expr import Expr
 NODES = (1 - np.cos(np.pi * np.arange(6) / 5)) / 2
 """The shares of a row at which a known series is held. They fix a quintic."""
 _PAUSE = 4.0
-_SMOOTHNESS, _FILLING_STEPS = 3, 150
+_SMOOTHNESS, _FILLING_STEPS, _LEAST_WEIGHT = 3, 150, 0.03
 
 
 def spline(times: Floats, values: Any, degree: int = 5) -> Any:
@@ -45,7 +46,8 @@ def filled(values: Floats) -> Floats:
         for (axis, order), weight in weights.items():
             padding = [(order * (i == axis),) * 2 for i in range(z.ndim)]
             bends = np.pad(np.diff(z, order, axis), padding)
-            total += (-1) ** order * weight / max(weights.values()) * np.diff(bends, order, axis)
+            share = max(weight / max(weights.values()), _LEAST_WEIGHT)
+            total += (-1) ** order * share * np.diff(bends, order, axis)
         return np.asarray(total[gaps])
 
     def within(missing: Any) -> Floats:
@@ -53,7 +55,8 @@ def filled(values: Floats) -> Floats:
         z[gaps] = missing
         return roughness(z)
 
-    found = np.where(gaps, np.nanmean(values), values)
+    nearest = distance_transform_edt(gaps, return_distances=False, return_indices=True)
+    found: Floats = values[*nearest]
     operator = LinearOperator((int(gaps.sum()),) * 2, within, dtype=np.float64)
     found[gaps] += cg(operator, -roughness(found), rtol=1e-7, maxiter=_FILLING_STEPS)[0]
     return found

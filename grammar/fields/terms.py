@@ -10,7 +10,7 @@ from discover.grammar.fields.modules import Pick, density, module, only_if, push
 from discover.grammar.fields.profiles import PROFILES, Along, Profile
 from discover.grammar.fields.system import FieldModel, Use
 from discover.grammar.module import Kind
-from discover.grammar.operators import cos, exp, sin
+from discover.grammar.operators import cos, exp, sin, tanh
 
 ORDERS = (0, 1, 2, 3, 4)
 EXPONENTS = (2.5, 1.5, 3.5, 5.0, 0.5, -1.5)
@@ -240,6 +240,8 @@ FUNCTIONS: tuple[Callable[[FieldModel, Use, Expr], Expr], ...] = (
     lambda model, use, g: _saturated(model, use, g, 1),
     lambda model, use, g: _saturated(model, use, g, 2),
     lambda model, use, g: g ** _exponent(model, use, g),
+    lambda model, use, g: g * exp(_scaled(model, use, g, (-0.5, 0.5, -1.5))),
+    lambda model, use, g: tanh(_scaled(model, use, g, (1.0, 3.0))),
 )
 
 
@@ -247,6 +249,13 @@ FUNCTIONS: tuple[Callable[[FieldModel, Use, Expr], Expr], ...] = (
 def function(model: FieldModel, use: Use, f: Expr, g: Expr, shape: Callable[..., Expr]) -> Expr:
     """a function of {f1} in {f0}'"""
     return shape(model, use, g)
+
+
+@pushing(_RATE, _F, _G, _G, (False, True), rare=True)
+def uptake(model: FieldModel, use: Use, f: Expr, g: Expr, h: Expr, inhibited: bool) -> Expr:
+    """{f1} times a saturation of {f2}, or its square over {f2}, in {f0}'"""
+    only_if(g != h and h in model.extents.nonnegative)
+    return g**2 / h if inhibited else g * _saturated(model, use, h, 1)
 
 
 LIKE_FOR_BOTH: tuple[Callable[[FieldModel, Expr, Expr], Expr], ...] = (
@@ -302,5 +311,5 @@ ENERGIES = (square, gradient, carried, cube)
 RARER_ENERGIES = (quartic, power, product, curvature, cosine, dispersion, intensity, medium, well)
 OTHERS = (
     damping, diffusion, drag, antenna, forcing, heater, linear, transport, reaction, spreading,
-    conserved, power_flux, complex_rate, partial, function, vortex, varying,
+    conserved, power_flux, complex_rate, partial, function, vortex, varying, uptake,
 )  # fmt: skip

@@ -90,7 +90,9 @@ def conditions(
     if given := given_ends(scorer).get((field, axis, side)):
         return [Condition(given, {}, 0.0)]
     edge, site, one = _Edge(scorer, field, axis, side, margin), (field, axis, side), np.ones(1)
-    survey, found = scorer.survey, [Condition(Term("measured", site), {}, MEASURED)]
+    survey = scorer.survey
+    seen = np.take(survey.windows.known[field], -side, axis + 2).mean() > 0.5
+    found = [Condition(Term("measured", site), {}, MEASURED)] * bool(seen)
     for order in (0, 1):
         found.append(edge.fitted(Term("wall", (*site, order)), order, {}))
         found.append(edge.fitted(Term("held", (*site, order)), order, {"g": one}))

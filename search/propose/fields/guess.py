@@ -197,5 +197,6 @@ class Guess:
         weak = self.weak
         left = (self.solution.variances - self.regression.slack - 2 * weak.noises) * weak.counts
         return np.asarray(
-            np.bincount(weak.owners, left) / np.bincount(weak.owners, weak.powers * weak.counts)
+            np.bincount(weak.owners, left)
+            / np.bincount(weak.owners, (weak.powers + weak.noises) * weak.counts)
         )
