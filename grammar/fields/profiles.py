@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from discover.grammar.constants import Support
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.fields.calculus import position
+from discover.grammar.fields.modules import only_if
 from discover.grammar.fields.system import FieldModel, Use
 from discover.grammar.operators import cos, exp, sin, tanh
 
@@ -43,6 +44,11 @@ class Along:
     def growth(self) -> Expr:
         return self.use.inner("q", "growth of", 1 / self.length, (2, -2, 6, -6)) * self.x
 
+    def inverse(self) -> Expr:
+        """As a radius brings it into a Laplacian."""
+        only_if(self.x != TIME and self.middle > 0.5 * self.length * (1 - 1e-9))
+        return 1 / self.x
+
 
 Profile = Callable[[Along], Expr]
 PROFILES: tuple[Profile, ...] = (
@@ -54,4 +60,5 @@ PROFILES: tuple[Profile, ...] = (
     lambda a: exp(-(a.around() ** 2)),
     lambda a: tanh(a.around()),
     lambda a: exp(a.growth()),
+    Along.inverse,
 )
