@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TIMES, body, close, dataset, find, noisy, scored, scorer_of, solve, swing
@@ -154,3 +155,20 @@ def test_a_close_approximation_stays_trusted_when_the_audit_refutes_it(data_dir,
     assert study.trust == "high"
     assert ("close approximation" in " ".join(repr(study).split())) == refuted
     assert len(repr(study).splitlines()) <= 25
+
+
+def test_a_field_has_its_dispersion_relation_and_a_band_that_covers_new_data():
+    x, t = np.linspace(0, 2 * np.pi, 32, endpoint=False), 0.05 * np.arange(60)
+
+    def record(seed):
+        """u_t = 0.1 u_xx - 0.7 u_x."""
+        random, k = np.random.default_rng(seed), np.arange(1, 5)[:, None, None]
+        phases = k * (x - 0.7 * t[:, None]) + random.uniform(0, 6, k.shape)
+        u = np.sum(np.exp(-0.1 * k**2 * t[:, None]) * np.cos(phases), axis=0)
+        return {"t": t, "x": x, "u": u + random.normal(0, 0.01, u.shape)}
+
+    study = find(record(0), rounds=2)
+    growth = sympy.parse_expr(study.selected.derived.dispersion.partition("has s = ")[2])
+    assert complex(growth.subs("k", 2)) == close(-0.4 - 1.4j)
+    found = study.validate([record(1), record(2)], given=5).columns["u"]
+    assert (found.r2, found.coverage) == (close(1, 1e-3), close(0.95, 0.03))
