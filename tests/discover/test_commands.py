@@ -38,7 +38,7 @@ def folder(tmp_path_factory):
         table = {"Time (s)": T, "angle (rad)": noisy(swing(T, start=start)[0])}
         pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
     (folder / "search.py").write_text("raise SystemExit('the wrong search')")
-    (folder / "short.csv").write_text("t,x\n" + "".join(f"{i},{i * i % 7}\n" for i in range(8)))
+    (folder / "short.csv").write_text("t,x\n" + "".join(f"{i},{i * i % 7}\n" for i in range(5)))
     command = [sys.executable, "-m", "discover", "run", "swing.csv", "--json", "--budget", "1h"]
     ran = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
@@ -107,7 +107,7 @@ def test_peek_says_each_columns_role(call):
     ("words", "message"),
     [
         ("run missing.csv", "missing.csv"),
-        ("run short.csv", "12"),
+        ("run short.csv", "at least 6"),
         ("run swing.csv --out swing.study", "exists already"),
         ("run swing.csv --observe speed", "speed"),
         ("run swing.csv --budget soon", "--budget"),
