@@ -168,6 +168,8 @@ def run(
         tuple(repeats),
     )  # fmt: skip
     study = Study(Store.create(dataset, settings))
+    if dataset is not data:  # a large field would take long to read back
+        study.result.dataset = dataset
     if listed(audit) or held.seal:
         study.preregister(audit, plugins=plugins)
     with home as path:

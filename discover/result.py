@@ -1,7 +1,7 @@
 """What a study holds: the data, the settings and the best answer so far. It knows no operation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,9 @@ class Result:
         """None for a study that lives in memory."""
         return self.store.path
 
+    _searched: tuple[Dataset, object, Dataset] | None = None
+    """What `searched` was last made from, and it. A field's copy is dear."""
+
     @cached_property
     def dataset(self) -> Dataset:
         """Every row that was read, sealed ones included."""
@@ -62,12 +65,17 @@ class Result:
     @property
     def searched(self) -> Dataset:
         """The data as the search sees it, with gaps for what is sealed."""
-        return unsealed(self.distinct, self.settings.seal, self.settings.known_inputs)
+        key = (self.settings.seal, self.settings.known_inputs, self.settings.repeats)
+        if self._searched is None or self._searched[:2] != (self.dataset, key):
+            self._searched = self.dataset, key, unsealed(self.distinct, *key[:2])
+        return self._searched[2]
 
     @property
     def replayed(self) -> Dataset:
         """The same with every input, which a free run of the study's own runs needs."""
-        return unsealed(self.distinct, self.settings.seal, [c.name for c in self.dataset.inputs])
+        pairs = zip(self.searched.runs, self.distinct.runs, strict=True)
+        runs = tuple(replace(run, inputs=whole.inputs) for run, whole in pairs)
+        return replace(self.dataset, runs=runs)
 
     @property
     def blocks(self) -> list[dict[str, Any]]:

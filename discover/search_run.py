@@ -18,7 +18,7 @@ from discover.evaluators.results import Scored
 from discover.extend.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
-from discover.grammar.language import BUILT_IN, Language
+from discover.grammar.language import Language
 from discover.grammar.module import Module
 from discover.grammar.program import Term
 from discover.present.fitted import FittedLaw, ranked
@@ -118,6 +118,7 @@ class SearchRun:
             for plugin in self.extensions.plugins
             for member in plugin.members
             if plugin.named and not isinstance(member, World)
+            if not (domain.takes_modules and isinstance(member, Module))
         ]
         if asked and not domain.extensible:
             raise DiscoverError(
@@ -132,8 +133,9 @@ class SearchRun:
         domain = self.domain(result.dataset.layout)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
-            if domain.extensible and set(self.module_names) - {*result.settings.plugin_modules}:
-                names = tuple(module.name for module in language.modules[len(BUILT_IN) :])
+            known = result.settings.plugin_modules
+            if (domain.extensible or domain.takes_modules) and {*self.module_names} - {*known}:
+                names = tuple(dict.fromkeys([*known, *self.module_names]))
                 result.settings = replace(result.settings, plugin_modules=names)
                 store.write("settings", result.settings)
 
