@@ -9,6 +9,8 @@ from discover.evaluators.dataset import Floats
 from discover.grammar.constants import Constant, Support
 
 _LOG_WIDTH = {Support.POSITIVE: 1.5, Support.NOISE: 4.0, Support.UNKNOWN: 15.0}
+NEGATIVE_SHARE = 0.12
+"""Of unknown constants. People write their signs into an equation, so most are positive."""
 _BOUNDED = (Support.NONNEGATIVE, Support.FRACTION)
 
 
@@ -68,4 +70,5 @@ class Prior:
         square = theta * theta
         nats = np.where(self.logarithmic, 0.5 * self._precision * square, np.log1p(square))
         curvature = np.where(self.logarithmic, self._precision, 2 / (1 + square))
-        return self._normaliser + float(nats.sum()), curvature
+        signs = np.where(theta[self._signed] < 0, NEGATIVE_SHARE, 1 - NEGATIVE_SHARE)
+        return self._normaliser + float(nats.sum() - np.log(2 * signs).sum()), curvature

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from discover.evaluators.prior import NEGATIVE_SHARE
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
@@ -18,8 +19,6 @@ from discover.search.propose.experiment.flaws import by_run
 from discover.search.records import Proposal, View
 
 _LOOSE_STARTS = (1.0, 0.2, 5.0)
-_NEGATIVE = 0.12
-"""People write their signs into the equation, so that most constants come out positive."""
 _FEW_VALUES, _RUN_STARTS = 500, 12
 _STARTED_ROWS, _MOST_STARTS = 8000, 48
 """A short record gets more starts: so many rows are filtered for one step of all of them."""
@@ -46,7 +45,7 @@ def _scattered(scorer: SeriesScorer, program: Program) -> tuple[dict[str, float]
             drawn = (
                 size
                 * 10 ** random.uniform(-1.3, 0.7)
-                * (-1 if signed and random.random() < _NEGATIVE else 1)
+                * (-1 if signed and random.random() < NEGATIVE_SHARE else 1)
             )
             start[c.key] = random.normal(c.centre, c.size) if c.centre else drawn
         starts.append(start | dict(guesses if number % 4 else {}))

@@ -201,7 +201,12 @@ def test_a_preregistered_gap_is_audited_on_new_runs(settings, name):
     fresh = [sample("population", seed, samples=80, **settings).table for seed in range(1, 11)]
     assert "gap" in study.preregister(fresh).text
     (row,) = (each for each in study.audit().comparisons if each.name.startswith(name))
-    assert row.upper > row.lower > (-0.01 if settings else 0.3)
+    assert 0 < row.lower < row.upper < 0.3 if settings else row.upper > row.lower > 0.3
+    (gap,) = (each for each in study.gaps if each.name == "Δ_sec")
+    searched_gain = (
+        abs(gap.lifted.fit.data_nats - gap.base.fit.data_nats) / study.outcome.rows_scored
+    )
+    assert row.lower - 0.05 < searched_gain < row.upper + 0.05 or not settings
 
 
 def alpha_s(folder):
