@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from discover.grammar.language import Language, passive_form
 from discover.grammar.module import Kind, Module, Socket
-from discover.grammar.modules import instrument, mechanics, memory, rates
+from discover.grammar.modules import instrument, mechanics, memory, rates, reactions
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, value_of, velocity_of
 
@@ -178,6 +178,27 @@ def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]
         yield program.edited(
             add=[rates.rate.at(i, factors=term.factors) for i in term.site], drop=[term]
         )
+
+
+def as_reactions(
+    program: Program, values: Mapping[str, float]
+) -> Iterator[tuple[Program, Term, float]]:
+    """Code once a flux that moves levels in small whole ratios. With its term and constant."""
+    levels, powers = program.having(Role.LEVEL), {rates.linear.name: 1, rates.square.name: 2}
+    plain = (t for t in program.using(rates.rate) if t.site[0] in levels)
+    for factors, same in itertools.groupby(
+        sorted(plain, key=lambda t: t.factors), lambda t: t.factors
+    ):
+        moves = {term: values[term.key("r")] for term in same}
+        sources = [Variable(f.site[0]) for f in factors for _ in range(powers.get(f.module, 3))]
+        k = min(map(abs, moves.values()))
+        if len(moves) < 2 or not k or not all(x in map(value_of, levels) for x in sources):
+            continue
+        net = {term.site[0]: round(r / k) for term, r in moves.items()}
+        whole = all(abs(r / k - round(r / k)) < _SHARE_WITHIN for r in moves.values())
+        if whole and (site := reactions.site_of([x.slot for x in sources], net)):
+            term = reactions.reaction.at(*site)
+            yield program.edited(add=[term], drop=moves), term, k
 
 
 def _close(term: Term, fixed: Mapping[str, float], values: Mapping[str, float]) -> bool:

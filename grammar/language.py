@@ -295,6 +295,8 @@ class Language:
         """The channels whose zero matters to a term, so that an offset would change it."""
         if self[term].kind is Kind.ENERGY and self.channels:
             slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
+        elif term.module == reactions.reaction.name:
+            slots = {*reactions.reactants(term.site)}
         elif term.module == memory.block.name:
             slots = {term.site[0]}
         else:
@@ -304,14 +306,16 @@ class Language:
 
     def resting(self, program: Program) -> set[int]:
         """The channels with a term in themselves alone, which says where they come to rest."""
-        alone = (t for t in self.law(program) if len(self.slots_of(t)) == 1)
+        alone = [t for t in self.law(program) if len(self.slots_of(t)) == 1]
+        alone += (t for t in program.using(reactions.reaction) if t.site[1] == reactions.NOTHING)
         return set[int]().union(*map(self.anchors, alone))
 
     def bent(self, program: Program) -> set[int]:
         """The channels whose zero matters to a rate term that is not linear."""
         products = (t for t in program.terms if self[t].product)
         curved = (t for t in products if [f.module for f in t.factors] != [rates.linear.name])
-        return set[int]().union(*map(self.anchors, curved))
+        pairs = (t for t in program.using(reactions.reaction) if t.site[1] != reactions.NOTHING)
+        return set[int]().union(*map(self.anchors, (*curved, *pairs)))
 
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""

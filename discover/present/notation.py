@@ -19,12 +19,13 @@ from discover.grammar.operators import OPERATORS
 from discover.grammar.variables import Variable, input_of, presence_of, rate_of, value_of, zero_of
 
 _STEP, DELAY = sympy.Function("step"), sympy.Function("delay")
-_SHOWN_DIGITS = 5
+_SHOWN_DIGITS, _LONG_NUMBER = 5, 12
 
 
 def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> Any:
     if e.op == "number":
-        simple = sympy.Rational(e.label).limit_denominator(12)
+        long = len(repr(e.label)) > _LONG_NUMBER  # such as a user's 1/763
+        simple = sympy.Rational(e.label).limit_denominator(10**6 if long else 12)
         exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
         return simple if exact else sympy.Float(e.label)
     if not e.args:

@@ -109,7 +109,7 @@ def spread(
     keys = [constant.key for constant in kalman.equations.constants]
     covariance = _inverse(slopes.fisher + np.diag(slopes.precision))
     leverage = np.sum(slopes.mean @ covariance * slopes.mean, axis=1)
-    scatter = np.diag(slopes.precision)
+    scatter = np.diag(slopes.precision) + slopes.opening
     for places, piece in channels:
         z, fitted = slopes.residuals[places], float(leverage[places].sum())
         if len(z) < 2:

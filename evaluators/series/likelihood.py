@@ -30,10 +30,14 @@ class Slopes:
     """The prior's curvature in each θ."""
     units: Floats
     """d value / dθ."""
+    opening: Floats
+    """The information in the start-ups' values, where the start is known and needs none of it."""
 
     @property
     def fisher(self) -> Floats:
-        return np.asarray(self.mean.T @ self.mean + 0.5 * self.spread.T @ self.spread)
+        return np.asarray(
+            self.opening + self.mean.T @ self.mean + 0.5 * self.spread.T @ self.spread
+        )
 
 
 class _Surface(Surface):
@@ -72,14 +76,17 @@ class _Surface(Surface):
     def slopes(self, theta: Floats) -> Slopes | None:
         if (nudges := self._probe(theta)) is None:
             return None
-        innovations, variances = self._scored[:, 0, :, :1]
-        moved = self._scored[:, self._lanes // WIDTH, :, self._lanes % WIDTH].transpose(1, 2, 0)
+        innovations, variances = self._out[:, 0, :, :1]
+        moved = self._out[:, self._lanes // WIDTH, :, self._lanes % WIDTH].transpose(1, 2, 0)
+        count = self.kalman.rows.count
+        mean, first = np.split((moved[0] - innovations) / np.sqrt(variances) / nudges, [count])
         return Slopes(
-            (innovations / np.sqrt(variances))[:, 0],
-            (moved[0] - innovations) / np.sqrt(variances) / nudges,
-            (moved[1] - variances) / variances / nudges,
+            (innovations / np.sqrt(variances))[:count, 0],
+            mean,
+            ((moved[1] - variances) / variances / nudges)[:count],
             self._precision(theta, self.prior.cost(theta)[1]),
             self.prior.slopes(theta),
+            first.T @ first * bool(self.kalman.equations.dynamics.starts),
         )
 
     def at(self, theta: Floats) -> Point | None:

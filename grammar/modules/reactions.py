@@ -3,7 +3,7 @@ conserves whatever its reactions do."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from discover.grammar.expr import ONE
 from discover.grammar.model import marked
@@ -35,6 +35,16 @@ def is_canonical(site: Sequence[int]) -> bool:
     return site[0] >= site[1] and site[2] >= site[3] and bool(changes(site))
 
 
+def site_of(before: Sequence[int], net: Mapping[int, int]) -> tuple[int, ...] | None:
+    """The reaction of these reactants that changes the species so, if there is one."""
+    after = Counter(before)
+    after.update(net)
+    if min(after.values()) < 0 or after.total() > 2 or len(before) > 2:
+        return None
+    sides = ([*sorted(side, reverse=True), NOTHING, NOTHING] for side in (before, after.elements()))
+    return tuple(slot for side in sides for slot in side[:2])
+
+
 def _side(slots: Sequence[int]) -> str:
     counts = sorted(Counter(slot for slot in slots if slot != NOTHING).items())
     return " + ".join("2 " * (n > 1) + marked(value_of(slot)) for slot, n in counts) or "nothing"
@@ -43,7 +53,7 @@ def _side(slots: Sequence[int]) -> str:
 @module(Kind.RATE, *[Socket.SPECIES] * 4, offered=False, listed=True)
 def reaction(system: System, c: Constants, *site: int) -> None:
     """reaction"""
-    ways = math.prod((value_of(slot).leaf for slot in reactants(site)), start=ONE)
+    ways = math.prod((system.coordinate(slot).q for slot in reactants(site)), start=ONE)
     # The species that varies most sets the prior: a short-lived one says little about the flux.
     effects = sorted(changes(site).items(), key=lambda pair: -system.state_size(value_of(pair[0])))
     system.push(c.coefficient("k", nonnegative=True), {slot: n * ways for slot, n in effects})

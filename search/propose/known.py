@@ -15,7 +15,7 @@ from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics
 from discover.grammar.modules.memory import stepped
 from discover.grammar.program import Program, Role
-from discover.search.propose.experiment.flaws import by_run
+from discover.search.propose.experiment.flaws import by_run, sensor_noises
 from discover.search.records import Proposal, View
 
 _LOOSE_STARTS = (1.0, 0.2, 5.0)
@@ -24,10 +24,10 @@ _STARTED_ROWS, _MOST_STARTS = 8000, 48
 """A short record gets more starts: so many rows are filtered for one step of all of them."""
 
 
-def _variants(language: Language, law: Program, *, loose: bool) -> Iterator[Program]:
+def _variants(scorer: SeriesScorer, law: Program, *, loose: bool) -> Iterator[Program]:
+    language = scorer.language
     noisy = edits.everywhere(language, law, instrument.process_noise) if loose else law
-    noises = (*instrument.SENSOR_NOISES, *[instrument.common_noise] * (language.channels > 1))
-    programs = (edits.everywhere(language, noisy, noise) for noise in noises)
+    programs = (edits.everywhere(language, noisy, noise) for noise in sensor_noises(scorer))
     yield from (program.edited(drop=language.idle(program)) for program in programs)
 
 
@@ -78,9 +78,9 @@ def own_equations(view: View) -> Iterator[Proposal]:
             )
             direct = len(law.having(Role.POSITION)) == len(law.having(Role.VELOCITY))
             direct &= len(law.slots) == language.channels and not law.having(Role.STILL)
-            for program in _variants(language, law, loose=True):
+            for program in _variants(scorer, law, loose=True):
                 yield Proposal(program, hints=hints, regress=direct and not law.using(stepped))
-            for program in _variants(language, law, loose=False):
+            for program in _variants(scorer, law, loose=False):
                 yield Proposal(program, hints=_scattered(scorer, program), fitted=True)
             # A pooled fit may lie in another basin, as when two rates can change places.
             plain = edits.everywhere(language, law, instrument.sensor_noise)
@@ -91,5 +91,5 @@ def own_equations(view: View) -> Iterator[Proposal]:
         elif fitted := best_of(
             language, law, [t.scored for t in view.latest if t.scored.fit.values]
         ):
-            variants = (_variants(language, law, loose=loose) for loose in (False, True))
+            variants = (_variants(scorer, law, loose=loose) for loose in (False, True))
             yield from (Proposal(program, fitted) for program in itertools.chain(*variants))

@@ -9,6 +9,7 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
+from discover.grammar.module import Module
 from discover.grammar.modules import instrument, mechanics, memory, readouts, runs
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, input_of
@@ -22,6 +23,12 @@ _FEW_VALUES = 40
 FEWEST_RUNS, _MOST_VARIED = 3, 6
 _MOST_CURVED = 2
 _DOSE_SHARE = 0.3
+
+
+def sensor_noises(scorer: SeriesScorer) -> tuple[Module, ...]:
+    """One for all columns is tried only if few rows cannot afford one for each."""
+    few = scorer.language.channels > 1 and scorer.rows.coded.max() < _FEW_VALUES
+    return (*instrument.SENSOR_NOISES, *[instrument.common_noise] * bool(few))
 
 
 def _residuals(scorer: SeriesScorer, parent: Scored) -> Floats:
@@ -75,7 +82,7 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
         program = parent.program
         if clips and not parent.equations.counts:
             yield Proposal(program.edited(add=clips), parent)
-        if language.channels > 1 and scorer.rows.coded.max() < _FEW_VALUES:
+        if instrument.common_noise in sensor_noises(scorer):
             sensors = [term for term in program.terms if language[term].is_sensor_noise]
             shared = program.edited(drop=sensors).edited(add=[instrument.common_noise.at()])
             yield Proposal(shared, parent)

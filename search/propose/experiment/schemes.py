@@ -15,7 +15,7 @@ from discover.grammar.modules import instrument, rates, reactions, runs
 from discover.grammar.modules.reactions import NOTHING, reaction
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import value_of
-from discover.search.propose.experiment.flaws import FEWEST_RUNS
+from discover.search.propose.experiment.flaws import FEWEST_RUNS, sensor_noises
 from discover.search.propose.experiment.increments import Increments
 from discover.search.propose.subsets import Regression, Subset
 from discover.search.records import Proposal, View
@@ -106,12 +106,15 @@ def _hints(scheme: Mapping[Term, float]) -> tuple[dict[str, float], ...]:
 
 
 def schemes(view: View) -> Iterator[Proposal]:
-    """Mass-action reactions: whole schemes, and then one more or one exchanged."""
+    """Mass-action reactions: whole schemes, one more or one exchanged, or rates that are one."""
     scorer, language = view.scorer, view.scorer.language
+    for parent in view.members:
+        for program, term, k in edits.as_reactions(parent.program, parent.fit.values):
+            yield Proposal(program, parent, _hints({term: k}))
     if not (2 <= language.channels <= _MOST_SPECIES and _amounts(scorer)):
         return
     network = _network(scorer)
-    noises = (instrument.common_noise, *instrument.SENSOR_NOISES)
+    noises = sensor_noises(scorer)
     for scheme in () if view.leaders else network.forwards(network.search(), _SCHEMES):
         for noise in noises:
             program = edits.everywhere(language, network.frame.edited(add=scheme), noise)
