@@ -151,14 +151,14 @@ class Language:
         """The slots that a term acts on."""
         pairs = zip(self[term].sockets, term.site, strict=True)
         found = [index for socket, index in pairs if socket in _SLOT_SOCKETS]
-        return [*reactions.changes(term.site)] if term.module == reactions.reaction.name else found
+        return [*reactions.changes(term.site)] if Socket.SPECIES in self[term].sockets else found
 
     def slots_of(self, term: Term) -> set[int]:
         """The slots whose motion a term changes or depends on."""
         return {
             *(x.slot for x in self.variables_of(term) if not x.is_input),
             *self.targets_of(term),
-            *(reactions.reactants(term.site) if term.module == reactions.reaction.name else ()),
+            *(reactions.reactants(term.site) if Socket.SPECIES in self[term].sockets else ()),
         }
 
     def inputs_of(self, term: Term) -> set[int]:
@@ -295,7 +295,7 @@ class Language:
         """The channels whose zero matters to a term, so that an offset would change it."""
         if self[term].kind is Kind.ENERGY and self.channels:
             slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
-        elif term.module == reactions.reaction.name:
+        elif Socket.SPECIES in self[term].sockets:
             slots = {*reactions.reactants(term.site)}
         elif term.module == memory.block.name:
             slots = {term.site[0]}
@@ -378,7 +378,7 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
 
 def _distinct(module: Module, site: tuple[int, ...]) -> bool:
     """Two sockets of one type hold different things, in one order if the module is symmetric."""
-    if module.name == reactions.reaction.name:
+    if Socket.SPECIES in module.sockets:
         return reactions.is_canonical(site)
     return all(
         (a != b if module.ordered else a < b)
