@@ -58,7 +58,7 @@ class _Quest:
         problem = Problem(
             leaves_of(scorer.dataset), replace(scorer.sample, robust=robust),
             units=scorer.code.units,
-            banned=[f"{name}(" for name in FUNCTIONS if name in knowledge.forbidden_modules],
+            banned=[name for name in FUNCTIONS if name in knowledge.forbidden_modules],
             links=not (scorer.typical_bar or grown <= set(knowledge.forbidden_modules)),
         )  # fmt: skip
         if beside.terms:
@@ -82,13 +82,13 @@ class _Quest:
         return replace(own, program=own.program.edited(add=noise))
 
     def gains(self, selected: Scored) -> bool:
-        best = self.explorer.best
+        best = self.explorer.archive.best
         found = best and _scored(self._scorer, self._proposal(best, 0))
         return bool(found and self._scorer.gain_bound(selected, found) > 0)
 
     def proposals(self) -> Iterator[Proposal]:
         """A formula that has found a better optimum since it was offered counts as a new one."""
-        for rank, found in enumerate(self.explorer.front(_OFFERED)):
+        for rank, found in enumerate(self.explorer.archive.front(_OFFERED)):
             offers, old = self._offers.setdefault(key := text(found.form), (0, found))
             if len(old.sample) != len(found.sample) or old.sample.knee != found.sample.knee:
                 self._offers[key] = offers, found
@@ -115,7 +115,9 @@ def _quests(view: View[TableScorer]) -> Iterator[_Quest]:
             if (beside, robust) not in begun:
                 quest = _Quest(scorer, beside, robust, effort)
                 known = (*view.leaders, *view.members) if not beside.terms else ()
-                quest.explorer.offer(form for scored in known for form in as_form(scorer, scored))
+                quest.explorer.archive.offer(
+                    form for scored in known for form in as_form(scorer, scored)
+                )
                 begun[beside, robust] = quest
             yield begun[beside, robust]
 
@@ -142,5 +144,6 @@ def propose(view: View[TableScorer]) -> Iterator[Proposal]:
                     break
                 quest.explorer.advance(_WORK_A_ROUND, view.wanted)
             yield from quest.proposals()
-        if not quest.explorer.finished or (quest.explorer.best and quest.explorer.best.is_exact):
+        best = quest.explorer.archive.best
+        if not quest.explorer.finished or (best and best.is_exact):
             return

@@ -74,6 +74,10 @@ class Candidate:
     def nats(self) -> float:
         return self.estimate.nats + self.code_nats
 
+    def tempered(self, slack: float) -> float:
+        """Its nats if there were `slack` times fewer rows."""
+        return self.estimate.nats / slack + self.code_nats
+
     @cached_property
     def form(self) -> Form:
         try:
