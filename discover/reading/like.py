@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.gathering import gather, present, timeline_of, widened, with_gaps
+from discover.reading.layouts.angles import unwrapped
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import bare, match_one, matches, unit_of, units_differ
@@ -79,7 +81,7 @@ def read_like(
         return {channel.name: _numbers(table, found.get(channel)) for channel in channels}
 
     runs = timeline.runs(values(like.observed), values(like.inputs), {}, values(like.context))
-    return replace(like, runs=runs)
+    return reduce(unwrapped, (c for c in like.observed if c.turn), replace(like, runs=runs))
 
 
 def _rows_like(source: Source, like: Dataset, columns: Columns, errors: bool) -> Dataset:
