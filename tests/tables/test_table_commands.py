@@ -118,7 +118,7 @@ def test_six_rows_give_keplers_law_and_its_unit():
 
 def test_no_time_is_invented_but_a_named_one_stays_a_clock():
     x = np.linspace(1, 5, 30)
-    for data in ({"x": x, "y": np.sin(x)}, {"x": np.cos(3 * x), "y": np.sin(5 * x)}):
+    for data in ({"x": x, "y": np.sin(x)}, {"x": np.cos(3 * x), "y": np.sin(5 * x)}, KEPLER):
         with pytest.raises(discover.DiscoverError, match="--target"):
             discover.run(data)
     assert discover.peek({"day": x, "y": np.sin(x)}).dataset.layout == "series"

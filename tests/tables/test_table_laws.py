@@ -126,3 +126,11 @@ def test_the_regressor_finds_a_formula_and_survives_pickling():
     assert str(model.formula_) == "x0/(x1 + 1)"
     copy = pickle.loads(pickle.dumps(model))  # noqa: S301
     assert copy.predict([[1, 3]]) == pytest.approx([0.25])
+
+
+def test_overlapping_peaks_are_found_as_a_sum():
+    x, noise = draw(120, (0, 10))
+    y = 2.2 * np.exp(-1.6 * (x - 3.1) ** 2) + 1.3 * np.exp(-0.6 * (x - 5.2) ** 2) + 0.01 * noise
+    law = find({"x": x, "y": y}, target="y", rounds=2).selected
+    assert law.form == "y = a*exp(b*(x + c)**2) + d*exp(f*(x + g)**2)"
+    assert sorted([values(law)["c"], values(law)["g"]]) == pytest.approx([-5.2, -3.1], abs=0.02)

@@ -8,14 +8,14 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter
+from discover.reading.clock import is_counter, named_time
 from discover.reading.layouts.special import groups_of, varies
 from discover.reading.names import bare, match_one, named, symbols, unit_of
 from discover.reading.options import Roles
 from discover.reading.records import ColumnRole, Reading
 from discover.reading.runs import group_rows
 from discover.reading.switches import as_levels
-from discover.reading.table import Table, check_usable, listed, quoted, row_notes
+from discover.reading.table import MIN_ROWS, Table, check_usable, listed, quoted, row_notes
 
 FEWEST_ROWS = 4
 _ROW_NUMBER = r"|index|idx|id|row|no|nr|unnamed\d*|column1"
@@ -63,8 +63,19 @@ def _unusable(table: Table, names: list[str], target: str) -> Iterator[tuple[str
             yield name, "it holds an input's error bars, which are not used"
 
 
+def _ask_if_short(table: Table, choice: Roles, columns: Columns) -> None:
+    """Rows that are too few for any other layout may still hold a formula."""
+    timed = choice.time or columns.dt is not None or named_time(table, table.parts, ())
+    if FEWEST_ROWS <= len(table) < MIN_ROWS and len(table.columns) > 1 and not timed:
+        raise DiscoverError(
+            f"{table.label} has {len(table)} rows and no time column; name the column to find as a "
+            f"formula with --target, among {listed(table.columns)}"
+        )
+
+
 def plain_table(table: Table, choice: Roles, columns: Columns) -> Reading | None:
     if columns.layout != "table":
+        _ask_if_short(table, choice, columns)
         return None
     target, given = _target(table, choice, columns), [*choice.input, *choice.context]
     table, notes = as_levels(table, given)
