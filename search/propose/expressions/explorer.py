@@ -212,7 +212,8 @@ class Explorer:
         archive, random, most = self.archive, self._random, math.inf
         if rows < len(best.sample):
             longest = min(1.3 * best.code_nats + 10, _LONG_NATS + 10)
-            most = random.uniform(*sorted((archive.least_code_nats + 3, longest)))
+            least = archive.least_code_nats + 3
+            most = random.uniform(least, max(least, longest))
         parent, visit, leads = archive.choose(rows, most)
         thorough = leads and visit == 1 and parent.code_nats < _LONG_NATS
         if visit == 1:
