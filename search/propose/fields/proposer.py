@@ -20,6 +20,7 @@ from discover.search.propose.fields.ends import MEASURED, given_ends
 from discover.search.propose.fields.first import FirstLook
 from discover.search.propose.fields.guess import IN_WEAK_FORM, Guess
 from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, uses
+from discover.search.propose.fields.spelling import without_ports
 from discover.search.records import Proposal, View
 
 _ADDED, _SWAPPED = 3, 2
@@ -51,6 +52,7 @@ def _term_edits(look: FirstLook, guess: Guess, grow: bool, misses: bool) -> Iter
     contents, model = look.contents, guess.model
     kinds = {*ENERGETIC} if model.links or model.velocities else set()
     kinds |= set() if contents.variables and kinds else {*SIGN_FREE}
+    guess = guess if model.links or model.velocities else without_ports(guess)
     rare = bool(misses and contents.fields and not (contents.variables or look.has_few_sensors))
     subsets = Subsets(guess, options(guess, sorted(kinds), rare))
     swaps = (each for old in guess.pieces for each in subsets.additions(3, old))

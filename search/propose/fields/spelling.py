@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.fields.weak import Frame
+from discover.evaluators.fields.weak import Frame, Piece
 from discover.grammar.fields.frames import LINKS
 from discover.grammar.module import Kind
 from discover.grammar.program import Term
@@ -16,6 +16,8 @@ from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets
 _WITHIN = 1e-4
 """The share of a column's squares that may lie outside a span. Aliasing leaves this much."""
 _QUADRATIC = ("square", "gradient", "curvature")
+_PORTS = {"damping": (0, -1), "diffusion": (2, 1)}
+"""The order and the sign of the linear term that each is."""
 
 
 def _outside(columns: Floats, span: Floats) -> float:
@@ -62,15 +64,33 @@ def _has_energy(guess: Guess) -> bool:
     return moves and Kind.RATE not in kinds and not (steep and Kind.PORT in kinds)
 
 
+def _renamed(piece: Piece, term: Term) -> Piece:
+    return (term, *(replace(each, factors=(term,)) for each in piece[1:]))
+
+
+def without_ports(guess: Guess) -> Guess:
+    """With decay and diffusion free to change their signs, as they may when another term does."""
+    knowledge, pieces = guess.weak.scorer.language.knowledge, []
+    for piece in guess.pieces:
+        term = piece[0]
+        if term.module in _PORTS and term not in knowledge.required and not guess.weak.hidden:
+            free = Term("linear", (term.site[0], term.site[0], _PORTS[term.module][0], 0))
+            term = term if knowledge.forbids(free) else free
+        pieces.append(_renamed(piece, term))
+    return replace(guess, pieces=tuple(pieces))
+
+
 def _with_ports(guess: Guess) -> Guess:
     """A field's own decay and diffusion are ports."""
     pieces, forbids = [], guess.weak.scorer.language.knowledge.forbids
-    for (term, *modifiers), own in guess.solution.coefficients.items():
+    names = {way: name for name, way in _PORTS.items()}
+    for piece, own in guess.solution.coefficients.items():
+        term = piece[0]
         f, g, order = (*term.site, 0, 0, 0)[:3]
         if term.module == "linear" and f == g and guess.weak.channels[f] not in guess.weak.hidden:
-            name = {(0, -1): "damping", (2, 1): "diffusion"}.get((order, np.sign(own[0])))
+            name = names.get((order, np.sign(own[0])))
             term = Term(name, (f,)) if name and not forbids(Term(name, (f,))) else term
-        pieces.append((term, *(replace(each, factors=(term,)) for each in modifiers)))
+        pieces.append(_renamed(piece, term))
     return replace(guess, pieces=tuple(pieces))
 
 
