@@ -141,7 +141,7 @@ def _language(result: Result, own: Sequence[Module], plugins: Sequence[Module]) 
 
 DOMAIN = Domain(
     "fields", modules, FieldScorer, [propose], pictures=_pictures, contexts=True,
-    language=_language, alarms=CHECKS,
+    language=_language, alarms=CHECKS, takes_modules=True,
     listed=field_modules(Contents()), examiner=ByBlocks(driven=True),
     bench=lambda law, scorer: FieldBench(scorer, law.scored),
 )  # fmt: skip
