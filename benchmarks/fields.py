@@ -145,7 +145,7 @@ def noisy(plan: Plan) -> None:
 
 def grid(plan: Plan) -> None:
     tables = plan.each(lambda s, n: (fields_trials.slopes, s, n, n > 0 and s < plan.long_seeds))
-    _rows("grid (one round when noise-free): exactly the true terms", tables, _count)
+    _rows("grid: exactly the true terms", tables, _count)
     _rows("grid: no port or drive", tables, _count, "closed")
     _rows("grid: worst error of the electric slopes", tables, _worst, "square(0)/k", "square(1)/k")
     _rows("grid: worst error of the magnetic slope", tables, _worst, "square(2)/k")

@@ -253,8 +253,7 @@ def gravity(seed: int, noise: float) -> dict:
 
 
 def slopes(seed: int, noise: float, long: bool) -> dict:
-    """Without noise the grid's own step error shows, and a search fits it until its budget ends."""
-    study, result = search("grid", seed, rounds=None if noise else 1, noise=noise)
+    study, result = search("grid", seed, noise=noise)
     if not long:
         return result
 
