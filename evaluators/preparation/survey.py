@@ -7,7 +7,7 @@ import numpy as np
 from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.preparation.disturbances import DISTURBANCES, disturbances
 from discover.evaluators.preparation.stretches import rests, spikes, unclipped
-from discover.evaluators.results import FOLLOWING_R2, Scored
+from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import (
     ROW_LIMIT,
     Piece,
@@ -29,6 +29,8 @@ _FEWEST_ROWS, _FEWEST_UNRHYTHMIC = 60, 150
 _MANY_TIME_SCALES = 30
 """A shorter record that does not swing is one transient, which needs its rows to show its shape."""
 _GOVERNED_VARIANCE = 3.0
+_NOISE_DRIVEN = 0.1
+"""The share of the variance that cannot be predicted one horizon ahead."""
 _ALIKE, _UNRELATED = 0.35, 0.1
 """The most for the logarithm of the residuals' variance, and for their correlation."""
 _AMPLE_ROWS = 500
@@ -82,8 +84,11 @@ def _governed(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, 
 
 def _is_markov(scorer: SeriesScorer, selected: Scored) -> bool:
     """Whether noise drives the law, and it holds from row to row as it does over the horizon."""
-    driven = selected.equations.stochastic and selected.equations.family != "none"
-    if not (driven and scorer.protocol.horizon and scorer.short_run_r2(selected) < FOLLOWING_R2):
+    equations, protocol = selected.equations, scorer.protocol
+    if not (equations.stochastic and equations.family != "none" and protocol.horizon):
+        return False
+    spreads = np.take(protocol.scales.spreads, scorer.rows.scored_channels)
+    if np.mean((scorer.trace(selected).innovations / spreads) ** 2) < _NOISE_DRIVEN:
         return False
     z = _on_every_row(scorer, selected, scorer.protocol.stretches)
     return bool(abs(np.log(np.mean(z**2))) < _ALIKE and abs(z[1:] @ z[:-1]) < _UNRELATED * (z @ z))
