@@ -300,7 +300,8 @@ def law_lines(law: FittedLaw, rank: int, most_constants: int, *, form: bool = Tr
     if law.family != "none" and law.parameters:
         refitted = law.result.refitted and law.result.refitted.scored is law.scored
         lines += ["", "Constants" + ", fitted to the audited rows too" * bool(refitted)]
-        lines += [f"  {line}" for line in law.form.splitlines() if form and _spelt(law)]
+        lettered = [line for line in law.form.splitlines() if line not in law.text.splitlines()]
+        lines += [f"  {line}" for line in lettered if form and _spelt(law)]
         rows = [(p.name, measured(p), p.unit, p.meaning) for p in law.parameters]
         shown = rows if len(rows) <= most_constants else rows[: most_constants - 1]
         lines += columns(shown)

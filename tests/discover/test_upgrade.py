@@ -47,4 +47,8 @@ def test_it_leaves_the_old_tree_alone_and_a_new_one_as_it_is():
     new = upgraded(old)
     assert old == SECOND
     assert upgraded(new) == new
-    assert new.items() <= to_tree(from_tree(old, Model)).items()
+    today = to_tree(from_tree(old, Model))  # which has further keys, at their defaults
+    assert new.pop("dynamics").items() <= today["dynamics"].items()
+    pairs = zip(new.pop("observe"), today["observe"], strict=True)
+    assert all(then.items() <= now.items() for then, now in pairs)
+    assert new.items() <= today.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.results import Scored
+from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.module import Module
@@ -62,6 +62,8 @@ def _shaped(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
     """Process noise that depends on the state, if the residuals grow or shrink with it."""
     program, equations, rows = parent.program, parent.equations, scorer.rows
     old = [t for t in program.using(*instrument.PROCESS_NOISES) if t.site[0] in equations.own]
+    if program.having(Role.POSITION) and scorer.short_run_r2(parent) > FOLLOWING_R2:
+        return  # a swing's misses grow with it wherever its law is a little wrong
     residuals, states, hinted = _residuals(scorer, parent), scorer.trace(parent).states, False
     for channel in (term.site[0] for term in old):
         own = rows.scored_channels == channel
