@@ -278,13 +278,13 @@ def test_an_idle_input_is_not_taken_for_a_drive_on_the_positions():
 
 
 def test_a_port_may_not_mop_up_what_the_grammar_lacks():
-    def family(extra):
-        return find(
-            ring(lambda t, h, u: (-d(u), extra(u) - d(h)), "hu", noise=1e-3), holdout=0.2
-        ).selected.family
+    def law(profile):
+        data = ring(lambda t, h, u: (-d(u), -0.02 * profile * u - d(h)), "hu", noise=1e-3)
+        return find(data, holdout=0.2).selected
 
-    assert family(lambda u: -0.02 * u) == "H+port"
-    assert family(lambda u: -0.02 * u * (1 + 4 * np.sin(X))) == "H"
+    assert law(1).family == "H+port"
+    assert "sin(x)*u" in law(1 + 4 * np.sin(X)).text
+    assert "port" not in law(1 + 4 * np.random.default_rng(0).normal(size=len(X))).family
 
 
 def test_friction_acts_on_a_velocity_and_never_on_its_position(cavity):
