@@ -84,7 +84,7 @@ def common_noise(system: System, c: Constants) -> None:
 
 
 @module(Kind.NOISE, Socket.CHANNEL, **_FLAW)
-def clipped(system: System, c: Constants, channel: int) -> None:
+def clipping(system: System, c: Constants, channel: int) -> None:
     """a sensor that clips"""
     low, high = system.scales.rails[channel] if system.scales.rails else (None, None)
     system.sensors[channel] |= {"low": low, "high": high}
@@ -161,6 +161,6 @@ SENSOR_NOISES = (sensor_noise, proportional_noise)
 PROCESS_NOISES = (process_noise, multiplicative_noise, demographic_noise, radial_noise)
 MODULES = (
     offset, between, velocity_unit, rezeroed,
-    sensor_noise, process_noise, proportional_noise, common_noise, multiplicative_noise, clipped,
+    sensor_noise, process_noise, proportional_noise, common_noise, multiplicative_noise, clipping,
     outliers, correlated_noise, run_noise, wandering_zero, demographic_noise, radial_noise,
 )  # fmt: skip

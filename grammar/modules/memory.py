@@ -60,7 +60,7 @@ def feed(system: System, c: Constants, slot: int, place: int, product: Expr) -> 
 
 
 @module(Kind.RATE, Socket.POSITION, offered=False)
-def hysteresis(system: System, c: Constants, slot: int) -> None:
+def bouc_wen_force(system: System, c: Constants, slot: int) -> None:
     """Bouc-Wen hysteresis"""
     # It is no port: with |γ| > β, as in common use, its stored energy can rise without work.
     x, v = system.swing(slot), system.coordinate(slot).v
@@ -73,7 +73,7 @@ def hysteresis(system: System, c: Constants, slot: int) -> None:
 
 
 @port("mu_static", offered=False)
-def stiction(c: Constants, x: Coordinate) -> Expr:
+def breakaway_friction(c: Constants, x: Coordinate) -> Expr:
     """friction that is higher at rest"""
     speed = c.like("v_static", x.v, starts=(0.1, 0.4))
     return coulomb_sign(c, x.v) * exp(-((x.v / speed) ** 2))
@@ -88,4 +88,4 @@ def idle(program: Program) -> list[Term]:
     return loose + [term for term in blocks if term not in first.values()]
 
 
-MODULES = (stepped, late_forcing, feed, block, hysteresis, stiction)
+MODULES = (stepped, late_forcing, feed, block, bouc_wen_force, breakaway_friction)

@@ -79,7 +79,7 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
     """Clipping, outliers, noise that is shared, lasts, or differs by run or with the state."""
     scorer, language = view.scorer, view.scorer.language
     rails = enumerate(scorer.protocol.scales.rails)
-    clips = [instrument.clipped.at(channel) for channel, own in rails if own != (None, None)]
+    clips = [instrument.clipping.at(channel) for channel, own in rails if own != (None, None)]
     for parent in view.members:
         program = parent.program
         if clips and not parent.equations.counts:

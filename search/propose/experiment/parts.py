@@ -20,7 +20,7 @@ _MOST_SLOTS = 3
 
 def _hysteretic(scorer: SeriesScorer, parent: Scored, slot: int) -> Iterator[Proposal]:
     """A part of the stiffness yields. It was taken for damping, or for process noise."""
-    program, values, term = parent.program, parent.fit.values, memory.hysteresis.at(slot)
+    program, values, term = parent.program, parent.fit.values, memory.bouc_wen_force.at(slot)
     spring, damper = mechanics.spring.at(slot), mechanics.viscous.at(slot)
     if term in program.terms or spring not in program.terms:
         return
@@ -84,7 +84,7 @@ def memories(view: View) -> Iterator[Proposal]:
             if program.slots[slot].role is Role.POSITION and slot < scorer.language.channels:
                 yield from _hysteretic(scorer, parent, slot)
             if mechanics.coulomb.at(slot) in program.terms:
-                yield Proposal(program.edited(add=[memory.stiction.at(slot)]), parent)
+                yield Proposal(program.edited(add=[memory.breakaway_friction.at(slot)]), parent)
             if (
                 program.slots[slot].role is Role.LEVEL
                 and driven
