@@ -17,7 +17,7 @@ class Ranking:
     rungs: Sequence[Scored] = ()
     """The ladder of proven gains. Its top is the selected program."""
     champions: Sequence[Scored] = ()
-    """The selected program, and the best with nothing unseen, which edits may yet make enough."""
+    """The selected program, the best with nothing unseen, and one that edits may yet prove."""
     contenders: Sequence[Scored] = ()
     """The shortest programs that are more than a slight correction by something unseen."""
 
@@ -35,6 +35,7 @@ def rank(scorer: Scorer, valid: Iterable[Scored]) -> Ranking:
     )
     contenders = list(itertools.islice(serious, POLICY.width * POLICY.patience))
     champions = [selected] if _is_final(scorer, selected) else [selected, *plain]
+    champions += (s for s in contenders[:1] if _promising(scorer, selected, s))
     return Ranking(ranked, rungs, champions, contenders)
 
 
@@ -61,6 +62,13 @@ def ladder(
         ):
             rungs.append(candidate)
     return rungs
+
+
+def _promising(scorer: Scorer, selected: Scored, other: Scored) -> bool:
+    """Whether it is far shorter and follows the record better, though that is not proven."""
+    if other.total_nats > selected.total_nats - POLICY.rival_nats:
+        return False
+    return POLICY.miss_slack * (1 - scorer.short_run_r2(other)) < 1 - scorer.short_run_r2(selected)
 
 
 def _is_final(scorer: Scorer, scored: Scored) -> bool:
