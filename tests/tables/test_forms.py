@@ -16,7 +16,7 @@ from discover.grammar.algebra.units import dimensions, unit_table
 from discover.grammar.expr import Expr, derivative, evaluate, lift
 from discover.grammar.parse import parse
 from discover.search.propose.expressions import rewrites
-from discover.search.propose.expressions.explorer import search
+from discover.search.propose.expressions.explorer import Explorer, search
 from discover.search.propose.expressions.problem import Problem
 
 LEAVES = [Expr("input", label=j) for j in range(2)]
@@ -143,3 +143,9 @@ def test_a_law_is_found_through_a_linear_map():
     best = search(Problem(LEAVES, Sample(columns, target, mapping)))[0]
     assert text(best.form) == "#*x0*x1 + #*x0/(# + 1*x0)"
     assert best.values == pytest.approx([-0.37, 1.3, 0.7])
+
+
+def test_the_formula_with_no_term_is_no_parent():
+    explorer = Explorer(Problem(LEAVES, Sample(COLUMNS, np.sin(99 * COLUMNS[0]))))
+    explorer.archive.offer([()])
+    assert explorer.archive.best is None

@@ -57,7 +57,7 @@ class Archive:
             return None
         self._tries[key, sample.knee] += 1
         banned = any(f"{name}(" in key for name in self._problem.banned)
-        if banned or count > min(_MOST_RELAXED, len(sample) - 2):
+        if banned or not form or count > min(_MOST_RELAXED, len(sample) - 2):
             return None
         self.work += 1 + len(sample) * (count + 2) / 4000
         start = [*values_of(form), *self._known]
