@@ -144,10 +144,11 @@ def test_a_spin_is_unwrapped_and_its_law_repeats_with_each_turn(low, period):
     assert np.median(np.abs(study.selected.simulate()["angle"] - angle)) < 1e-3 * period
 
 
-@pytest.mark.parametrize("name", ["swing", "switch"])
+@pytest.mark.parametrize("name", ["swing", "switch", "pulses"])
 def test_a_column_that_merely_spans_a_turn_is_not_unwrapped(name):
     switch = noisy(1.0 * (np.sin(TIMES) > 0), 0.002).clip(0, 1)
-    x = {"swing": 180 + 179 * np.sin(9 * TIMES), "switch": switch}[name]
+    pulses = noisy(10.0 + 235 * (np.sin(TIMES) > 0), 0.02)
+    x = {"swing": 180 + 179 * np.sin(9 * TIMES), "switch": switch, "pulses": pulses}[name]
     assert discover.peek({"t": TIMES, "x": x}).dataset.observed[0].turn is None
 
 

@@ -14,8 +14,8 @@ _LONGEST_STEP = 0.3
 """Of a turn. Longer steps could be either way round."""
 _SLACK = 1e-3
 _FEWEST_LEVELS = 10
-_SMOOTH = 4.0
-"""How much more sharply the unwrapped values may bend at a wrap than they do elsewhere."""
+_SMOOTH = 2.5
+"""How much longer a step across the seam may be than its neighbours, as long ones cross more."""
 
 
 def _wraps_at(columns: list[Floats], low: float, period: float) -> bool:
@@ -27,12 +27,11 @@ def _wraps_at(columns: list[Floats], low: float, period: float) -> bool:
     steps = np.concatenate([np.diff(np.unwrap(own, period=period)) for own in columns])
     if not 0 < jumps.mean() < 0.5 or np.quantile(np.abs(steps), 0.98) > _LONGEST_STEP * period:
         return False
-    bends, beside = np.abs(np.diff(steps)), jumps[1:] | jumps[:-1]
-    # A switch between two levels that are a turn apart would unwrap into mere noise.
-    moves = np.std(np.cumsum(steps)) > 2 * np.median(bends)
-    return bool(moves and not beside.all()) and bool(
-        np.median(bends[beside]) <= _SMOOTH * np.quantile(bends[~beside], 0.9) + 1e-9 * period
-    )
+    # A switch between two levels that are about a turn apart would unwrap into noise, or into
+    # steps that stand out from those beside them.
+    sizes, beside = np.abs(steps), (np.roll(jumps, 1) | np.roll(jumps, -1)) & ~jumps
+    moves = np.std(np.cumsum(steps)) > 2 * np.median(np.abs(np.diff(steps)))
+    return bool(moves and np.median(sizes[jumps]) <= _SMOOTH * np.median(sizes[beside]))
 
 
 def _turn(dataset: Dataset, channel: Channel) -> tuple[float, float] | None:
