@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import find_peaks
 
-from discover.evaluators.dataset import Floats
+from discover.evaluators.dataset import Floats, spans
 from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.grammar.scales import Scales
 
@@ -75,13 +75,19 @@ def even_step(pieces: Sequence[Piece]) -> float:
     return float(f"{steps.sum() / counts.sum():.9g}") if even else 0.0
 
 
-def rails(values: Floats) -> tuple[float | None, float | None]:
-    """The extremes that are taken far more often than the values next to them."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+def rails(values: Floats, swings: bool) -> tuple[float | None, float | None]:
+    """The extremes that are taken far more often than the values next to them.
+
+    A swing must reach one twice: it lingers at its widest turn, and a hand holds it there.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < _FEWEST_LEVELS:
         return None, None
     low, high = (
-        float(levels[0]) if own[0] >= _RAIL_EXCESS * (own[1:5].max() + 1) else None
+        float(levels[0])
+        if own[0] >= _RAIL_EXCESS * (own[1:5].max() + 1)
+        and len(spans(values == levels[0])) > swings
+        else None
         for levels, own in ((distinct, counts), (distinct[::-1], counts[::-1]))
     )
     return low, high
@@ -183,7 +189,7 @@ def measure(
     epoch = round(float(np.mean(rows[:, 0])), digits)
     sizes = (tuple(centres.tolist()), tuple(spreads.tolist()), tuple(noises))
     later = np.concatenate([piece.values[1:] for piece in pieces])  # many runs start from nothing
-    limits = tuple(map(rails, later.T))
+    limits = tuple(rails(own[np.isfinite(own)], swings) for own in later.T)
     kept = np.concatenate([np.diff(piece.inputs, axis=0) == 0 for piece in pieces])
     stepwise = tuple(np.flatnonzero(kept.sum(axis=0) > len(kept) / 2).tolist())
     typical = tuple(map(tuple, rows.tolist()))

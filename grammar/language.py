@@ -307,15 +307,14 @@ class Language:
     def resting(self, program: Program) -> set[int]:
         """The channels with a term in themselves alone, which says where they come to rest."""
         alone = [t for t in self.law(program) if len(self.slots_of(t)) == 1]
-        alone += (t for t in program.using(reactions.reaction) if t.site[1] == reactions.NOTHING)
         return set[int]().union(*map(self.anchors, alone))
 
     def bent(self, program: Program) -> set[int]:
         """The channels whose zero matters to a rate term that is not linear."""
         products = (t for t in program.terms if self[t].product)
         curved = (t for t in products if [f.module for f in t.factors] != [rates.linear.name])
-        pairs = (t for t in program.using(reactions.reaction) if t.site[1] != reactions.NOTHING)
-        return set[int]().union(*map(self.anchors, (*curved, *pairs)))
+        linked = (t for t in program.using(reactions.reaction) if len(self.slots_of(t)) > 1)
+        return set[int]().union(*map(self.anchors, (*curved, *linked)))
 
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""

@@ -86,7 +86,7 @@ def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
         return False
     before = 1 - scorer.short_run_r2(held)
     # No flaw of a sensor lets a law follow an input so much better.
-    if scorer.dataset.inputs and 1 - scorer.short_run_r2(candidate) < before / POLICY.decisive_miss:
+    if scorer.dataset.inputs and 1 - scorer.short_run_r2(candidate) < before / POLICY.driven_miss:
         return False
     return before < POLICY.material_miss or (
         before < POLICY.trusted_miss

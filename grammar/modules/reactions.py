@@ -4,6 +4,7 @@ conserves whatever its reactions do."""
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from discover.grammar.expr import ONE
 from discover.grammar.model import marked
@@ -13,6 +14,8 @@ from discover.grammar.variables import value_of
 
 NOTHING = -1
 """A site is two reactants and then two products. This fills the places that are not needed."""
+_BELOW_ZERO = 0.1
+"""In spreads: how far noise may carry a value below the zero."""
 SHAPES = tuple(
     (before > 0, before > 1, after > 0, after > 1)
     for before, after in ((1, 1), (1, 0), (2, 2), (2, 1), (1, 2), (0, 1), (2, 0), (0, 2))
@@ -53,6 +56,11 @@ def _side(slots: Sequence[int]) -> str:
 @module(Kind.RATE, *[Socket.SPECIES] * 4, offered=False, listed=True)
 def reaction(system: System, c: Constants, *site: int) -> None:
     """reaction"""
+    for slot in reactants(site):  # a sensor's zero lies below its values, as no amount is negative
+        if (zero := system.offsets[slot]) in system.constants:
+            least = float(system.scales.samples[value_of(slot).leaf].min())
+            most = least + _BELOW_ZERO * system.scales.spreads[slot]
+            system.constants[zero] = replace(system.constants[zero], most=most)
     ways = math.prod((system.coordinate(slot).q for slot in reactants(site)), start=ONE)
     # The species that varies most sets the prior: a short-lived one says little about the flux.
     effects = sorted(changes(site).items(), key=lambda pair: -system.state_size(value_of(pair[0])))
