@@ -66,10 +66,12 @@ class Stages:
         if not pool.rounds:
             return None
         own, law = pool.selected.program, pool.scorer.language.law
+        latent = pool.scorer.latent_part_count
         alike = (
             s
             for s in pool.ranking.ranked
             if s.equations.stochastic and (s.program.slots, law(s.program)) == (own.slots, law(own))
+            if latent(s) == latent(pool.selected)  # a sensor's curve is more than another noise
         )
         tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1)])
         ripe = (s for s in tried if pool.idle_rounds or not s.equations.stochastic)
