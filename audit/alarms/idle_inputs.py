@@ -63,9 +63,9 @@ def idle_inputs(case: Case) -> Iterator[str]:
     for index in range(len(scorer.dataset.inputs)):
         u, values = names.variable(input_of(index)), scorer.rows.inputs[:, index]
         acts, mean = equations.uses(input_of(index)), float(values.mean())
+        rest = f", nor where {resting} would rest without it" * bool(resting)
         omegas = [case.selected.fit.values[key] for key in drives] if np.ptp(values) else []
         if any(_share_at(parts, index, omega) > _SHARED_RHYTHM for omega in omegas):
-            rest = f", nor where {resting} would rest without it" * bool(resting)
             yield (
                 f"The periodic drive has the rhythm of {u}, so it is probably {u} after a delay. "
                 f"The data do not show what another {u} would do{rest}. Record a step of {u}."
@@ -73,7 +73,8 @@ def idle_inputs(case: Case) -> Iterator[str]:
         elif _shifts_phase(equations, index) and _one_rhythm(parts, index):
             yield (
                 f"The response has the rhythm of {u}, which has only one, so a delay cannot be "
-                f"told from other ways to shift its phase. Record a step of {u}."
+                f"told from other ways to shift its phase. The data do not show what a steady {u} "
+                f"would do{rest}. Record a step of {u}."
             )
         elif (acts and mean and not np.ptp(values)) or (
             resting and not acts and _slow_spread(parts, index, time) < _STEADY * abs(mean)

@@ -42,3 +42,10 @@ def test_an_inferred_drive_is_named_where_nothing_else_may_shift_the_phase():
     x = swing(c=0.3, force=lambda t, x, v: 0.5 * np.cos(0.9 * t - 1.5))[0]
     found = findings(x, np.cos(0.9 * TIMES), forbid="block,delay,late_forcing")
     assert "The periodic drive has the rhythm of u" in found
+
+
+def test_one_rhythm_behind_a_delay_does_not_fix_the_rest():
+    (x,) = solve(lambda t, s: 20 + np.cos(0.9 * (t - 1.5)) - s, (15,))
+    found = findings(x, np.cos(0.9 * TIMES), require="x' = b*delay(u, L)")
+    assert "a delay cannot be told" in found
+    assert "where x would rest" in found
