@@ -19,7 +19,7 @@ from discover.evaluators.dataset import Dataset, Floats, Run
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.errors import DiscoverError
-from discover.serialise import from_tree, to_tree
+from discover.serialise.trees import from_tree, to_tree
 
 Kind = Literal["registration", "finalists", "verdict"]
 _DOCUMENT = "audits"

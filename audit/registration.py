@@ -12,7 +12,7 @@ import numpy as np
 from discover.audit.seal import BLOCK_VALUES, UNITS
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
-from discover.serialise import to_tree
+from discover.serialise.trees import to_tree
 
 ALPHA = 0.05
 MARGIN_NATS = 0.01

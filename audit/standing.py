@@ -8,7 +8,7 @@ from discover.audit.registration import Printable, Registration, digest_of
 from discover.audit.verdict import Audit, Verdict
 from discover.evaluators.results import Scored
 from discover.grammar.errors import DiscoverError
-from discover.serialise import to_tree
+from discover.serialise.trees import to_tree
 
 
 @dataclass(frozen=True, repr=False)

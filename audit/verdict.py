@@ -10,7 +10,7 @@ import numpy as np
 
 from discover.audit.registration import Printable, Registration, Rule
 from discover.evaluators.dataset import Floats, Mask
-from discover.serialise import to_tree
+from discover.serialise.trees import to_tree
 
 Verdict = Literal["confirmed", "refuted", "undecided"]
 Role = Literal["simpler", "richer", "control"]

@@ -38,9 +38,9 @@ from discover.grammar.variables import variable
 from discover.search.execute.executors import Threads
 from discover.search.loop import Search
 from discover.search.propose import proposers
-from discover.serialise import to_tree
-from discover.settings import Settings
-from discover.store import Store
+from discover.serialise.trees import to_tree
+from discover.storage.settings import Settings
+from discover.storage.store import Store
 from discover.worlds.oscillator import LADDER, Oscillator
 
 app = typer.Typer(add_completion=False)

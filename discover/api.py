@@ -12,8 +12,8 @@ from discover.columns import Columns, texts
 from discover.dispatch import readers_for
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
-from discover.settings import Physics, Settings
-from discover.store import Store, check_free, claimed
+from discover.storage.settings import Physics, Settings
+from discover.storage.store import Store, check_free, claimed
 from discover.study import DEFAULT_BUDGET, Options, Plugins, Study, search_run
 
 if TYPE_CHECKING:

@@ -50,7 +50,7 @@ class Law(FittedLaw):
             bands: Add NAME_low and NAME_high, the 95% band of a new measurement.
             plugins: The plug-in of the study's layout, if that is not built in.
         """
-        from discover.predicting import Scenario
+        from discover.simulation.predicting import Scenario
         from discover.validation.tracks import forecaster
 
         initial, changes = initial or {}, set or {}
@@ -99,9 +99,9 @@ class Law(FittedLaw):
         Args:
             to: "python", "torch", "sympy", "latex", "control" for python-control, or "sbml".
         """
+        from discover.exchange.code import TARGETS, export
         from discover.exchange.control import control
         from discover.exchange.sbml import sbml
-        from discover.report.export import TARGETS, export
 
         writers = {"control": control, "sbml": sbml}
         if to in TARGETS:

@@ -14,7 +14,7 @@ from discover.audit.standing import Standing, standing
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
 from discover.search.records import Entry, Outcome, Status
-from discover.store import Store
+from discover.storage.store import Store
 
 
 @dataclass(frozen=True)

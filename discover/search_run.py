@@ -29,7 +29,7 @@ from discover.search.execute.executors import Executor, Threads
 from discover.search.loop import Search
 from discover.search.pool import Pool
 from discover.search.records import Proposer
-from discover.settings import seconds
+from discover.storage.settings import seconds
 from discover.worlds.world import World
 
 Reporter = Callable[[int, Scored | None, Result], None]

@@ -25,7 +25,7 @@ from discover.present.trust import Level, trust
 from discover.present.views import full_text, study_json
 from discover.result import Result
 from discover.search.records import Entry, Outcome, Status
-from discover.store import Store
+from discover.storage.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import discover
 from discover.grammar.errors import DiscoverError
-from discover.store import claimed
+from discover.storage.store import claimed
 from discover.study import Study
 
 

@@ -106,7 +106,7 @@ def explore(
     no_alarms: NoAlarms = False, device: Device = None, full: Full = False, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Search and experiment by turns in a world."""
-    from discover.store import claimed
+    from discover.storage.store import claimed
 
     with contextlib.nullcontext(out) if out else claimed(Path(Path(world).stem)) as home:
         study = discover.explore(

@@ -60,7 +60,7 @@ Positions = Annotated[Texts, option("Where each observed column's sensor is in a
 @app.command()
 def demo(as_json: Json = False) -> None:
     """Find the law of a built-in world, and compare it with the truth."""
-    from discover import demo
+    from discover.cli import demo
 
     with progress_line() as progress:
         study = demo.search(progress)

@@ -18,13 +18,13 @@ from discover.grammar.knowledge import Knowledge
 from discover.grammar.language import Language
 from discover.grammar.module import Module
 from discover.physics import declared_factors
-from discover.predicting import Scenario, predict
 from discover.present.canvas import Picture
 from discover.present.fitted import FittedLaw
 from discover.result import Result
 from discover.search.design.benches import Bench
 from discover.search.records import Proposer
-from discover.settings import Physics
+from discover.simulation.predicting import Scenario, predict
+from discover.storage.settings import Physics
 
 Shown = Iterator[tuple[Picture, str]]
 """Each picture with its caption."""

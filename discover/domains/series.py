@@ -11,7 +11,6 @@ from discover.domains.domain import Domain
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.preparation.survey import SURVEYED
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.forecast import forecast, states_by_name
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import Module
@@ -20,6 +19,7 @@ from discover.present.fitted import FittedLaw
 from discover.result import Result
 from discover.search.design.benches import SeriesBench
 from discover.search.propose import proposers
+from discover.simulation.forecast import forecast, states_by_name
 
 
 def _spins(data: Dataset, channel: Channel) -> bool:

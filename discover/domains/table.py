@@ -20,12 +20,12 @@ from discover.grammar.module import Kind, Module
 from discover.grammar.modules import tables
 from discover.grammar.program import Program, Term
 from discover.grammar.variables import input_of
-from discover.predicting import Scenario, check_used, predict
 from discover.present.curves import pictures
 from discover.present.fitted import FittedLaw
 from discover.result import Result
 from discover.search.design.table_bench import TableBench
 from discover.search.propose.tables import propose
+from discover.simulation.predicting import Scenario, check_used, predict
 
 
 def _equations(texts: Iterable[str], dataset: Dataset) -> Program:

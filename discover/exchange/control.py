@@ -19,7 +19,7 @@ from discover.grammar.variables import Variable, input_of, value_of
 from discover.present.derived import steady
 from discover.present.fitted import FittedLaw
 from discover.present.notation import to_sympy
-from discover.report.templates import render
+from discover.present.templates import render
 
 _PADE_ORDER = 6
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from discover.evaluators.dataset import Floats
-from discover.forecast import launches
 from discover.grammar.expr import ONE, Expr, lift, substitute
 from discover.grammar.variables import presence_of
-from discover.predicting import Scenario
 from discover.present.fitted import FittedLaw
+from discover.simulation.forecast import launches
+from discover.simulation.predicting import Scenario
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,8 +27,8 @@ from discover.reading.table import MIN_ROWS
 from discover.result import Result
 from discover.search.attempt import up_to_date
 from discover.search_run import SearchRun
-from discover.settings import Settings, seconds
-from discover.store import Store
+from discover.storage.settings import Settings, seconds
+from discover.storage.store import Store
 
 _RIVALS = 4
 

@@ -19,7 +19,7 @@ from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.program import Program, Term
 from discover.grammar.variables import Variable, input_of, variable, velocity_of
-from discover.serialise import from_tree, to_tree
+from discover.serialise.trees import from_tree, to_tree
 
 _TRIALS = 20_000
 _ROUNDING = 1e-9

@@ -20,7 +20,7 @@ from discover.grammar.recognise import recognise, summands
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 from discover.physics.lines import Lines, Reaction, lines
-from discover.settings import Physics
+from discover.storage.settings import Physics
 
 
 @dataclass

@@ -15,7 +15,7 @@ from discover.grammar.program import Role, Slot, Term
 from discover.grammar.recognise import COEFFICIENTS, recognise, summands
 from discover.physics.equations import Reader
 from discover.physics.lines import lines
-from discover.settings import Physics
+from discover.storage.settings import Physics
 
 _GROUPS = {kind.name.lower(): kind for kind in (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)}
 

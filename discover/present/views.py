@@ -24,7 +24,7 @@ from discover.present.printing import measured as measured
 from discover.present.trust import Trust, refuted_text, trust
 from discover.present.words import worded
 from discover.result import Result
-from discover.serialise import to_tree
+from discover.serialise.trees import to_tree
 
 if TYPE_CHECKING:
     from discover.reading import Reading

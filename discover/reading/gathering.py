@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from discover.columns import Columns
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import increasing_time, named_time, with_date
 from discover.reading.long_tables import pivot, plain_time
 from discover.reading.names import match_one, matches, split_list
 from discover.reading.options import Roles, keep_runs, runs_named
-from discover.reading.runs import Timeline, group_rows, stepped_rows, timed_rows
-from discover.reading.sentinels import without_sentinels
+from discover.reading.screening.sentinels import without_sentinels
 from discover.reading.sources import stack
 from discover.reading.switches import fill_inputs
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
+from discover.reading.times.clock import increasing_time, named_time, with_date
 from discover.reading.times.own_clocks import merge_clocks
 from discover.reading.times.patterns import NUMBER, TimeFormat
+from discover.reading.times.runs import Timeline, group_rows, stepped_rows, timed_rows
 from discover.reading.times.settling import settle_times
 from discover.reading.times.summer_time import in_zone, undo_autumn, undo_spring
 

@@ -9,12 +9,12 @@ import pandas as pd
 from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import VALUE_HEADER
-from discover.reading.clock import is_counter
 from discover.reading.names import bare, matches, named, split_unit
 from discover.reading.switches import levels
 from discover.reading.table import MAX_COLUMNS, MIN_ROWS, Column, Table, listed, quoted, row_notes
-from discover.reading.ticks import OFTEN, labels_rows
+from discover.reading.times.clock import is_counter
 from discover.reading.times.streams import Stream, merge
+from discover.reading.times.ticks import OFTEN, labels_rows
 
 COORDINATE = r"(?:[xyzr]|pos|position|depth|distance|site|coord(?:inate)?)(?:[nuμmck]?m|px)?"
 QUANTITY = (

@@ -8,7 +8,6 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import doubt_about
 from discover.reading.gathering import Gathered, gather, timeline_of, widened, with_gaps
 from discover.reading.layouts.angles import with_angles_unwrapped
 from discover.reading.layouts.shaped import arrays_of
@@ -17,11 +16,12 @@ from discover.reading.names import symbols, unit_of
 from discover.reading.options import Roles, check_step, layout_of, resolve, typed_names
 from discover.reading.readers import READERS, Reader
 from discover.reading.records import ColumnRole, Reading, Source
-from discover.reading.relations import is_count
-from discover.reading.screening import screen
+from discover.reading.screening.independence import screen
+from discover.reading.screening.relations import is_count
 from discover.reading.sources import load
 from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_usable, check_values, listed, quoted
+from discover.reading.times.clock import doubt_about
 
 
 def read(

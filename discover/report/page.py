@@ -11,11 +11,11 @@ from discover.present import views
 from discover.present.canvas import Picture, drawing
 from discover.present.findings import HIDDEN_BREAKING, symmetry_text
 from discover.present.fitted import FittedLaw, as_laws, ranked
+from discover.present.templates import render
 from discover.present.trust import refuted_text, trust
 from discover.report import figures, mathml
 from discover.report.lineage import best_fits, lineage
 from discover.report.sections import plots
-from discover.report.templates import render
 from discover.result import Result
 
 _SIGNATURE = b'<!DOCTYPE html>\n<html lang="en" data-generator="discover report">'

@@ -22,13 +22,13 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
-from discover.forecast import launches
 from discover.grammar.errors import DiscoverError
 from discover.grammar.modules.instrument import zero_key
-from discover.predicting import Scenario
 from discover.present.fitted import FittedLaw
 from discover.report.courses import moving_errors
 from discover.report.record import Z_95
+from discover.simulation.forecast import launches
+from discover.simulation.predicting import Scenario
 from discover.validation.tracks import Forecaster, beside, has_start, predicted, single_runs
 
 _OWN_RUNS, _OWN_ROWS = 6, 2000

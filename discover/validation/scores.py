@@ -15,12 +15,12 @@ from discover.evaluators.dataset import Channel, Dataset, Floats
 from discover.evaluators.direct import GIVEN_ROWS, DirectScorer
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.predicting import Scenario
 from discover.present.canvas import drawing, finished
 from discover.present.fitted import FittedLaw
 from discover.present.printing import columns, wrapped
 from discover.present.tex import printable
 from discover.report.record import Z_95
+from discover.simulation.predicting import Scenario
 from discover.validation.bands import band_of
 from discover.validation.plots import Track, tracks_figure
 from discover.validation.tracks import (

@@ -11,9 +11,9 @@ from discover.dispatch import domain_of, scorer_of
 from discover.evaluators.dataset import Channel, Dataset, Floats, Ints
 from discover.extend.extensions import Spec
 from discover.grammar.errors import Diverged
-from discover.predicting import Scenario
 from discover.present.fitted import FittedLaw
 from discover.result import Result
+from discover.simulation.predicting import Scenario
 
 
 @dataclass(frozen=True, eq=False)

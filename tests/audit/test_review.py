@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from discover.audit.alarms.review_records import Review
 from discover.audit.review import CHECKS, review
 from discover.grammar.program import Role
-from discover.serialise import from_tree, to_tree
+from discover.serialise.trees import from_tree, to_tree
 
 from .alarms.bench import (
     TIMES,

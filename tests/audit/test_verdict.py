@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from discover.audit.registration import Registration, Rule
 from discover.audit.verdict import Audit, compare, decide, lower_bound
-from discover.serialise import from_tree
+from discover.serialise.trees import from_tree
 
 RULE = Rule()
 APART, TOUCHING = np.zeros(9, dtype=bool), np.ones(9, dtype=bool)

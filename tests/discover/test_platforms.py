@@ -13,9 +13,9 @@ from numba.core import caching
 from support import find
 
 import discover
-from discover import store
 from discover.evaluators.series.lanes import kernel
 from discover.search.propose import pysr_process, training
+from discover.storage import store
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)

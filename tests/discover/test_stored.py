@@ -11,7 +11,7 @@ from support import close, coefficients
 
 import discover
 from discover.evaluators.row_selection import EDITION
-from discover.store import FORMAT_VERSION
+from discover.storage.store import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 AUDITED = ("series", "detections", "symbols", "words")

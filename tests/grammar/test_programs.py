@@ -16,7 +16,7 @@ from discover.grammar.module import Kind
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.scales import Scales
 from discover.grammar.variables import variable
-from discover.serialise import from_tree, to_tree
+from discover.serialise.trees import from_tree, to_tree
 
 ROWS = np.random.default_rng(0).uniform(0.5, 1.5, (30, 4))
 SCALES = Scales(1.0, 0.0, (1.0, 1.0), (0.3, 0.3), (0.01, 0.01), tuple(map(tuple, ROWS.tolist())))

@@ -9,10 +9,10 @@ from itertools import zip_longest
 import pandas as pd
 
 from discover.reading.cells import cell_kind
-from discover.reading.clock import time_naming
 from discover.reading.formats.files import NotATable
 from discover.reading.names import UNIT, bare, split_unit
 from discover.reading.table import Origin, numbered, quoted
+from discover.reading.times.clock import time_naming
 
 HEAD_ROWS = 1_000
 """The header is looked for in this many rows."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.reading.clock import time_naming
 from discover.reading.table import MIN_ROWS, printable
+from discover.reading.times.clock import time_naming
 
 Variables = dict[str, Any]
 """Arrays by name. None stands for something that is no plain array."""

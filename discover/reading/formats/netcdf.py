@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import time_naming
 from discover.reading.formats.files import File
 from discover.reading.names import named, split_unit
 from discover.reading.table import check_bytes, printable
+from discover.reading.times.clock import time_naming
 
 _RUNS = r"(?:run|trial|rep|replicate|member|ensemble|realization|sample|batch|experiment|case)s?"
 _UNITLESS = ("", "1", "none", "dimensionless")

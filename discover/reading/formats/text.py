@@ -15,7 +15,6 @@ import pandas as pd
 from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark, needs_text
-from discover.reading.clock import time_naming
 from discover.reading.formats.body import build_table
 from discover.reading.formats.layout import (
     COMMENT_MARKS,
@@ -28,6 +27,7 @@ from discover.reading.formats.layout import (
     with_units,
 )
 from discover.reading.table import Origin, Table, check_size, numbered
+from discover.reading.times.clock import time_naming
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _ONE_COLUMN = "\x1f"

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import time_naming
 from discover.reading.names import bare, folded, match_one, named
 from discover.reading.table import listed, quoted
+from discover.reading.times.clock import time_naming
 
 Arrays = Mapping[str, NDArray[Any]]
 _MODES = ("k", "wavenumber", "wavenumbers")

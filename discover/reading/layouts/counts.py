@@ -8,7 +8,6 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter
 from discover.reading.layouts.special import (
     account,
     clock_of,
@@ -21,6 +20,7 @@ from discover.reading.names import named
 from discover.reading.options import Roles
 from discover.reading.records import Reading
 from discover.reading.table import Column, Table, check_usable, listed, quoted
+from discover.reading.times.clock import is_counter
 
 MOST_SETTINGS, MOST_CELLS = 64, 10_000
 _TOTALS = "totals?|shots|trials"

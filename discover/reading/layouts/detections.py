@@ -21,10 +21,10 @@ from discover.reading.layouts.special import (
 from discover.reading.names import named, unit_of
 from discover.reading.options import Roles
 from discover.reading.records import Reading
-from discover.reading.relations import is_count
-from discover.reading.runs import group_rows
+from discover.reading.screening.relations import is_count
 from discover.reading.table import Table, check_usable, listed, row_notes
-from discover.reading.ticks import OFTEN, labels_rows
+from discover.reading.times.runs import group_rows
+from discover.reading.times.ticks import OFTEN, labels_rows
 
 _APART = 0.2
 """Rows of one time must lie this many spreads apart. A coarse clock gives rows that lie close."""

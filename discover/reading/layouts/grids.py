@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Floats, Ints
 from discover.reading.cells import VALUE_HEADER
-from discover.reading.clock import is_counter
 from discover.reading.gathering import Gathered, present, with_gaps
 from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, Frame
 from discover.reading.layouts.sensors import sensor_table
@@ -20,8 +19,9 @@ from discover.reading.long_tables import COORDINATE, QUANTITY
 from discover.reading.names import named
 from discover.reading.options import resolve
 from discover.reading.records import ColumnRole, Reading
-from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed
+from discover.reading.times.clock import is_counter
+from discover.reading.times.runs import group_rows
 
 _PLACE = r"(?:[xyz]|pos|position|depth|distance)(?:[nuμmck]?m|px)?"
 """Only a column of such a name is an axis with few or uneven sites."""

@@ -8,14 +8,14 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter, named_time
 from discover.reading.layouts.special import groups_of, varies
 from discover.reading.names import bare, match_one, named, symbols, unit_of
 from discover.reading.options import Roles
 from discover.reading.records import ColumnRole, Reading
-from discover.reading.runs import group_rows
 from discover.reading.switches import as_levels
 from discover.reading.table import MIN_ROWS, Table, check_usable, listed, quoted, row_notes
+from discover.reading.times.clock import is_counter, named_time
+from discover.reading.times.runs import group_rows
 
 FEWEST_ROWS = 4
 _ROW_NUMBER = r"|index|idx|id|row|no|nr|unnamed\d*|column1"

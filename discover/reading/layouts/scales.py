@@ -7,7 +7,6 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter, is_even, rises
 from discover.reading.layouts.special import (
     account,
     channels,
@@ -21,8 +20,9 @@ from discover.reading.layouts.special import (
 from discover.reading.names import bare, folded, match_one, named, unit_of
 from discover.reading.options import Roles
 from discover.reading.records import Reading
-from discover.reading.runs import group_rows
 from discover.reading.table import Table, check_usable, listed, quoted
+from discover.reading.times.clock import is_counter, is_even, rises
+from discover.reading.times.runs import group_rows
 
 _SCALE = (
     r"q|mu|μ|lambda|λ|(energy|length|momentum)?scale|cutoff|energy|sqrts|ecm|resolution"

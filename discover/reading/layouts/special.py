@@ -9,10 +9,10 @@ import numpy as np
 
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Floats, Ints
-from discover.reading.clock import named_time
 from discover.reading.names import named, symbols, unit_of
 from discover.reading.records import ColumnRole, Reading
 from discover.reading.table import Column, Table, check_rows, listed, row_notes
+from discover.reading.times.clock import named_time
 
 
 def numeric(table: Table, taken: Iterable[str | None]) -> list[str]:

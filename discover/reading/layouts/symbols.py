@@ -5,7 +5,6 @@ import numpy as np
 from discover.columns import Columns
 from discover.evaluators.dataset import Dataset, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_counter
 from discover.reading.layouts.special import (
     account,
     clock_of,
@@ -17,8 +16,9 @@ from discover.reading.layouts.special import (
 from discover.reading.names import match_one, named
 from discover.reading.options import Roles
 from discover.reading.records import Reading
-from discover.reading.runs import group_rows
 from discover.reading.table import Table, listed, quoted, row_notes
+from discover.reading.times.clock import is_counter
+from discover.reading.times.runs import group_rows
 
 MOST_SYMBOLS = 32
 _FEW_SYMBOLS, _TIMED_SYMBOLS = 6, 100

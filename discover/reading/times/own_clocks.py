@@ -8,11 +8,11 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_clock, is_even, rises, time_naming, words_of
 from discover.reading.names import bare, folded, unit_of
 from discover.reading.table import Table, listed, quoted, row_notes
-from discover.reading.ticks import OFTEN
+from discover.reading.times.clock import is_clock, is_even, rises, time_naming, words_of
 from discover.reading.times.streams import Stream, merge
+from discover.reading.times.ticks import OFTEN
 
 _SECONDS = {
     name: size

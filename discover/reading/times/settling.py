@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import time_naming
 from discover.reading.names import bare, matches
 from discover.reading.stamps import (
     HOURS_FIRST,
     MINUTES_FIRST,
 )
 from discover.reading.table import Column, Table, quoted
+from discover.reading.times.clock import time_naming
 from discover.reading.times.packed import joined_parts, one_way, unpacked, unusual
 from discover.reading.times.patterns import (
     NUMBER,

@@ -8,8 +8,8 @@ import pandas as pd
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
-from discover.reading.runs import plain_restarts
 from discover.reading.table import Column, Table, check_size, listed, row_notes
+from discover.reading.times.runs import plain_restarts
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ import discover
 from discover.cli import app
 from discover.plugin import Constants
 
-PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs" / "plugins.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

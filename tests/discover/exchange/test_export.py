@@ -12,6 +12,7 @@ import torch
 from operator_examples import X, Y, example
 
 import discover
+from discover.exchange.code import export
 from discover.grammar import expr
 from discover.grammar.constants import Constant, Support
 from discover.grammar.model import Dynamics, Observation
@@ -30,7 +31,6 @@ from discover.grammar.operators import (
 )
 from discover.grammar.variables import value_of, variable, zero_of
 from discover.law import Law
-from discover.report.export import export
 from discover.search.records import Entry
 from discover.worlds.oscillator import Oscillator
 

@@ -10,7 +10,7 @@ import pandas as pd
 from discover.evaluators.dataset import Floats, Ints, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.table import Table, quoted, row_notes
-from discover.reading.ticks import distinct_times, unrounded
+from discover.reading.times.ticks import distinct_times, unrounded
 
 _SHORTEST_RESTARTED_RUN = 3
 

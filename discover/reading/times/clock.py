@@ -9,9 +9,9 @@ import numpy as np
 from discover.evaluators.dataset import Floats, Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.names import split_unit, unit_of
-from discover.reading.runs import plain_restarts
 from discover.reading.stamps import DAY
 from discover.reading.table import Table, listed, quoted
+from discover.reading.times.runs import plain_restarts
 
 _TIME = re.compile(
     r"time(stamp)?s?|datetime|elapsed|zeit|temps|tiempo|tempo|tijd|tid|czas|время|时间|時間|시간"

@@ -8,13 +8,19 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.clock import is_clock, is_counter, time_naming
-from discover.reading.differenced import differenced
 from discover.reading.names import bare, folded, named, unit_of
-from discover.reading.relations import angles, is_copy, is_rounded_copy, magnitudes, quantum
-from discover.reading.runs import Timeline
+from discover.reading.screening.differenced import differenced
+from discover.reading.screening.relations import (
+    angles,
+    is_copy,
+    is_rounded_copy,
+    magnitudes,
+    quantum,
+)
 from discover.reading.switches import levels
 from discover.reading.table import listed, quoted
+from discover.reading.times.clock import is_clock, is_counter, time_naming
+from discover.reading.times.runs import Timeline
 
 MAX_OBSERVED = 40
 """Past this many candidates the user chooses; comparing each pair would also be slow."""

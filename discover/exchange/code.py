@@ -12,16 +12,16 @@ import sympy
 
 from discover.evaluators.fields.scene import Scene
 from discover.evaluators.series.simulate import Simulator
-from discover.forecast import own_runs
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import derivative
 from discover.grammar.model import table
 from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
+from discover.present.templates import render
 from discover.present.tex import greek, printable, tex_text
 from discover.present.views import measured
-from discover.report.templates import render
+from discover.simulation.forecast import own_runs
 
 TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}

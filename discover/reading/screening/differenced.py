@@ -18,9 +18,9 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import isotonic_regression, nnls
 
 from discover.evaluators.dataset import Floats, Ints, spans
-from discover.reading.relations import quantum, rms
-from discover.reading.runs import Timeline
+from discover.reading.screening.relations import quantum, rms
 from discover.reading.table import quoted
+from discover.reading.times.runs import Timeline
 
 _WINDOWS = 600
 _PROOF = 8.0

@@ -15,7 +15,7 @@ from discover.grammar.constants import Constant
 from discover.grammar.expr import Expr
 from discover.grammar.model import Flow, Model
 from discover.grammar.program import Slot, Term
-from discover.upgrade import upgraded
+from discover.serialise.upgrade import upgraded
 
 _converter = Converter(
     detailed_validation=False, unstruct_collection_overrides={Sequence: list, tuple: list}

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Mask, spans
-from discover.reading.clock import time_naming
 from discover.reading.table import Table, quoted
+from discover.reading.times.clock import time_naming
 
 _CODES = re.compile(
     r"-99|-?99\.9+|-?9{3,}(\.9+)?|-?(7{4,}|8{4,})|-(777|888|127)|-?3276[78]|-?3276\.[78]|6553\.?5"

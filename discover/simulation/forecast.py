@@ -17,8 +17,8 @@ from discover.evaluators.series.simulate import Simulator
 from discover.grammar.constants import Support
 from discover.grammar.errors import DiscoverError
 from discover.grammar.variables import input_of
-from discover.predicting import Scenario, check_context, check_used, tabulate
 from discover.present.fitted import FittedLaw
+from discover.simulation.predicting import Scenario, check_context, check_used, tabulate
 
 _MOST_ROWS = 5_000_000
 _run_of = attrgetter("run")

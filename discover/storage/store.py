@@ -20,8 +20,8 @@ from discover.evaluators.row_selection import RowSelection
 from discover.grammar.errors import DiscoverError
 from discover.grammar.program import Program
 from discover.search.records import Entry, Outcome, Stage, Trial
-from discover.serialise import from_tree, store_as_list, to_tree
-from discover.settings import Settings
+from discover.serialise.trees import from_tree, store_as_list, to_tree
+from discover.storage.settings import Settings
 
 T = TypeVar("T")
 FORMAT_VERSION = 3

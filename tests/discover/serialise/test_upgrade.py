@@ -5,8 +5,8 @@ import copy
 from discover.grammar.expr import ZERO, Expr, lift
 from discover.grammar.model import Dynamics, Flow, Model, Observation
 from discover.grammar.variables import beside, value_of, velocity_of, zero_of
-from discover.serialise import from_tree, to_tree
-from discover.upgrade import upgraded
+from discover.serialise.trees import from_tree, to_tree
+from discover.serialise.upgrade import upgraded
 
 X, V = value_of(0).leaf, velocity_of(0).leaf
 A, B, C, D = (Expr("constant", label=name) for name in "abcd")

@@ -1,0 +1,1 @@
+"""Which columns and values are measurements, and why the others are not."""

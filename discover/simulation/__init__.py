@@ -1,0 +1,1 @@
+"""`simulate`: free runs of laws with states, and predictions of those without."""
