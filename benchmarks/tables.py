@@ -21,6 +21,7 @@ from discover.grammar.algebra.convert import as_variables, expression, form_of, 
 from discover.grammar.algebra.form import Form, values_of
 from discover.grammar.expr import Expr, evaluate
 from discover.grammar.parse import parse
+from discover.present.trust import trust
 from discover.search.propose.expressions.rewrites import thawed
 from discover.search.propose.tables import as_form
 
@@ -34,11 +35,12 @@ class Outcome:
     also: bool
     seconds: float
     text: str
+    trust: str = ""
 
 
 def _search(case: Case, budget: float, **options: object) -> tuple[discover.Study, float]:
     began = time.process_time()
-    study = discover.run(case.table, target="y", budget=budget, workers=1, alarms=False, **options)
+    study = discover.run(case.table, target="y", budget=budget, workers=1, **options)
     return study, time.process_time() - began
 
 
@@ -75,7 +77,8 @@ def judge(case: Case, forms: list[Form]) -> tuple[bool, bool]:
 def recovered(case: Case, budget: float) -> Outcome:
     study, seconds = _search(case, budget)
     forms = as_form(scorer_of(study.result), study.selected.scored)
-    return Outcome(case.name, *judge(case, forms), seconds, study.selected.text)
+    level = trust(study.result).level
+    return Outcome(case.name, *judge(case, forms), seconds, study.selected.text, level)
 
 
 def by_operon(case: Case, budget: float) -> Outcome:
@@ -169,15 +172,17 @@ def main() -> None:
     cases = cases[options.half == "even" :: 2] if options.half else cases
     cases = [case for case in cases if case.name in (options.only or [case.name])]
     cases = [replace(case, table=case.with_units) if options.units else case for case in cases]
-    header("problem", *names, "CPU s", "law")
+    header("problem", *names, "CPU s", "trust", "law")
     found, work = [], ((case, options.budget) for case in cases)
     for each in in_parallel(by_operon if options.operon else measure, work, options.jobs):
         found.append(each)
-        row(each.name, each.solved, each.also, f"{each.seconds:.1f}", each.text)
+        row(each.name, each.solved, each.also, f"{each.seconds:.1f}", each.trust, each.text)
     counts = (
         f"{sum(getattr(e, key) for e in found)} of {len(found)}" for key in ("solved", "also")
     )
-    row("all", *counts, f"median {np.median([each.seconds for each in found]):.1f}", "")
+    high = [each.solved for each in found if each.trust == "high"]
+    trusted = f"high: {sum(high)} right, {len(high) - sum(high)} wrong"
+    row("all", *counts, f"median {np.median([each.seconds for each in found]):.1f}", trusted, "")
 
 
 if __name__ == "__main__":

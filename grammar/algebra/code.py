@@ -5,6 +5,7 @@ order of their parts is not paid for.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,12 +13,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product, text
+from discover.grammar.algebra.curves import chance_of
+from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product, text, variables
 
 _KINDS = {
     "variable": 0.7, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
     "tanh": 0.01, "atan": 0.005, "abs": 0.005,
 }  # fmt: skip
+_FAMILIAR = 0.2
+"""That a factor outside any function is one of the familiar curves, in place of those kinds."""
 _FACTORS = (0.2, 0.36, 0.2, 0.11, 0.06, 0.035)
 """Of 0, 1, … factors in a product. Each further one halves the chance."""
 _ANOTHER_TERM = {"whole": 0.5, "bracket": 0.3, "argument": 0.2}
@@ -111,11 +115,23 @@ class Code:
 
     def shape_nats(self, term: Product, depth: int = 0) -> float:
         """Of a product without its coefficient."""
-        count, last = len(term.factors), len(_FACTORS) - 1
+        parts = list(self._parts(term, depth))
+        count, last = len(parts), len(_FACTORS) - 1
         nats = max(count - last, 0) * math.log(2) - math.log(_FACTORS[min(count, last)])
-        nats += sum(self._factor(factor, depth) for factor in term.factors) - math.lgamma(count + 1)
-        self._known[term.shape, depth] = nats
+        self._known[term.shape, depth] = nats = nats + sum(parts) - math.lgamma(count + 1)
         return nats
+
+    def _parts(self, term: Product, depth: int) -> Iterator[float]:
+        """The nats of each factor. Those in one variable may be one familiar curve together."""
+        groups = defaultdict[frozenset[int], list[Factor]](list)
+        for factor in term.factors:
+            groups[frozenset(variables((Product(1.0, False, (factor,)),)))].append(factor)
+        for used, group in groups.items():
+            alone = len(used) == 1 and not depth
+            for factors in [group] if alone and chance_of(group) else [[f] for f in group]:
+                nats = sum(self._factor(f, depth) - math.log(1 - _FAMILIAR) for f in factors)
+                chance = alone * _FAMILIAR * chance_of(factors) / self.variables
+                yield min(nats, -math.log(chance)) if chance else nats
 
     def _factor(self, factor: Factor, depth: int) -> float:
         costs = _FUNCTION_NATS if factor.name else _BRACKET_NATS

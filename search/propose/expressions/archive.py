@@ -55,7 +55,7 @@ class Archive:
         count, tries = key.count(FREE) + len(self._known), self._tries[key, sample.knee]
         if not again and tries >= (_TRIES if count > sum(term.free for term in form) else 1):
             return None
-        self._tries[key, sample.knee] += 1
+        self._tries[key, sample.knee] += not (again and tries)
         banned = any(f"{name}(" in key for name in self._problem.banned)
         if banned or not form or count > min(_MOST_RELAXED, len(sample) - 2):
             return None
@@ -88,9 +88,9 @@ class Archive:
             self.best, self._known = found, found.known_values
 
     @np.errstate(all="ignore")
-    def offer(self, forms: Iterable[Form]) -> None:
-        """Fit formulas from elsewhere under each kind of noise."""
-        for form, sample in itertools.product(forms, self.samples):
+    def offer(self, forms: Iterable[Form], samples: Sequence[Sample] = ()) -> None:
+        """Fit formulas from elsewhere, under each kind of noise unless `samples` says which."""
+        for form, sample in itertools.product(forms, samples or self.samples):
             self.fit(form, sample, again=True)
 
     def children(self, edits: Iterable[Edit], parent: Candidate) -> list[Candidate]:

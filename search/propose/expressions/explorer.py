@@ -36,6 +36,9 @@ _LONG_NATS = 80.0
 _ROUGH = 0.04
 """With more noise than this share of the spread, more rows may show other seeds."""
 _MISFIT_PATIENCE, _MOST_WORK = 60_000, 200_000
+_SUSPICION = (0.1, 0.1, 0.4, 1.0)
+"""By its number of constants, the share of the patience for a formula that leaves only noise. A
+stand-in for another law needs constants to bend with."""
 _SCAN_WORK, _SEED_WORK, _DICTIONARY_WORK = 40, 200, 300
 
 
@@ -51,7 +54,8 @@ class Explorer:
         self._positive = np.flatnonzero((sample.columns > 0).all(axis=1)).tolist()
         knees = [proportional_knee(y), float(np.quantile(np.abs(y), 0.3))] if problem.links else []
         self._take(_ROWS[0], [sample.knee, *knees], list(problem.known_values.values()))
-        self._steps = self._run()
+        self._steps, self._settled = self._run(), False
+        """Settled: the best formula leaves only noise, and has one constant at most."""
 
     @property
     def work(self) -> float:
@@ -81,6 +85,8 @@ class Explorer:
                 or len(best.sample) == len(self._order)
             ):
                 return
+            if self._settled and rows < min(len(self._order), _ROWS[-1]):
+                continue
             carried = [member.form for member in old.front(_CARRIED)]
             rough = best.estimate.noise > _ROUGH * best.sample.packed.spread
             refits = [old.refit(best, sample) for sample in old.samples]
@@ -110,6 +116,8 @@ class Explorer:
                 archive.simplify()
             if archive.best and archive.best is not judged:
                 judged, patience = archive.best, self._patience(archive.best)
+                lawful = bool(variables(judged.form)) and patience < _MISFIT_PATIENCE
+                self._settled = lawful and len(judged.values) <= 1
             yield False
 
     def _patience(self, best: Candidate) -> float:
@@ -125,7 +133,8 @@ class Explorer:
             for view in (list(self._likeliest()), sorted(variables(best.form))):
                 if likeness(sample.columns[view], residuals)[1] > CLEAR_DEVIATIONS - 1:
                     return _MISFIT_PATIENCE
-        return min(2_000 + 8 * best.code_nats**2, _MISFIT_PATIENCE / 2)
+        share = _SUSPICION[min(len(best.values), 3) if variables(best.form) else -1]
+        return share * min(2_000 + 8 * best.code_nats**2, _MISFIT_PATIENCE / 2)
 
     def _likeliest(self) -> tuple[int, ...]:
         """All variables, or of many those whose ranks say most about the target's."""
@@ -181,8 +190,11 @@ class Explorer:
             yield self._sow(seeds.sums(sample, dictionary, power), sample)
         for variable in focus if len(focus) == 1 else ():
             yield self._sow(seeds.ratios(sample, variable), sample)
-        used = sorted(variables(archive.best.form))
+        used = sorted(variables(archive.best.form)) or focus
         for variable in used if len(used) <= 2 and len(sample) <= _ROWS[0] else ():
+            if self._settled and len(used) > 1:
+                return
+            archive.offer(made(seeds.familiar(plain, variable)), archive.samples[:2])
             yield self._sow(seeds.series(plain, dictionary, variable), plain)
             for form in made(seeds.curves(sample, variable)):
                 self._survey(form, sample, dictionary)

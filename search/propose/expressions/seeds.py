@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.tables.curve import Sample
+from discover.grammar.algebra.curves import CURVES, curve_form
 from discover.grammar.algebra.form import (
     UNITY,
     Form,
@@ -20,12 +21,16 @@ from discover.grammar.algebra.form import (
     times,
     total,
 )
+from discover.grammar.expr import Expr
 from discover.search.propose.expressions.dictionary import Dictionary
 from discover.search.propose.expressions.rewrites import Edit
 from discover.search.propose.subsets import Regression, Subset
 
 _MOST_DEGREE = 4
 _TERM_NATS = 6.0
+_CURVE_STARTS = ((0.5, 2.0, 5.0), (0.2, 1.0, -8.0), (0.8, -2.0, 8.0), (0.97, 0.5, -3.0))
+"""For a familiar curve: the quantile that gives its size and place, its power, and how many of its
+widths span the data."""
 
 
 def _solve(columns: Floats, response: Floats) -> list[float]:
@@ -160,6 +165,19 @@ def ratios(sample: Sample, variable: int) -> Iterator[Edit]:
 
     for below in range(1, _MOST_DEGREE + 1):
         yield from (partial(law, above, below) for above in range(below - 1, min(below + 2, 5)))
+
+
+def familiar(sample: Sample, variable: int) -> Iterator[Edit]:
+    """Each of the familiar curves, alone and above a constant."""
+    x, one = sample.columns[variable], number(1.0)
+
+    def law(curve: Expr, values: Mapping[str, float], base: Form) -> Form:
+        return total([*base, times(one, raised(curve_form(curve, variable, values)))])
+
+    for quantile, power, widths in _CURVE_STARTS:
+        size, place = np.quantile([np.abs(x), x], quantile, axis=1).tolist()
+        values = {"K": size, "m": place, "n": power, "w": float(np.ptp(x)) / widths}
+        yield from (partial(law, curve, values, base) for curve in CURVES for base in ((), (one,)))
 
 
 def curves(sample: Sample, variable: int) -> Iterator[Edit]:
