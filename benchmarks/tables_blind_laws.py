@@ -23,7 +23,8 @@ _UNARY = {
 }  # fmt: skip
 _BINARY = {
     "({0} + {2}*{1})": lambda a, b, c: a + c * b, "{0}*{1}": lambda a, b, c: a * b,
-    "{0}/({1})": lambda a, b, c: a / b, "parallel({0}, {2}*{1})": lambda a, b, c: 1 / (1 / a + c / b),
+    "{0}/({1})": lambda a, b, c: a / b,
+    "1/(1/({0}) + {2}/({1}))": lambda a, b, c: 1 / (1 / a + c / b),
 }  # fmt: skip
 NOISES = ("absolute", "proportional", "error bars", "counts")
 FLAWS = ("outliers", "useless", "kindred", "replicates", "groups", "gaps", "rounding")
@@ -61,7 +62,8 @@ def _measured(random: np.random.Generator, y: np.ndarray, noise: str) -> dict[st
         bars = level * y.std() * 3 ** random.uniform(-1, 1, len(y))
         return {"y": y + bars * z, "y_err": bars}
     if noise == "counts":
-        return {"y": random.poisson(np.abs(y) / y.std() / level**2) * y.std() * level**2 * np.sign(y)}
+        quantum = y.std() * level**2
+        return {"y": random.poisson(np.abs(y) / quantum) * quantum * np.sign(y)}
     if noise == "proportional":
         return {"y": y * np.exp(level * z * y.std() / np.sqrt(np.mean(y * y)))}
     return {"y": y + level * y.std() * z}

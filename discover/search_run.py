@@ -113,12 +113,13 @@ class SearchRun:
     def language(self, result: Result) -> Language:
         """Refuses a missing plug-in, and what was asked for and would be ignored."""
         domain = self.domain(result.dataset.layout)
-        asked = ["--pysr"] * bool(self.pysr) + [
+        kinds = domain.module_kinds if domain.takes_modules else ()
+        asked = ["--pysr"] * bool(self.pysr and not domain.takes_pysr) + [
             f"the {'module' if isinstance(member, Module) else 'proposer'} {member.name}"
             for plugin in self.extensions.plugins
             for member in plugin.members
             if plugin.named and not isinstance(member, World)
-            if not (domain.takes_modules and isinstance(member, Module))
+            if not (isinstance(member, Module) and member.kind in kinds)
         ]
         if asked and not domain.extensible:
             raise DiscoverError(

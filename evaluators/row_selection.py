@@ -11,7 +11,7 @@ from discover.grammar.scales import Scales
 
 ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
-EDITION = 3
+EDITION = 4
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
 _INPUT_ROWS, _SPARE = 12, 4
@@ -51,6 +51,8 @@ class RowSelection:
     added: int = 0
     """How many of the runs were added after the study began."""
     edition: int = EDITION
+    left_out: tuple[int, ...] = ()
+    """The inputs of a table that no formula may use, so that their empty cells cost no row."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ def attempt(
     Whatever else goes wrong, in a plug-in too, makes a failed trial.
     """
     try:
+        proposal = proposal.task(scorer, wanted) if proposal.task else proposal
         equations = scorer.lower(proposal.program)
         if not wanted():
             raise Abandoned

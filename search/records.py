@@ -31,6 +31,9 @@ class Proposal:
     """Whether to start the coefficients by regression on the data, not from the parent's rates."""
     fitted: bool = False
     """Whether the hints are already a fit, under an earlier protocol."""
+    task: Callable[[typing.Any, Callable[[], bool]], "Proposal"] | None = None
+    """A search for a worker to make, given its scorer and `wanted`. What it returns is fitted, and
+    `program` only tells tasks apart. It must pickle, and depend on nothing else."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,40 +1,40 @@
 """The alarms of a table's formula."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from discover.audit.alarms.alarm import Alarm, Case, listed
+from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief, listed
 from discover.audit.alarms.direct import fit_gap
-from discover.evaluators.tables.formula import WIDENING
-from discover.evaluators.tables.neighbours import CLEAR_DEVIATIONS, likeness
+from discover.audit.alarms.spots import Spots
+from discover.evaluators.results import Scored
+from discover.evaluators.tables.formula import WIDENING, inputs_in
 from discover.evaluators.tables.scorer import TableScorer
 from discover.grammar.constants import Support
+from discover.grammar.modules import tables
 
-_LEAST_CORRELATION = 0.05
 _WIDENED, _LOOSE, _IN_STEP = 1.3, 0.5, 0.995
+_CLOSE_NATS, _APART = 3.0, 0.05
+"""A rival is close within these nats, and matters if a little beyond the data it is this many
+spreads away. Both were set on the first seeds of `benchmarks.tables_blind`."""
+_SAME = 1e-4
 
 
 def _used(case: Case[TableScorer]) -> list[int]:
-    leaves = case.selected.equations.observe[0].mean.leaves()
-    return sorted({leaf.label for leaf in leaves if leaf.op == "input"})
+    return inputs_in(case.selected.equations.observe[0].mean)
 
 
 def residuals(case: Case[TableScorer]) -> Alarm:
-    """Whether close rows miss alike, in all the inputs together, in those used, or in any one."""
-    scorer, fit, seen = case.scorer, case.selected.fit, ""
-    sample, inputs = scorer.sample, scorer.dataset.inputs
-    z = scorer.standardised(case.selected, sample)[0].clip(-3, 3)
-    views = [list(range(len(inputs))), _used(case), *([j] for j in range(min(len(inputs), 30)))]
-    needed = math.sqrt((CLEAR_DEVIATIONS - 0.5) ** 2 + math.log(len(inputs)))
-    for view in views if np.sqrt(np.mean(z * z)) > 0.5 else ():
-        correlation, deviations = likeness(sample.columns[view], z)
-        if deviations > needed and correlation > _LEAST_CORRELATION:
-            names, needed = listed([inputs[j].symbol for j in view[:8]]), deviations
-            seen = f"rows that are close in {names} have a correlation of {correlation:.2f}"
+    """Whether close rows miss alike, or the misses exceed the error bars."""
+    fit, inputs, seen = case.selected.fit, case.scorer.dataset.inputs, ""
+    if pattern := case.scorer.pattern(case.selected):
+        names = listed([inputs[j].symbol for j in pattern[0][:8]])
+        seen = f"rows that are close in {names} have a correlation of {pattern[1]:.2f}"
     if (widening := fit.values.get(WIDENING, 0)) > _WIDENED + 2 * fit.errors.get(WIDENING, 0):
         seen = seen or f"they are {widening:.2g} times as large as the error bars"
     if not seen:
@@ -53,6 +53,33 @@ def _confounded(case: Case[TableScorer]) -> Iterator[str]:
                     f"{inputs[i].symbol} and {inputs[j].symbol} move in step, so either could "
                     "stand for the other. Vary one while the other is held."
                 )
+
+
+def _outline(scored: Scored) -> list[str]:
+    """Its terms without their numbers, so that x**2 and x**n are one formula."""
+    texts = (term.formula[0] for term in tables.law_of(scored.program).terms)
+    return sorted(re.sub(r"(?<![x\d])\d+|[-#*/() ]", "", text) for text in texts)
+
+
+def _look_alikes(case: Case[TableScorer]) -> Iterator[tuple[float, str, Scored]]:
+    """Each other formula that is about as short, after how far it strays and where."""
+    spots, selected = Spots(case), case.selected
+    for rival in case.rivals:
+        close = rival.total_nats < selected.total_nats + _CLOSE_NATS
+        if close and rival.equations.family == "formula":
+            apart, same = spots.apart(rival), _outline(rival) == _outline(selected)
+            if (size := math.sqrt(np.mean(apart**2))) > (_APART if same else _SAME):
+                yield size, spots.place(int(apart.argmax())), rival
+
+
+def _form_is_open(case: Case[TableScorer]) -> Alarm | None:
+    """A formula that fits as well is only a remark while it predicts much the same."""
+    if not (close := list(_look_alikes(case))):
+        return None
+    apart, where, rival = max(close, key=lambda each: each[0])
+    seen = f"Another formula fits as well ({brief(case.names.change(rival))})."
+    alarm = Alarm.raised("identifiability", seen, NARROW_RANGE, f"Measure {where}.")
+    return alarm if apart > _APART else replace(alarm, fired=False, remark=True)
 
 
 def identifiability(case: Case[TableScorer]) -> Alarm:
@@ -74,6 +101,8 @@ def identifiability(case: Case[TableScorer]) -> Alarm:
             f"The data do not fix {listed(loose)}: other constants can make up for a change. Do "
             "not quote them singly; measure over a wider range."
         )
+    if not found and (alarm := _form_is_open(case)):
+        return alarm
     return Alarm("identifiability", bool(found), " ".join(found) or "The data fix every constant.")
 
 

@@ -16,7 +16,7 @@ from discover.evaluators.scorer import Preparation, ScorerClass
 from discover.grammar.errors import DiscoverError
 from discover.grammar.knowledge import Knowledge
 from discover.grammar.language import Language
-from discover.grammar.module import Module
+from discover.grammar.module import Kind, Module
 from discover.physics import declared_factors
 from discover.present.canvas import Picture
 from discover.present.fitted import FittedLaw
@@ -57,6 +57,8 @@ class Domain:
         language: Gives a study's grammar from the domain's modules and those of plug-ins.
         extensible: Whether the modules and proposers of plug-ins, and PySR, join the search.
         takes_modules: Whether the modules of plug-ins join it, though the rest do not.
+        module_kinds: The kinds of module that it then has a use for.
+        takes_pysr: Whether PySR joins it, though it is not extensible.
         contexts: Whether `explore` records what it varies as contexts of the runs.
         preparation: Chooses the rows that are scored.
         alarms: The checks of the selected program, by name.
@@ -83,3 +85,5 @@ class Domain:
     forecast: Callable[[FittedLaw, Scenario, Callable[[], Any]], pd.DataFrame] = predict
     bench: Callable[[FittedLaw, Any], Bench] | None = None
     takes_modules: bool = False
+    module_kinds: Sequence[Kind] = tuple(Kind)
+    takes_pysr: bool = False

@@ -11,7 +11,8 @@ from discover.audit.alarms.tables import CHECKS
 from discover.domains.domain import Domain
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.tables.formula import constant_leaves, term_expression
-from discover.evaluators.tables.scorer import SomeRows, TableScorer
+from discover.evaluators.tables.preparation import SomeRows
+from discover.evaluators.tables.scorer import TableScorer
 from discover.grammar.algebra.form import FUNCTIONS
 from discover.grammar.errors import DiscoverError
 from discover.grammar.knowledge import Knowledge
@@ -66,7 +67,8 @@ def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module
         start if start.terms else None, tuple(law for law in compared if law.terms),
         _equations(physics.require, data).terms, (), tuple(forbidden), fixed, guesses,
     )  # fmt: skip
-    return Language(0, 0, tuple(own), knowledge)
+    factors = (module for module in plugged_in if module.kind is Kind.FACTOR)
+    return Language(0, 0, (*own, *factors), knowledge)
 
 
 def _forecast(
@@ -95,4 +97,5 @@ DOMAIN = Domain(
     "table", lambda data: tables.MODULES, TableScorer, [propose], pictures=pictures,
     listed=tables.MODULES, language=_language, preparation=SomeRows(), alarms=CHECKS,
     forecast=_forecast, bench=lambda law, scorer: TableBench(scorer, law.scored),
+    takes_modules=True, module_kinds=(Kind.FACTOR,), takes_pysr=True,
 )  # fmt: skip

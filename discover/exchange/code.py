@@ -21,6 +21,7 @@ from discover.present.notation import plain
 from discover.present.templates import render
 from discover.present.tex import greek, printable, tex_text
 from discover.present.views import measured
+from discover.reading.layouts.categories import categories
 from discover.simulation.forecast import own_runs
 
 TARGETS = ("python", "sympy", "latex", "torch")
@@ -189,6 +190,7 @@ def _formula_module(law: FittedLaw, to: str) -> str:
         summary=[line for line in law.text.splitlines() if line.isprintable()],
         target=_Variable(names[target.symbol], target.name, symbol=target.symbol),
         inputs=[_Variable(names[c.symbol], c.name, symbol=c.symbol) for c in inputs],
+        categories={channel.name: own for channel, own in categories(inputs).items()},
         ranges={n: (float(np.nanmin(x)), float(np.nanmax(x))) for n, x in columns.items()},
         constants=[_constant(p, names[p.name]) for p in law.parameters if p.name in used],
         formula=code,

@@ -75,6 +75,9 @@ def _from_alarms(law: FittedLaw, review: Review) -> Iterator[Doubt]:
 
 
 def _from_rivals(law: FittedLaw, review: Review) -> Iterator[Doubt]:
+    for alarm in review.alarms if law.family == "formula" else ():
+        if alarm.remark and alarm.cause == NARROW_RANGE:
+            yield Doubt("medium", "another formula fits as well, and predicts alike", alarm.remedy)
     if outlook := review.outlook:
         if outlook.doubt >= SLIGHT:
             level: Level = "medium" if outlook.doubt < _GROSS else "low"

@@ -12,6 +12,7 @@ from discover.evaluators.dataset import Channel, Dataset, Floats, Run
 from discover.grammar.errors import DiscoverError
 from discover.reading.gathering import gather, present, timeline_of, widened, with_gaps
 from discover.reading.layouts.angles import unwrapped
+from discover.reading.layouts.categories import categories, with_indicators
 from discover.reading.layouts.shaped import arrays_of
 from discover.reading.layouts.trials import trial_tables
 from discover.reading.names import bare, match_one, matches, unit_of, units_differ
@@ -87,14 +88,17 @@ def read_like(
 def _rows_like(source: Source, like: Dataset, columns: Columns, errors: bool) -> Dataset:
     """A table's rows. Only data that is to be scored must have every input."""
     names = [channel.name for channel in (*like.observed, *like.inputs)]
-    data = gather(*load([source]), columns, names)
+    text = {channel: name for channel, (name, _) in categories(like.inputs).items()}
+    data = gather(*load([source]), columns, [*names, *text.values()])
+    data = replace(data, table=with_indicators(data.table, like.inputs))
     found = _headers(data.table, [*like.observed, *like.inputs])
     absent = [channel for channel in like.inputs if channel not in found]
     if absent and (errors or len(absent) == len(like.inputs)):
         raise _absent(data.table, absent[0], "input")
     headers = tuple(found[channel] for channel in like.inputs if channel in found)
     if errors and like.runs[0].errors:
-        return _conformed(read([source], replace(columns, input=headers)).dataset, like)
+        chosen = columns if text else replace(columns, input=headers)
+        return _conformed(read([source], chosen).dataset, like)
     named = (*columns.input, *columns.context) and headers
     table = as_levels(with_gaps(data, Roles(None, None, (), named, (), ())).table, named)[0]
     observed, inputs = (

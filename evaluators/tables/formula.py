@@ -7,6 +7,7 @@ import string
 from collections.abc import Mapping, Sequence
 
 from discover.evaluators.dataset import Dataset
+from discover.evaluators.tables.functions import Function
 from discover.grammar.algebra.convert import read
 from discover.grammar.algebra.form import FREE
 from discover.grammar.algebra.units import dimensions
@@ -27,6 +28,7 @@ _NOISES = {
     RELATIVE: ("sigma_rel", "noise, as a share of the value", ()),
     WIDENING: ("widening", "noise, in units of the error bars", ()),
 }
+_NONE: Mapping[str, Expr] = {}
 _LETTERS = [letter for letter in string.ascii_lowercase if letter not in "eijlot"]
 
 
@@ -38,6 +40,10 @@ def constant_leaves(e: Expr) -> list[Expr]:
     return [leaf for leaf in dict.fromkeys(e.leaves()) if leaf.op == "constant"]
 
 
+def inputs_in(e: Expr) -> list[int]:
+    return sorted({leaf.label for leaf in e.leaves() if leaf.op == "input"})
+
+
 def linear_in(e: Expr, constants: Sequence[Expr]) -> list[bool]:
     """For each constant, whether it belongs to a set in which `e` is jointly linear."""
     chosen = list[Expr]()
@@ -47,11 +53,19 @@ def linear_in(e: Expr, constants: Sequence[Expr]) -> list[bool]:
     return [leaf in chosen for leaf in constants]
 
 
-def term_expression(term: Term, dataset: Dataset, knowledge: Knowledge) -> Expr:
+def term_expression(
+    term: Term, dataset: Dataset, knowledge: Knowledge, functions: Mapping[str, Expr] = _NONE
+) -> Expr:
+    def function(name: str) -> Expr:
+        if name not in functions:
+            module = name.rpartition("__")[0]
+            raise DiscoverError(f"this study needs the module {module}; load it with --plugin")
+        return functions[name]
+
     leaves = leaves_of(dataset)
     if term.module == tables.summand.name:
         fresh = (Expr("constant", label=key) for key in tables.keys_of([term]))
-        return read(term.formula[0], leaves, fresh)
+        return read(term.formula[0], leaves, fresh, function)
     known = {"pi": lift(math.pi)} | {
         c.symbol: x for c, x in zip(dataset.inputs, leaves, strict=True)
     }
@@ -67,15 +81,15 @@ def term_expression(term: Term, dataset: Dataset, knowledge: Knowledge) -> Expr:
     return exp(e) if term.site[0] else e
 
 
-def _label(term: Term, dataset: Dataset, names: Mapping[str, str]) -> str:
-    """A term in the user's symbols. `names` are the constants', by key."""
+def _label(term: Term, words: Mapping[str, str], names: Mapping[str, str]) -> str:
+    """A term in the user's `words` for its leaves. `names` are the constants', by key."""
     if term.module == tables.stated.name:
         return term.formula[0][1:]
     text = re.sub(r"\*\*\((\d+)\)", r"**\1", term.formula[0]).replace("+ -", "- ")
-    text = re.sub(r"(?<![\d/*x])1\*(?!\*)", "", text)
+    text = re.sub(r"(?<![\w/*])1\*(?!\*)", "", text)
     own = (names.get(key, "c") for key in tables.keys_of([term]))
     return re.sub(
-        rf"x(\d+)|{FREE}", lambda x: dataset.inputs[int(x[1])].symbol if x[1] else next(own), text
+        rf"\w+|{FREE}", lambda x: next(own) if x[0] == FREE else words.get(x[0], x[0]), text
     )
 
 
@@ -94,28 +108,37 @@ def _noise(program: Program, bar: float) -> tuple[list[Constant], Expr, Expr]:
     return list(found.values()), absolute, squares.get(RELATIVE, ZERO)
 
 
-def lower(program: Program, dataset: Dataset, knowledge: Knowledge, bar: float) -> Model:
+def lower(
+    program: Program, dataset: Dataset, knowledge: Knowledge, bar: float,
+    functions: Mapping[str, Function],
+) -> Model:  # fmt: skip
     """`bar` is the typical error bar, or zero without any."""
-    law = tables.law_of(program).terms
-    mean = sum((term_expression(term, dataset, knowledge) for term in law), ZERO)
+    law, shapes = tables.law_of(program).terms, {name: f.e for name, f in functions.items()}
+    mean = sum((term_expression(term, dataset, knowledge, shapes) for term in law), ZERO)
     leaves = constant_leaves(mean)
     given = {
         leaf: leaf.label[7:] for leaf in leaves if leaf.label.startswith(tables.shared_key(""))
     }
     taken = {*given.values(), *(c.symbol for c in (*dataset.observed, *dataset.inputs))}
     names = (n for n in itertools.chain(_LETTERS, map("c{}".format, range(999))) if n not in taken)
-    units = dimensions(mean, leaves)
+    units, meanings = dimensions(mean, leaves), dict.fromkeys(given, "as you wrote it")
+    meanings |= {
+        c.leaf: f"{c.name} of {c.meaning}" for f in functions.values() for c in f.constants
+    }
     constants = [
         Constant(
             leaf.label, given.get(leaf) or next(names), 0,
-            "as you wrote it" if leaf in given else "coefficient" if linear else "inner constant",
+            meanings.get(leaf, "coefficient" if linear else "inner constant"),
             Support.REAL, 1.0, units[leaf], linear=linear,
         )
         for leaf, linear in zip(leaves, linear_in(mean, leaves), strict=True)
     ]  # fmt: skip
     noises, absolute, relative = _noise(program, bar)
-    lawful = program.using(tables.stated) or any(leaf.op == "input" for leaf in mean.leaves())
-    labels = {str(term): _label(term, dataset, {c.key: c.name for c in constants}) for term in law}
+    lawful = program.using(tables.stated) or inputs_in(mean)
+    words = {f"x{j}": channel.symbol for j, channel in enumerate(dataset.inputs)}
+    for name, f in functions.items():
+        words[name] = f"{f.module}({', '.join(words[f'x{j}'] for j in f.columns)})"
+    labels = {str(term): _label(term, words, {c.key: c.name for c in constants}) for term in law}
     labels |= {str(module.at()): module.meaning for module in tables.MODULES if not module.sockets}
     return Model(
         "formula" if lawful else "none", (*constants, *noises),

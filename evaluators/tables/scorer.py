@@ -21,15 +21,15 @@ from discover.evaluators.direct import (
     owners_of,
 )
 from discover.evaluators.fit import Starts, Wanted
-from discover.evaluators.preparation.every_row import EveryRow
 from discover.evaluators.prior import Prior, parameter_nats
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.evaluators.scorer import Scorer
-from discover.evaluators.tables import formula
+from discover.evaluators.tables import formula, gaps
 from discover.evaluators.tables.curve import Curve, Estimate, Sample, proportional_knee
-from discover.evaluators.tables.formula import ABSOLUTE, RELATIVE, WIDENING, leaves_of
+from discover.evaluators.tables.formula import ABSOLUTE, RELATIVE, WIDENING, inputs_in, leaves_of
+from discover.evaluators.tables.functions import Function, functions
 from discover.evaluators.tables.least_squares import DEGREES
+from discover.evaluators.tables.neighbours import CLEAR_DEVIATIONS, likeness
 from discover.evaluators.tables.smoother import smoother_nats
 from discover.evaluators.tables.starts import best_start
 from discover.grammar.algebra.code import Code
@@ -37,9 +37,12 @@ from discover.grammar.algebra.convert import as_variables, form_of
 from discover.grammar.algebra.units import unit_table
 from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import ZERO, Expr, evaluate
+from discover.grammar.language import Language
 from discover.grammar.model import Model
+from discover.grammar.module import Kind
 from discover.grammar.modules import tables
 from discover.grammar.program import Program
+from discover.grammar.variables import input_of
 
 ROW_LIMIT = 20_000
 """The search scores this many rows, drawn at random. Its finalists are then fitted to all."""
@@ -49,6 +52,7 @@ _NOISE_NATS = 1.5
 """The code of each term of the noise."""
 _ROWS_A_CONSTANT = 4
 """With fewer, a fit could pass through some rows and call all the others outliers."""
+_LEAST_CORRELATION = 0.05
 _LEAST_SQUARES_NATS = 1.0
 """A row. An equation to compare keeps the constants of least squares, unless those cost more."""
 
@@ -70,15 +74,25 @@ def _law(equations: Model) -> list[Constant]:
 class TableScorer(DirectScorer):
     control_name = "a Gaussian process"
 
+    def __init__(
+        self, language: Language, dataset: Dataset, protocol: RowSelection,
+        device: str | None = None, replayed: Dataset | None = None,
+    ) -> None:  # fmt: skip
+        kept = gaps.blanked(dataset, protocol.left_out)
+        super().__init__(language, kept, protocol, device, replayed or dataset)
+
     @staticmethod
     def warm_up() -> None:
         x, sample = Expr("input", label=0), Sample(np.ones((1, 3)), np.arange(3.0))
         (curve := Curve(x, [x], [])).fit(sample, [])
         curve.slopes(sample, [])
 
+    def _complete(self, dataset: Dataset) -> list[Run]:
+        return complete(gaps.blanked(dataset, self.protocol.left_out))
+
     def sample_of(self, dataset: Dataset) -> Sample:
         """The complete rows. One without an error bar gets the typical one."""
-        runs, name = complete(dataset), dataset.observed[0].name
+        runs, name = self._complete(dataset), dataset.observed[0].name
         columns = [np.concatenate([r.inputs[c.name] for r in runs]) for c in dataset.inputs]
         target, errors = np.concatenate([run.observed[name] for run in runs]), None
         if bar := self.typical_bar:
@@ -106,18 +120,33 @@ class TableScorer(DirectScorer):
         return len(self.sample)
 
     @cached_property
+    def functions(self) -> dict[str, Function]:
+        return functions(self.language.of_kind(Kind.FACTOR), self.sample)
+
+    @cached_property
+    def leaves(self) -> list[Expr]:
+        """The inputs, and then one more for each of the `functions`."""
+        return [input_of(j).leaf for j in range(len(self.dataset.inputs) + len(self.functions))]
+
+    @cached_property
     def code(self) -> Code:
+        """A plug-in's function counts as a pure number."""
+        count, plugged = len(self.dataset.inputs), len(self.functions)
         units = unit_table([c.unit for c in (*self.dataset.inputs, *self.dataset.observed)])
-        return Code(len(self.dataset.inputs), parameter_nats(1, self.rows_scored), units)
+        units = None if units is None else np.insert(units, [count] * plugged, 0, axis=0)
+        return Code(count, parameter_nats(1, self.rows_scored), units, plugged)
 
     def lower(self, program: Program) -> Model:
-        return formula.lower(program, self.dataset, self.language.knowledge, self.typical_bar)
+        knowledge = self.language.knowledge
+        return formula.lower(program, self.dataset, knowledge, self.typical_bar, self.functions)
 
     def structure_nats(self, program: Program) -> float:
         """Each equation of the user's costs one bit, whether the program has it or not."""
         data, knowledge = self.dataset, self.language.knowledge
-        terms = (formula.term_expression(t, data, knowledge) for t in program.using(tables.summand))
-        form = form_of(sum(terms, ZERO), as_variables(leaves_of(data)), {})
+        named = dict(zip(self.functions, self.leaves[len(data.inputs) :], strict=True))
+        own = program.using(tables.summand)
+        terms = (formula.term_expression(term, data, knowledge, named) for term in own)
+        form = form_of(sum(terms, ZERO), as_variables(self.leaves), {})
         noises = len(program.terms) - len(tables.law_of(program).terms)
         known = math.log(2) * len(self.language.inherited.terms)
         return self.code.nats(form) + _NOISE_NATS * noises + known
@@ -159,6 +188,8 @@ class TableScorer(DirectScorer):
         sample, knowledge = self.noisy(self.sample, program, {}), self.language.knowledge
         if len(sample) < max(len(own) + 1, sample.robust * _ROWS_A_CONSTANT * (len(own) + 1)):
             return Fit({}, {}, math.inf, "it has too many constants for these rows")
+        if set(inputs_in(equations.observe[0].mean)) & set(self.protocol.left_out):
+            return Fit({}, {}, math.inf, "it needs a column that is empty in some rows")
         points = [np.array([start.get(c.key, 1.0) for c in own]) for start in starts]
         if own and not program.using(tables.summand):
             known = {**(starts[0] if starts and not knowledge.guesses else {}), **knowledge.guesses}
@@ -216,16 +247,32 @@ class TableScorer(DirectScorer):
             z = sample.residuals(self.values(scored.equations, values, sample.columns)) / noise
         return z, sample.gain(sample.target) / noise
 
+    def pattern(self, scored: Scored) -> tuple[list[int], float] | None:
+        """Inputs in which close rows miss alike, and their correlation. None if there are none.
+
+        It looks at all the inputs together, at those used, and at each alone.
+        """
+        sample, count, found = self.sample, len(self.dataset.inputs), None
+        z = self.standardised(scored, sample)[0].clip(-3, 3)
+        used = inputs_in(scored.equations.observe[0].mean)
+        views = [list(range(count)), used, *([j] for j in range(min(count, 30)))]
+        needed = math.sqrt((CLEAR_DEVIATIONS - 0.5) ** 2 + math.log(count))
+        for view in views if np.sqrt(np.mean(z * z)) > 0.5 else ():
+            correlation, deviations = likeness(sample.columns[view], z)
+            if deviations > needed and correlation > _LEAST_CORRELATION:
+                found, needed = (view, correlation), deviations
+        return found
+
     def assess(self, scored: Scored, dataset: Dataset) -> Assessment:
         z, gains = self.standardised(scored, self.sample_of(dataset))
-        robust, owners = scored.program.using(tables.outliers), owners_of(complete(dataset))
+        robust, owners = scored.program.using(tables.outliers), owners_of(self._complete(dataset))
         with np.errstate(all="ignore"):
             nats = -(stats.t.logpdf(z, DEGREES) if robust else stats.norm.logpdf(z)) - np.log(gains)
         return Assessment.of(dataset, owners, np.fmin(nats, 1e100), np.ones(len(z)), z[:, None])
 
     def control(self, train: Dataset, test: Dataset) -> Floats:
         nats = smoother_nats(self.sample_of(train), self.sample_of(test))
-        return by_run(test, owners_of(complete(test)), nats)
+        return by_run(test, owners_of(self._complete(test)), nats)
 
     def imagine(self, scored: Scored, run: Run) -> Run:
         columns = np.array([run.inputs[channel.name] for channel in self.dataset.inputs])
@@ -255,11 +302,3 @@ class TableScorer(DirectScorer):
         y = self.sample.target / size
         miss = y - self.values(scored.equations, scored.fit.values, self.sample.columns) / size
         return 1 - float(np.mean(miss**2) / y.var()) if y.var() else math.nan
-
-
-class SomeRows(EveryRow):
-    def is_long(self, scorer: Scorer) -> bool:
-        return sum(int(run.complete.sum()) for run in scorer.dataset.runs) > scorer.rows_scored
-
-    def in_full(self, scorer: Scorer, selected: Scored) -> RowSelection | None:  # type: ignore[override]
-        return replace(scorer.protocol, excerpts=False)

@@ -1,4 +1,4 @@
-"""Many starts for an equation that the user wrote, whose constants may have any size."""
+"""Many starts for an equation or a function that the user wrote, whose constants have any size."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,8 +7,9 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned, Wanted
-from discover.evaluators.tables.curve import Curve, Sample
+from discover.evaluators.tables.curve import Curve, Estimate, Sample
 from discover.grammar.constants import Constant
+from discover.grammar.expr import ONE, Expr
 
 _STARTS, _ROWS, _ITERATIONS, _FINISHED = 1200, 256, 40, 24
 _SAME_NATS = 0.01
@@ -59,3 +60,26 @@ def best_start(
     found = [curve.fit(few, each.values, 2000) for each in (found[0], *ranked[:_FINISHED])]
     least = min(each.loss for each in found)
     return min((each.values for each in found if each.loss <= least + _SAME_NATS), key=strangeness)
+
+
+def best_constants(
+    e: Expr, starts: Sequence[Mapping[Expr, float]], leaves: Sequence[Expr], sample: Sample
+) -> Mapping[Expr, float]:
+    """Those at which a function explains most: beside the columns, or times their powers."""
+    few = sample.take(np.random.default_rng(0).permutation(len(sample))[:_ROWS])
+    rest = [(x, own) for x, own in zip(leaves, few.columns, strict=True) if x not in {*e.leaves()}]
+    rest = rest if len(rest) < len(few) / 8 else []
+    gain, level, *slopes = (Expr("constant", label=j) for j in range(2 + len(rest)))
+    pairs = [(x, own, slope) for (x, own), slope in zip(rest, slopes, strict=True)]
+    powers = (x**slope for x, own, slope in pairs if own.min() > 0)
+    laws = (
+        sum((slope * x for x, _, slope in pairs), gain * e + level),
+        gain * e * math.prod(powers, start=ONE) + level,
+    )
+    inner, found = list(starts[0]), list[Estimate]()
+    for law, additive in zip(laws, (True, False), strict=True):
+        linear = [*[False] * len(inner), True, True, *[additive] * len(slopes)]
+        curve = Curve(law, leaves, [*inner, gain, level, *slopes], linear)
+        points = ([*start.values(), 1.0, *[0.0] * (1 + len(slopes))] for start in starts)
+        found += (curve.fit(few, point, _ITERATIONS, 1e-3) for point in points)
+    return dict(zip(inner, min(found, key=lambda each: each.loss).values.tolist(), strict=False))

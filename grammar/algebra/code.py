@@ -22,6 +22,8 @@ _KINDS = {
 }  # fmt: skip
 _FAMILIAR = 0.2
 """That a factor outside any function is one of the familiar curves, in place of those kinds."""
+_PLUGGED_IN = 0.1
+"""That it is a plug-in's function. Forms that simplify leave more than this of the code unused."""
 _FACTORS = (0.2, 0.36, 0.2, 0.11, 0.06, 0.035)
 """Of 0, 1, … factors in a product. Each further one halves the chance."""
 _ANOTHER_TERM = {"whole": 0.5, "bracket": 0.3, "argument": 0.2}
@@ -75,6 +77,8 @@ class Code:
     """The charge for a constant, which a fixed coefficient other than ±1 pays too."""
     units: Units | None = None
     """(column, base unit): the powers in each variable's unit, and last in the target's."""
+    functions: int = 0
+    """How many further leaves, after the variables, stand for functions from plug-ins."""
     _known: dict[tuple[str, int], float] = field(default_factory=dict)
 
     @cached_property
@@ -127,7 +131,7 @@ class Code:
         for factor in term.factors:
             groups[frozenset(variables((Product(1.0, False, (factor,)),)))].append(factor)
         for used, group in groups.items():
-            alone = len(used) == 1 and not depth
+            alone = len(used) == 1 and not depth and min(used) < self.variables
             for factors in [group] if alone and chance_of(group) else [[f] for f in group]:
                 nats = sum(self._factor(f, depth) - math.log(1 - _FAMILIAR) for f in factors)
                 chance = alone * _FAMILIAR * chance_of(factors) / self.variables
@@ -138,6 +142,8 @@ class Code:
         costs = costs if factor.inner else POWER_NATS
         nats = -math.log(_FREE_POWER) if factor.free else costs[factor.power]
         nats += self.constant_nats * (nats > _RARE_NATS)
+        if not factor.inner and int(factor.name[1:]) >= self.variables:
+            return nats - math.log(_PLUGGED_IN / self.functions)
         if not factor.inner:
             return nats - math.log(_KINDS["variable"] / self.variables)
         if not factor.name:

@@ -1,6 +1,7 @@
 """Between a normal form and an `Expr`."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
@@ -60,9 +61,18 @@ def _power(base: Expr, factor: Factor) -> Expr:
     return base if size == 1 else Expr("sqrt", (base,)) if size == 0.5 else base**size
 
 
-def read(text: str, leaves: Sequence[Expr], fresh: Iterator[Expr]) -> Expr:
-    """A form's text, with the next of `fresh` for each free constant."""
-    return parse(text.replace(FREE, "c"), lambda n: next(fresh) if n == "c" else leaves[int(n[1:])])
+def read(
+    text: str, leaves: Sequence[Expr], fresh: Iterator[Expr],
+    named: Callable[[str], Expr] | None = None,
+) -> Expr:  # fmt: skip
+    """A form's text, with the next of `fresh` for each free constant. `named` gives other names."""
+
+    def leaf(name: str) -> Expr:
+        if named and not re.fullmatch(r"c|x\d+", name):
+            return named(name)
+        return next(fresh) if name == "c" else leaves[int(name[1:])]
+
+    return parse(text.replace(FREE, "c"), leaf)
 
 
 def as_variables(leaves: Sequence[Expr]) -> dict[Expr, Form]:

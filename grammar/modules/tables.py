@@ -1,7 +1,8 @@
 """The modules of a table's formula, and its programs."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from discover.grammar.algebra.form import FREE, Form
 from discover.grammar.module import Kind, choice
@@ -23,10 +24,14 @@ NOISES = tuple(
 """Each choice of noise. With no term it is normal and of one size, or that of the error bars."""
 
 
-def summands(form: Form, first: int = 0) -> list[Term]:
-    """One for each term of the form, in its order. Their sites count from `first`."""
+def summands(form: Form, first: int = 0, names: Mapping[str, str] | None = None) -> list[Term]:
+    """One for each term of the form, in its order. Their sites count from `first`.
+
+    `names` replaces the leaves that stand for functions from plug-ins.
+    """
     seen, found = Counter[str](), list[Term]()
-    for text in (term.text for term in form):
+    for term in form:
+        text = re.sub(r"x\d+", lambda x: (names or {}).get(x[0], x[0]), term.text)
         found.append(Term(summand.name, (first + seen[text],), formula=(text,)))
         seen[text] += 1
     return found

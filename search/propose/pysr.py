@@ -3,15 +3,16 @@
 import contextlib
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.tables.scorer import TableScorer
 from discover.grammar import edits, formula
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
@@ -22,6 +23,7 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import variable
 from discover.search.propose.pysr_process import Child, Died, running
+from discover.search.propose.pysr_tables import TableQuestion
 from discover.search.propose.spelling import canonicalise, shapes_of
 from discover.search.propose.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
@@ -45,14 +47,18 @@ class _Question:
     kept: frozenset[Term]
     rewrite: bool
     """Whether the answer takes the place of the other terms, or is added to them."""
+    names: dict[str, Expr] = field(default_factory=dict, compare=False)
+    """Once it is posed, what each of PySR's unit-free variables is in the user's units."""
+
+    def pose(self, view: View) -> dict[str, object] | None:
+        return _pose(Motion(view.scorer, view.leaders[0], self.slot), self)
+
+    def proposals(self, view: View, equations: Sequence[str]) -> Iterator[Proposal]:
+        if parent := next((s for s in view.leaders if s.program.slots == self.slots), None):
+            yield from _proposals(view.scorer, parent, self, equations)
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    question: _Question
-    names: Mapping[str, Expr]
-    """What each of PySR's unit-free variables is in the user's units."""
-    equations: list[str] = field(default_factory=list)
+Question = _Question | TableQuestion
 
 
 def _base(scorer: SeriesScorer, program: Program, slot: int, rewrite: bool) -> Program:
@@ -67,7 +73,10 @@ def _base(scorer: SeriesScorer, program: Program, slot: int, rewrite: bool) -> P
     return edits.tidy(language, edits.without(program, slot, replaced)) if rewrite else program
 
 
-def _questions(view: View) -> Iterator[_Question]:
+def _questions(view: View[Any]) -> Iterator[Question]:
+    if isinstance(view.scorer, TableScorer):
+        yield TableQuestion.of(view)
+        return
     language, program = view.scorer.language, view.leaders[0].program
     slots = [i for i in program.having(Role.LEVEL, Role.POSITION) if i < language.channels]
     # Terms that approximate an unlisted law leave a residual that is uglier than the law.
@@ -83,14 +92,14 @@ def _rounded(values: Floats) -> list[float]:
     return [round(value, 5) for value in values.tolist()]
 
 
-def _pose(motion: Motion, question: _Question) -> tuple[_Job, dict[str, object]] | None:
+def _pose(motion: Motion, question: _Question) -> dict[str, object] | None:
     scorer, inner = motion.scorer, motion.inner
     base = scorer.lower(_base(scorer, motion.parent.program, question.slot, question.rewrite))
     rows = inner[np.linspace(0, len(inner) - 1, min(len(inner), _ROWS)).astype(int)]
     target = motion.balance(base, motion.values(base, {})).miss[rows]
     if len(rows) < FEWEST_ROWS or not np.isfinite(target).all() or not target.std():
         return None
-    names, columns = {}, []
+    names, columns = question.names, []
     for n, index in enumerate(scorer.language.options(question.slots, Socket.VARIABLE)):
         values = motion.leaves[variable(index)][rows]
         mean, spread = float(values.mean()), float(values.std())
@@ -98,8 +107,7 @@ def _pose(motion: Motion, question: _Question) -> tuple[_Job, dict[str, object]]
             zero = mean if abs(mean) > _FAR_ZERO * spread else 0.0
             names[f"x{n}"] = (variable(index) - zero) / spread
             columns.append(_rounded((values - zero) / spread))
-    message = {"names": list(names), "columns": columns, "target": _rounded(target / target.std())}
-    return _Job(question, names), {**message, "operators": _SEARCHED}
+    return {"names": list(names), "columns": columns, "target": _rounded(target / target.std())}
 
 
 def _terms(base: Program, slot: int, e: Expr) -> tuple[list[Term], dict[str, float]]:
@@ -119,18 +127,20 @@ def _terms(base: Program, slot: int, e: Expr) -> tuple[list[Term], dict[str, flo
     return terms, hints
 
 
-def _proposals(scorer: SeriesScorer, parent: Scored, job: _Job) -> Iterator[Proposal]:
+def _proposals(
+    scorer: SeriesScorer, parent: Scored, question: _Question, equations: Sequence[str]
+) -> Iterator[Proposal]:
     """The equations of the Pareto front that the weak form ranks best."""
-    slot = job.question.slot
+    slot = question.slot
     motion = Motion(scorer, parent, slot)
-    base, ranked = _base(scorer, parent.program, slot, job.question.rewrite), {}
-    for text in job.equations:
+    base, ranked = _base(scorer, parent.program, slot, question.rewrite), {}
+    for text in equations:
         # PySR may write what the grammar cannot hold, such as a division by zero.
         with (
             contextlib.suppress(DiscoverError, LookupError, ValueError, ArithmeticError),
             np.errstate(all="ignore"),
         ):
-            terms, hints = _terms(base, slot, parse(text, job.names.__getitem__))
+            terms, hints = _terms(base, slot, parse(text, question.names.__getitem__))
             child = edits.tidy(scorer.language, base.edited(add=terms))
             nats, values = motion.appraise(child, hints)
             if math.isfinite(nats):
@@ -149,9 +159,9 @@ class PySR:
     def __init__(self, interpreter: str | None = None) -> None:
         self._interpreter, self._stack = interpreter, contextlib.ExitStack()
         self._child: Child | None = None
-        self._pending: _Job | None = None
-        self._asked: set[_Question] = set()
-        self._answered: list[_Job] = []
+        self._pending: Question | None = None
+        self._asked: set[Question] = set()
+        self._answered: list[tuple[Question, list[str]]] = []
 
     def __enter__(self) -> Self:
         """Raises `DiscoverError` if PySR cannot be imported there."""
@@ -162,7 +172,7 @@ class PySR:
         self._child = self._pending = None
         self._stack.close()
 
-    def __call__(self, view: View) -> Iterator[Proposal]:
+    def __call__(self, view: View[Any]) -> Iterator[Proposal]:
         if not view.leaders:
             return
         known = len(self._answered)
@@ -173,26 +183,23 @@ class PySR:
             self.__exit__()
             print(f"PySR stopped ({reason}); the search goes on without it", file=sys.stderr)
         # An old answer may do better beside the terms that the beam has found since.
-        jobs: Sequence[_Job] = self._answered[0 if view.last_chance else known :]
-        for job in jobs:
-            parent = next((s for s in view.leaders if s.program.slots == job.question.slots), None)
-            if parent and view.wanted():
-                yield from _proposals(view.scorer, parent, job)
+        for question, equations in self._answered[0 if view.last_chance else known :]:
+            if view.wanted():
+                yield from question.proposals(view, equations)
 
-    def _converse(self, child: Child, view: View) -> None:
+    def _converse(self, child: Child, view: View[Any]) -> None:
         """Take in an answer and ask the next question. Only the last chance waits for answers."""
         while view.wanted():
             if self._pending:
                 texts = child.receive("equations", lambda: view.last_chance and view.wanted())
                 if texts is None:
                     return
-                self._pending.equations.extend(texts)
-                self._answered.append(self._pending)
+                self._answered.append((self._pending, texts))
                 self._pending = None
             question = next((q for q in _questions(view) if q not in self._asked), None)
             if question is None:
                 return
             self._asked.add(question)
-            if posed := _pose(Motion(view.scorer, view.leaders[0], question.slot), question):
-                self._pending, message = posed
-                child.send(message)
+            if message := question.pose(view):
+                self._pending = question
+                child.send({**message, "operators": _SEARCHED})

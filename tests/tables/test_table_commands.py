@@ -156,3 +156,20 @@ def test_each_column_that_is_left_out_is_named():
     assert [n for n in roles if roles[n] == "set aside"] == ["index", "lab", "g", "S_err"]
     assert roles["v_err"] == "error"
     assert "with an empty cell" in " ".join(reading.notes)
+
+
+def test_groups_of_text_are_inputs_and_labels_of_rows_are_not(tmp_path):
+    data = (
+        rates(rows=45).drop(columns="idle").assign(rownames=range(3, 93, 2), Subject=[1, 2, 3] * 15)
+    )
+    data["soil"] = np.random.default_rng(0).choice(["clay", "loam", "sand (dry)"], 45)
+    data["v (mM/s)"] += 2.6 * (data["soil"] == "sand (dry)")
+    roles = {column.name: column.role for column in discover.peek(data, target="v").roles}
+    assert [roles[n] for n in ("rownames", "Subject", "soil")] == [*["set aside"] * 2, "input"]
+    law = find(data, target="v").selected
+    assert law.form == "v = a*E*S/(S + b) + c*soil_sand"
+    new = {"S (mM)": [0.83] * 3, "E": [2.0] * 3, "soil": ["sand (dry)", "clay", "peat"]}
+    found = law.simulate(new)["v (mM/s)"].to_numpy()
+    assert found == pytest.approx([6.3, 3.7, np.nan], rel=0.02, nan_ok=True)
+    (tmp_path / "law.py").write_text(law.export("python"), encoding="utf-8")
+    assert runpy.run_path(str(tmp_path / "law.py"))["predict"](new)[:2] == pytest.approx(found[:2])

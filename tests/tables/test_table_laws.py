@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.optimize import curve_fit
 from support import find, modules
 
 import discover
+from discover.evaluators.tables.gaps import blanked, too_empty
+from discover.present.trust import trust
 
 
 def draw(rows, *ranges, seed=0):
@@ -134,3 +138,40 @@ def test_overlapping_peaks_are_found_as_a_sum():
     law = find({"x": x, "y": y}, target="y", rounds=2).selected
     assert law.form == "y = a*exp(b*(x + c)**2) + d*exp(f*(x + g)**2)"
     assert sorted([values(law)["c"], values(law)["g"]]) == pytest.approx([-5.2, -3.1], abs=0.02)
+
+
+def test_six_rows_show_a_familiar_saturation():
+    t = np.array([1.0, 2, 4, 6, 9, 15])
+    y = 80 * (1 - np.exp(-0.3 * t)) + np.array([0.9, -1.2, 0.4, 1.1, -1.0, 0.2])
+    law = find({"t": t, "y": y}, target="y").selected
+    assert [term.formula for term in law.scored.program.terms] == [("#*(1 + -1*exp(#*x0))",)]
+
+
+@pytest.mark.parametrize(("reach", "level"), [(0.6, "medium"), (12, "high")])
+def test_a_formula_is_trusted_only_if_no_other_fits_as_well(reach, level):
+    x, noise = draw(45, (0.01, reach))
+    study = find({"x": x, "y": 3.7 * x / (0.83 + x) + 0.02 * noise}, target="y", alarms=True)
+    doubts = [a.message for a in study.alarms if a.fired or a.remark]
+    assert trust(study.result).level == level
+    assert ["Another formula fits as well" in said for said in doubts] == [True] * (level != "high")
+
+
+def test_empty_cells_cost_no_row_where_the_formula_does_without_their_column():
+    x, *idle, noise = draw(45, *[(1, 5)] * 21)
+    gaps = np.random.default_rng(1).random((20, 45)) < 0.3
+    data = {f"w{j}": np.where(gaps[j], np.nan, own) for j, own in enumerate(idle)}
+    data |= {"x": np.where(np.arange(45) < 3, np.nan, x), "y": 1.7 * x**2 + 0.1 * noise}
+    study = find(data, target="y", alarms=True)
+    assert (study.selected.form, study.outcome.rows_scored) == ("y = a*x**2", 42)
+    assert [(alarm.ran, alarm.fired) for alarm in study.alarms] == [(True, False)] * 3
+
+
+@given(st.integers(0, 999), st.floats(0, 0.45))
+@settings(max_examples=25, derandomize=True, deadline=None)
+def test_a_column_that_matters_is_never_left_out_for_its_gaps(seed, share):
+    x, *idle, noise = draw(80, *[(1, 5)] * 9, seed=seed)
+    columns = np.where(np.random.default_rng(seed).random((9, 80)) < share, np.nan, [x, *idle])
+    data = {f"v{j}": own for j, own in enumerate(columns)} | {"y": x + 0.1 * noise}
+    dataset = discover.peek(data, target="y", input=list(data)[:-1]).dataset
+    assert 0 not in (left_out := too_empty(dataset))
+    assert blanked(dataset, left_out).runs[0].complete.sum() >= 8

@@ -2,12 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from discover.columns import Columns
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.grammar.errors import DiscoverError
+from discover.reading.layouts.categories import (
+    MOST_LABELS,
+    MOST_NAMED_LABELS,
+    indicators,
+    labels_of,
+)
 from discover.reading.layouts.special import groups_of, varies
 from discover.reading.names import bare, match_one, named, symbols, unit_of
 from discover.reading.options import Roles
@@ -18,7 +25,11 @@ from discover.reading.times.clock import is_counter, named_time
 from discover.reading.times.runs import group_rows
 
 FEWEST_ROWS = 4
-_ROW_NUMBER = r"|index|idx|id|row|no|nr|unnamed\d*|column1"
+_ROW_NUMBER = r"|index|idx|row|s?no|nr|obs(ervation)?|serial|sample|case|unnamed\d*|column1"
+_LABEL = (
+    r"id|row(names?|id|number)|(run|trial|rep|replicate|repeat|subject|participant|patient|animal|"
+    r"individual|specimen|experiment|batch|plate)(id|no|nr|number)?|(sample|case)(id|no|nr|number)"
+)
 _BAR = r"(err(or)?s?|unc(ertainty)?|std|sd|sem|sigma|σ|±)"
 
 
@@ -49,8 +60,10 @@ def _unusable(table: Table, names: list[str], target: str) -> Iterator[tuple[str
     measured = ~np.isnan(table.columns[target].values)
     for name in names:
         column = table.columns[name]
-        if column.kind != "number":
-            yield name, "it does not hold numbers"
+        if len(names) > 1 and named(_LABEL, [name]) and not (column.values % 1 > 0).any():
+            yield name, "it labels the rows"
+        elif column.kind != "number" and not labels_of(column):
+            yield name, "it holds neither numbers nor a few groups"
         elif not varies(column):
             yield name, "it does not vary"
         elif np.isnan(column.values[measured]).mean() > 0.5 and not column.problem:
@@ -91,7 +104,16 @@ def plain_table(table: Table, choice: Roles, columns: Columns) -> Reading | None
     reasons = dict.fromkeys(others, "not named by --input")
     if not choice.input:
         reasons = dict(_unusable(table, others, target))
-    inputs = [name for name in table.columns if name in (*given, *others) and name not in reasons]
+    sources = [name for name in table.columns if name in (*given, *others) and name not in reasons]
+    headers, inputs, labels = list(table.columns), list[str](), dict[str, tuple[str, ...]]()
+    for name in sources:
+        column = table.columns[name]
+        known = labels_of(column, MOST_NAMED_LABELS if name in given else MOST_LABELS)
+        if split := indicators(name, column, known) if known else {}:
+            table = replace(table, columns={**table.columns, **split})
+            labels |= dict.fromkeys(split, known)
+            notes.append(f"{quoted(name)} was read as {listed(split)}: 1 where that holds, else 0")
+        inputs += split or [name]
     for name, role in {
         target: "target",
         **dict.fromkeys(inputs, "input"),
@@ -109,24 +131,28 @@ def plain_table(table: Table, choice: Roles, columns: Columns) -> Reading | None
         {name: values[name] for name in inputs},
         {target: np.abs(table.columns[bars[0]].values)} if bars else {},
     )  # fmt: skip
-    measured = values[target][whole.complete]
+    filled = np.isfinite(values[target]) & np.isfinite([values[n] for n in inputs]).any(axis=0)
+    measured = values[target][filled]
     if ((rows := len(measured)) < FEWEST_ROWS or not np.ptp(measured)) and not columns.lenient:
         raise DiscoverError(
             f"{table.label} has {rows} complete rows; a formula takes {FEWEST_ROWS} or more, "
             f"in which {quoted(target)} varies"
         )
     own = {
-        n: Channel(n, s, unit_of(table, n)) for n, s in symbols([*values], clocked=False).items()
+        n: Channel(n, s, "" if n in labels else unit_of(table, n), labels=labels.get(n, ()))
+        for n, s in symbols([*values], clocked=False).items()
     }
     runs = tuple(whole.take(part) for part in groups_of(groups))
     dataset = Dataset(runs, None, (own[target],), tuple(own[n] for n in inputs), layout="table")
     roles = {choice.run: "run", target: "observed"} | dict.fromkeys(bars, "error")
-    roles |= dict.fromkeys(inputs, "input")
+    roles |= dict.fromkeys(sources, "input")
     account = tuple(
         ColumnRole(name, roles.get(name, "set aside"), unit_of(table, name), reasons.get(name, ""))
-        for name in table.columns
+        for name in headers
     )
     if bars and not choice.error:
         notes.append(f"{listed(bars)} was taken as the error bars of {quoted(target)}")
-    notes += row_notes(table, ~whole.complete & table.filled(), "skipped {}, with an empty cell")
+    notes += row_notes(table, ~filled & table.filled(), "skipped {}, with an empty cell")
+    gap = "skipped {}, with an empty cell, unless the formula does without that column"
+    notes += row_notes(table, filled & ~whole.complete, gap)
     return Reading(dataset, account, (*notes, *said), None)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +13,7 @@ import numpy as np
 from discover.evaluators.tables.curve import Sample
 from discover.grammar.algebra.code import Code
 from discover.grammar.algebra.form import FREE, Form, text, values_of
+from discover.grammar.expr import Expr
 from discover.search.propose.expressions import rewrites
 from discover.search.propose.expressions.problem import Candidate, Problem
 from discover.search.propose.expressions.rewrites import Edit, made
@@ -33,14 +34,14 @@ _MARKS = ("exp", "log", "sin", "cos", "tan", "abs", "/(", "*(", f"**{FREE}")
 class Archive:
     def __init__(
         self, problem: Problem, code: Code, sample: Sample, knees: Sequence[float],
-        known: Sequence[float],
+        known: Mapping[Expr, float],
     ) -> None:  # fmt: skip
-        """Each of the `knees` is a kind of noise to try. `known` starts the known part."""
+        """Each of the `knees` is a kind of noise to try. `known` starts the other constants."""
         self.samples = [replace(sample, knee=knee) for knee in dict.fromkeys(knees)]
         self.best: Candidate | None = None
         self.work = self.gained_at = 0.0
         """A unit of work is one fit of few rows."""
-        self._problem, self._code, self._known = problem, code, known
+        self._problem, self._code, self.known = problem, code, dict(known)
         self._members, self._places = list[Candidate](), dict[str, int]()
         self._table, self._kinds = np.empty((256, 4)), dict[object, int]()
         """For each member: its misfit, its code, its kind and how often it was chosen."""
@@ -51,8 +52,8 @@ class Archive:
         iterations: int = _ITERATIONS,
     ) -> Candidate | None:  # fmt: skip
         """Only a form with inner constants can gain from another start, and so is tried again."""
-        key = text(form)
-        count, tries = key.count(FREE) + len(self._known), self._tries[key, sample.knee]
+        key, others = text(form), self._problem.others(form)
+        count, tries = key.count(FREE) + len(others), self._tries[key, sample.knee]
         if not again and tries >= (_TRIES if count > sum(term.free for term in form) else 1):
             return None
         self._tries[key, sample.knee] += not (again and tries)
@@ -60,13 +61,13 @@ class Archive:
         if banned or not form or count > min(_MOST_RELAXED, len(sample) - 2):
             return None
         self.work += 1 + len(sample) * (count + 2) / 4000
-        start = [*values_of(form), *self._known]
+        start = [*values_of(form), *map(self.known.__getitem__, others)]
         estimate = self._problem.curve(form).fit(sample, start, iterations, _SETTLED_NATS, bar)
         if estimate.nats == math.inf:
             return None
         code = self._code.nats(form) + count * self._code.constant_nats
         found = Candidate(form, sample, estimate, code)
-        if key.count(FREE) <= _MOST_CONSTANTS and code < _MOST_NATS + 4 * len(self._known):
+        if key.count(FREE) <= _MOST_CONSTANTS and code < _MOST_NATS + 4 * len(others):
             self._keep(key, found)
         return found
 
@@ -85,7 +86,8 @@ class Archive:
         if self.best is None or found.nats < self.best.nats:
             if self.best is None or found.nats < self.best.nats - _GAIN_NATS:
                 self.gained_at = self.work
-            self.best, self._known = found, found.known_values
+            self.best, others = found, self._problem.others(found.start)
+            self.known.update(zip(others, found.known_values, strict=True))
 
     @np.errstate(all="ignore")
     def offer(self, forms: Iterable[Form], samples: Sequence[Sample] = ()) -> None:

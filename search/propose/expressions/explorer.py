@@ -7,7 +7,7 @@ those up to a random length, and as if there were only a few rows, or some more,
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from discover.evaluators.tables.curve import Sample, proportional_knee
 from discover.evaluators.tables.neighbours import CLEAR_DEVIATIONS, likeness
 from discover.grammar.algebra.code import Code
 from discover.grammar.algebra.form import FREE, Form, number, text, variables
+from discover.grammar.expr import Expr
 from discover.search.propose.expressions import rewrites, seeds
 from discover.search.propose.expressions.archive import Archive
 from discover.search.propose.expressions.dictionary import Dictionary
@@ -35,7 +36,7 @@ _BLIND, _THOROUGH = 25, 100
 _LONG_NATS = 80.0
 _ROUGH = 0.04
 """With more noise than this share of the spread, more rows may show other seeds."""
-_MISFIT_PATIENCE, _MOST_WORK = 60_000, 200_000
+_MISFIT_PATIENCE, _MOST_WORK = 40_000, 200_000
 _SUSPICION = (0.1, 0.1, 0.4, 1.0)
 """By its number of constants, the share of the patience for a formula that leaves only noise. A
 stand-in for another law needs constants to bend with."""
@@ -50,12 +51,14 @@ class Explorer:
         self._effort, self._random = effort, np.random.default_rng(problem.seed)
         sample, y = problem.sample, problem.sample.target
         self._order = self._random.permutation(len(sample))
-        self._code = Code(len(problem.leaves), parameter_nats(1, len(sample)), problem.units)
+        plugged, charge = len(problem.functions), parameter_nats(1, len(sample))
+        self._code = Code(len(problem.leaves) - plugged, charge, problem.units, plugged)
         self._positive = np.flatnonzero((sample.columns > 0).all(axis=1)).tolist()
         knees = [proportional_knee(y), float(np.quantile(np.abs(y), 0.3))] if problem.links else []
-        self._take(_ROWS[0], [sample.knee, *knees], list(problem.known_values.values()))
-        self._steps, self._settled = self._run(), False
-        """Settled: the best formula leaves only noise, and has one constant at most."""
+        self._take(_ROWS[0], [sample.knee, *knees], problem.known_values)
+        self._steps, self._settled, self.explained = self._run(), False, False
+        """The best formula has explained the rows if it leaves only noise. It is settled if it does
+        so with one constant at most."""
 
     @property
     def work(self) -> float:
@@ -67,7 +70,7 @@ class Explorer:
             while not self.finished and self.work < end and wanted():
                 self.finished = next(self._steps, True)
 
-    def _take(self, rows: int, knees: Sequence[float], known: Sequence[float]) -> None:
+    def _take(self, rows: int, knees: Sequence[float], known: Mapping[Expr, float]) -> None:
         sample = self.problem.sample.take(np.sort(self._order[:rows]))
         self.archive = Archive(self.problem, self._code, sample, knees, known)
         self._dictionaries = dict[tuple[int, ...], Dictionary]()
@@ -87,12 +90,12 @@ class Explorer:
                 return
             if self._settled and rows < min(len(self._order), _ROWS[-1]):
                 continue
-            carried = [member.form for member in old.front(_CARRIED)]
+            carried = [member.form for member in old.front(_CARRIED // (1 + 3 * self._settled))]
             rough = best.estimate.noise > _ROUGH * best.sample.packed.spread
             refits = [old.refit(best, sample) for sample in old.samples]
             knees = [refit.sample.knee for refit in refits if refit.misfit < best.misfit + 0.1]
             self._earlier_work += old.work
-            self._take(rows, knees or [best.sample.knee], best.known_values)
+            self._take(rows, knees or [best.sample.knee], old.known)
             self.archive.offer(carried)
             share = 2.5 if rough and rows >= min(len(self._order), _ROWS[-1]) else 0.4
             yield from self._explore(sow=rough, share=share, held=text(best.form))
@@ -116,8 +119,8 @@ class Explorer:
                 archive.simplify()
             if archive.best and archive.best is not judged:
                 judged, patience = archive.best, self._patience(archive.best)
-                lawful = bool(variables(judged.form)) and patience < _MISFIT_PATIENCE
-                self._settled = lawful and len(judged.values) <= 1
+                self.explained, lawful = patience < _MISFIT_PATIENCE, bool(variables(judged.form))
+                self._settled = self.explained and lawful and len(judged.values) <= 1
             yield False
 
     def _patience(self, best: Candidate) -> float:
@@ -134,7 +137,7 @@ class Explorer:
                 if likeness(sample.columns[view], residuals)[1] > CLEAR_DEVIATIONS - 1:
                     return _MISFIT_PATIENCE
         share = _SUSPICION[min(len(best.values), 3) if variables(best.form) else -1]
-        return share * min(2_000 + 8 * best.code_nats**2, _MISFIT_PATIENCE / 2)
+        return share * min(2_000 + 8 * best.code_nats**2, 0.75 * _MISFIT_PATIENCE)
 
     def _likeliest(self) -> tuple[int, ...]:
         """All variables, or of many those whose ranks say most about the target's."""
@@ -177,8 +180,10 @@ class Explorer:
         direct = plain.mapping is None and self.problem.known is None
         positive = [j for j in self._positive if j in focus or len(self._positive) < len(plain) / 8]
         archive.offer([(number(float(np.median(plain.target)) or 1.0),)])
-        for sample in archive.samples if direct else ():
-            yield self._sow(seeds.power_laws(sample, positive), sample)
+        unplugged = tuple(j for j in positive if j < self._code.variables)
+        for own in dict.fromkeys([unplugged, tuple(positive)]) if direct else ():
+            for sample in archive.samples:
+                yield self._sow(seeds.power_laws(sample, own), sample)
         archive.offer([member.form for member in archive.front(3)])
         if not direct or not archive.best:
             yield self._sow(seeds.sums(plain, self._dictionary(focus)), plain)

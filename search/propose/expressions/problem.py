@@ -11,8 +11,16 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.tables.curve import Curve, Estimate, Sample
 from discover.grammar.algebra.code import Units
 from discover.grammar.algebra.convert import expression, numbered
-from discover.grammar.algebra.form import FREE, Form, constants, revalued, text, values_of
-from discover.grammar.expr import Expr
+from discover.grammar.algebra.form import (
+    FREE,
+    Form,
+    constants,
+    revalued,
+    text,
+    values_of,
+    variables,
+)
+from discover.grammar.expr import Expr, substitute
 from discover.search.propose.expressions.snapping import grows
 
 
@@ -24,11 +32,13 @@ class Problem:
         leaves: What each of the sample's columns stands for. Any leaves of an `Expr` will do.
         sample: The values.
         known: A part that every formula has as a further term.
-        known_values: The starting value of each constant in that, by its leaf.
+        known_values: The starting value of each constant in that or in `functions`, by its leaf.
         units: See `Code`.
         banned: Functions that no formula may call.
         links: Whether noise that grows with the target is tried too.
         seed: Of the search's random choices.
+        functions: For the last leaves, the functions of the others that they stand for. Their
+            columns hold the values at the start, and a formula that uses one fits its constants.
     """
 
     leaves: Sequence[Expr]
@@ -39,17 +49,27 @@ class Problem:
     banned: Sequence[str] = ()
     links: bool = False
     seed: int = 0
+    functions: Mapping[Expr, Expr] = field(default_factory=dict)
+
+    def others(self, form: Form) -> list[Expr]:
+        """The constants that are fitted beside the form's own."""
+        if not self.functions:
+            return list(self.known_values)
+        parts = [self.known, *(self.functions.get(self.leaves[j]) for j in variables(form))]
+        used = {leaf for part in parts if part for leaf in part.leaves()}
+        return [leaf for leaf in self.known_values if leaf in used]
 
     def curve(self, form: Form, e: Expr | None = None, probes: Sequence[Expr] = ()) -> Curve:
-        """Its constants are the form's, the known part's and the probes of `e`, in that order."""
-        own, others = list(constants(form)), [False] * (len(self.known_values) + len(probes))
-        outer = set(map(id, form))
+        """Its constants are the form's, the `others` and the probes of `e`, in that order."""
+        own, rest = list(constants(form)), [*self.others(form), *probes]
+        outer, plain = set(map(id, form)), [False] * len(rest)
         e = e or expression(form, self.leaves)
+        e = substitute(e, self.functions) if self.functions else e
         return Curve(
             e if self.known is None else e.apply("add", self.known), self.leaves,
-            [*map(numbered, range(len(own))), *self.known_values, *probes],
-            [*(not factor and id(term) in outer for term, factor in own), *others],
-            [*(not factor and grows(term) for term, factor in own), *others],
+            [*map(numbered, range(len(own))), *rest],
+            [*(not factor and id(term) in outer for term, factor in own), *plain],
+            [*(not factor and grows(term) for term, factor in own), *plain],
         )  # fmt: skip
 
     def values(self, form: Form, sample: Sample) -> Floats:
@@ -91,7 +111,7 @@ class Candidate:
 
     @cached_property
     def values(self) -> list[float]:
-        """Of the constants of `form`, and then of the known part."""
+        """Of the constants of `form`, and then the problem's `others`."""
         return [*values_of(self.form), *self.known_values]
 
     @property
