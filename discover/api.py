@@ -104,8 +104,19 @@ def run(
         data: As in `peek`, or a `Dataset`.
         out: The new study. By default a file's study is named after it, in the current folder,
             and any other stays in memory. No file is ever overwritten.
-        time, dt, observe, input, run, context, error, scale, symbols, layout, time_format, target,
-            positions: Which column is what, as in `peek`.
+        time: The time column.
+        dt: The time between rows, if no column holds it.
+        observe: Columns that the law must explain.
+        input: Columns that drove the system.
+        run: The column that says which run a row is in.
+        context: Settings that are constant in each run.
+        error: Error bars of the observed columns, in their order.
+        scale: The column of scales, in a table of couplings.
+        symbols: A column whose values are symbols.
+        layout: What kind of data it is, such as "series" or "fields".
+        time_format: How the times are written, such as "%M:%S".
+        target: The column to find as a formula of the others, or of `input`.
+        positions: Where the sensor of each observed column is, if they sample one field.
         budget: The longest time to search: seconds, or text such as "90s" or "5m".
         seed: Decides which rows are sealed.
         holdout: The share of rows to seal. By default 0.2, if that can decide an audit.

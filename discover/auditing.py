@@ -5,6 +5,7 @@ Showing a study or a finished audit must not wait for pandas or numba, so those 
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,14 +41,13 @@ def labels(sources: Sequence[object], otherwise: str) -> list[str]:
 
 def read_fresh(
     result: Result, sources: "Sequence[Source | Dataset]", seen: Sequence[tuple[str, Dataset]],
-    plugins: "Sequence[Spec]", *, whole: bool,
+    plugins: "Sequence[Spec]", time_format: str | None, *, whole: bool,
 ) -> Dataset:  # fmt: skip
     """The sources, read as the study's data was. See `fresh_runs`."""
     from discover.audit.repeats.fresh import fresh_runs
 
-    tables = (
-        s if isinstance(s, Dataset) else read_more(result, s, plugins, errors=True) for s in sources
-    )
+    read = partial(read_more, result, plugins=plugins, time_format=time_format, errors=True)
+    tables = (source if isinstance(source, Dataset) else read(source) for source in sources)
     names = labels(sources, "audit table" if whole else "new table")
     return fresh_runs(result.dataset, zip(names, tables, strict=True), seen, whole=whole)
 
@@ -61,12 +61,13 @@ def _custody(result: Result) -> Custody:
 
 
 def preregister(
-    result: Result, sources: "Sequence[Source | Dataset]", rule: Rule, plugins: "Sequence[Spec]"
-) -> Registration:
+    result: Result, sources: "Sequence[Source | Dataset]", rule: Rule, plugins: "Sequence[Spec]",
+    time_format: str | None = None,
+) -> Registration:  # fmt: skip
     def intake(opened: Sequence[Dataset]) -> tuple[Dataset, list[Path]]:
         seen = [("data that an earlier audit opened", dataset) for dataset in opened]
         paths = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
-        data = read_fresh(result, sources, seen, plugins, whole=True)
+        data = read_fresh(result, sources, seen, plugins, time_format, whole=True)
         return data, [p for p in paths if p.is_file()]
 
     return _custody(result).register(rule, intake if sources else None)

@@ -4,6 +4,7 @@ Nothing is loaded until it is asked for, and a plug-in only if the user named or
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -49,14 +50,17 @@ def readers_for(layout: str | None, plugins: "Sequence[Spec]") -> "Mapping[str, 
 
 
 def read_more(
-    result: Result, source: "Source", plugins: "Sequence[Spec]", *, errors: bool = False
-) -> Dataset:
-    """Other data, read as the study's was."""
+    result: Result, source: "Source", plugins: "Sequence[Spec]", time_format: str | None = None,
+    *, errors: bool = False,
+) -> Dataset:  # fmt: skip
+    """Other data, read as the study's was, but for a `time_format` of its own."""
     from discover.reading import read_like
 
     like = result.dataset
     readers = readers_for(domain_of(like.layout, plugins).name, plugins)
-    return read_like(source, like, result.settings.columns, readers, errors=errors)
+    columns = result.settings.columns
+    columns = replace(columns, time_format=time_format or columns.time_format)
+    return read_like(source, like, columns, readers, errors=errors)
 
 
 def language_of(result: Result, plugins: "Sequence[Spec]" = ()) -> Language:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 class Law(FittedLaw):
-    """The operations load the compiled filter, which printing a law must not wait for."""
+    """A fitted program in your names and units. `Study.selected` is one."""
+
+    # The operations import the compiled filter, which printing a law must not wait for.
 
     @property
     def derived(self) -> Derived:
@@ -37,6 +39,7 @@ class Law(FittedLaw):
         until: float | None = None,
         set: Mapping[str, float] | None = None,
         bands: bool = False,
+        time_format: str | None = None,
         plugins: "Sequence[Spec]" = (),
     ) -> "pd.DataFrame":
         """A free run, with the user's column names. Raises `Diverged` on a blow-up.
@@ -48,6 +51,7 @@ class Law(FittedLaw):
             until: The last time.
             set: New values of constants, inputs or contexts, by name.
             bands: Add NAME_low and NAME_high, the 95% band of a new measurement.
+            time_format: How the times of `like` are written, if not as in the study's data.
             plugins: The plug-in of the study's layout, if that is not built in.
         """
         from discover.simulation.predicting import Scenario
@@ -57,7 +61,7 @@ class Law(FittedLaw):
         self._check("simulate", given)
         if not all(map(math.isfinite, [*initial.values(), *changes.values(), until or 0])):
             raise DiscoverError("--initial, --set and --until take finite numbers")
-        data = None if like is None else read_more(self.result, like, plugins)
+        data = None if like is None else read_more(self.result, like, plugins, time_format)
         asked = Scenario(data, given, initial, until, changes)
         forecast = forecaster(self.result, plugins)
         found = forecast(self, asked)
@@ -72,7 +76,7 @@ class Law(FittedLaw):
 
     def validate(
         self, data: "Source | Dataset | Sequence[Source | Dataset]", *, given: int | None = None,
-        plugins: "Sequence[Spec]" = (),
+        time_format: str | None = None, plugins: "Sequence[Spec]" = (),
     ) -> "Validation":  # fmt: skip
         """How well free runs predict other measurements. Nothing is fitted or stored.
 
@@ -80,12 +84,13 @@ class Law(FittedLaw):
             data: Measurements with the study's columns, in any form that `run` takes.
             given: How many of each run's first rows give its start. They are not counted. By
                 default 50, or half of a shorter run.
+            time_format: How their times are written, if not as in the study's data.
             plugins: The plug-in of the study's layout, if that is not built in.
         """
         from discover.validation.scores import validate
 
         self._check("validate", given)
-        return validate(self, listed(data), given, plugins)
+        return validate(self, listed(data), given, plugins, time_format)
 
     def _check(self, operation: str, given: int | None = None) -> None:
         if self.family == "none":

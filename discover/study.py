@@ -188,14 +188,17 @@ class Study:
 
     def validate(
         self, data: "Source | Dataset | Sequence[Source | Dataset]", *, given: int | None = None,
-        plugins: Plugins = (),
+        time_format: str | None = None, plugins: Plugins = (),
     ) -> "Validation":  # fmt: skip
         """How well the selected law's free runs predict other measurements.
 
         Args:
-            data, given, plugins: See `Law.validate`.
+            data: Measurements with the study's columns, in any form that `run` takes.
+            given: How many of each run's first rows give its start, as in `Law.validate`.
+            time_format: How their times are written, if not as in the study's data.
+            plugins: The plug-in of the study's layout, if that is not built in.
         """
-        return self.selected.validate(data, given=given, plugins=plugins)
+        return self.selected.validate(data, given=given, time_format=time_format, plugins=plugins)
 
     def plot(
         self, kind: str = "fit", *, out: str | os.PathLike[str] | None = None, plugins: Plugins = ()
@@ -239,6 +242,8 @@ class Study:
         self,
         data: "Source | Dataset | Sequence[Source | Dataset]",
         budget: float | str = DEFAULT_BUDGET,
+        *,
+        time_format: str | None = None,
         **options: Unpack[Options],
     ) -> "Study":
         """Score new runs as a fresh block, add them, and search on. Nothing sealed is touched.
@@ -246,13 +251,14 @@ class Study:
         Args:
             data: New measurements with the study's columns, in any form that `run` takes.
             budget: The longest time to search: seconds, or text such as "90s" or "5m".
+            time_format: How their times are written, if not as in the study's data.
             options: See `Options`.
         """
         from discover.experiments.adding import add
 
         search = search_run(budget, options)
         search.language(self.result)  # what the search would refuse must stop it before it adds
-        add(self.result, auditing.listed(data), options.get("plugins", ()))
+        add(self.result, auditing.listed(data), options.get("plugins", ()), time_format)
         search.search(self.result)
         return self
 
@@ -287,6 +293,7 @@ class Study:
         *,
         alpha: float = ALPHA,
         margin: float | None = None,
+        time_format: str | None = None,
         plugins: Plugins = (),
     ) -> Registration:
         """Seal data and the rule for the next audit.
@@ -296,10 +303,11 @@ class Study:
             alpha: The chance of a false verdict.
             margin: The loss in nats a sample that counts as a tie. By default 0.01, or more on
                 few rows.
+            time_format: How their times are written, if not as in the study's data.
             plugins: The plug-in of the study's layout, if that is not built in.
         """
         return auditing.preregister(
-            self.result, auditing.listed(data), Rule.of(alpha, margin), plugins
+            self.result, auditing.listed(data), Rule.of(alpha, margin), plugins, time_format
         )
 
     def audit(self, *, plugins: Plugins = ()) -> Audit:

@@ -158,7 +158,7 @@ def _searching(app: MCPServer, folder: Folder) -> None:
     async def add(
         ctx: Context, study: str, data: list[str], budget: float = _BUDGET_SECONDS,
         rounds: int | None = None, workers: int | None = None, device: str | None = None,
-        alarms: bool = True, wait: float = _WAIT_SECONDS,
+        alarms: bool = True, time_format: str | None = None, wait: float = _WAIT_SECONDS,
     ) -> Json:  # fmt: skip
         """Score new data files as a fresh block, then add them to the study and search on."""
         options, path = _given(locals(), "study", "data"), checked(study)
@@ -255,7 +255,7 @@ def _using(app: MCPServer, folder: Folder) -> None:
     async def simulate(
         ctx: Context, study: str, like: str | None = None, given: int = 50, initial: Numbers = None,
         until: float | None = None, set: Numbers = None, bands: bool = False, rank: int = 1,
-        out: str | None = None,
+        out: str | None = None, time_format: str | None = None,
     ) -> Json:  # fmt: skip
         """A free run of the law, as columns, or in the new CSV file `out` if it is long. `bands`
         adds NAME_low and NAME_high, the 95% band of a new measurement."""
@@ -263,8 +263,9 @@ def _using(app: MCPServer, folder: Folder) -> None:
         def work() -> Json:
             law, other = folder.study(study).ranked(rank), folder.path(like) if like else None
             table = law.simulate(
-                other, given=given, initial=initial, until=until, set=set, bands=bands
-            )
+                other, given=given, initial=initial, until=until, set=set, bands=bands,
+                time_format=time_format,
+            )  # fmt: skip
             if out:
                 return {"file": str(write_csv(table, folder.path(out))), "rows": len(table)}
             if table.size > _MOST_CELLS:
@@ -276,13 +277,14 @@ def _using(app: MCPServer, folder: Folder) -> None:
     @app.tool(annotations=_REPEATS)
     async def validate(
         ctx: Context, study: str, data: list[str], given: int | None = None, rank: int = 1,
-        plot: str | None = None,
+        plot: str | None = None, time_format: str | None = None,
     ) -> Json:  # fmt: skip
         """How well free runs from the first `given` rows predict other data files. The study does
         not change. `plot` names a new .png, .svg or .pdf file."""
 
         def work() -> Json:
-            found = folder.study(study).ranked(rank).validate(folder.paths(data), given=given)
+            law = folder.study(study).ranked(rank)
+            found = law.validate(folder.paths(data), given=given, time_format=time_format)
             return found.to_json() | drawn(found.plot, plot)
 
         return await called(ctx, work)
@@ -352,13 +354,14 @@ def _auditing(app: MCPServer, folder: Folder) -> None:
     @app.tool(annotations=_ADDS)
     async def preregister(
         ctx: Context, study: str, data: Names = None, alpha: float = 0.05,
-        margin: float | None = None,
+        margin: float | None = None, time_format: str | None = None,
     ) -> Json:  # fmt: skip
         """Seal new data files, and the rule, for an audit. Returns a digest to publish."""
 
         def work() -> Json:
             opened, paths = folder.study(study), folder.paths(data)
-            return opened.preregister(paths, alpha=alpha, margin=margin).to_json()
+            sealed = opened.preregister(paths, alpha=alpha, margin=margin, time_format=time_format)
+            return sealed.to_json()
 
         return await called(ctx, work)
 

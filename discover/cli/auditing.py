@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import discover
-from discover.cli.common import Json, Plugins, StudyFile, app, emit, option
+from discover.cli.common import Json, Plugins, StudyFile, TimeFormat, app, emit, emit_result, option
 from discover.present.printing import wrapped
 
 NewData = Annotated[
@@ -26,13 +26,16 @@ def preregister(
     data: NewData = None,
     alpha: Annotated[float, option("The chance of a false verdict.", "A")] = 0.05,
     margin: Margin = None,
+    time_format: TimeFormat = None,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Seal the data and the rule for an audit, and print a digest to publish."""
     opened = discover.load(study)
-    registration = opened.preregister(data, alpha=alpha, margin=margin, plugins=plugin or ())
-    emit(registration.to_json() if as_json else registration.text)
+    registration = opened.preregister(
+        data, alpha=alpha, margin=margin, time_format=time_format, plugins=plugin or ()
+    )
+    emit_result(registration, as_json)
 
 
 @app.command()
@@ -42,7 +45,7 @@ def audit(study: StudyFile, plugin: Plugins = None, as_json: Json = False) -> No
 
     opened = discover.load(study)
     record = opened.audit(plugins=plugin or ())
-    emit(record.to_json() if as_json else record.text)
+    emit_result(record, as_json)
     if standing := opened.result.standing:
         for line in [*standing.caveats, *wrapped(refuted_text(opened.result), 0)]:
             # the JSON is the record alone, which never changes

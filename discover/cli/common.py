@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import typer
 
@@ -57,6 +57,7 @@ Inputs = Annotated[list[str] | None, option("Columns that drove the system.", "C
 RunColumn = Annotated[str | None, option("The column that says which run a row is in.", "COL")]
 Context = Annotated[list[str] | None, option("Settings that are constant in each run.", "COLS")]
 Errors = Annotated[list[str] | None, option("Error bars of the observed columns.", "COLS")]
+TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
 Budget = Annotated[str, option("How long to search at most, such as 90s or 5m.", "TIME")]
 Rounds = Annotated[int | None, option("Stop after this many rounds of edits.", "N")]
 Workers = Annotated[int | None, option("Fits to run at once. By default, one a core.", "N")]
@@ -96,6 +97,20 @@ def numbers(flag: str, texts: Pairs) -> dict[str, float]:
 
 def emit(result: str | dict[str, Any]) -> None:
     print(result if isinstance(result, str) else json.dumps(result))
+
+
+class _Answer(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+def emit_result(result: _Answer, as_json: bool, **more: Path | None) -> None:
+    """`more` names the files that were asked for as well, such as a plot."""
+    files = {name: path and str(path) for name, path in more.items()}
+    said = "".join(f"\n\n{name.title()}: {path}" for name, path in files.items() if path)
+    emit(result.to_json() | files if as_json else result.text + said)
 
 
 def emit_study(study: "Study", as_json: bool, full: bool = False, rank: int = 1) -> None:

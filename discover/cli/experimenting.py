@@ -20,9 +20,10 @@ from discover.cli.common import (
     Plugins,
     Rounds,
     StudyFile,
+    TimeFormat,
     Workers,
     app,
-    emit,
+    emit_result,
     emit_study,
     numbers,
     option,
@@ -69,25 +70,21 @@ def suggest(
         _ranges("--vary", [*(vary or ()), *(more or ())]), limit=_ranges("--limit", limit),
         cost=numbers("--cost", cost), spend=spend, plugins=plugin or (),
     )  # fmt: skip
-    drawn = str(found.plot(plot)) if plot else None
-    emit(
-        found.to_json() | {"plot": drawn}
-        if as_json
-        else found.text + f"\n\nPlot: {drawn}" * bool(drawn)
-    )
+    emit_result(found, as_json, plot=plot and found.plot(plot))
 
 
 @app.command()
 def add(
     study: StudyFile, data: Data, budget: Budget = "60s", rounds: Rounds = None,
     workers: Workers = None, plugin: Plugins = None, no_alarms: NoAlarms = False,
-    device: Device = None, full: Full = False, as_json: Json = False,
+    time_format: TimeFormat = None, device: Device = None, full: Full = False,
+    as_json: Json = False,
 ) -> None:  # fmt: skip
     """Score new data as a fresh block, add it to the study, and search on."""
     with progress_line() as progress:
         opened = discover.load(study).add(
             data, budget=budget, rounds=rounds, workers=workers, plugins=plugin or (),
-            alarms=not no_alarms, progress=progress, device=device,
+            alarms=not no_alarms, progress=progress, device=device, time_format=time_format,
         )  # fmt: skip
     emit_study(opened, as_json, full)
 
@@ -128,7 +125,7 @@ def measurable(
     """Say which constants can no longer be measured within these ranges."""
     varied = _ranges("--vary", [*(vary or ()), *(more or ())])
     found = discover.load(study).measurable(varied, plugins=plugin or ())
-    emit(found.to_json() if as_json else found.text)
+    emit_result(found, as_json)
 
 
 @app.command()
@@ -139,7 +136,7 @@ def weigh(
 ) -> None:  # fmt: skip
     """Rank the finalists by what you care about: an envelope, a total, a claim."""
     found = discover.load(study).weigh(protocol, budget=budget, plugins=plugin or ())
-    emit(found.to_json() if as_json else found.text)
+    emit_result(found, as_json)
 
 
 @app.command()

@@ -28,9 +28,11 @@ from discover.cli.common import (
     Step,
     StudyFile,
     Time,
+    TimeFormat,
     Workers,
     app,
     emit,
+    emit_result,
     emit_study,
     numbers,
     option,
@@ -52,7 +54,6 @@ Holdout = Annotated[
     option("The share of rows to seal. By default 0.2, if that can decide.", "FRACTION"),
 ]
 Layout = Annotated[str | None, option("What kind of data it is, such as series or fields.", "NAME")]
-TimeFormat = Annotated[str | None, option("How the times are written, such as %M:%S.", "FORMAT")]
 Target = Annotated[str | None, option("The column to find as a formula of the others.", "COL")]
 Positions = Annotated[Texts, option("Where each observed column's sensor is in a field.", "XS")]
 
@@ -149,7 +150,7 @@ def batch(
             print(f"{done} of {due} searches have ended", end="\r\n"[done == due], file=sys.stderr)
 
     found = batch(data, out=out, on_done=tell, **_run_options(given | {"workers": workers}))
-    emit(found.to_json() if given["as_json"] else found.text)
+    emit_result(found, given["as_json"])
 
 
 @app.command()
@@ -194,6 +195,7 @@ def simulate(
     until: Annotated[float | None, option("The last time.", "T")] = None,
     set: Annotated[Pairs, option("Change a constant, or hold an input.", "NAME=V")] = None,
     bands: Annotated[bool, option("Add a new measurement's 95% band.", None, "--bands")] = False,
+    time_format: TimeFormat = None,
     rank: Rank = 1,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -208,6 +210,7 @@ def simulate(
             until=until,
             set=numbers("--set", set),
             bands=bands,
+            time_format=time_format,
             plugins=plugin or (),
         )
     except Diverged as diverged:
@@ -225,15 +228,11 @@ def validate(
     study: StudyFile, data: Data,
     given: Annotated[int | None, option("Rows that give each start. By default 50.", "N")] = None,
     plot: Annotated[Path | None, option("Draw the data and the forecasts.", "FILE.png")] = None,
-    rank: Rank = 1, plugin: Plugins = None, as_json: Json = False,
+    time_format: TimeFormat = None, rank: Rank = 1, plugin: Plugins = None, as_json: Json = False,
 ) -> None:  # fmt: skip
     """Say how well free runs of the law predict other data. Nothing is fitted or stored."""
-    found = discover.load(study).ranked(rank).validate(data, given=given, plugins=plugin or ())
+    law = discover.load(study).ranked(rank)
+    found = law.validate(data, given=given, time_format=time_format, plugins=plugin or ())
     if plot:
         found.plot(plot)
-    drawn = plot and str(plot)
-    emit(
-        found.to_json() | {"plot": drawn}
-        if as_json
-        else found.text + f"\n\nPlot: {drawn}" * bool(drawn)
-    )
+    emit_result(found, as_json, plot=plot)

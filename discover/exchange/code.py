@@ -18,9 +18,9 @@ from discover.grammar.model import table
 from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
+from discover.present.printing import measured
 from discover.present.templates import render
 from discover.present.tex import greek, printable, tex_text
-from discover.present.views import measured
 from discover.reading.layouts.categories import categories
 from discover.simulation.forecast import own_runs
 

@@ -19,7 +19,12 @@ from discover.result import Result
 _FINALISTS = 5
 
 
-def add(result: Result, sources: Sequence[Source | Dataset], plugins: Sequence[Spec]) -> None:
+def add(
+    result: Result,
+    sources: Sequence[Source | Dataset],
+    plugins: Sequence[Spec],
+    time_format: str | None,
+) -> None:
     """Score the block, and store it with that score in one transaction."""
     with result.store.exclusive():
         vars(result).pop("dataset", None)
@@ -31,7 +36,7 @@ def add(result: Result, sources: Sequence[Source | Dataset], plugins: Sequence[S
             for r in registered
             if not r.holdout
         ]
-        block = read_fresh(result, sources, sealed, plugins, whole=False)
+        block = read_fresh(result, sources, sealed, plugins, time_format, whole=False)
         others = result.outcome.unproven + result.outcome.rivals
         laws = [law, *as_laws(result, others[:_FINALISTS])]
         examiner = domain_of(old.layout, plugins).examiner

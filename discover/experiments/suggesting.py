@@ -15,7 +15,7 @@ from discover.evaluators.dataset import Floats, Run
 from discover.experiments.planning import Ranges, bench_of, interval, ranges
 from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
-from discover.present.canvas import INK, SERIES, WIDE, drawing, grid, label
+from discover.present.canvas import INK, SERIES, drawing, finished, grid, label
 from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import columns
 from discover.present.views import difference
@@ -40,6 +40,8 @@ class Separated:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Suggestion(Printable):
+    """The next experiment: its settings are `context`, and `nats` is what it should tell."""
+
     context: Context
     nats: float
     aim: Aim
@@ -92,6 +94,7 @@ class Suggestion(Printable):
         return "\n".join(lines + [f"  and {more} more"] * (more > 0))
 
     def to_json(self) -> dict[str, Any]:
+        """What `discover suggest --json` prints."""
         names = ("nats", "aim", "constants_nats", "cost", "text")
         rivals = [{"change": rival.change, "nats": rival.nats} for rival in self.separates]
         return {
@@ -106,9 +109,6 @@ class Suggestion(Printable):
         Args:
             out: A new .png, .svg or .pdf file.
         """
-        path = Path(out)
-        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise DiscoverError(f"--plot takes a name that ends in .png, .svg or .pdf, not {path}")
         with drawing():
             figure, (upper, lower) = grid(2.2, 1.6)
             dot = "-" if len(self.times) > 1 else "o"
@@ -125,14 +125,9 @@ class Suggestion(Printable):
                     lower.plot(self.times, self._departure(forecast), ".-", ms=2, color=colour)
             upper.set(title=label(self.text.splitlines()[0], 90), ylabel=label(self.labels[1]))
             lower.set(xlabel=label(self.labels[0]), ylabel="distance from the selected")
-            figure.set_figwidth(WIDE)
             figure.legend(loc="outside right upper")
-            try:
-                with path.open("xb") as file:
-                    figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
-            except OSError as error:
-                raise DiscoverError(f"cannot write {path}: {error.strerror}") from error
-        return path
+        finished(figure, out)
+        return Path(out)
 
 
 def cost_of(context: Context, costs: Mapping[str, float]) -> float:

@@ -34,6 +34,7 @@ class Experiment:
         return self.table if self.arrays is None else self.arrays
 
     def csv(self) -> str:
+        """The table as text. Fields and images have none."""
         if self.arrays is not None:
             raise DiscoverError(
                 "this world gives arrays, which CSV cannot hold; add --out FILE.npz"

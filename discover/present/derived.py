@@ -12,7 +12,7 @@ from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw
 from discover.present.linear import Linearised, Steady, steady_of
 from discover.present.printing import measured
-from discover.present.schemes import dispersion, reactions
+from discover.present.schemes import dispersion, reactions, transfer
 
 _STEP = 1e-2
 """Of a finite difference, in standard errors."""
@@ -49,6 +49,7 @@ class Derived:
     fixed_points: tuple[FixedPoint, ...] = ()
     reactions: tuple[str, ...] = ()
     dispersion: str = ""
+    transfer: str = ""
 
     def sentences(self) -> list[str]:
         """Those that say the most come first."""
@@ -56,6 +57,7 @@ class Derived:
         points = "; ".join(f"{point} ({point.stability})" for point in self.fixed_points)
         found = {
             f"Near {self.near}" if self.near else "Derived": quantities,
+            "Transfer function": self.transfer,
             "Reactions": "; ".join(self.reactions),
             "Fixed point" + "s" * (len(self.fixed_points) > 1): points,
             "Dispersion": self.dispersion,
@@ -170,6 +172,16 @@ def _columns(law: FittedLaw, near: Linearised) -> list[Quantity]:
     ]
 
 
+def _reachable(held: Steady) -> list[Linearised]:
+    """The fixed points, but for negative amounts, which one at zero cuts off from the data."""
+    points, count = held.fixed_points, len(held.scales.spreads)
+    if held.equations.velocities or not points:
+        return points
+    walled = np.any([point.readings == 0 for point in points], axis=0)
+    walled &= np.min(held.scales.rows, axis=0)[1 : 1 + count] >= 0
+    return [point for point in points if not (point.readings[walled] < 0).any()]
+
+
 def _lyapunov_time(law: FittedLaw) -> Iterator[Quantity]:
     review, selected = law.result.review, law.result.outcome.ladder[-1].scored
     if review and review.lyapunov and law.scored.program == selected.program:
@@ -185,7 +197,7 @@ def derived(law: FittedLaw) -> Derived:
         return Derived(dispersion=dispersion(law))
     if len(equations.constants) > _MOST_CONSTANTS:
         return Derived(reactions=reactions(law))
-    held, quantities, where = steady(law), tuple(_lyapunov_time(law)), ""
+    held, quantities, where, ratio = steady(law), tuple(_lyapunov_time(law)), "", ""
 
     # A delayed state has endlessly many modes, which no Jacobian gives.
     remembers = any(not lag.signal.is_input for lag in equations.dynamics.lags)
@@ -198,13 +210,13 @@ def derived(law: FittedLaw) -> Derived:
     if not quantities and (near := held.operating):
         quantities = _with_errors(law, near, response)
         where = ", ".join(f"{q.name} = {q.value:.4g}" for q in _columns(law, near))
-    points = held.fixed_points[:_MOST_POINTS]
+        ratio = "" if remembers else transfer(law, near)
+    points = _reachable(held)[:_MOST_POINTS]
     plain = len(points) == 1 and points[0] is held.operating
     if remembers or held.linear or (plain and equations.velocities) or law.result.dataset.inputs:
         points = []
     fixed = [
         FixedPoint(_with_errors(law, p, lambda n: _columns(law, n)), p.stability) for p in points
     ]
-    return Derived(
-        quantities, where * (not held.linear and not remembers), tuple(fixed), reactions(law)
-    )
+    where *= not held.linear and not remembers
+    return Derived(quantities, where, tuple(fixed), reactions(law), transfer=ratio)

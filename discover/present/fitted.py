@@ -65,10 +65,12 @@ class FittedLaw:
 
     @property
     def family(self) -> str:
+        """Such as "H+port" or "rates". "none" means that no law was found."""
         return self.scored.equations.family
 
     @property
     def states(self) -> list[str]:
+        """Their names. An unobserved velocity ends in `_dot`."""
         names = (*self._named(self.scored.equations.rates), *self.scored.equations.names)
         return [] if self.family == "none" else list(names)
 
@@ -156,6 +158,7 @@ class FittedLaw:
 
     @property
     def parameters(self) -> list[Parameter]:
+        """The constants, each with `name`, `value`, `stderr`, `unit` and `meaning`."""
         fit, notation, review = self.scored.fit, self.notation, self.result.review
         selected = review and self.scored.fit == self.result.outcome.ladder[-1].scored.fit
         errors = review.errors if review and selected else fit.errors
@@ -172,6 +175,7 @@ class FittedLaw:
 
     @property
     def nats(self) -> Nats:
+        """The score: `data`, `structure`, `parameters` and `total`. Lower is better."""
         s = self.scored
         return Nats(s.fit.data_nats, s.structure_nats, s.parameter_nats, s.total_nats)
 
@@ -271,6 +275,7 @@ class FittedLaw:
 
     @property
     def latex(self) -> str:
+        """The equations as an `aligned` environment."""
         if self.family == "none":
             return rf"\text{{{tex_text(self.text)}}}"
         rows = []
@@ -282,6 +287,7 @@ class FittedLaw:
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def to_json(self) -> dict[str, Any]:
+        """The program as `discover show --json` gives it."""
         return {
             "family": self.family,
             "states": self.states,

@@ -92,11 +92,12 @@ class Steady:
         for _ in range(_STEPS):
             leaves = self._leaves(points)
             misses = table(rates, leaves).T * time / sizes
-            if not (np.abs(misses) > _SETTLED).any():
-                break
             slopes = self._slopes(rates, self._states, leaves) * time * sizes / sizes[:, None]
             inverse = np.linalg.pinv(np.nan_to_num(slopes, posinf=0, neginf=0), 1e-10)
             step = (inverse @ misses[..., None])[..., 0]
+            # At a double root the rate is tiny long before the step is.
+            if not (np.abs([misses, step]) > _SETTLED).any():
+                break
             points = points - sizes * step / np.maximum(np.abs(step).max(axis=1) / 2, 1)[:, None]
         return np.where(np.abs(misses).max(axis=1, keepdims=True) <= 100 * _SETTLED, points, np.nan)
 

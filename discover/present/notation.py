@@ -19,7 +19,9 @@ from discover.grammar.operators import OPERATORS
 from discover.grammar.variables import Variable, input_of, presence_of, rate_of, value_of, zero_of
 
 _STEP, DELAY = sympy.Function("step"), sympy.Function("delay")
-_SHOWN_DIGITS, _LONG_NUMBER = 5, 12
+_EXP = sympy.Function("exp")
+"""Sympy's own splits exp(a*(x - b)) into two factors whenever a printer moves a sign."""
+SHOWN_DIGITS, _LONG_NUMBER = 5, 12
 
 
 def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> Any:
@@ -136,7 +138,7 @@ class Notation:
             elif values is None or (place == 1 and parts[2].startswith(" is ")):
                 parts[place] = self.constants[name]
             else:
-                parts[place] = f"{values[name]:.{_SHOWN_DIGITS}g}"
+                parts[place] = f"{values[name]:.{SHOWN_DIGITS}g}"
         return "".join(parts).replace("+ -", "- ").replace("- -", "+ ").replace("= --", "= ")
 
     def formula(self, e: Expr, *, brief: bool = False) -> Any:
@@ -176,7 +178,7 @@ def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
     if not variables:
         value = float(formula.xreplace(numbers))
         return (
-            sympy.Float(f"{value:.{_SHOWN_DIGITS}g}")
+            sympy.Float(f"{value:.{SHOWN_DIGITS}g}")
             if numeric and formula.free_symbols
             else formula
         )
@@ -214,13 +216,15 @@ def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
         args += [] if fixed == 0 else [fixed] if numeric else sympy.Add.make_args(fixed)
         args = sorted(args, key=place)
     parts = [arranged(arg, numbers, numeric=numeric) for arg in args]
+    if formula.func is sympy.exp:
+        return _EXP(*parts)
     return formula.func(*parts, evaluate=False) if parts else formula
 
 
 class _Printer(StrPrinter):  # type: ignore[misc]
     def _print_Float(self, number: Any) -> str:
         value = float(number)
-        short = f"{value:.{_SHOWN_DIGITS}g}"
+        short = f"{value:.{SHOWN_DIGITS}g}"
         return short if float(short) == value and "e" in short else repr(value)
 
 

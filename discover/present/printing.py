@@ -46,12 +46,15 @@ class _Estimate(Protocol):
 
 
 def measured(estimate: _Estimate) -> str:
-    """A value to the second digit of its error."""
+    """An error to two digits, and its value to the same place."""
     value, error = estimate.value, estimate.stderr
-    if not (value and 0 < error < math.inf):
+    if not (math.isfinite(value) and 0 < error < math.inf):
         return f"{value:.5g} ± {error:.2g}"
-    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 15)
-    return f"{value:#.{digits}g}".rstrip(".") + f" ± {error:.2g}"
+    places, size = 1 - math.floor(math.log10(float(f"{error:.2g}"))), max(abs(value), error)
+    if 1e-4 <= size < 1e6 and places <= 9:
+        return " ± ".join(f"{round(x, places) + 0:.{max(places, 0)}f}" for x in (value, error))
+    digits = min(math.floor(math.log10(size)) + places, 14)
+    return f"{value:.{max(digits, 1)}e} ± {error:.1e}"
 
 
 def to_lists(table: "pd.DataFrame") -> dict[Any, list[Any]]:

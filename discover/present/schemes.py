@@ -1,14 +1,17 @@
-"""A law in another notation: as reactions, or as a dispersion relation."""
+"""A law in another notation: as reactions, a transfer function or a dispersion relation."""
 
 import re
 from typing import Any
 
+import numpy as np
 import sympy
+from numpy.typing import NDArray
 
 from discover.present.fitted import FittedLaw
-from discover.present.notation import arranged, plain
+from discover.present.linear import Linearised
+from discover.present.notation import SHOWN_DIGITS, arranged, plain
 
-_SHOWN_DIGITS = 5
+_MOST_ORDER = 8
 
 
 def reactions(law: FittedLaw) -> tuple[str, ...]:
@@ -47,8 +50,31 @@ def reactions(law: FittedLaw) -> tuple[str, ...]:
 
 def _short(formula: Any) -> str:
     formula = sympy.expand(formula)
-    rounded = {x: sympy.Float(f"{x:.{_SHOWN_DIGITS}g}") for x in formula.atoms(sympy.Float)}
+    rounded = {x: sympy.Float(f"{x:.{SHOWN_DIGITS}g}") for x in formula.atoms(sympy.Float)}
     return plain(formula.xreplace(rounded))
+
+
+def transfer(law: FittedLaw, near: Linearised) -> str:
+    """From the one input that acts to the one column, in Laplace's s."""
+    dataset, dynamics = law.result.dataset, law.scored.equations.dynamics
+    acting = [j for j in range(len(dataset.inputs)) if near.b[:, j].any()]
+    if len(acting) != 1 or len(near.c) != 1 or len(near.a) > _MOST_ORDER or dynamics.step:
+        return ""
+    (j,), s = acting, sympy.Symbol("s")
+    if len(near.delays) > 1 or dynamics.between[j] == "impulse":
+        return ""
+    # det(s - A + b c) = det(s - A) (1 + c (s - A)^-1 b)
+    below, closed = np.poly(near.a), np.poly(near.a - np.outer(near.b[:, j], near.c[0]))
+    sizes = (np.abs(near.poles).max() or 1) ** np.arange(len(below))
+
+    def written(coefficients: NDArray[Any]) -> str:
+        real = np.abs(coefficients / sizes) > 1e-9 * np.abs(coefficients / sizes).max()
+        text = _short(sympy.Poly((coefficients * real).tolist(), s).as_expr()).removeprefix("1.0*")
+        return f"({text})" if " " in text or coefficients is below else text
+
+    above = written(closed + (near.d[0, j] - 1) * below)
+    above += "".join(f"*exp(-{delay:.{SHOWN_DIGITS}g}*s)" for delay in near.delays)
+    return f"{dataset.observed[0].symbol}/{dataset.inputs[j].symbol} = {above}/{written(below)}"
 
 
 def dispersion(law: FittedLaw) -> str:

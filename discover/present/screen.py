@@ -1,10 +1,13 @@
 """A study on one screen: the law, its constants, how far to trust it, and the next step."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
 from discover.audit.alarms.alarm import Alarm
+from discover.audit.alarms.review_records import MISFITS
 from discover.present import views
+from discover.present.derived import derived
 from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import wrapped
 from discover.present.trust import Trust, refuted_text, trust, weightiest
@@ -14,6 +17,11 @@ _LINES = 25
 _LINES_PER_VARIABLE = 8
 """What each variable after the first may add."""
 _FEWEST_CONSTANTS = 4
+_ROUTINE = re.compile(
+    r"(: ((separated by \w+|one column), decimal \w+, )?header on \w+ 1|: not named in --observe"
+    r"|: only counts the rows or frames|: labels the runs)$|, not used: "
+)
+"""Notes that hold no guess. They come last."""
 
 
 def _law(law: FittedLaw, rank: int, room: int, wished: int) -> list[str]:
@@ -47,6 +55,9 @@ def _next(result: Result, found: Trust) -> str:
     study = shlex.quote(str(result.path)) if result.path else "STUDY"
     if result.outcome.status != "converged":
         return f"The search {views.ending(result)}."
+    switches = [name for name, reason in result.settings.set_aside if "--input" in reason]
+    if switches and any(alarm.fired and alarm.name in MISFITS for alarm in result.alarms):
+        return f"If it acted on the system, run again with --input {shlex.quote(switches[0])}."
     if found.remedy:
         return found.remedy
     if (standing := result.standing) and standing.registration and not standing.audit:
@@ -57,12 +68,15 @@ def _next(result: Result, found: Trust) -> str:
 def _guesses(result: Result) -> list[str]:
     """What the reader and the search left out, and then what the reader guessed."""
     settings, stretches = result.settings, result.outcome.protocol.stretches
-    found = [f"set aside {name}: {reason}" for name, reason in settings.set_aside]
+    found = [
+        f"set aside {', '.join(n for n, why in settings.set_aside if why == reason)}: {reason}"
+        for reason in dict.fromkeys(reason for _, reason in settings.set_aside)
+    ]
     if stretches:
         first = min(stretches, key=lambda stretch: not stretch.restart)
         more = f", and {len(stretches) - 1} more" * (len(stretches) > 1)
         found.insert(0, f"left out {views.stretch_text(first, len(result.dataset.runs) > 1)}{more}")
-    return [*found, *settings.notes]
+    return sorted([*found, *settings.notes], key=lambda note: bool(_ROUTINE.search(note)))
 
 
 def _gaps(result: Result, law: FittedLaw) -> list[str]:
@@ -102,15 +116,15 @@ def screen_text(result: Result, rank: int = 1) -> str:
     step, variables = [f"Next: {_next(result, found)}"], len(dataset.observed)
     room = _LINES + _LINES_PER_VARIABLE * (variables - 1) - len([*judged, *data, *step]) - 1
     guesses = [wrapped(guess, most=2) for guess in _guesses(result)]
-    derived = [wrapped(sentence, most=2 + variables) for sentence in views.derived_lines(law)]
-    head, gap = _law(law, rank, room, len(derived[0]) if derived else 0), list[str]()
+    facts = [wrapped(sentence, most=2 + variables) for sentence in derived(law).sentences()]
+    head, gap = _law(law, rank, room, len(facts[0]) if facts else 0), list[str]()
     _fill(room - len(head), [
         (judged, _latest(result)),
         *((data, lines) for lines in guesses[:1]),
-        *((head, lines) for lines in derived[:1]),
+        *((head, lines) for lines in facts[:1]),
         (judged, wrapped(views.fit_text(law))),
         *((data, lines) for lines in guesses[1:]),
-        *((head, lines) for lines in derived[1:]),
+        *((head, lines) for lines in facts[1:]),
         (judged, _gaps(result, law)),
         (judged, wrapped(f"Remarks, too slight to matter: {', '.join(remarks)}") * bool(remarks)),
         (data, wrapped(f"nothing is sealed: {unsealed}") * bool(unsealed and not result.standing)),

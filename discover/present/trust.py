@@ -113,7 +113,10 @@ def _from_audit(law: FittedLaw) -> Iterator[Doubt]:
 def _doubts(law: FittedLaw) -> Iterator[Doubt]:
     result, review = law.result, law.result.review
     if law.family == "none":
-        yield Doubt("low", "no law was found", "Check each column's role with `discover peek`.")
+        remedy = "Check each column's role with `discover peek`."
+        if result.dataset.rows < _FEWEST_ROWS:
+            remedy = "Record more rows, or state a law to fit with --require."
+        yield Doubt("low", "no law was found", remedy)
         return
     if law.free_run_r2 == -math.inf and math.isnan(law.forecast_horizon):
         yield Doubt("low", "its free run diverges within the data")

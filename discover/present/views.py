@@ -19,8 +19,7 @@ from discover.present.derived import derived
 from discover.present.findings import findings, gap_json, history
 from discover.present.fitted import FittedLaw, as_laws, ranked
 from discover.present.notation import plain
-from discover.present.printing import columns, wrapped
-from discover.present.printing import measured as measured
+from discover.present.printing import columns, measured, wrapped
 from discover.present.trust import Trust, refuted_text, trust
 from discover.present.words import worded
 from discover.result import Result
@@ -221,7 +220,8 @@ def forecast_text(law: FittedLaw) -> str:
     if law.formulas:
         return f"the formula has R² {r2_text(law)}"
     if math.isnan(ahead := law.forecast_horizon):
-        start = "first period" if law.dynamic else "start of each run"
+        swings = law.dynamic and law.scored.equations.velocities
+        start = "first period" if swings else "start of each run"
         return f"a free run from the {start} has R² {r2_text(law)}"
     time = law.result.dataset.time
     unit = f" {time.unit}" if time and time.unit else " in t"
@@ -283,11 +283,11 @@ def _conditions(law: FittedLaw) -> list[str]:
     zeros = [dataset.observed[channel].symbol for channel in equations.rezeroed]
     found = [f"no column measures {listed(hidden)}"] * bool(hidden)
     found += [f"the sensor of {listed(zeros)} has a new zero in each run"] * bool(zeros)
-    found += [
-        f"{channel.symbol} is held between samples"
-        for channel, way in zip(dataset.inputs, equations.dynamics.between, strict=False)
-        if way == "held" and law.differential
-    ]
+    for j, channel in enumerate(dataset.inputs):
+        if not equations.uses(input_of(j)):
+            found.append(f"{channel.symbol} has no part in it")
+        elif equations.dynamics.between[j] == "held" and law.differential:
+            found.append(f"{channel.symbol} is held between samples")
     found += ["a sensor's error drifts"] * equations.drifts
     found += ["some constants differ from run to run"] * equations.varies
     return wrapped("; ".join([*found, *["random forces act too"] * equations.stochastic]))
@@ -307,10 +307,6 @@ def law_lines(law: FittedLaw, rank: int, most_constants: int, *, form: bool = Tr
         lines += columns(shown)
         lines += [f"  and {len(rows) - len(shown)} more, listed by --json"] * (shown != rows)
     return lines
-
-
-def derived_lines(law: FittedLaw) -> list[str]:
-    return derived(law).sentences()
 
 
 def trust_text(found: Trust) -> str:
@@ -405,7 +401,7 @@ def full_text(result: Result, rank: int = 1) -> str:
     steps = zip(ladder, ladder_steps(ladder), strict=True)
     rows = [(f"{gain:.1f}" if gain else "", r2_text(rung), edit) for rung, (edit, gain) in steps]
     lines = law_lines(law, rank, len(law.parameters) if law.dynamic else _CONSTANTS)
-    lines += [line for sentence in derived_lines(law) for line in wrapped(sentence)]
+    lines += [line for sentence in derived(law).sentences() for line in wrapped(sentence)]
     lines += [*_score(law), "", *_checks(result), *findings(result), *_audit(result)]
     lines += [*compared_lines(result), "", "Ladder"]
     lines += columns([("nats gained", "free-run R²", "edit"), *rows], right=(0, 1))

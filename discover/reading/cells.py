@@ -13,7 +13,7 @@ from discover.evaluators.dataset import Mask
 from discover.reading.names import UNIT, named
 from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
 from discover.reading.switches import LEVELS
-from discover.reading.table import Column, Origin, printable, quoted
+from discover.reading.table import Column, Origin, listed, printable, quoted
 
 _NO_VALUE = (
     *("", "nan", "NaN", "-nan", "na", "n/a", "null", "None", "NaT", "<NA>", "-", "--", "---"),
@@ -27,6 +27,12 @@ _NUMBER = re.compile(
     r"|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
     rf"(?:[eEdD](?P<power>[-+−]?\d+))?(?P<after>[-)]?)\s?(?P<unit>{UNIT})?"
 )
+UNMEASURED = re.compile(
+    r"\.|[<>≤≥]=?\s*(?:[-+]?[\d.,]+(?:e[-+]?\d+)?|l?lo[qd]|uloq)|bl?l?o?q|bql|blod|l?lo[qd]|bdl"
+    r"|n\.?[dsq]\.?|missing|ovf|over(?:flow|load)?|ovrflw",
+    re.IGNORECASE,
+)
+"""Among numbers: no sample, or one beyond the limits of an assay or an instrument."""
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _SAMPLE = 500
 VALUE_HEADER = r"val(ue)?s?|readings?|result|data|measurement|payload|state|(mess)?wert|valeur"
@@ -150,6 +156,14 @@ def _finite(column: Column) -> Column:
     return replace(column, values=np.where(infinite, np.nan, column.values))
 
 
+def _unmeasured(words: set[str], numeric: bool) -> list[str]:
+    """Those such as 'BLQ' and '<0.1', if the column otherwise holds numbers alone."""
+    found = {word for word in words if UNMEASURED.fullmatch(word)}
+    others = words - found - MISSING if found else set()
+    measured = numeric or any(len(word) > 1 for word in others)  # '.' beside 0 and 1 is a symbol
+    return sorted(found) if measured and all(map(_NUMBER.fullmatch, others)) else []
+
+
 def _from_objects(cells: Any, decimal: str | None, hint: str) -> tuple[Column, Mask]:
     numeric = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
     values = np.full(len(cells), np.nan)
@@ -161,6 +175,11 @@ def _from_objects(cells: Any, decimal: str | None, hint: str) -> tuple[Column, M
     unread = np.zeros(len(cells), dtype=bool)
     if written.empty:
         return Column(values), unread
+    if unmeasured := _unmeasured(set(words), bool((~np.isnan(values)).any())):
+        beyond = texts.isin(unmeasured).to_numpy()
+        column, unread = _from_objects(np.where(beyond, None, cells), decimal, hint)
+        note = f"has {listed(unmeasured, 3)} in {beyond.sum():,} of its cells, read as gaps"
+        return replace(column, note=note), unread
     sample = written.iloc[:: len(written) // _SAMPLE + 1].tolist()
     weight = len(written) / len(sample)
     plain = int((~np.isnan(values)).sum())

@@ -8,9 +8,10 @@ from discover.grammar.errors import DiscoverError
 from discover.reading.long_tables import pivot, plain_time
 from discover.reading.names import match_one, matches, split_list
 from discover.reading.options import Roles, keep_runs, runs_named
+from discover.reading.screening.conventions import without_events
 from discover.reading.screening.sentinels import without_sentinels
 from discover.reading.sources import stack
-from discover.reading.switches import fill_inputs
+from discover.reading.switches import doses_alone, fill_inputs
 from discover.reading.table import Table, check_rows, check_usable, listed, quoted
 from discover.reading.times.clock import increasing_time, named_time, with_date
 from discover.reading.times.own_clocks import merge_clocks
@@ -127,7 +128,7 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
 def with_gaps(data: Gathered, choice: Roles) -> Gathered:
     """With gaps in place of numbers such as -999."""
     exempt = (data.time, choice.time, choice.run, *choice.context)
-    table, notes = without_sentinels(data.table, exempt, choice.input)
+    table, notes = without_sentinels(without_events(data.table), exempt, choice.input)
     return replace(data, table=table, notes=(*data.notes, *notes))
 
 
@@ -135,7 +136,7 @@ def timeline_of(
     table: Table, choice: Roles, columns: Columns, lacking: Mapping[str, str]
 ) -> tuple[Timeline, str | None, list[str]]:
     """The rows in runs and in order, the name of the time column, and notes."""
-    table, groups, notes = group_rows(table, choice.run)
+    table, groups, notes = group_rows(doses_alone(table, choice.input), choice.run)
     if columns.dt is not None:
         time, timeline = None, stepped_rows(table, groups, columns.dt, trim=not columns.lenient)
     else:

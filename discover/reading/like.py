@@ -49,7 +49,8 @@ def read_like(
     if like.layout != "series":
         return _conformed(read([source], columns, readers).dataset, like)
     if errors and columns.error:
-        return read([source], columns).dataset
+        inputs = columns.input or tuple(channel.name for channel in like.inputs)
+        return read([source], replace(columns, input=inputs)).dataset
     channels = [*like.inputs, *like.context, *like.observed]
     names = [name for c in (*like.inputs, *like.observed) for name in (c.name, bare(c.name))]
     data = gather(*(trial_tables(arrays_of(source), columns) or load([source])), columns, names)

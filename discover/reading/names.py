@@ -11,7 +11,7 @@ from discover.reading.table import Table, listed, quoted
 
 _BASE_UNIT = (
     r"(?:[pnuµμmcdhkMG]?(?:m|s|g|V|A|N|J|W|Hz|Pa|K|T|F|H|L|l|Ω|[Oo]hm|rad|mol|bar|eV)"
-    r"|°[CF]?|%|‰|deg(?:rees?|C)?|radians?|sec(?:onds?)?|min(?:utes?)?|h|hr|hours?|d|days?"
+    r"|°[CF]?|%|‰|[Dd]eg(?:rees?| ?[CF])?|radians?|sec(?:onds?)?|min(?:utes?)?|h|hr|hours?|d|days?"
     r"|yr|years?|[Vv]olts?|amps?|met(?:er|re)s?|px|pixels?|counts?|rpm|rev|dB|ppm|psi|in|ft|lb"
     r"|oz|a\.u\.)(?:\^?-?\d|[²³]|⁻[¹²³])?"
 )
@@ -22,9 +22,15 @@ _WITH_UNIT = [
     re.compile(r"(.+?)\s*[(（]((?:[^()（）]|\([^()]*\))+)[)）]"),
     re.compile(r"(.+?)\s*[\[［]([^\[\]]+)[\]］]"),
     re.compile(r"(.+?)\s+/\s+(\S+)"),
+    re.compile(rf"(.+?)\s+in\s+({UNIT})"),
     re.compile(rf"(t|time|Time|[^/]{{2,}}?)/({UNIT})"),
     re.compile(r"(.+?)\s*([%°]|°[CF])"),
 ]
+RUN_LABEL = (
+    r"(?:run|trial|rep|replicate|subject|subj|patient|animal|experiment|traj|trajectory)"
+    r"(?:id|no|number|name)?|id"
+)
+"""For `named`: a column that says which run a row is in."""
 _RESERVED = {"sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "sign", "Abs", "Min", "Max"}
 
 

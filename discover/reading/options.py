@@ -99,9 +99,9 @@ def keep_runs(tables: Sequence[Table], numbers: set[int]) -> list[Table]:
 
 
 def _matrix(name: str, headers: Collection[str]) -> list[str]:
-    """The columns 'q 1', 'q 2', … that a matrix 'q' became."""
-    numbered = [h for h in headers if re.fullmatch(rf"{re.escape(bare(name))} \d+", bare(h))]
-    return [] if matches(name, headers) else numbered
+    """The columns 'q 1', 'q 2', … that a matrix 'q' became, or the two parts of a complex 'q'."""
+    part = re.compile(rf"{re.escape(bare(name))}(?: \d+|(?: \d+)?_(?:re|im))")
+    return [] if matches(name, headers) else [h for h in headers if part.fullmatch(bare(h))]
 
 
 def resolve(columns: Columns, headers: Collection[str]) -> Roles:

@@ -16,12 +16,13 @@ from discover.reading.names import symbols, unit_of
 from discover.reading.options import Roles, check_step, layout_of, resolve, typed_names
 from discover.reading.readers import READERS, Reader
 from discover.reading.records import ColumnRole, Reading, Source
+from discover.reading.screening.conventions import guessed_roles
 from discover.reading.screening.independence import screen
 from discover.reading.screening.relations import is_count
 from discover.reading.sources import load
 from discover.reading.switches import as_levels
 from discover.reading.table import Table, check_usable, check_values, listed, quoted
-from discover.reading.times.clock import doubt_about
+from discover.reading.times.clock import doubt_about, time_unit
 
 
 def read(
@@ -76,8 +77,11 @@ def _read(sources: Sequence[Source], columns: Columns, readers: Sequence[Reader]
 
 
 def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
-    table, notes = as_levels(data.table, (*choice.observe, *choice.input, *choice.context))
     lacking = data.lacking
+    shared = {name: own for name, own in data.table.columns.items() if name not in lacking}
+    choice, notes = guessed_roles(replace(data.table, columns=shared), choice, data.time)
+    table, said = as_levels(data.table, (*choice.observe, *choice.input, *choice.context))
+    notes += said
     check_values(rows := int(table.filled().sum()), rows * len(table.columns))
     for name, role in choice.roles():
         check_usable(table, name, role, lacking)
@@ -106,7 +110,7 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
         errors,
         {name: values[name] for name in choice.context},
     )
-    clock = Channel(time, "t", unit_of(table, time)) if time else None
+    clock = Channel(time, "t", time_unit(table, time)) if time else None
     measured = tuple(
         replace(channel, kind="count") if is_count(values[channel.name]) else channel
         for channel in channels(observed)

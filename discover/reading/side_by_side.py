@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from discover.reading.table import Column, Table
 
-_TAG = r"(?:run|trial|data set)[ _]*#?\s*(?P<number>\d+)"
+_TAG = r"(?:run|trial|data set|rep|replicate|subject|patient)[ _]*#?\s*(?P<number>\d+)"
 _FORMS = [
     re.compile(rf"(?P<name>.+?)[ _]+{_TAG}(?P<unit>\s*[(\[].*[)\]])?", re.IGNORECASE),
     re.compile(rf"(?P<name>.+?)\s*\({_TAG}\)(?P<unit>)", re.IGNORECASE),

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
+from discover.reading.names import named
 from discover.reading.table import Column, Table, listed, quoted
 
+DOSE = r"amt|dose|bolus"
 _PAIRS = (
     "on/off true/false t/f yes/no y/n open/closed opened/close open/shut high/low hi/lo h/l 1/0 "
     "enabled/disabled active/inactive running/stopped run/stop start/stop heating/idle up/down "
@@ -44,6 +46,15 @@ def as_levels(table: Table, names: Iterable[str]) -> tuple[Table, list[str]]:
     return replace(table, columns=columns), notes
 
 
+def doses_alone(table: Table, inputs: Iterable[str]) -> Table:
+    """With gaps for a dose's zeros, so that it outlasts a measurement's row of the same time."""
+    columns = dict(table.columns)
+    for name in named(DOSE, inputs):
+        values = columns[name].values
+        columns[name] = replace(columns[name], values=np.where(values == 0, np.nan, values))
+    return replace(table, columns=columns)
+
+
 def fill_inputs(
     table: Table, times: Floats, run_of: Ints, names: Iterable[str]
 ) -> tuple[Table, list[str]]:
@@ -51,6 +62,9 @@ def fill_inputs(
     columns, notes = dict(table.columns), []
     for name in names:
         values = table.columns[name].values.copy()
+        if named(DOSE, [name]):  # none was given where none is written
+            columns[name] = replace(table.columns[name], values=np.nan_to_num(values))
+            continue
         known = values[~np.isnan(values)]
         if not 0 < len(known) < 0.7 * len(values):
             continue

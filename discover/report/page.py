@@ -9,8 +9,10 @@ from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
 from discover.present import views
 from discover.present.canvas import Picture, drawing
+from discover.present.derived import derived
 from discover.present.findings import HIDDEN_BREAKING, symmetry_text
 from discover.present.fitted import FittedLaw, as_laws, ranked
+from discover.present.printing import measured
 from discover.present.templates import render
 from discover.present.trust import refuted_text, trust
 from discover.report import figures, mathml
@@ -124,7 +126,7 @@ def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
         review=review,
         trust=trust(result),
         refuted=refuted_text(result),
-        derived=views.derived_lines(law),
+        derived=derived(law).sentences(),
         widening=max(widths, default=1.0),
         left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],
         ladder=list(zip(ladder, views.ladder_steps(ladder), strict=True)),
@@ -136,7 +138,7 @@ def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
         frontier=frontier,
         equations=mathml.equations,
         symbol=mathml.symbol,
-        measured=views.measured,
+        measured=measured,
         difference=views.difference,
         r2=views.r2_text,
         forecast=views.forecast_text,

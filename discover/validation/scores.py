@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +67,8 @@ class LogLoss:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Printable):
+    """How well a law predicted other data. `columns` has the figures for each."""
+
     law: FittedLaw
     columns: Mapping[str, Agreement]
     log_loss: LogLoss | None
@@ -95,6 +97,7 @@ class Validation(Printable):
         return "\n".join([*lines, *[""] * bool(notes), *notes])
 
     def to_json(self) -> dict[str, Any]:
+        """What `discover validate --json` prints."""
         return {
             "columns": {name: asdict(each) for name, each in self.columns.items()},
             "log_loss": self.log_loss
@@ -154,10 +157,10 @@ def _searched(result_data: Dataset, single: Dataset) -> bool:
 
 
 def _runs(
-    law: FittedLaw, sources: "Sequence[Source | Dataset]", plugins: Sequence[Spec]
+    sources: "Sequence[Source | Dataset]", read: "Callable[[Source], Dataset]"
 ) -> Iterator[tuple[str, Dataset]]:
     for name, source in zip(labels(sources, "table"), sources, strict=True):
-        data = source if isinstance(source, Dataset) else read_more(law.result, source, plugins)
+        data = source if isinstance(source, Dataset) else read(source)
         for number, single in enumerate(single_runs(data), 1):
             yield name + f", run {number}" * (len(data.runs) > 1), single
 
@@ -165,11 +168,12 @@ def _runs(
 @np.errstate(all="ignore")
 def validate(
     law: FittedLaw, sources: "Sequence[Source | Dataset]", given: int | None,
-    plugins: Sequence[Spec],
+    plugins: Sequence[Spec], time_format: str | None = None,
 ) -> Validation:  # fmt: skip
     if not sources:
         raise DiscoverError("validate needs a file of other measurements")
-    runs, forecast = list(_runs(law, sources, plugins)), forecaster(law.result, plugins)
+    runs = list(_runs(sources, lambda source: read_more(law.result, source, plugins, time_format)))
+    forecast = forecaster(law.result, plugins)
     band, tracks, notes, firsts = None, list[Track](), [], set()
     for name, single in runs:
         (run,) = single.runs

@@ -14,6 +14,7 @@ from discover.reading.formats.files import NotATable
 from discover.reading.formats.nested import side_by_side, vector
 from discover.reading.names import distinct_names, split_unit
 from discover.reading.table import Origin, Table, check_size, listed, quoted
+from discover.reading.times.stated import with_stated_time
 
 _ROUNDING = 1e-6
 """An imaginary part that is this much smaller than the real one is what an FFT left behind."""
@@ -90,7 +91,7 @@ def array_table(
 ) -> tuple[Table, list[str]]:
     """A file may hold other arrays beside the measurements; in a mapping they are a mistake."""
     arrays: dict[str, NDArray[Any]] = {}
-    scalars, unusable = [], []
+    scalars, unusable = dict[str, float](), []
     one_row = not from_file and all(
         _as_array(v).shape == () != np.shape(v) for v in variables.values()
     )
@@ -100,13 +101,14 @@ def array_table(
             for field in array.dtype.names:
                 arrays[f"{name}.{field}" if field in arrays else field] = array[field]
         elif array.size == 1 and array.dtype.kind in "biuf" and not one_row:
-            scalars.append(f"{name} = {array.item():.10g}")
+            scalars[str(name)] = array.item()
         elif array.ndim in (1, 2) and array.size and not (from_file and array.dtype.kind == "O"):
             arrays[str(name)] = array
         else:
             unusable.append(name or "the array")
+    singles = {name: f"{name} = {value:.10g}" for name, value in scalars.items()}
     if not arrays:
-        held = f" (only {listed([*unusable, *scalars])})" if variables else ""
+        held = f" (only {listed([*unusable, *singles.values()])})" if variables else ""
         raise NotATable(
             f"{label} holds no plain vector or matrix of numbers{held}; "
             "save each quantity as a vector, not in an object such as a MATLAB table"
@@ -133,15 +135,16 @@ def array_table(
         for place, values in enumerate(block.T, 1):
             header = _tagged(name or "column", f" {place}")
             columns.append(pd.Series(values, name=name if name and array.ndim == 1 else header))
+    table, more = frame_table(pd.concat(columns, axis=1), label)
+    table, said = with_stated_time(table, [(name, repr(x)) for name, x in scalars.items()])
     for what, names in [
-        ("single numbers, not used", scalars),
+        ("single numbers, not used", [s for n, s in singles.items() if quoted(n) not in str(said)]),
         (f"not {rows} rows long, not used", misfits),
         ("not plain vectors or matrices, not used", unusable),
     ]:
         if names:
             notes.append(f"{label}: {what}: {listed(names)}")
-    table, more = frame_table(pd.concat(columns, axis=1), label)
-    return table, notes + more
+    return table, said + notes + more
 
 
 def _as_array(value: Any) -> NDArray[Any]:

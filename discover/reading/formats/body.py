@@ -2,18 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
-from discover.reading.formats.layout import Heading
-from discover.reading.names import distinct_names
+from discover.reading.formats.layout import HEAD_ROWS, Heading, Row
+from discover.reading.names import distinct_names, split_unit
 from discover.reading.table import Origin, Table, numbered, quoted
+from discover.reading.times.clock import time_naming
 
-_FOOTER_ROWS = 20
+_FOOTER_ROWS, _MARGIN_ROWS = 20, 30
+_PLUS_MINUS = re.compile(r"\s*(?:±|\+/-)\s*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -29,6 +32,10 @@ def build_table(
     `faults` says, by their place, what is wrong with columns that are not to be trusted.
     """
     notes = []
+    if margin := _margin(body, layout):
+        where = numbered("column", (place + 1 for place in margin))
+        notes.append(f"{origin.label}: skipped {where}, with settings beside the first rows")
+        body = body.drop(columns=margin).reindex(columns=body.columns)
     if words := _word_rows(body):
         notes.append(
             f"{origin.label}: skipped {numbered(origin.row_word, words)}, "
@@ -41,14 +48,53 @@ def build_table(
     kept = [place for place in range(width) if headers[place] or body[place].notna().any()]
     names = distinct_names([headers[place] or f"column {place + 1}" for place in kept])
     columns = {
-        name: to_column(body[place], name, origin, decimal)
+        header: to_column(cells, header, origin, decimal)
         for name, place in zip(names, kept, strict=True)
+        for header, cells in _with_errors(name, body[place]).items()
     }
     for name, place in zip(names, kept, strict=True):
         if faults and place in faults:
             problem = f"{origin.label}: {quoted(name)} {faults[place]}"
             columns[name] = replace(columns[name], problem=problem)
     return Table.of(origin, columns, body.index.to_numpy(dtype=np.int64)), notes
+
+
+def table_across(grid: Sequence[Row], origin: Origin) -> tuple[Table, list[str]] | None:
+    """A table with its times along a row, and a row for each quantity under its name."""
+    rows = [row for row in grid if len(row.holding("value")) >= 4]
+    named = len(rows) > 1 and all(row.holding("text") == {0} for row in rows)
+    if not named or len(grid) >= HEAD_ROWS or not any(time_naming(r.cells[0]) > 1 for r in rows):
+        return None
+    body = pd.DataFrame([row.cells[1:] for row in rows], dtype=object).T.replace("", None)
+    layout = Heading(tuple(row.cells[0] for row in rows), 2, "")
+    table, notes = build_table(
+        body.set_axis(body.index + 2), layout, replace(origin, row_word="column"), None
+    )
+    where = numbered(origin.row_word, (row.number for row in rows))
+    return table, [f"{origin.label}: the times run across, so {where} are the columns", *notes]
+
+
+def _margin(body: pd.DataFrame, layout: Heading) -> list[int]:
+    """Columns with no header that end early, if there are words among them."""
+    if len(body) < 3 * _MARGIN_ROWS:
+        return []
+    unnamed = [place for place in range(body.shape[1]) if not "".join(layout.names[place:][:1])]
+    short = [place for place in unnamed if body[place].iloc[_MARGIN_ROWS:].isna().all()]
+    cells = {place: body[place].iloc[:_MARGIN_ROWS].dropna().map(as_text) for place in short}
+    worded = any(cell_kind(cell) == "text" for own in cells.values() for cell in own)
+    return [place for place, own in cells.items() if len(own) and worded]
+
+
+def _with_errors(name: str, cells: "pd.Series[Any]") -> dict[str, "pd.Series[Any]"]:
+    """'1.2 ± 0.1' is a value and its error bar."""
+    if cells.dtype.kind != "O" or not (sample := cells.dropna().head(_MARGIN_ROWS).tolist()):
+        return {name: cells}
+    parts = [[*map(cell_kind, _PLUS_MINUS.split(as_text(cell)))] for cell in sample]
+    if parts.count(["value", "value"]) <= len(parts) / 2:
+        return {name: cells}
+    split = cells.map(as_text, na_action="ignore").str.split(_PLUS_MINUS, n=1, expand=True)
+    stem, unit = split_unit(name)
+    return {name: split[0], f"{stem}_error" + f" ({unit})" * bool(unit): split[1]}
 
 
 def _word_rows(body: pd.DataFrame) -> list[int]:

@@ -4,8 +4,6 @@ import io
 import re
 from typing import IO
 
-import chardet
-
 from discover.reading.formats.files import File, NotATable
 
 # Unicode, and the code pages in which spreadsheets and instruments save text. A header is too
@@ -22,12 +20,7 @@ _SAMPLE = 1 << 16
 
 def decoded(file: File, stream: IO[bytes]) -> tuple[io.TextIOWrapper, list[str]]:
     """The text, and a note if it is not in UTF-8."""
-    encoding = chardet.detect(
-        _sample(stream),
-        include_encodings=_ENCODINGS,
-        empty_input_encoding="cp1252",
-        compat_names=False,
-    )["encoding"]
+    encoding = _detected(sample) if (sample := _sample(stream)) else "cp1252"
     if encoding is None:
         raise NotATable(
             f"{file.label} is not text, and its extension names no other format that can be "
@@ -38,6 +31,12 @@ def decoded(file: File, stream: IO[bytes]) -> tuple[io.TextIOWrapper, list[str]]
     stream.seek(0)
     notes = [] if plain else [f"{file.label}: the text was read as {encoding.upper()}"]
     return io.TextIOWrapper(stream, encoding, errors="replace"), notes
+
+
+def _detected(sample: bytes) -> str | None:
+    import chardet  # slow to import, and most files are plain ASCII
+
+    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
 
 
 def _is_ascii(stream: IO[bytes]) -> bool:

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import pandas as pd
 
-from discover.reading.cells import cell_kind
+from discover.reading.cells import UNMEASURED, cell_kind
 from discover.reading.formats.files import NotATable
 from discover.reading.names import UNIT, bare, split_unit
 from discover.reading.table import Origin, numbered, quoted
@@ -29,7 +29,8 @@ class Row:
     comment: bool = False
 
     def holding(self, kind: str) -> set[int]:
-        return {place for place, cell in enumerate(self.cells) if cell_kind(cell) == kind}
+        kinds = ("empty" if UNMEASURED.fullmatch(cell) else cell_kind(cell) for cell in self.cells)
+        return {place for place, own in enumerate(kinds) if own == kind}
 
     @property
     def used(self) -> set[int]:
@@ -56,13 +57,15 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
     counts = Counter(place for row in body for place in row.used)
     filled = {place for place, count in counts.items() if count > len(body) / 2} or set(counts)
     above = rows[:start]
-    at = _header_row(above, filled)
+    at = None if _ends_in_settings(above, rows[start]) else _header_row(above, filled)
     word = origin.row_word
     names: tuple[str, ...] = ()
-    misfit, said, used = None, ["no header"], []
+    misfit: Row | None = None
+    said, used = ["no header"], []
     if at is None:
-        if above and len(above[-1].used) > 1 and not above[-1].holding("value"):
-            misfit = above[-1]
+        last = above[-1] if above and not _ends_in_settings(above, rows[start]) else None
+        if last and len(last.used) > 1 and not last.holding("value"):
+            misfit = last
             said = [f"no header: {word} {misfit.number} does not have one name for each column"]
     else:
         header, units = above[at], None
@@ -79,9 +82,39 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
             names = with_units(names, units.cells)
             used.append(units)
             said.append(f"units on {word} {units.number}")
+    if misfit and (leading := _leading(misfit, body)):
+        names, used = (*[""] * leading, *misfit.cells), [misfit]
+        said, misfit = [f"header on {word} {misfit.number}, for the last columns"], None
     if skipped := [row.number for row in above if row not in used]:
         said.append(f"skipped {numbered(word, skipped)} above the data")
     return Heading(names, rows[start].number, ", ".join(said), misfit)
+
+
+def _ends_in_settings(above: Sequence[Row], first: Row) -> bool:
+    """Names with their values, such as 'Serial Number,C030598', and then an empty row."""
+    pairs = len(above) > 1 and all(row.used == {0, 1} for row in above[-2:])
+    coded = pairs and all(re.search(r"\d{4}", row.cells[1]) for row in above[-2:])
+    return coded and first.number > above[-1].number + 1
+
+
+def _leading(comment: Row, body: Sequence[Row]) -> int:
+    """How many columns precede those that a comment names, if they only count trials and time."""
+    count = len(body[0].cells) - len(comment.cells)
+    timed = any(time_naming(cell) > 1 for cell in comment.cells)
+    if not comment.comment or count < 1 or len(body) < 12 or timed:
+        return 0
+    table = pd.DataFrame([row.cells for row in body]).apply(pd.to_numeric, errors="coerce")
+    steps = table.iloc[:, :count].diff().iloc[1:]
+    even = (steps.max() - steps.min() <= steps.median()).all()
+    return count * bool(even and steps.to_numpy().any())
+
+
+def settings_above(grid: Sequence[Row], first_row: int) -> list[tuple[str, str]]:
+    """Each cell above the data, with what follows its colon, stands beside it or under it."""
+    rows = [[*filter(None, row.cells)] for row in grid if row.number < first_row]
+    split = (re.split(r"\s*[:=]\s*", " ".join(cells), maxsplit=1) for cells in rows)
+    found = [(cells[0], cells[1]) for cells in (*split, *rows) if len(cells) > 1]
+    return found + [pair for a, b in pairwise(rows) for pair in zip(a, b, strict=False)]
 
 
 def _of_labels(rows: Sequence[Row], origin: Origin) -> Heading | None:
@@ -117,6 +150,11 @@ def _first_data_row(rows: Sequence[Row]) -> int | None:
     first_header = next((i for i in range(late[0]) if names_columns(i)), -1)
     if sum(clean[: first_header + 1]) > 10:
         first_header = -1
+    for i in range(first_header + 1, late[0]) if first_header >= 0 else ():
+        if 0 not in texts[i] or sum(clean[: i + 1]) > 10:  # each setting begins with its name
+            break
+        if names_columns(i) and any(clean[first_header:i]) and 0 not in texts[i + 1]:
+            first_header = i
     start = next((i for i in valued if i > first_header and clean[i]), late[0])
     if start == 0 and len(rows) > 2 and _is_default_header(*rows[:3]):
         return start + 1
@@ -166,6 +204,8 @@ def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     for i in worded[-3:]:
         under = above[i + 1 :]
         remarks = len(under) == 2 and is_units(under[0]) and not _timed(under[1].cells)
+        if remarks and not is_units(above[i]) and _repeats(under[1]):
+            return i  # names differ, and remarks such as 'Avg' do not
         if under and all(_qualifies(above[i], row) for row in under[: 1 if remarks else None]):
             return i
     plain = [i for i in worded if not above[i].comment]
@@ -174,6 +214,10 @@ def _header_row(above: Sequence[Row], filled: set[int]) -> int | None:
     # Columns may be named by numbers, as in 'time,1,2,3'; 'rate,100' is a setting.
     last = len(above) - 1
     return last if last in fitting and len(above[last].used) > 1 + (last > 0) else None
+
+
+def _repeats(row: Row) -> bool:
+    return len({row.cells[place] for place in row.used}) < len(row.used)
 
 
 def _timed(cells: Sequence[str]) -> bool:

@@ -29,7 +29,7 @@ _ARRAYS: dict[str, tuple[Callable[[File, IO[bytes]], Any], str]] = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), (binary.hdf5_tree, "write it again, and close it")),
     **dict.fromkeys((".nc", ".nc4", ".cdf"), (netcdf_tree, "write it as netCDF-4 or classic")),
 }
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _PARQUET = (".parquet", ".pq")
 _TABLES = (".csv", ".tsv", ".dat", *_WORKBOOKS, *_PARQUET)
 _JSON = (".json", ".jsonl", ".ndjson")

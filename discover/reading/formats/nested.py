@@ -16,7 +16,8 @@ Variables = dict[str, Any]
 """Arrays by name. None stands for something that is no plain array."""
 
 _RUN = re.compile(
-    r"((?:run|trial|shot|test|take|rep|repeat|exp|experiment|episode|traj|trajectory)s?)[\W_]*\d*|\d+",
+    r"((?:run|trial|shot|test|take|rep|repeat|exp|experiment|episode|traj|trajectory)s?"
+    r"|id|identification|estimation|train|training|val|validation)[\W_]*\d*|\d+",
     re.IGNORECASE,
 )
 _PARENTS = re.compile(r"^(?:[^.\[\]]+\.)+(?=[^\W\d])(?![^(]*\)$)")
@@ -109,6 +110,9 @@ def _size(variables: Mapping[str, Any]) -> int:
 
 def _leaves(node: Any, name: str, run: str) -> Iterator[_Leaf]:
     if isinstance(node, np.ndarray) and node.dtype.kind == "O":
+        if node.ndim == 2:
+            yield from _cell_matrix(node, name, run)
+            return
         node = list(node) if node.ndim == 1 else None
     if isinstance(node, list) and node and isinstance(node[0], int | float | str):
         node = vector(node)
@@ -124,6 +128,19 @@ def _leaves(node: Any, name: str, run: str) -> Iterator[_Leaf]:
         yield _Leaf(run, name, vector(node))
     else:
         yield _Leaf(run, name, node)
+
+
+def _cell_matrix(cells: NDArray[Any], name: str, run: str) -> Iterator[_Leaf]:
+    """A run in each row and a quantity in each column, or the reverse if the lengths say so."""
+    lengths = np.array([[max(np.shape(cell), default=1) for cell in row] for row in cells])
+    if np.ptp(lengths, axis=1).any():
+        cells, lengths = cells.T, lengths.T
+    if np.ptp(lengths, axis=1).any():
+        yield _Leaf(run, name, None)
+        return
+    for number, row in enumerate(cells, 1):
+        for place, cell in enumerate(row, 1):
+            yield from _leaves(cell, f"{name}_{place}", f"{run}{name}{{{number},:}}")
 
 
 def _fields(struct: Mapping[str, Any], name: str, run: str) -> Iterator[_Leaf]:

@@ -1,4 +1,4 @@
-"""The cells of an Excel file's visible sheets."""
+"""The cells of a workbook's visible sheets."""
 
 import warnings
 from collections import Counter
@@ -27,6 +27,9 @@ def load_sheets(file: File, stream: IO[bytes]) -> dict[str, Sheet | None]:
     """None for a hidden sheet."""
     modern = stream.read(2) == _XLSX
     stream.seek(0)
+    if modern and file.suffix in (".ods", ".xlsb"):
+        check_unpacked(file, stream)
+        return _calamine(stream)
     # openpyxl warns of styles and extensions that it drops, which hold no measurements.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return _xlsx(file, stream) if modern else _xls(stream)
@@ -35,10 +38,23 @@ def load_sheets(file: File, stream: IO[bytes]) -> dict[str, Sheet | None]:
 def _xls(stream: IO[bytes]) -> dict[str, Sheet | None]:
     with pd.ExcelFile(stream, engine="xlrd") as file:
         book: Any = file.book
-        frames = pd.read_excel(
-            file, sheet_name=None, header=None, dtype=object, keep_default_na=False, na_values=[""]
-        )
-        return {s.name: None if s.visibility else Sheet(frames[s.name]) for s in book.sheets()}
+        return _sheets(file, {sheet.name: not sheet.visibility for sheet in book.sheets()})
+
+
+def _calamine(stream: IO[bytes]) -> dict[str, Sheet | None]:
+    from python_calamine import SheetVisibleEnum
+
+    with pd.ExcelFile(stream, engine="calamine") as file:
+        book: Any = file.book
+        shown = {s.name: s.visible == SheetVisibleEnum.Visible for s in book.sheets_metadata}
+        return _sheets(file, shown)
+
+
+def _sheets(file: pd.ExcelFile, shown: dict[str, bool]) -> dict[str, Sheet | None]:
+    frames = pd.read_excel(
+        file, sheet_name=None, header=None, dtype=object, keep_default_na=False, na_values=[""]
+    )
+    return {name: Sheet(frames[name]) if shown[name] else None for name in frames}
 
 
 def _xlsx(file: File, stream: IO[bytes]) -> dict[str, Sheet | None]:

@@ -15,7 +15,7 @@ import pandas as pd
 from discover.evaluators.dataset import Ints
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import MISSING, as_text, cell_kind, decimal_mark, needs_text
-from discover.reading.formats.body import build_table
+from discover.reading.formats.body import build_table, table_across
 from discover.reading.formats.layout import (
     COMMENT_MARKS,
     HEAD_ROWS,
@@ -24,10 +24,13 @@ from discover.reading.formats.layout import (
     find_layout,
     is_units,
     no_table,
+    settings_above,
     with_units,
 )
+from discover.reading.formats.serial_log import is_labelled, labelled_table, unwrapped
 from discover.reading.table import Origin, Table, check_size, numbered
 from discover.reading.times.clock import time_naming
+from discover.reading.times.stated import with_stated_time
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _ONE_COLUMN = "\x1f"
@@ -50,9 +53,15 @@ def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
     # A logger that lost its power leaves zero bytes.
     lines = (line.replace("\0", "") or "\n" if "\0" in line else line for line in lines)
     head = list(islice(lines, HEAD_ROWS))
+    if is_labelled(head):
+        return labelled_table(chain(head, lines), origin)
+    lines = unwrapped(head, chain(head, lines))
+    head = list(islice(lines, HEAD_ROWS))
     separator = _separator(head)
     check_size(label, 0, max((_width(line, separator) for line in head[-5:]), default=0))
     grid = _grid(head, separator)
+    if across := table_across(grid, origin):
+        return across
     layout = find_layout(grid, origin)
     if layout is None:
         raise no_table(label, grid)
@@ -75,7 +84,8 @@ def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
         notes.append(f"{label}: quoted cells span lines, so later line numbers are too low")
     table, more = build_table(frame, layout, origin, decimal)
     _check_widths(frame, body, layout, separator, table)
-    return table, notes + more
+    table, said = with_stated_time(table, settings_above(grid, layout.first_row))
+    return table, notes + more + said
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -90,7 +100,7 @@ def _width(line: str, separator: str) -> int:
 
 
 def _separator(head: Sequence[str]) -> str:
-    """Scorer by the last rows, because titles and settings are punctuated freely."""
+    """Judge by the last rows, because titles and settings are punctuated freely."""
     lines = [line for line in head if line.strip() and not line.startswith(COMMENT_MARKS)]
     numeric = [line for line in lines if re.search(r"\d", line)]
     if len(numeric) < len(lines) / 2:  # a table of labels

@@ -6,11 +6,12 @@ import pandas as pd
 
 from discover.grammar.errors import DiscoverError
 from discover.reading.cells import as_text, decimal_mark
-from discover.reading.formats.body import build_table
-from discover.reading.formats.layout import HEAD_ROWS, Row, find_layout, no_table
+from discover.reading.formats.body import build_table, table_across
+from discover.reading.formats.layout import HEAD_ROWS, Row, find_layout, no_table, settings_above
 from discover.reading.formats.parts import Loaded, as_runs
 from discover.reading.formats.sheets import Sheet
 from discover.reading.table import MIN_ROWS, Origin, check_size, listed, quoted
+from discover.reading.times.stated import with_stated_time
 
 _UNSTORED = (
     "has formulas that were saved without their values; open it in a spreadsheet and save it again"
@@ -46,6 +47,8 @@ def sheet_tables(label: str, sheets: Mapping[str, Sheet | None]) -> Loaded:
 
 
 def _sheet_table(sheet: Sheet, grid: list[Row], origin: Origin) -> Loaded | None:
+    if across := table_across(grid, origin):
+        return Loaded([across[0]], across[1])
     if (layout := find_layout(grid, origin)) is None:
         return None
     body = sheet.cells.set_axis(range(1, len(sheet.cells) + 1)).loc[layout.first_row :]
@@ -56,4 +59,5 @@ def _sheet_table(sheet: Sheet, grid: list[Row], origin: Origin) -> Loaded | None
     table, notes = build_table(body.infer_objects(), layout, origin, decimal_mark(typed), unstored)
     if count := sheet.unstored.total():
         notes.append(f"{origin.label}: {count} formulas have no stored value, and were not read")
-    return Loaded([table], [f"{origin.label}: {layout.description}", *notes])
+    table, said = with_stated_time(table, settings_above(grid, layout.first_row))
+    return Loaded([table], [f"{origin.label}: {layout.description}", *notes, *said])

@@ -8,7 +8,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.grammar.errors import DiscoverError
-from discover.reading.names import bare, folded, named, unit_of
+from discover.reading.names import RUN_LABEL, bare, folded, named, unit_of
 from discover.reading.screening.differenced import differenced
 from discover.reading.screening.relations import (
     angles,
@@ -26,7 +26,6 @@ MAX_OBSERVED = 40
 """Past this many candidates the user chooses; comparing each pair would also be slow."""
 _DEAD_STEPS = 4
 _SPECTRUM = re.compile(r"(?<![a-z])(fft|psd|spe[ck]trum)(?![a-z])", re.IGNORECASE)
-_RUN_LABEL = re.compile(r"(run|trial|experiment|traj(ectory)?|replicate)_?(#|id|no\.?|number)?")
 _CLOCK = r"ts|epoch|unix|uptime|runtime|clock|timer|ticks?|stamp|m?jd|.*(ms|us|millis|secs?)"
 _POSITION = r"[xyz]\d*|pos.*|dist.*|height|angle"
 _ERROR_WORD = r"(?:err(?:or)?|std|sd|sigma|σ|unc(?:ertainty)?)"
@@ -110,7 +109,8 @@ def _unusable(name: str, timeline: Timeline, lacking: Mapping[str, str]) -> str 
     if not changes.any():
         return f"constant at {values[0]:.6g}"
     if not changes[np.diff(timeline.run_of[known]) == 0].any():
-        return "constant within each run; if it is a setting, name it with --context"
+        setting = "constant within each run; if it is a setting, name it with --context"
+        return "labels the runs" if named(RUN_LABEL, [name]) else setting
     return None
 
 
@@ -140,11 +140,11 @@ def _bookkeeping(columns: Mapping[str, Floats], timeline: Timeline) -> dict[str,
     for name, values in columns.items():
         stem = folded(bare(name))
         bar = _ERROR_BAR.fullmatch(stem)
-        if is_counter(values, timeline.run_of):
+        if is_counter(values, timeline.run_of) or named(r"rownames|unnamed\d+", [name]):
             found[name] = "only counts the rows or frames"
         elif _second_clock(name, values, timeline):
             found[name] = "only follows the time, in a straight line"
-        elif _RUN_LABEL.fullmatch(stem):
+        elif named(RUN_LABEL, [name]) and stem != "id":
             found[name] = "looks like a run number; if it is, name it with --run"
         elif bar and (owner := stems.get(bar[1] or bar[2])) and np.nanmin(values) >= 0:
             found[name] = f"looks like error bars of {quoted(owner)}; if so, name it with --error"

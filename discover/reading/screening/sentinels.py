@@ -15,6 +15,8 @@ _CODES = re.compile(
     r"|-?214748364[78]|4294967295|-?(1e\+3[1-8]|9\.9\d*e\+3\d|3\.40\d*e\+38|1\.79\d*e\+308)"
 )
 _MOST_CODES = 3
+_POWER_ON, _BRIEF = 85.0, 3
+"""A DS18B20 thermometer reads this until it has made a measurement, for so many rows at most."""
 
 
 def without_sentinels(
@@ -25,14 +27,31 @@ def without_sentinels(
     for name, column in table.columns.items():
         if column.kind != "number" or column.problem or name in exempt or time_naming(name) == 3:
             continue
-        if codes := _sentinels(column.values[~np.isnan(column.values)], name not in inputs):
-            found = np.isin(column.values, codes)
+        codes = _sentinels(column.values[~np.isnan(column.values)], name not in inputs)
+        found = np.isin(column.values, codes)
+        if name not in inputs and (resets := _resets(np.where(found, np.nan, column.values))).any():
+            codes, found = sorted({*codes, _POWER_ON}), found | resets
+        if codes:
             columns[name] = replace(column, values=np.where(found, np.nan, column.values))
             notes.append(
                 f"{quoted(name)} is {' or '.join(f'{code:.10g}' for code in codes)} in "
                 f"{found.sum():,} of {len(table):,} rows, far from its other values: read as gaps"
             )
     return replace(table, columns=columns), notes
+
+
+def _resets(values: Floats) -> Mask:
+    """The rows that leap to 85 and back, in a signal that moves by far less from row to row."""
+    found, known = np.zeros(len(values), dtype=bool), np.flatnonzero(~np.isnan(values))
+    there = values[known] == _POWER_ON
+    others = values[known][~there]
+    if not there.any() or len(np.unique(others)) < 5:
+        return found
+    leap = 5 * np.abs(np.diff(others)).max()
+    for first, end in spans(there):
+        beside = values[known[[i for i in (first - 1, end) if 0 <= i < len(known)]]]
+        found[known[first:end]] = end - first <= _BRIEF and (abs(beside - _POWER_ON) > leap).all()
+    return found
 
 
 def _is_code(value: float) -> bool:

@@ -42,8 +42,15 @@ def time_naming(name: str) -> int:
     if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
         return 2
     calendar = len(stem) > 1 and _TIME_UNIT.fullmatch(stem.casefold())
-    calendar = calendar or re.fullmatch("ts|[Ee]poch|[Uu]nix|[Uu]ptime", stem)
+    calendar = calendar or re.fullmatch("ts|[Ee]poch|[Uu]nix|[Uu]ptime|[Aa]ge", stem)
     return int(bool(stem == "T" and not unit) or bool(calendar or _TIME_UNIT.fullmatch(unit)))
+
+
+def time_unit(table: Table, name: str) -> str:
+    """Also where it is a word of the header, as in 'Days' or 'time_ms'."""
+    last = "".join(words_of(name)[-1:])
+    spelt = _TIME_UNIT.fullmatch(last) and last not in ("date", "datum") and len(name) > 1
+    return unit_of(table, name) or last * bool(spelt)
 
 
 def _steps(values: Floats, groups: Ints) -> Floats:
@@ -79,7 +86,7 @@ def named_time(table: Table, groups: Ints, taken: Collection[str]) -> str | None
         if rising or column.problem or (naming == 3 or column.is_stamp):
             # Of a date and a time of day, or a wall clock and a timer, the finer one is meant.
             ticks = np.mean(_steps(column.values, groups) != 0) if rising else 0.0
-            ranks[name] = (rising, round(float(ticks), 1), naming, not column.is_stamp)
+            ranks[name] = (rising, name != "T", round(float(ticks), 1), naming, not column.is_stamp)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 

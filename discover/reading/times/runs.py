@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from discover.evaluators.dataset import Floats, Ints, Run
+from discover.evaluators.dataset import Floats, Ints, Mask, Run
 from discover.grammar.errors import DiscoverError
-from discover.reading.table import Table, quoted, row_notes
+from discover.reading.names import RUN_LABEL, named
+from discover.reading.table import MIN_ROWS, Table, quoted, row_notes
 from discover.reading.times.ticks import distinct_times, unrounded
 
 _SHORTEST_RESTARTED_RUN = 3
@@ -93,6 +94,25 @@ def plain_restarts(times: Floats, groups: Ints) -> Ints:
     return np.asarray(falls[far & stays], dtype=np.int64)
 
 
+def _labelled_restarts(table: Table, times: Floats, groups: Ints) -> Ints:
+    """The rows at which the time goes back, if a column such as `subject` changes at each."""
+    falls = np.flatnonzero((np.diff(times) < 0) & (np.diff(groups) == 0))
+    for name in named(RUN_LABEL, table.columns):
+        changes = np.flatnonzero(np.abs(np.diff(table.columns[name].values)) > 0)
+        if len(falls) and np.isin(falls, changes).all() and len(changes) <= 2 * len(falls):
+            return changes + 1
+    return falls[:0]
+
+
+def _stray_starts(times: Floats, groups: Ints) -> Mask:
+    """A logger's first row may be left over from before its clock was set to zero."""
+    found = np.zeros(len(times), dtype=bool)
+    for start, end in pairwise([*_starts(groups), len(times)]):
+        if end - start > MIN_ROWS and times[start] > times[start + 3]:
+            found[start] = (np.diff(times[start + 1 : start + MIN_ROWS]) > 0).all()
+    return found
+
+
 def timed_rows(
     table: Table, groups: Ints, time: str, *, as_written: bool
 ) -> tuple[Timeline, list[str]]:
@@ -105,8 +125,11 @@ def timed_rows(
     if column.is_stamp and len(order := _oldest_first(table.columns[time].values, groups)):
         table = table.take(order)
         notes.append(f"{quoted(time)} runs backwards, so the rows were read from the last")
+    if (strays := _stray_starts(table.columns[time].values, groups)).any():
+        notes += row_notes(table, strays, "skipped {}, whose time lies after that of the next rows")
+        table, groups = table.take(~strays), groups[~strays]
     times = table.columns[time].values
-    restarts = plain_restarts(times, groups)
+    restarts = np.union1d(plain_restarts(times, groups), _labelled_restarts(table, times, groups))
     notes += row_notes(table, restarts, "the time restarts, and a new run begins, at {}")
     begins = np.zeros(len(times), dtype=bool)
     begins[_starts(groups)] = begins[restarts] = True

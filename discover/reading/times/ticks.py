@@ -75,10 +75,10 @@ def distinct_times(table: Table, run_of: Ints, time: str) -> tuple[Table, Ints, 
         for name, column in table.columns.items()
         if column.kind == "number" and name != time and (np.diff(column.values) != 1).any()
     }
-    if repeats.mean() < OFTEN:
-        return _mend_glitches(table, run_of, time, ticks, repeats, measured)
     if all(np.bincount(ticks.of_row, ~np.isnan(v)).max() <= 1 for v in measured.values()):
         return *_joined(table, run_of, ticks, "first"), ["rows with the same time were joined"]
+    if repeats.mean() < OFTEN:
+        return _mend_glitches(table, run_of, time, ticks, repeats, measured)
     votes = [_advances(values, ticks) for values in measured.values()]
     if True not in votes:
         for name, column in table.columns.items():
@@ -131,7 +131,8 @@ def _joined(table: Table, run_of: Ints, ticks: _Ticks, how: str) -> tuple[Table,
     for name, column in table.columns.items():
         rows = pd.Series(column.values).groupby(ticks.of_row)
         values = rows.first()
-        if column.kind == "number":  # the mean of equal numbers may differ from them
+        if column.kind == "number" and (np.diff(column.values) != 1).any():  # and no row counter
+            # The mean of equal numbers may differ from them.
             values = values.where(rows.min() == rows.max(), rows.agg(how))
         columns[name] = replace(column, values=np.asarray(values, dtype=np.float64))
     return replace(table.take(ticks.first), columns=columns), run_of[ticks.first]
@@ -156,12 +157,16 @@ def _mend_glitches(
     mended = _retimed(table, time, times)
     left = _Ticks.of(times, run_of)
     skipped = left.ranks > 0
+    # Where there is no clock to falter, a second row is a second reading of that moment.
+    differ = (np.abs(np.diff(values))[skipped[1:]] > 0 for values in measured.values())
+    again = not ticks.even and any(map(np.any, differ))
+    how, done = ("mean", "averaged {}, with") if again else ("first", "skipped {}, with")
     notes = [
         *row_notes(table, repeats & ~skipped, "the time repeats at {}: placed between neighbours"),
-        *row_notes(table, skipped, "skipped {}, with the same time as the row before"),
+        *row_notes(table, skipped, f"{done} the same time as the row before"),
     ]
     if skipped.any():
-        mended, run_of = _joined(mended, run_of, left, "first")
+        mended, run_of = _joined(mended, run_of, left, how)
     return mended, run_of, notes
 
 

@@ -220,7 +220,7 @@ def test_latex_keeps_names_as_text(tangle):
     assert r"\$\textbackslash{}frac\$" in source
     assert r"\text{角度}" in source
     assert "θ" not in source
-    assert r"\pm 1 \times 10^{-7}$" in source
+    assert r"\pm 1.0 \times 10^{-7}$" in source
 
 
 def test_a_symbol_that_is_no_identifier_cannot_become_code(swing):

@@ -1,0 +1,120 @@
+"""Roles that a column's name and its values show together, where the user gave none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from discover.evaluators.dataset import Floats
+from discover.grammar.errors import DiscoverError
+from discover.reading.names import named
+from discover.reading.options import Roles
+from discover.reading.switches import DOSE, levels
+from discover.reading.table import Table, listed, quoted
+from discover.reading.times.clock import words_of
+
+_SET = {"pwm", "duty", "command", "cmd", "setpoint", "throttle", "sollwert"}
+_LIKELY_SET = {
+    "u", "q", "input", "control", "target", "ref", "reference", "sp", "heater", "valve", "pump",
+    "stimulus", "step", "eingang", "entrada",
+}  # fmt: skip
+_PAIRS = (
+    (r"u\d*", r"y\d*"),
+    (r"\w*input(data|signal)?\d*", r"\w*output(data|signal)?\d*"),
+    (r"[vu]in", r"[vu]out"),
+)
+_HELD = 0.9
+"""A command keeps its value over at least this share of the rows."""
+_LEAP = 0.1
+"""Of its range, the least that it typically changes by. A coarse sensor creeps by less."""
+
+
+def without_events(table: Table) -> Table:
+    """In a NONMEM data set, DV is no measurement where MDV or EVID is set."""
+    for name in named("dv", table.columns):
+        flags = (table.columns[flag].values > 0 for flag in named("mdv|evid", table.columns))
+        values = np.where(sum(flags, 0), np.nan, table.columns[name].values)
+        column = replace(table.columns[name], values=values)
+        table = replace(table, columns={**table.columns, name: column})
+    return table
+
+
+def _nonmem(table: Table, choice: Roles, dv: str) -> Roles:
+    measured = ~np.isnan(table.columns[dv].values)
+    schedules = named("rate|addl|ss", table.columns)
+    unread = [name for name in schedules if (table.columns[name].values > 0).any()]
+    for name in named("cmt|dvid", table.columns):
+        unread += [name] * (len(np.unique(table.columns[name].values[measured])) > 1)
+    if unread:
+        raise DiscoverError(
+            f"{table.label}: NONMEM's {listed(unread)} is not interpreted; give each dose a row "
+            "and each quantity a column, and name them with --input and --observe"
+        )
+    doses = [name for name in named("amt", table.columns) if name not in dict(choice.roles())]
+    return replace(choice, observe=(dv,), input=tuple(doses))
+
+
+def _is_command(name: str, table: Table) -> bool:
+    """A name that may also be a measurement's needs levels that are kept exactly for many rows."""
+    column = table.columns[name]
+    values = column.values[~np.isnan(column.values)]
+    words, readable = set(words_of(name)), column.kind == "number" or bool(levels(column))
+    if words & _SET or not (words & _LIKELY_SET and readable):
+        return bool(words & _SET and readable and np.ptp(values))
+    known = table.parts[~np.isnan(column.values)]
+    changes = np.flatnonzero((np.diff(values) != 0) & (np.diff(known) == 0))
+    if not 0 < len(changes) <= (1 - _HELD) * len(values):
+        return False
+    flickers = len(changes) > 1 and np.median(np.diff(changes)) < 3
+    leap = np.median(np.abs(np.diff(values)[changes]))
+    return bool(not flickers and leap >= _LEAP * np.ptp(values))
+
+
+def _is_dose(values: Floats) -> bool:
+    """Isolated amounts among zeros or empty cells."""
+    return bool(0 < np.mean(values > 0) < 0.8 and not (values < 0).any())
+
+
+def _is_setting(name: str, table: Table, time: str) -> bool:
+    """Whether it is above zero, and changes only where a run begins."""
+    values, times = table.columns[name].values, table.columns[time].values
+    within = ~(np.diff(times) < 0) & (np.diff(table.parts) == 0)
+    return bool((values > 0).all() and not np.diff(values)[within].any())
+
+
+def _paired(names: list[str]) -> list[str]:
+    """The inputs, if the columns are nothing but u and y, or Input and Output."""
+    for driving, driven in _PAIRS:
+        inputs, outputs = named(driving, names), named(driven, names)
+        if inputs and outputs and {*inputs, *outputs} == {*names}:
+            return inputs
+    return []
+
+
+def guessed_roles(table: Table, choice: Roles, time: str | None) -> tuple[Roles, list[str]]:
+    """With the inputs and the dose, and a note. Naming any observed column or input ends it."""
+    if choice.observe or choice.input:
+        return choice, []
+    free = [
+        name
+        for name, column in table.columns.items()
+        if name not in (time, *dict(choice.roles())) and not (column.problem or column.is_stamp)
+        if not np.isnan(column.values).all()
+    ]
+    if (dv := named("dv", free)) and named("amt|evid|mdv", free):
+        choice = _nonmem(table, choice, dv[0])
+        dosed = f", with the doses in {listed(choice.input)}" * bool(choice.input)
+        return choice, [f"read as a NONMEM data set: {quoted(dv[0])} is observed{dosed}"]
+    numbers = [name for name in free if table.columns[name].kind == "number"]
+    varying = [n for n in numbers if np.nanmin(v := table.columns[n].values) < np.nanmax(v)]
+    inputs = _paired(varying) or [name for name in free if _is_command(name, table)]
+    inputs += [name for name in named(DOSE, numbers) if _is_dose(table.columns[name].values)]
+    doses = [name for name in named(DOSE, varying) if time and _is_setting(name, table, time)]
+    if not (inputs or doses) or not {*varying} - {*inputs, *doses}:
+        return choice, []
+    notes = [
+        f"{listed(names)} was taken as {role}, by its name and values; if it is not, name the "
+        "measurements with --observe"
+        for names, role in ((inputs, "an input"), (doses, "each run's dose"))
+        if names
+    ]
+    return replace(choice, input=tuple(inputs), context=(*choice.context, *doses)), notes

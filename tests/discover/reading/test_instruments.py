@@ -1,0 +1,198 @@
+"""Files as oscilloscopes, serial monitors, plate readers and assays write them."""
+
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+from discover.reading import Columns, read, read_like
+
+TIMES = 0.5 * np.arange(120)
+COOLING = np.round(20 + 50 * np.exp(-TIMES / 20), 2)
+ROWS = list(zip(TIMES, COOLING, strict=True))
+
+
+def only_run(source, **options):
+    reading = read([source], Columns(**options))
+    (run,) = reading.dataset.runs
+    return reading, run.times, dict(run.observed)
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "name"),
+    [
+        (
+            ["Starting sensor 2...", "ok"],
+            "12:01:{t:06.3f} -> Temperature: {y} C",
+            "Temperature (C)",
+        ),
+        ([], "time:{t},temp:{y}", "temp"),
+        ([], "t={t} s, T={y} °C", "T (°C)"),
+        (["Interval: 500"], "Time = {t}\nTemp = {y}\n", "Temp"),
+        (["12:01:00.000 -> temp,zero"], "12:01:{t:06.3f} -> {y},0", "temp"),
+        ([], "[{t}, {y}]", "column 2"),
+        ([], "b'{t},{y}\\r\\n'", "column 2"),
+        (["t,T"], "{t},{y} ± 0.05", "T"),
+        (["Sample rate: 0.002 kHz", "", "T"], "{y}", "T"),
+        (["dt = 0.5 s", "T,zero"], "{y},0", "T"),
+        (["X,CH1,Start,Increment,", "Sequence,Volt,0.0e+00,5.0e-01"], "{i},{y},", "CH1"),
+        (["Dimension\tTime", "X0\t0", "Delta_X\t0.5", "X_Value\tT\tComment"], "\t{y}", "T"),
+        (["Model Number,TDS2004B", "Serial Number,C030598", ","], "{t},{y}", "column 2"),
+        (["% T flag"], "0 {t} {y} 1", "T"),
+    ],
+)
+def test_an_instruments_text_gives_the_record(write, head, line, name):
+    lines = [line.format(i=i, t=t, y=y) for i, (t, y) in enumerate(ROWS)]
+    _, times, observed = only_run(write([*head, *lines]))
+    assert list(observed) == [name]
+    assert np.allclose(times, TIMES) and np.array_equal(observed[name], COOLING)
+
+
+def test_a_stated_rate_does_not_replace_a_column_of_times(write):
+    _, times, _ = only_run(write(["Sample rate: 1 kHz", "s,T", *(f"{t},{y}" for t, y in ROWS)]))
+    assert np.array_equal(times, TIMES)
+
+
+def test_settings_beside_the_first_rows_are_skipped_and_named(write):
+    margin = ["Record Length,120", "Source,CH1", *[","] * len(ROWS)]
+    lines = [f"{side},,{t},{y}," for side, (t, y) in zip(margin, ROWS, strict=False)]
+    reading, times, observed = only_run(write(lines))
+    assert np.array_equal(times, TIMES) and np.array_equal(observed["column 5"], COOLING)
+    assert any("skipped columns 1-2" in note for note in reading.notes)
+
+
+def test_names_stand_above_units_and_remarks_over_an_unnamed_time(write):
+    head = [",T_int,T_ext", ",Deg C,Deg C", ",Avg,Avg"]
+    lines = [f"2020-01-01 10:{i:02}:00,{y},{np.sin(i):.3f}" for i, y in enumerate(COOLING[:50])]
+    assert list(only_run(write(head + lines))[2]) == ["T_int (Deg C)", "T_ext (Deg C)"]
+
+
+def test_times_may_run_across(write):
+    lines = [",".join(map(str, row)) for row in (["Time (min)", *TIMES], ["A1", *COOLING])]
+    _, times, observed = only_run(write(lines))
+    assert np.array_equal(times, TIMES) and np.array_equal(observed["A1"], COOLING)
+
+
+@pytest.mark.parametrize("word", ["BLQ", "<0.1", "< LLOQ", ".", "n.d.", "ovf"])
+def test_a_value_beyond_an_assays_limits_is_a_named_gap(write, word):
+    lines = [f"{t},{word if i % 3 == 0 else y}" for i, (t, y) in enumerate(ROWS)]
+    reading, _, observed = only_run(write(["t,c", *lines]))
+    assert np.array_equal(observed["c"], np.where(np.arange(120) % 3, COOLING, np.nan), True)
+    assert any(word in note for note in reading.notes)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.sets(st.sampled_from(range(0, 120, 4)), min_size=1, max_size=5), st.floats(-10, 40))
+def test_a_thermometers_85_is_a_gap_only_where_the_signal_leaps_to_it(rows, shift):
+    true = np.round(COOLING + shift)
+    faulty = np.where(np.isin(np.arange(120), [*rows]) & (abs(true - 85) > 15), 85, true)
+    observed = only_run({"t": TIMES, "T": faulty})[2]["T"]
+    assert np.array_equal(observed, np.where(faulty == true, true, np.nan), equal_nan=True)
+
+
+def test_an_open_document_sheet_is_read(tmp_path):
+    def row(cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = row(map(word.format, "tT")) + "".join(row(map(number.format, own)) for own in ROWS)
+    with zipfile.ZipFile(path := tmp_path / "cooling.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="one">{rows}</table:table>')
+    _, times, observed = only_run(path)
+    assert np.array_equal(times, TIMES) and np.array_equal(observed["T"], COOLING)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_cell_matrix_holds_runs(tmp_path, turned):
+    cells = np.empty((3, 2), dtype=object)
+    for run in range(3):
+        cells[run, 0], cells[run, 1] = TIMES[run:], COOLING[run:] + run
+    savemat(path := tmp_path / "decays.mat", {"data": cells.T if turned else cells})
+    runs = read([path]).dataset.runs
+    assert [len(run) for run in runs] == [120, 119, 118]
+    assert np.array_equal(runs[2].observed["data_2"], COOLING[2:] + 2)
+
+
+def test_identification_and_validation_sets_have_a_step_and_an_input(tmp_path):
+    u = np.random.default_rng(0).normal(size=120)
+    sets = {
+        n: {"OutputData": COOLING[k:], "InputData": u[k:], "Ts": 0.5}
+        for n, k in (("id", 0), ("val", 9))
+    }
+    savemat(path := tmp_path / "plant.mat", sets)
+    dataset = read([path]).dataset
+    assert [c.name for c in dataset.inputs] == ["InputData"] and len(dataset.runs) == 2
+    assert np.array_equal(dataset.runs[0].times, TIMES)
+
+
+def test_a_complex_column_is_observed_by_its_name():
+    data = {"t": TIMES, "z": np.exp((1j - 0.1) * TIMES), "other": COOLING}
+    assert list(only_run(data, observe=("z",))[2]) == ["z_re", "z_im"]
+
+
+def test_a_stray_first_time_is_skipped_and_named():
+    reading, times, _ = only_run({"t": np.append(33.0, TIMES[1:]), "T": COOLING})
+    assert np.array_equal(times, TIMES[1:]) and "skipped row 0" in reading.notes[0]
+
+
+def test_a_second_reading_at_an_uneven_time_is_averaged():
+    days = np.cumsum(np.arange(20.0) % 5 + 1)
+    data = {"Days": np.insert(days, 4, days[4]), "w": np.insert(COOLING[:20], 4, COOLING[4] + 1)}
+    reading, times, observed = only_run(data)
+    assert np.array_equal(times, days) and observed["w"][4] == pytest.approx(COOLING[4] + 0.5)
+    assert reading.dataset.time.unit == "days"
+
+
+def test_replicates_side_by_side_are_runs():
+    assert len(read([{"t": TIMES, "rep1": COOLING, "rep2": COOLING**0.9}]).dataset.runs) == 2
+
+
+STEPS = np.repeat([0.0, 50, 100, 20], 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "is_input"),
+    [
+        ("Q1", STEPS, {}, True),
+        ("heater", np.where(STEPS > 30, "ON", "OFF"), {}, True),
+        ("MotorPWM", np.sin(TIMES), {}, True),
+        ("Q1", STEPS, {"observe": ("T",)}, False),
+        ("day", STEPS, {}, False),
+        ("u", np.sin(TIMES), {}, False),
+        ("Input A", 1.0 * (np.arange(120) % 40 == 7), {}, False),
+    ],
+)
+def test_an_input_is_guessed_from_its_name_and_its_values(name, values, options, is_input):
+    reading, _, observed = only_run({"t": TIMES, "T": COOLING, name: values}, **options)
+    assert [channel.name for channel in reading.dataset.inputs] == [name] * is_input
+    assert "T" in observed and any("taken as an input" in n for n in reading.notes) == is_input
+
+
+def test_each_runs_dose_is_a_context():
+    data = {"t": np.tile(TIMES[:60], 2), "c": COOLING, "Dose (mg)": np.repeat([5.0, 8], 60)}
+    assert [run.context["Dose (mg)"] for run in read([data]).dataset.runs] == [5, 8]
+
+
+NONMEM = [
+    "ID,TIME,AMT,DV,MDV", "1,0,100,0,1", "1,1,0,8.1,0", "1,2,0,6.5,0", "1,4,0,4.2,0", "1,4,50,0,1",
+    "1,6,0,5.5,0", "2,0,100,.,1", "2,3,.,5.1,0", "3,0,80,.,1", "3,1,.,6.6,0", "3,5,.,2.9,0",
+]  # fmt: skip
+
+
+def test_a_nonmem_data_set_has_doses_and_no_measurement_at_them(write):
+    reading = read([path := write(NONMEM)])
+    for dataset in (reading.dataset, read_like(path, reading.dataset, reading.columns)):
+        first, second, _ = dataset.runs
+        assert first.inputs["AMT"].tolist() == [100, 0, 0, 50, 0]
+        assert np.array_equal(first.observed["DV"], [np.nan, 8.1, 6.5, 4.2, 5.5], equal_nan=True)
+        assert second.inputs["AMT"].tolist() == [100, 0]
+
+
+def test_infusions_are_not_passed_over(write, refusal):
+    assert "'RATE'" in refusal(write([f"{NONMEM[0]},RATE", *(f"{row},5" for row in NONMEM[1:])]))
