@@ -49,7 +49,9 @@ class FieldDynamics:
         self._ends: dict[Expr, dict[tuple[int, int], End]] = {}
         """Of the fields that have something other than zero at an end."""
         self._series = {
-            x: windows.input(x, geometry.plain) for x in model.contents.inputs if x in model.uses
+            x: windows.input(x, geometry.plain, model.early.get(x, 0.0))
+            for x in model.contents.inputs
+            if x in model.uses
         }
         for (field, axis, side), end in model.ends.items():
             place = (model.contents.axes.index(axis), side)

@@ -61,7 +61,6 @@ class Filter:
         self.survey, self.model, self.windows, self.device = survey, model, windows, device
         self.geometry = geometry or survey.geometry(model)
         self.sensors = sensors(survey, model, self.geometry, windows)
-        self.floors = [sensor.sizes.floors for sensor in self.sensors]
         each = len(model.fields) * self.geometry.plain.modes + len(model.variables) * windows.count
         self.entries = each * len(windows.runs)
         self.most_parts = int(np.clip(_WORK // self.entries, 8, 64))

@@ -60,7 +60,9 @@ class Fixed(dict[Expr, Array]):
                 found = np.reshape(self.constants[leaf.label], (-1, 1, 1)) * 1.0
             case "position":
                 axis = space.letters.index(leaf.label)
-                found = space.spread(axis, space.bases[axis].grid, space.grid)[None, None]
+                grid, least = space.bases[axis].grid, 1e-9 * space.bases[axis].length
+                grid = np.where(np.abs(grid) < least, least, grid)  # a radius may divide
+                found = space.spread(axis, grid, space.grid)[None, None]
             case "alias":
                 return self.setdefault(leaf, evaluate(leaf.label[0], self, self.functions))
             case "among":

@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Run
 from discover.evaluators.direct import Forecast, Request
-from discover.evaluators.fields.dynamics import State
+from discover.evaluators.fields.dynamics import FieldDynamics, State
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.space import HOST
 from discover.evaluators.fields.stepping import Stepper
@@ -20,12 +20,11 @@ from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.system import FieldModel, Setting
 from discover.grammar.module import Kind
 
-_WITHIN_DATA, _BEYOND_DATA = 3e-3, 3e-6
-"""The solver's error in a row: as a share of the noise, and of its floor for a closed law that
-is asked to go on."""
-_CHECKED_EVERY, _DIP = 8, 0.1
+_ALLOWED = 3e-3
+"""The solver's error in a row, as a share of the noise."""
+_CHECKED_EVERY, _DIP, _NUDGE = 8, 0.1, 1e-6
 _MOST_VALUES = 200_000_000
-_SURELY = 40.0
+_SURELY, _EMPTY = 40.0, 4.0
 
 
 def stored_variances(values: Mapping[str, float], survey: Survey) -> list[Floats]:
@@ -76,7 +75,27 @@ def _opening(
         if np.isfinite(fields).all() and np.isfinite(objects).all():
             return fields, objects
     law = filter.law(scored.fit.values)
-    return filter.start(law, filter.gains(law))
+    state = filter.start(law, filter.gains(law))
+    for place in _growing(law, state):
+        _clear_noise(law, state, place)
+    return state
+
+
+def _growing(law: FieldDynamics, state: State) -> list[int]:
+    """The densities in which an error grows by itself."""
+    model = law.model
+    places = (i for i, f in enumerate(model.fields) if f in model.extents.nonnegative)
+    return [place for place in places if law.growth(state, place).any()]
+
+
+def _clear_noise(law: FieldDynamics, state: State, place: int) -> None:
+    """Where a density is zero but for noise, that noise would grow into fronts of its own."""
+    field = law.model.fields[place]
+    values = law.at(state, 0, 0.0)[field]
+    if (below := values < 0).any():
+        empty = values < _EMPTY * np.sqrt(np.mean(values[below] ** 2))
+        if below.sum() > empty.sum() / 4:
+            state[0][place] -= law.geometry[field].to_modes(values * empty)
 
 
 def _until(run: Run, until: float | None, driven: bool) -> Run:
@@ -126,22 +145,16 @@ class FreeRuns:
         firsts = Windows(scene, [run.take(slice(1)) for run in openings])
         self.filter = Filter(survey, model, firsts, HOST, geometry)
         self.law = self.filter.law(scored.fit.values, self.windows)
-        closed = request.until is not None and scored.equations.family == "H"
-        self.variances = (
-            self.filter.floors if closed else stored_variances(scored.fit.values, survey)
-        )
-        self.allowed = _BEYOND_DATA if closed else _WITHIN_DATA
-        self.allowed *= max(self.filter.entries / 300, 1) if closed else self.filter.leeway
+        self.closed = request.until is not None and scored.equations.family == "H"
+        self.variances = stored_variances(scored.fit.values, survey)
+        self.allowed = _ALLOWED * self.filter.leeway
 
     def states(self) -> Iterator[State]:
         """Row by row, until the end or a divergence. Now and then, halved steps are a check."""
         state, parts, most = self.start, 1, 4 * self.filter.most_parts
         yield state
         with np.errstate(all="ignore"):
-            model = self.law.model
-            places = (i for i, f in enumerate(model.fields) if f in model.extents.nonnegative)
-            growing = [place for place in places if self.law.growth(state, place).any()]
-            stepper = Stepper(self.law, state)
+            growing, stepper = _growing(self.law, state), Stepper(self.law, state)
         for row in range(len(self.windows.times) - 1):
             with np.errstate(all="ignore"):
                 after = stepper.step(state, row, parts)
@@ -151,11 +164,28 @@ class FreeRuns:
                     error = self.filter.error(rough, after, self.variances) / self.allowed
                     checked = error < 1
                     parts = max(parts // 2, 1) if error < 1 / 40 else parts * (2 - checked)
+                if self.closed and not self.law.is_linear:
+                    after = self._with_energy(after, row + 1, self.law.energy(state, row))
             if not _is_finite(state := after):
                 return
             for place in growing:
                 self._keep_positive(state, row + 1, place)
             yield state
+
+    def _with_energy(self, state: State, row: int, energy: Floats) -> State:
+        """The waves and velocities scaled to give back the energy that the solver lost, or else its
+        error would add up. A larger change than that error is the law's own, through an end."""
+        law, space = self.law, self.law.geometry.plain
+        moving = np.array([x not in law.model.velocities for x in law.model.variables])
+        parts = (state[0] * space.k.any(axis=0), state[1] * moving.reshape(-1, 1, 1, 1))
+
+        def scaled(by: Any) -> State:
+            return state[0] + by * parts[0], state[1] + by * parts[1]
+
+        now = law.energy(state, row)
+        share = _NUDGE * (energy - now) / (law.energy(scaled(_NUDGE), row) - now)
+        kept = scaled(np.asarray(share)[..., None])
+        return kept if self.filter.error(state, kept, self.variances) < 10 * self.allowed else state
 
     def _keep_positive(self, state: State, row: int, place: int) -> None:
         """Noise in a start can put a density below zero, from where its growth would run away."""

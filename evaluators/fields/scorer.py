@@ -54,7 +54,7 @@ _SLIGHT, _SOLVERS = 1e-6, 1e-4
 own solver looks like derivatives or process noise, which must therefore explain more."""
 _TRUSTED_NATS = 100.0
 """How far a step that was taken on trust may turn out wrong."""
-_FAR_NATS = 1000.0
+_FAR_NATS, _ODD_NATS = 1000.0, 1.5
 _ASSESSED = 4
 """A dataset of more than so many times the rows that are scored is sampled."""
 
@@ -158,6 +158,14 @@ class FieldScorer(DirectScorer):
         given = sum(term.module == "measured" for term in program.terms)
         return len(equations.constants) + EDGE_CONSTANTS * given
 
+    def structure_nats(self, program: Program) -> float:
+        """With a little for unlike ends and for high powers. That decides where nothing moves
+        near an end, or where a field moves so little that all its powers look alike."""
+        walls = {(*t.site[:2], t.site[3]) for t in program.terms if t.module == "wall"}
+        unlike = len(walls) - len({wall[:2] for wall in walls})
+        powers = sum(i > 0 for t in program.terms if t.module == "reaction" for i in t.site[1:])
+        return super().structure_nats(program) + _ODD_NATS * (unlike + powers)
+
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """What a law misses lasts through a window. For L rows with a correlation of ρ, that
         multiplies the variance of a sum by Kish's design effect, 1 + (L - 1) ρ."""
@@ -183,9 +191,10 @@ class FieldScorer(DirectScorer):
         before, after = simpler.fit.values, richer.fit.values
         added = sorted(set(richer.program.terms) - set(simpler.program.terms))
         longer = richer.parameter_nats > simpler.parameter_nats
-        if not (longer or any(term.module == "forgetting" for term in added)):
+        longer = longer or any(term.module == "forgetting" for term in added)
+        if not (longer or richer.structure_nats > simpler.structure_nats + 1):
             return True
-        share = self.least_share(richer.program, added)
+        share = self.least_share(richer.program, added) if longer else _SLIGHT
         channels = zip(self.scene.observed, self.survey.motions, self.survey.moving, strict=True)
         return any(
             before.get(key := f"misfit/{c.name}", math.inf) - after.get(key, 0) > share * motion
@@ -201,14 +210,14 @@ class FieldScorer(DirectScorer):
         starts = [{**ordinary(filter.model), **start} for start in starts]
         values = prior.named(prior.values(prior.theta(starts[0])))
         variances = stored_variances(starts[0], self.survey)
-        if not any(key.startswith("noise/") for key in starts[0]):  # a rough pass shows the noise
-            rough = filter.scheme(
-                values, [np.maximum(s.noise, 1e4 * s.floors) for s in self.survey.sizes]
-            )
-            seen = filter.run(values, rough)[0]
+        if fresh := not any(key.startswith("noise/") for key in starts[0]):
+            variances = [np.maximum(s.noise, 1e4 * s.floors) for s in self.survey.sizes]
+        scheme = filter.scheme(values, variances)
+        if fresh and scheme.follows:  # a rough pass shows the noise
+            seen = filter.run(values, scheme)[0]
             if all(np.isfinite(own.variance).all() for own in seen):
                 variances = [own.variance for own in seen]
-        scheme = filter.scheme(values, variances)
+                scheme = filter.scheme(values, variances)
         if not scheme.follows:
             return Fit({}, {}, math.inf, "it is too stiff to follow")
         for _ in range(3):

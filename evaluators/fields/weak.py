@@ -108,6 +108,9 @@ class WeakFields:
         self.edges = np.cumsum([0, *self.counts])
         self.powers = np.array([np.mean(block**2) for block in blocks])[self.owners]
         """For each group of equations, the mean square of its channel's response."""
+        self.even = np.maximum(self.powers, self.noises)
+        """Variances to start from. Where terms cancel, a group's own response is less than their
+        errors, and weighing by that would pull them all to zero."""
 
     def _time_tests(self) -> tuple[Floats, Floats]:
         """(window, test, row). What multiplies the data is orthonormal, so noise stays white."""
@@ -338,8 +341,8 @@ class WeakRegression:
             left = np.maximum(grams @ vector @ vector, 0) / counts + self.slack
             return left, np.maximum(left, self.weak.noises)
 
-        for _ in range(4 if len(places) > 1 else 0):
-            normal = grams.T @ (1 / misfit()[1])
+        for turn in range(4 if len(places) > 1 else 0):
+            normal = grams.T @ (1 / (misfit()[1] if turn else self.weak.even))
             scale = np.sqrt(normal.diagonal()[1:]) + 1e-150
             matrix = normal[1:, 1:] / scale / scale[:, None] + ridge
             vector = np.append(1.0, -np.linalg.solve(matrix, normal[1:, 0] / scale) / scale)

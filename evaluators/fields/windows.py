@@ -18,13 +18,36 @@ from discover.grammar.expr import Expr
 
 NODES = (1 - np.cos(np.pi * np.arange(6) / 5)) / 2
 """The shares of a row at which a known series is held. They fix a quintic."""
-_PAUSE = 4.0
+_PAUSE, _SUDDEN = 4.0, 10.0
 _SMOOTHNESS, _FILLING_STEPS, _LEAST_WEIGHT = 3, 150, 0.03
 
 
 def spline(times: Floats, values: Any, degree: int = 5) -> Any:
     order, degree = np.argsort(times), min(degree, len(times) - 1)
     return make_interp_spline(times[order], values[order], degree - (degree == 4))
+
+
+def _interpolated(times: Floats, values: Any, when: Floats) -> Any:
+    """`values` are (row, entry), and may have gaps."""
+    known = np.isfinite(values).all(axis=1)
+    if known.sum() < 2:
+        return np.zeros((*when.shape, 1)) + np.nan_to_num(values[known.argmax()])
+    seen, gap = times[known], int(np.diff(np.flatnonzero(known)).max())
+    if gap > _PAUSE and len(seen) > 2 * gap:  # the noise of near rows would swing across it
+        few = np.unique(np.r_[: len(seen) : gap // 2, len(seen) - 1])
+        across = spline(seen[few], values[known][few], 3)(times.clip(seen.min(), seen.max()))
+        return spline(times, np.where(known[:, None], values, across))(
+            when.clip(times.min(), times.max())
+        )
+    return spline(seen, values[known])(when.clip(seen.min(), seen.max()))
+
+
+def jumps(values: Floats) -> Floats:
+    """(row - 1, entry): each step that is far larger than most and than those beside it, else 0."""
+    steps = np.nan_to_num(np.diff(values, axis=0))
+    sizes = np.pad(np.abs(steps), ((1, 1), (0, 0)))
+    usual = np.maximum(np.maximum(sizes[:-2], sizes[2:]), np.median(sizes, axis=0))
+    return np.asarray(steps * (sizes[1:-1] > _SUDDEN * usual) * (len(steps) > 2))
 
 
 def filled(values: Floats) -> Floats:
@@ -136,33 +159,32 @@ class Windows:
         """The time derivative of (row, window, entry)."""
         return (self.differences @ values.swapaxes(0, 1)).swapaxes(0, 1)
 
-    def series(self, key: Any, values: Callable[[Run], Any]) -> Any:
-        """(row, node, window, entry): what `values` gives for each run, between its rows."""
+    def series(self, key: Any, values: Callable[[Run], Any], early: float | None = None) -> Any:
+        """(row, node, window, entry): what `values` gives for each run, between its rows.
+
+        With `early`, a jump stays one, and comes this share of a row before the row that shows it.
+        """
 
         def between(run: Run, times: Floats) -> Any:
             own = values(run).reshape(len(run), -1)
             when = times[:, None] + np.diff(times, append=times[-1:])[:, None] * NODES
-            known = np.isfinite(own).all(axis=1)
-            if known.sum() < 2:
-                return np.zeros((*when.shape, 1)) + np.nan_to_num(own[known.argmax()])
-            seen, gap = run.times[known], int(np.diff(np.flatnonzero(known)).max())
-            if gap > _PAUSE and len(seen) > 2 * gap:  # the noise of near rows would swing across it
-                few = np.unique(np.r_[: len(seen) : gap // 2, len(seen) - 1])
-                across = spline(seen[few], own[known][few], 3)(
-                    run.times.clip(seen.min(), seen.max())
-                )
-                seen, own, known = run.times, np.where(known[:, None], own, across), known | True
-            return spline(seen, own[known])(when.clip(seen.min(), seen.max()))
+            if early is None:
+                return _interpolated(run.times, own, when)
+            steps = np.pad(jumps(own), ((1, 1), (0, 0)))
+            inside = when + 1e-6 * (when.mean(axis=1, keepdims=True) - when)
+            rows, stairs = np.searchsorted(run.times, inside, "right") - 1, steps.cumsum(axis=0)
+            held = stairs[rows] + early * steps[rows + 1]
+            return _interpolated(run.times, own - stairs[:-1], when) + held
 
         return self.remembered(
-            key, lambda: np.stack(list(map(between, self.whole, self.times.T)), axis=2)
+            (key, early), lambda: np.stack(list(map(between, self.whole, self.times.T)), axis=2)
         )
 
-    def input(self, leaf: Expr, space: Space) -> Any:
+    def input(self, leaf: Expr, space: Space, early: float = 0.0) -> Any:
         """As a `series`. A field is held in modes."""
         name = self.scene.inputs[self.scene.contents.inputs.index(leaf)].name
         if leaf.op != "forcing":
-            return self.series(leaf, lambda run: run.inputs[name])
+            return self.series(leaf, lambda run: run.inputs[name], early)
         return self.series((leaf, space), lambda run: space.encode(_rows_filled(run.inputs[name])))
 
     def face(self, field: int, space: Space, axis: int, side: int) -> Any:

@@ -19,6 +19,7 @@ FORGETTING = (0.03, 1.0, 100.0)
 """The variance that process noise adds in a row, over the sensor's."""
 SIDES, ORDERS = (0, 1), (0, 1)
 MARGINS = (0.5, 1.0)
+SWITCHES = (0.5, 1.0)
 MOST_SENSORS = 20
 """With more sites than this, they have no zeros of their own."""
 _F, _V, _AXIS, _FRAME = Pick.FIELD, Pick.VARIABLE, Pick.AXIS, Kind.FRAME
@@ -135,7 +136,7 @@ def zeros(model: FieldModel, use: Use, f: Expr) -> None:
     inputs = {
         t.site[2] * (span.sites - 1) for t in model.by["measured"] if t.site[0] == use.term.site[0]
     }
-    size = model.extents.spreads[f] / 3
+    size = model.extents.spreads[f] / 20
     model.zeros[f] = [
         ZERO if i in (inputs or {0}) else use.inner(f"zero{i + 1}", f"sensor {i + 1} of", size)
         for i in range(span.sites)
@@ -158,6 +159,14 @@ def stencil(model: FieldModel, use: Use, name: str) -> None:
     """finite differences for derivatives"""
     model.stencil = name
     model.notes.append(f"derivatives are {name} differences")
+
+
+@module(_RIG, Pick.INPUT, SWITCHES)
+def switching(model: FieldModel, use: Use, source: Expr, share: float) -> None:
+    """an input that jumps before the row that shows it"""
+    only_if(source not in model.early)
+    model.early[source] = share
+    model.notes.append(f"{source.label} jumps {share:g} of a row before the row that shows it")
 
 
 def _members(model: FieldModel, group: int) -> list[int]:
@@ -213,5 +222,5 @@ LINKS = (flux, conjugate, self_flux)
 ENDS = (wall, held, measured, robin, driven)
 MODULES = (
     flux, conjugate, velocity, self_flux, inertial, coasting, located, times, each, member, heavy,
-    inertia, absent, *ENDS, forgetting, stencil, margin, zeros,
+    inertia, absent, *ENDS, forgetting, stencil, margin, zeros, switching,
 )  # fmt: skip

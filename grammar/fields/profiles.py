@@ -46,7 +46,8 @@ class Along:
 
     def inverse(self) -> Expr:
         """As a radius brings it into a Laplacian."""
-        only_if(self.x != TIME and self.middle > 0.5 * self.length * (1 - 1e-9))
+        spans = self.use.model.contents.spans
+        only_if(any(position(span.letter) == self.x and span.first >= 0 for span in spans))
         return 1 / self.x
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from discover.grammar.constants import Constant
 from discover.grammar.expr import ONE, ZERO, Expr, substitute
-from discover.grammar.fields.calculus import WIDTH, contents_of, in_symbols
+from discover.grammar.fields.calculus import WIDTH, contents_of, factors, flows, in_symbols, slope
 from discover.grammar.fields.frames import ENDS, FORGETTING
 from discover.grammar.fields.system import FieldModel
 from discover.grammar.fields.writing import written
@@ -76,6 +76,8 @@ def _boundaries(model: FieldModel, periodic: str) -> dict[str, Expr]:
     found = {axis: named("periodic") for axis in periodic}
     for (f, axis, side), end in sorted(model.ends.items(), key=lambda e: (e[0][0].label, e[0][1:])):
         given = named("measured") if end.value is None else end.gain * f + end.value
+        if end.value and end.gain != ZERO and end.gain in factors(end.value):
+            given = end.gain * (f + end.value / end.gain)
         found[_condition(model, f, axis, side)] = given
     return found
 
@@ -96,6 +98,14 @@ def _energy(model: FieldModel) -> list[str]:
     if any(x.op == "object" for x in model.velocities):
         parts.append(f"Σ ({written(model.own_energy)})")
     return [f"H = {parts[0]}", *(f"    + {part}" for part in parts[1:])] if parts else []
+
+
+def _rate(model: FieldModel, rate: Expr) -> str:
+    """Where it follows from an energy of fields alone, also in their derivatives."""
+    if model.variables or "δH" not in (text := written(rate)):
+        return written(rate)
+    parts = (flow.coefficient * slope(flow.local, flow.axes) for flow in flows(rate))
+    return f"{text} = {written(sum(parts, ZERO))}"
 
 
 def _family(model: FieldModel) -> str:
@@ -126,7 +136,7 @@ def stated(
         line = f"no law found: nothing predicts the data better than {null}"
         return Model.stated(family, [line], constants, labels, names)
     lines = _energy(model) if family != "rates" or model.densities or model.potentials else []
-    lines += [f"{state.label}' = {written(rate)}" for state, rate in rates.items()]
+    lines += [f"{state.label}' = {_rate(model, rate)}" for state, rate in rates.items()]
     boundaries, helpers = _boundaries(model, periodic), _helpers(model)
     if ends := [f"{k} = {written(e)}" for k, e in boundaries.items() if k not in periodic]:
         lines.append(", ".join(ends).replace("= measured", "as measured"))

@@ -154,6 +154,8 @@ class FieldModel:
         """By the axis and the side, where the user says that it ends."""
         self.zeros: dict[Expr, list[Expr]] = {}
         """For a field, each sensor's zero."""
+        self.early: dict[Expr, float] = {}
+        """For an input, the share of a row by which its jumps come before the data show them."""
         self.stencil: str | None = None
         self.forgetting = 0.0
         self.notes: list[str] = []

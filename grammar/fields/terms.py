@@ -132,7 +132,9 @@ def diffusion(model: FieldModel, use: Use, f: Expr) -> Expr:
 @pushing(Kind.PORT, _F)
 def drag(model: FieldModel, use: Use, f: Expr) -> Expr:
     """quadratic drag on {f0}"""
-    only_if(model.pushed(f) not in model.extents.nonnegative)
+    extents = model.extents  # for a field of one sign, it is a square
+    signed = f not in extents.nonnegative and extents.means[f] > -2 * extents.spreads[f]
+    only_if(signed or f in model.velocities)
     return -model.pushed(f) * abs(model.pushed(f))
 
 

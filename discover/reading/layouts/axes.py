@@ -22,8 +22,8 @@ OBJECTS = ("object", "objects", "particle", "particles", "body", "bodies")
 _TIMES = ("tt", "tout", "tspan", "tvec")
 """What MATLAB scripts call their vector of times."""
 SITES = (
-    r"(?:[xyzr]|xx|pos|positions?|depths?|distances?|sites?|lon|lat|longitude|latitude)"
-    r"(?:[nuμmck]?m|px)?"
+    r"(?:[xyzr]|xx|pos|positions?|depths?|distances?|radius|heights?|altitude|elevation"
+    r"|location|sites?|lon|lat|longitude|latitude)(?:[nuμmck]?m|px)?"
 )
 FEWEST_SITES, FEWEST_SENSORS = 16, 5
 """Along an axis that only its even steps give away, and along one that is named as a place."""

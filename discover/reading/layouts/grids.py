@@ -11,7 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Floats, Ints
 from discover.reading.cells import VALUE_HEADER
 from discover.reading.gathering import Gathered, present, with_gaps
-from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, Frame
+from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, SITES, Frame
 from discover.reading.layouts.sensors import sensor_table
 from discover.reading.layouts.shaped import as_runs, field_reading
 from discover.reading.layouts.special import groups_of, placed, run_of, varies
@@ -23,7 +23,7 @@ from discover.reading.table import Table, check_usable, listed
 from discover.reading.times.clock import is_counter
 from discover.reading.times.runs import group_rows
 
-_PLACE = r"(?:[xyz]|pos|position|depth|distance)(?:[nuμmck]?m|px)?"
+_PLACE = r"(?:[xyz]|pos|position|depth|distance|radius|height|altitude)(?:[nuμmck]?m|px)?"
 """Only a column of such a name is an axis with few or uneven sites."""
 _FILLED = 0.6
 
@@ -80,7 +80,7 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
     if reading := sensor_table(data, columns):
         return reading
     table, time = data.table, data.time
-    names = list(table.columns) if columns.layout else named(COORDINATE, table.columns)
+    names = list(table.columns) if columns.layout else named(f"{COORDINATE}|{SITES}", table.columns)
     if time is None or not names or not (np.diff(table.columns[time].values) <= 0).any():
         return None
     names = [name for name in names if table.columns[name].kind == "number"]

@@ -23,6 +23,9 @@ _HEADER = re.compile(
     rf"(?P<place>(?:(?<![^\W_])-)?{NUMBER})[\s_]*(?P<unit>{LENGTH})?[)\]]?",
     re.IGNORECASE,
 )
+_MANY = 32
+_ALIKE = 0.5
+"""The variance of the difference between neighbours, over their own: a correlation of 0.75."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,19 @@ def _given(names: Sequence[str], count: int, named: bool) -> list[Group]:
     return [[_Header(name, "") for name in names]]
 
 
-def _evident(names: Sequence[str], sure: bool) -> list[Group]:
+def _is_sampled(table: Table, group: Group) -> bool:
+    """Whether columns such as u0 to u63 are many, and move as neighbours do."""
+    places = [header.place for header in group]
+    if len(group) < _MANY or not group[0].stem or places[0] not in (0, 1):
+        return False
+    steps = np.column_stack([table.columns[header.name].values for header in group])
+    steps = np.nan_to_num(steps - steps[len(steps) // 2])
+    return bool(np.mean(np.diff(steps) ** 2) < _ALIKE * np.mean(steps**2))
+
+
+def _evident(table: Table, names: Sequence[str], sure: bool) -> list[Group]:
     groups = [g for g in _groups(names) if len(g) >= FEWEST_SENSORS]
-    groups = [g for g in groups if _says_where(g)] or groups * sure
+    groups = [g for g in groups if _says_where(g) or _is_sampled(table, g)] or groups * sure
     places = [sorted(header.place or 0 for header in group) for group in groups]
     return groups if all(own == places[0] for own in places) else []
 
@@ -108,7 +121,7 @@ def _field(table: Table, group: Group, axis: Axis, taken: Sequence[str]) -> Chan
 def sensor_table(data: Gathered, columns: Columns) -> Reading | None:
     """None unless --positions or the headers say where the columns were measured."""
     table = data.table
-    headers = _evident(list(table.columns), bool(columns.layout))
+    headers = _evident(table, list(table.columns), bool(columns.layout))
     if not (columns.positions or headers):
         return None
     choice = resolve(columns, table.columns)
@@ -118,7 +131,7 @@ def sensor_table(data: Gathered, columns: Columns) -> Reading | None:
     if columns.positions:
         places, unit = positions_of(columns)
         letter, groups = "x", _given(choice.observe or free, len(places), bool(choice.observe))
-    elif groups := _evident(choice.observe or free, bool(columns.layout)):
+    elif groups := _evident(table, choice.observe or free, bool(columns.layout)):
         groups = [sorted(group, key=lambda header: header.place or 0) for group in groups]
         places = np.array([header.place for header in groups[0]])
         letter, unit = groups[0][0].axis or "x", groups[0][0].unit

@@ -132,7 +132,8 @@ class FirstLook:
                 guess.unexplained.max(),
                 len(guess.pieces) > _MANY_TERMS * len(guess.weak.channels),
             )
-            hopeful = left < 10 * max(least, ROUGH) and (self.effort or left < 0.9 or least >= 0.9)
+            near = left < 10 * max(least, ROUGH) or (kinds == SIGN_FREE and not guess.weak.hidden)
+            hopeful = near and (self.effort or left < 0.9 or least >= 0.9)
             if hopeful and (long or (least > ROUGH / 3 and left > ROUGH / 3)):
                 found.append(selected(guess, kinds, rare=True))
         found += [each for guess in found for each in self.rivals(guess, _RIVAL_NATS)]
@@ -272,7 +273,7 @@ class FirstLook:
             others = [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
             own = others + own * (not others or left < 0.5)
             for guess in own:
-                found += [guess, *[guess.pruned(_DEARER)] * bool(self.effort)]
+                found += [guess, guess.pruned(_DEARER)]
                 found += self._bolder(guess) if self.effort or not guess.pieces else ()
             for guess in own[:1]:  # where the best leaves more than noise, no law is ruled out
                 found += self.rivals(

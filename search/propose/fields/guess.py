@@ -129,13 +129,15 @@ class Guess:
         def cost(pieces: Sequence[Piece]) -> float:
             return self.regression.solve(pieces).nats + share * sum(self.prices[p] for p in pieces)
 
-        held = self.pieces
+        least, best = cost(held := self.pieces), held
         optional = [p for p in held if p[0] not in required and len(self.columns(p))]
         while rests := [tuple(p for p in held if p != old) for old in held if old in optional]:
-            if cost(best := min(rests, key=cost)) > cost(held):
+            nats, held = min((cost(rest), rest) for rest in rests)
+            if nats <= least:
+                least, best = nats, held
+            elif nats > least + 2 * share * max(self.prices.values()):  # a few may go together
                 break
-            held = best
-        return self if held == self.pieces else replace(self, pieces=held)
+        return self if best == self.pieces else replace(self, pieces=best)
 
     def started(self) -> "Guess":
         """Refined, from the best of each term's coarse grid in turn."""

@@ -21,7 +21,8 @@ from discover.search.propose.subsets import Regression, Subset
 ENERGETIC = (Kind.ENERGY, Kind.PORT, Kind.DRIVE)
 SIGN_FREE = (Kind.RATE, Kind.DRIVE)
 _MOST_TERMS, _MOST_CONDITIONS = 20, 6
-_FREQUENCIES = 400
+_FREQUENCIES, _PROFILED = 400, 5
+_USUAL = ("damping", "diffusion", "square", "gradient")
 _BARGAIN = 0.25
 """The share of their price at which terms first come in, to show how each equation weighs."""
 
@@ -205,6 +206,28 @@ class Subsets:
         )
 
 
+def _is_usual(term: Term) -> bool:
+    """A field's own decay, diffusion or stiffness, or a constant."""
+    if term.module == "linear":
+        return term.site[0] == term.site[1] and term.site[2] in (0, 2)
+    return term.module in _USUAL or (term.module == "reaction" and not any(term.site[1:]))
+
+
+def _from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> list[Guess]:
+    """Terms that nearly cancel explain nothing singly, so no search that grows finds them. This
+    one starts with the usual terms, and tries each profile beside them at its best constants."""
+    weak, required = guess.weak, guess.weak.scorer.language.knowledge.required
+    usual = tuple(
+        o.piece for o in choices if _is_usual(o.piece[0]) and not o.piece[1:]
+        if o.piece[0] not in required
+    )  # fmt: skip
+    if weak.contents.variables or not usual:
+        return []
+    start = replace(guess, pieces=(*usual, *(p for p in guess.pieces if p[0] in required)))
+    subsets = Subsets(start, choices, share, Solution(0.0, {}, weak.even))
+    return [*subsets.best(), *subsets.additions(_PROFILED)]
+
+
 def selected(
     guess: Guess, kinds: Collection[Kind], rare: bool = False, share: float = 1.0
 ) -> Guess:
@@ -214,7 +237,9 @@ def selected(
     for turn in range(2 if rare else 4):
         own = share * (_BARGAIN if not (turn or guess.pieces) else 1)
         choices = options(best, kinds, rare, antennas=own == 1)
-        found = (each.pruned(own) for each in Subsets(best, choices, own).best())
+        found = [each.pruned(own) for each in Subsets(best, choices, own).best()]
+        if not turn and (rare or not guess.pieces):
+            found += [each.refined().pruned(own) for each in _from_the_usual(best, choices, own)]
         distinct = {each.pieces: each for each in found}.values()
         ranked = (each.refined().pruned(own) for each in distinct)
         new = min(

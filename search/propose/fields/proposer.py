@@ -7,13 +7,15 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from discover.evaluators.fields.scorer import MEMORY, SYSTEMATIC, FieldScorer
+from discover.evaluators.fields.windows import jumps
 from discover.evaluators.results import Scored
 from discover.grammar import edits
 from discover.grammar.errors import DiscoverError
-from discover.grammar.fields.frames import ENDS, FORGETTING, GROUPS, STENCILS
+from discover.grammar.fields.frames import ENDS, FORGETTING, GROUPS, STENCILS, SWITCHES
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields.ends import MEASURED, given_ends
@@ -124,6 +126,12 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
     if correlated and look.effort and look.contents.fields and not scorer.scene.amplitudes:
         plain = program.edited(drop=having("stencil"))
         yield Proposal(plain.edited(add=[Term("stencil", (len(STENCILS) - 1,))]), parent)
+    for j, channel in enumerate(scorer.scene.inputs):
+        own = [term for term in having("switching") if term.site[0] == j]
+        values = (run.inputs[channel.name] for run in scorer.survey.scored.whole)
+        if not channel.shape and any(jumps(each[:, None]).any() for each in values):
+            for share in ([], *([Term("switching", (j, i))] for i in range(len(SWITCHES)))):
+                yield Proposal(program.edited(drop=own).edited(add=share), parent)
     if (noises := having("forgetting")) or (correlated and scorer.misses(parent)):
         # With a velocity that is not measured, the most noise would follow any smooth motion.
         levels = range(len(FORGETTING) - bool(having("inertial", "coasting")))
@@ -187,7 +195,7 @@ def _first(look: FirstLook) -> Iterator[Proposal]:
     yield from _enclosed(look, [*own, *((guess.program, guess.hints()) for guess in look.guesses)])
 
 
-def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
+def _proposals(view: View[FieldScorer]) -> Iterator[Proposal]:
     scorer = view.scorer
     if not view.leaders:
         yield Proposal(Program((), ()))
@@ -218,3 +226,20 @@ def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
         yield from _enclosed(look, [(guess.program, guess.hints()) for guess in look.rarer])
     if parent.equations.family != "none":
         yield from _edits(look, parent, most, second)
+
+
+def _levelled(scorer: FieldScorer, proposal: Proposal) -> Proposal:
+    """With the level to which a field decays, where its sensors' zeros could stand in for that."""
+    program, (hints,) = proposal.program, proposal.hints
+    for f in (term.site[0] for term in program.terms if term.module == "zeros"):
+        decay, source = Term("damping", (f,)), Term("reaction", (f, 0, 0, 0))
+        held = {decay, source, Term("inertial", (f,))}.intersection(program.terms)
+        if held == {decay} and not scorer.language.knowledge.forbids(source):
+            rate = hints.get(decay.key("k"), 0.0)
+            hints = {source.key("k"): rate * scorer.survey.windows.samples[f].min(), **hints}
+            program = program.edited(add=[source])
+    return replace(proposal, program=program, hints=(hints,))
+
+
+def propose(view: View[FieldScorer]) -> Iterator[Proposal]:
+    return (_levelled(view.scorer, proposal) for proposal in _proposals(view))
