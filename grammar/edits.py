@@ -1,7 +1,7 @@
 """Typed edits: the programs one step from a given one."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from discover.grammar.language import Language, passive_form
 from discover.grammar.module import Kind, Module, Socket
@@ -259,17 +259,27 @@ def role_changes(language: Language, program: Program) -> Iterator[Program]:
             yield lawless.edited(drop=[walk])
 
 
-def neighbours(language: Language, program: Program, values: Mapping[str, float]) -> list[Program]:
-    """Every admissible program one edit away. `values` are the program's fitted constants."""
+def _loses(language: Language, parent: Program, child: Program, terms: Set[Term]) -> bool:
+    lost = terms.difference(tidy(language, child).terms) if terms else ()
+    return any(passive_form(parent.slots, term) is None for term in lost)
+
+
+def neighbours(
+    language: Language, program: Program, values: Mapping[str, float], sure: Set[Term] = frozenset()
+) -> list[Program]:
+    """Every admissible program one edit away, with no `sure` term merely lost.
+
+    `values` are the program's fitted constants.
+    """
+    plainer = (*deletions(language, program), *role_changes(language, program))
     edited = [
         snap_all(language, program, values),
         *snaps(language, program, values),
-        *deletions(language, program),
+        *(child for child in plainer if not _loses(language, program, child, sure)),
         *additions(language, program),
         *swaps(language, program),
         *noise_changes(language, program),
         *sharings(program, values),
-        *role_changes(language, program),
     ]
     tidied = dict.fromkeys(tidy(language, child) for child in dict.fromkeys(edited))
     return [child for child in tidied if child != program and language.admits(child)]

@@ -8,7 +8,7 @@ from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import EDITION
 from discover.evaluators.scorer import Scorer
-from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.series.scorer import BLOCK_ENDS, SeriesScorer
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model
 from discover.search.records import Proposal, Trial
@@ -74,7 +74,10 @@ def _series_starts(
 ) -> list[dict[str, float]]:
     starts = warm_starts(scorer, proposal, equations)
     if proposal.parent is None and not proposal.fitted:
-        return [{**s, **scorer.blocks(equations, s, wanted)[-1].values} for s in starts]
+        # Rough fits to the first rows lead a start in. Process noise leaves few false minima.
+        ends = BLOCK_ENDS[1:2] if equations.stochastic else BLOCK_ENDS[:-1]
+        heads = (scorer.blocks(equations, start, wanted, ends, -math.inf) for start in starts)
+        starts += [fit.values for own in [*heads] for fit in own[-1:] if fit.values]
     return starts
 
 

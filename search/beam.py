@@ -51,7 +51,7 @@ class BeamSearch:
         last_chance = pool.idle_rounds == POLICY.patience - 1
         view = View(
             pool.scorer, pool.parents(), pool.leaders(), pool.latest, last_chance, wanted,
-            self.device,
+            self.device, bool(pool.inherited),
         )  # fmt: skip
         offered = (proposal for proposer in self.proposers for proposal in proposer(view))
         yield from pool.admit(itertools.chain(pool.carried(), offered))

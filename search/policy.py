@@ -30,6 +30,14 @@ class Policy:
     idle_widening: float = 10.0
     """With the same roles, 5% more error is allowed while rounds gain, and far more when not."""
 
+    # Which edits are fitted
+    plain_terms: int = 3
+    """An equation with more may be a long way to write a short law, even if it fits perfectly."""
+    tested_nats: float = 16.0
+    """How far behind its parent the score test may put an edit: the candidate set, and a little."""
+    sure_nats: float = 200.0
+    """A term that Wald's test values at this, among white residuals, is not tried without."""
+
     # Which programs are fitted again
     same_nats: float = 0.2
     """Two fits of one program differ by this much through their stopping rule alone."""

@@ -77,7 +77,9 @@ class Pool:
         for scored in (*self.ranking.contenders, *modest):
             if scored.equations.family != "none":
                 best.setdefault(scored.program.slots, scored)
-        reach = selected.total_nats + POLICY.role_reach(scorer.count, self.rounds)
+        reach = selected.total_nats + POLICY.role_reach(
+            scorer.count, max(self.rounds - (channels > 1), 1)
+        )
         # Once only white noise is left, or the instruments are seen to share their states, a
         # program with more states has nothing to explain.
         enough = scorer.residuals_are_white(selected) or _shares_states(selected)

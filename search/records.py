@@ -10,7 +10,8 @@ from typing_extensions import TypeVar
 
 from discover.evaluators.results import Gap, Scored
 from discover.evaluators.row_selection import RowSelection
-from discover.grammar.program import Program
+from discover.grammar.program import Program, Role
+from discover.search.policy import POLICY
 
 if typing.TYPE_CHECKING:
     from discover.evaluators.series.scorer import SeriesScorer
@@ -62,6 +63,30 @@ class View(Generic[S]):
     """Turns false when the budget is spent or the user interrupts."""
     device: str | None = None
     """The torch device that the user named."""
+    inherits: bool = False
+    """Whether the best programs under an earlier choice of rows are carried over."""
+
+    @property
+    def fresh(self) -> bool:
+        """Whether there is nothing to go on but the data."""
+        return not (self.leaders or self.inherits)
+
+    @property
+    def wants_seeds(self: "View[SeriesScorer]") -> bool:
+        """Whether a start from elsewhere may still win. Nothing beats a short law that leaves only
+        sensor noise, and where the misses are white, edits get their chance first."""
+        if not self.leaders:
+            return False
+        program = self.leaders[0].program
+        terms = POLICY.plain_terms * len(program.having(Role.LEVEL, Role.POSITION))
+        short = self.settled and 0 < len(self.scorer.language.law(program)) <= terms
+        white = self.scorer.residuals_are_white(self.leaders[0])
+        return not (white and (short or not self.last_chance))
+
+    @property
+    def wants_bodies(self: "View[SeriesScorer]") -> bool:
+        """Whether to try the columns as positions. For one column that is cheap."""
+        return self.wants_seeds or (self.fresh and self.scorer.language.channels == 1)
 
     @property
     def wants_more(self: "View[SeriesScorer]") -> bool:

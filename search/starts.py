@@ -1,7 +1,6 @@
 """Starting values for a child's constants, from its parent's fit."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
@@ -10,16 +9,16 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Scored
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.spectrum import peaks
 from discover.grammar.constants import Constant
-from discover.grammar.expr import Expr, derivative
+from discover.grammar.expr import derivative
 from discover.grammar.model import Leaves, Model, table
 from discover.search.records import Proposal
 
-_MOST_STARTS = 6
+_MOST_STARTS, _MOST_CROSSED = 6, 4
 _VISITED_ROWS = 96
 _PEAKS = 2
 
@@ -54,8 +53,15 @@ def warm_starts(
 
 
 def _combinations(options: Sequence[Sequence[float]]) -> Iterator[list[float]]:
-    """One of each, by the sum of their places. Lazily, since there are exponentially many."""
+    """One of each, by the sum of their places. Lazily, since there are exponentially many.
+
+    Where there are many, each is in a part of its own, and so they all move at once.
+    """
     free = [i for i, own in enumerate(options) if len(own) > 1]
+    if len(free) > _MOST_CROSSED:
+        for place in range(max(map(len, options))):
+            yield [own[place % len(own)] for own in options]
+        return
     for total in range(sum(len(own) - 1 for own in options) + 1):
         for moved in [*itertools.combinations_with_replacement(free, total)][::-1]:
             places = [moved.count(i) for i in range(len(options))]
@@ -73,7 +79,7 @@ def _options(
 
 
 def _peaks(parent: Scored, rows: Rows, count: int) -> list[float]:
-    seen = KalmanFilter(parent.equations, rows).predict(parent.fit.values)
+    seen = filter_for(parent.equations, rows).predict(parent.fit.values)
     if seen.failed_at is not None:
         return []
     residuals = seen.innovations[:, 0] / np.sqrt(seen.variances[:, 0])
@@ -106,7 +112,7 @@ def _imitate(
     """The coefficients with which the child's rates come closest to the parent's."""
     leaves, target = visited(scorer, parent)
     weights = scorer.protocol.scales.time / scorer.rows.sizes(child)[: len(child.states), None]
-    return _solve(child, start, leaves, target * weights, lambda rates: rates * weights)
+    return _solve(child, start, leaves, target * weights, lambda i, rates: rates * weights[i])
 
 
 def _regress(
@@ -115,33 +121,36 @@ def _regress(
     """The coefficients that fit the weak form best."""
     weak = scorer.weak_form
     leaves = weak.leaves({child.states[i]: channel for channel, i in child.own.items()}, parent)
-    states = [leaves[state.leaf] for state in child.states]
-    weights = [weak.weights(values) for values in states]
-    target = np.array([weak.response(*pair) for pair in zip(states, weights, strict=True)])
-
-    def transform(rates: Floats) -> Floats:
-        pairs = zip(rates, weights, strict=True)
-        return np.array([weak.columns(r[None], w)[0] if r.any() else r for r, w in pairs])
-
-    return _solve(child, start, leaves, target, transform)
+    equations = [weak.equation(leaves[state.leaf]) for state in child.states]
+    for place in () if parent else child.velocities:
+        if place not in child.own.values():  # the position before it has the second derivative
+            equations[place] = weak.equation(leaves[child.states[place - 1].leaf], 2)
+    target = np.array([equation.response for equation in equations])
+    return _solve(child, start, leaves, target, lambda i, rates: equations[i].columns(rates))
 
 
 def _solve(
-    child: Model,
-    start: Mapping[str, float],
-    leaves: Mapping[Expr, float | Floats],
-    target: Floats,
-    transform: Callable[[Floats], Floats],
-) -> dict[str, float]:
-    """Least squares in the coefficients of whole terms, for transform(rates) = target."""
-    leaves = {**leaves, **child.at(start)}
-    miss = (target - transform(table(child.rates, leaves))).ravel()
-    linear = [constant for constant in child.constants if constant.linear]
-    if not linear or not 1e-12 < np.abs(miss).max() < math.inf:
+    child: Model, start: Mapping[str, float], leaves: Leaves, target: Floats,
+    transform: Callable[[int, Floats], Floats],
+) -> dict[str, float]:  # fmt: skip
+    """Least squares in the coefficients of whole terms, for transform(i, rate i) = target i.
+
+    Each equation is made triangular by itself, since it holds few of the coefficients.
+    """
+    leaves, linear = leaves | child.at(start), [c for c in child.constants if c.linear]
+    places, blocks = {c.leaf: place for place, c in enumerate(linear)}, []
+    for i, rate in enumerate(child.rates):
+        if own := sorted({places[x] for x in rate.leaves() if x in places}):
+            slopes = (linear[j].size * derivative(rate, linear[j].leaf) for j in own)
+            with np.errstate(all="ignore"):
+                columns = np.array(transform(i, table([*slopes, rate], leaves)))
+            columns[-1] = target[i] - columns[-1]
+            if not np.isfinite(columns).all():
+                return {}
+            triangle = np.asarray(np.linalg.qr(columns.T, mode="r"))
+            blocks.append(np.zeros((len(triangle), len(linear) + 1)))
+            blocks[-1][:, [*own, -1]] = triangle
+    if not blocks or np.abs((design := np.vstack(blocks))[:, -1]).max() < 1e-12:
         return {}
-    slopes = ([c.size * derivative(rate, c.leaf) for rate in child.rates] for c in linear)
-    design = np.column_stack([transform(table(slope, leaves)).ravel() for slope in slopes])
-    if not np.isfinite(design).all():
-        return {}
-    change = np.linalg.lstsq(design, miss, rcond=1e-8)[0]
+    change = np.linalg.lstsq(design[:, :-1], design[:, -1], rcond=1e-8)[0]
     return {c.key: start[c.key] + c.size * float(d) for c, d in zip(linear, change, strict=True)}

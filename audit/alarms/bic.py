@@ -9,7 +9,7 @@ from discover.audit.alarms.motion import same_law
 from discover.audit.alarms.review_records import BicRow
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Scored
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.grammar.module import Kind
 from discover.grammar.program import Term
 
@@ -47,7 +47,7 @@ def _bic(case: Case, scored: Scored) -> float:
     if not case.wanted():
         raise Abandoned
     rows, equations = case.scorer.rows, scored.equations
-    misfit = KalmanFilter(equations, rows).predict(scored.fit.values).settled_nats
+    misfit = filter_for(equations, rows).predict(scored.fit.values).settled_nats
     return 2 * misfit + len(equations.constants) * math.log(rows.count)
 
 

@@ -11,8 +11,8 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import law_constants
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.errors import spread
-from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 
@@ -48,7 +48,7 @@ def split_test(
     equations, pooled = scored.equations, scored.fit.values
     if not all(parts):
         return []
-    filters = [KalmanFilter(equations, Rows(protocol, pieces)) for pieces in parts]
+    filters = [filter_for(equations, Rows(protocol, pieces)) for pieces in parts]
     spare = min(kalman.rows.count for kalman in filters) - len(equations.constants)
     if spare < _SPARE_VALUES:
         return []

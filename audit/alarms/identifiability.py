@@ -10,8 +10,8 @@ from discover.audit.alarms.idle_inputs import idle_inputs
 from discover.audit.alarms.motion import law_constants
 from discover.audit.alarms.twins import twins
 from discover.evaluators.results import Scored
+from discover.evaluators.series.bank import Filter, filter_for
 from discover.evaluators.series.errors import Spread, spread
-from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.grammar.constants import Constant, Support
 
@@ -49,14 +49,14 @@ def _profile(case: Case, constant: Constant, move: float, nats: float) -> Mappin
     values = selected.fit.values
     for share in (0.1, 0.4, 1.0):  # in steps, to stay in a curved valley
         value = selected.fit.values[constant.key] + share * move
-        kalman = KalmanFilter(selected.equations.fixing({constant.key: value}), rows)
+        kalman = filter_for(selected.equations.fixing({constant.key: value}), rows)
         values = fit(kalman, [values], wanted=case.wanted).values
         if not values or kalman.predict(values).nats > nats:
             return {}
     return values
 
 
-def _loose(case: Case, kalman: KalmanFilter, uncertainty: Spread) -> Iterator[str]:
+def _loose(case: Case, kalman: Filter, uncertainty: Spread) -> Iterator[str]:
     selected, names = case.selected, case.names
     values, yardsticks = selected.fit.values, _yardsticks(selected)
     doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
@@ -103,7 +103,7 @@ def identifiability(case: Case) -> Alarm:
     selected = case.selected
     if selected.equations.family == "none":
         return Alarm(NAME, False, "There is no law whose constants could be checked.")
-    kalman = KalmanFilter(selected.equations, case.scorer.rows)
+    kalman = filter_for(selected.equations, case.scorer.rows)
     uncertainty = spread(kalman, selected.fit.values, case.wanted)
     causes = {
         "a setting that never changes sign": _signs(case),

@@ -16,7 +16,7 @@ from discover.audit.alarms.trips import Trips
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series import bands
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.grammar.constants import Support
 
 _RIVALS = 12
@@ -28,7 +28,7 @@ _STEP = 0.1
 
 
 def constant_correlations(case: Case) -> Floats:
-    kalman = KalmanFilter(case.selected.equations, case.scorer.rows)
+    kalman = filter_for(case.selected.equations, case.scorer.rows)
     return bands.correlations(kalman, case.selected.fit.values, case.wanted)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import visited
 from discover.evaluators.results import Scored
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.errors import spread
-from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.model import table
@@ -69,7 +69,7 @@ def second_law(case: Case) -> Alarm:
     for slot, key, freed in _freed(case):
         if (growth := freed.fit.values.get(key, 0.0)) <= 0:
             continue
-        kalman = KalmanFilter(freed.equations, scorer.rows)
+        kalman = filter_for(freed.equations, scorer.rows)
         error = spread(kalman, freed.fit.values, case.wanted).errors[key]
         if growth > _SIGMAS * error and pumped_share(scorer, freed) > _PUMPED:
             name = case.names.variable(value_of(slot))

@@ -17,7 +17,7 @@ from discover.audit.alarms.motion import visited
 from discover.audit.alarms.review_records import Symmetry
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.grammar.expr import TIME, ZERO, Expr, derivative
@@ -159,7 +159,7 @@ class _Analysis:
         ]
         losses = []
         for each in (rows, Rows(rows.protocol, seen)):
-            found = KalmanFilter(self.equations, each).predict(self.case.selected.fit.values)
+            found = filter_for(self.equations, each).predict(self.case.selected.fit.values)
             square, variance = found.innovations[:, 0] ** 2, found.variances[:, 0]
             losses.append(
                 np.mean(square / variance + np.log(variance)) / 2

@@ -45,7 +45,7 @@ _TRIMS = (0.8, 0.75, 0.75, None, None, None)
 _MOSTLY = 0.8
 _LOST = 1e6
 _MOST_LOST = 0.4
-_LEFT_BY_STOP = 0.05
+_EARLY_GAIN, _LEFT_BY_STOP = 0.5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +103,10 @@ def _swings(protocol: RowSelection, cuts: Sequence[Piece]) -> Floats:
 
 def _fitted(
     equations: Model, protocol: RowSelection, cuts: Sequence[Piece],
-    starts: Sequence[Mapping[str, float]],
+    starts: Sequence[Mapping[str, float]], bar: float = math.inf,
 ) -> Mapping[str, float]:  # fmt: skip
     """If each window paid for its start, the best fit would be one stiff enough to forget it."""
-    return fit(KalmanFilter(equations, Rows(protocol, cuts)), starts, start_ups=False).values
+    return fit(KalmanFilter(equations, Rows(protocol, cuts)), starts, bar, start_ups=False).values
 
 
 def _pilot(
@@ -145,6 +145,12 @@ def _stopped(
     """The misses of the pilot with a stop, wherever only bad windows go so far."""
     program, values = pilot
     sample = [cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own))]
+    worst = [cuts[i] for i in _spread(np.flatnonzero(bad))]
+
+    def missed(equations: Model, values: Mapping[str, float]) -> float:
+        return float(np.mean(_misses(equations, values, protocol, worst)[1]))
+
+    before = missed(lower(language, program, protocol.scales), values)
     places = np.array([cut.values[np.isfinite(cut.values).all(axis=1)] for cut in cuts])
     for slot, side in itertools.product(range(language.channels), range(2)):
         sign, stop = atlas.SIDES[side], Term(atlas.stop.name, (slot, side))
@@ -161,7 +167,11 @@ def _stopped(
             }
             for edge in (farthest - share * protocol.scales.spreads[slot] for share in (0.2, 0.8))
         ]
-        found = _fitted(equations, protocol, sample, starts)
+        # A stop that is not there grows stiff, and slow to fit. So it must show its worth early.
+        rough = _fitted(equations, protocol, sample, starts, -math.inf)
+        if not rough or missed(equations, rough) > _EARLY_GAIN * before:
+            continue
+        found = _fitted(equations, protocol, sample, [rough])
         if not found or found[stop.key("k_stop")] <= 0:
             continue
         # A body that only ever leaves the stop may as well have left a hand.

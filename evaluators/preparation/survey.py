@@ -17,9 +17,10 @@ from discover.evaluators.row_selection import (
     scored_pieces,
 )
 from discover.evaluators.scaling import measure, typical_step
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import MOST_STATES, filter_for
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.series.weak import FINEST
 from discover.grammar.language import Language
 from discover.grammar.variables import input_of
 
@@ -63,6 +64,8 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
     fewest += 2 * len(left)
     reach = _HORIZON * protocol.scales.time
     reach = float(np.clip(step * rows / _AMPLE_ROWS, reach, 2 * reach))
+    if 2 * language.channels > MOST_STATES:  # a wide system's parts need their neighbours' paths
+        reach = FINEST * protocol.scales.time
     horizon = min(reach, step * rows / fewest)
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
 
@@ -71,7 +74,7 @@ def _on_every_row(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stret
     """The residuals of the law, as fitted, with no thinning and only these stretches left out."""
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
     rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
-    seen = KalmanFilter(selected.equations, rows).predict(selected.fit.values)
+    seen = filter_for(selected.equations, rows).predict(selected.fit.values)
     if seen.failed_at is not None:
         return np.full(2, np.nan)
     order = np.argsort(rows.scored_channels, kind="stable")

@@ -9,9 +9,10 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece, thin
+from discover.evaluators.series.bank import Filter
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.likelihood import linearise
+from discover.evaluators.series.likelihood import curvature
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 
@@ -23,21 +24,21 @@ _PLAIN: dict[str, Any] = {"counts": False, "low": None, "high": None, "tails": 0
 """An observation for which the filter states the variance itself, and no stand-in for it."""
 
 
-def correlated(curvature: Floats) -> Floats:
-    """The correlations of constants whose log posterior has this curvature."""
-    scale = np.sqrt(curvature.diagonal()).clip(1e-150)
-    spectrum, axes = np.linalg.eigh(curvature / scale / scale[:, None])
+def correlated(precision: Floats) -> Floats:
+    """The correlations of constants whose posterior has this precision."""
+    scale = np.sqrt(precision.diagonal()).clip(1e-150)
+    spectrum, axes = np.linalg.eigh(precision / scale / scale[:, None])
     root = axes / np.sqrt(spectrum.clip(1e-15))
     root /= np.linalg.norm(root, axis=1, keepdims=True)
     return np.asarray(root @ root.T)
 
 
 def correlations(
-    kalman: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+    kalman: Filter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
 ) -> Floats:
     """Between the fitted constants, in their order. None are seen if the law runs away."""
     try:
-        slopes = linearise(kalman, values, wanted)
+        slopes = curvature(kalman, values, wanted)
     except ArithmeticError:
         return np.eye(len(kalman.equations.constants))
     signs = np.sign(slopes.units)

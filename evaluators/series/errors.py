@@ -13,8 +13,8 @@ import numpy as np
 from scipy.signal import fftconvolve, lfilter, lfiltic
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.filter import KalmanFilter
-from discover.evaluators.series.likelihood import linearise
+from discover.evaluators.series.bank import Filter
+from discover.evaluators.series.likelihood import Slopes, curvature
 from discover.evaluators.series.rows import Rows
 
 _MOST_ORDER = 12
@@ -101,29 +101,42 @@ def _by_key(keys: Sequence[str], numbers: Floats) -> dict[str, float]:
     return dict(zip(keys, numbers.tolist(), strict=True))
 
 
-def spread(
-    kalman: KalmanFilter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
-) -> Spread:
-    """The uncertainty around fitted `values`. No error is below the fit's own."""
-    slopes, channels = linearise(kalman, values, wanted), series(kalman.rows)
-    keys = [constant.key for constant in kalman.equations.constants]
-    covariance = _inverse(slopes.fisher + np.diag(slopes.precision))
-    leverage = np.sum(slopes.mean @ covariance * slopes.mean, axis=1)
-    scatter = np.diag(slopes.precision) + slopes.opening
-    for places, piece in channels:
+def _scatter(slopes: Slopes, rows: Rows, covariance: Floats, states: float) -> Floats:
+    """The covariance of one filter's gradient. There are so many `states` for each channel."""
+    leverage, total = np.sum(slopes.mean @ covariance * slopes.mean, axis=1), slopes.opening.copy()
+    for places, piece in series(rows):
         z, fitted = slopes.residuals[places], float(leverage[places].sum())
         if len(z) < 2:
             continue
-        lagged = autocovariance(z, piece, fitted + len(kalman.equations.states) / len(channels))
+        lagged = autocovariance(z, piece, fitted + states)
         power = float(z @ z) / max(len(z) - fitted, 1)
-        scatter += power * _weighed(slopes.mean[places], piece, lagged)
+        total += power * _weighed(slopes.mean[places], piece, lagged)
         squared = (lagged / lagged[0]) ** 2
-        scatter += np.var(z * z) / 4 * _weighed(slopes.spread[places], piece, squared)
+        total += np.var(z * z) / 4 * _weighed(slopes.spread[places], piece, squared)
+    return total
+
+
+def spread(
+    kalman: Filter, values: Mapping[str, float], wanted: Callable[[], bool] = lambda: True
+) -> Spread:
+    """The uncertainty around fitted `values`. No error is below the fit's own."""
+    found, equations = curvature(kalman, values, wanted), kalman.equations
+    keys, states = (
+        [c.key for c in equations.constants],
+        len(equations.states) / len(equations.observe),
+    )
+    covariance, scatter = (
+        _inverse(found.fisher + np.diag(found.precision)),
+        np.diag(found.precision),
+    )
+    for own, (slopes, places) in zip(kalman.filters, found.parts, strict=True):
+        cells = places[:, None], places
+        scatter[cells] += _scatter(slopes, own.rows, covariance[cells], states)
     plain = covariance.diagonal()
     inflation = np.maximum((covariance @ scatter @ covariance).diagonal() / plain, 1)
-    unaided = _inverse(slopes.fisher).diagonal()
+    unaided = _inverse(found.fisher).diagonal()
     return Spread(
-        _by_key(keys, np.sqrt(plain * inflation) * abs(slopes.units)),
+        _by_key(keys, np.sqrt(plain * inflation) * abs(found.units)),
         _by_key(keys, inflation),
-        _by_key(keys, np.sqrt(unaided * inflation) * abs(slopes.units)),
+        _by_key(keys, np.sqrt(unaided * inflation) * abs(found.units)),
     )

@@ -13,6 +13,7 @@ from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.machine import Machine, Record
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.tape import Assembler, as_code
+from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, ZERO, Expr, derivative, substitute
 from discover.grammar.model import Lag, Model, Observation
 from discover.grammar.operators import maximum
@@ -82,10 +83,26 @@ def _unrecorded(lag: Lag) -> Expr:
     return Expr("unrecorded", label=int(lag.state))
 
 
-def _motion(
-    equations: Model, rows: Rows, deterministic: bool
-) -> tuple[list[Expr], list[Expr], list[Expr]]:
-    """Each unknown's rate and process variance, and what a row's doses add to it."""
+@dataclass(frozen=True, eq=False)
+class StateSpace:
+    """What one filter runs: a whole model, or a part that takes its neighbours for inputs."""
+
+    states: Sequence[Expr]
+    inputs: Sequence[Expr]
+    flow: Sequence[Expr]
+    diffusion: Sequence[Expr]
+    kicks: Sequence[Expr]
+    """What a row's doses add to each state. Empty without doses."""
+    observe: Sequence[Observation]
+    constants: Sequence[Constant]
+    sizes: Floats
+    record: Record
+    shaken: bool
+    """Whether any noise keeps the states uncertain."""
+
+
+def state_space(equations: Model, rows: Rows, deterministic: bool = False) -> StateSpace:
+    """`deterministic` leaves out the process noise, but for a delayed state's unknown past."""
     dynamics, nuisances = equations.dynamics, equations.nuisances
     zeros = [ZERO] * len(equations.rezeroed)
     flow = [*equations.rates, *zeros, *(nuisance.rate for nuisance in nuisances)]
@@ -99,23 +116,31 @@ def _motion(
             noises[place] = flag * lag.wander + maximum(flag - 1, 0) * float(usual)
     doses = {input_of(j).leaf: ZERO for j, way in enumerate(dynamics.between) if way == "impulse"}
     between = [substitute(rate, doses) for rate in flow] if doses else flow
-    return between, noises, [a - b for a, b in zip(flow, between, strict=True) if doses]
+    return StateSpace(
+        equations.unknowns, [input_of(j).leaf for j in range(len(dynamics.between))], between,
+        noises, [a - b for a, b in zip(flow, between, strict=True) if doses], equations.observe,
+        equations.constants, rows.sizes(equations), rows.record(equations),
+        equations.forgiving and not deterministic,
+    )  # fmt: skip
+
+
+def jacobian(expressions: Sequence[Expr], leaves: Sequence[Expr]) -> list[Expr]:
+    """Row by row. Most entries of a wide system's are zero, and cost nothing."""
+    pairs = ((e, set(e.leaves())) for e in expressions)
+    return [derivative(e, x) if x in used else ZERO for e, used in pairs for x in leaves]
 
 
 class KalmanFilter:
-    def __init__(self, equations: Model, rows: Rows, *, deterministic: bool = False) -> None:
-        """`deterministic` leaves out the process noise, but for a delayed state's unknown past."""
+    def __init__(self, equations: Model, rows: Rows, space: StateSpace | None = None) -> None:
         self.equations, self.rows = equations, rows
-        states, observe, dynamics = equations.unknowns, equations.observe, equations.dynamics
-        flow, diffusion, kicks = _motion(equations, rows, deterministic)
+        self.space = space = space or state_space(equations, rows)
+        states, observe, dynamics = [*space.states], space.observe, equations.dynamics
         watched = sorted({x.label for o in observe for x in o.mean.leaves() if x.op == "presence"})
-        inputs = [input_of(j).leaf for j in range(len(dynamics.between))]
         flags = [*map(_unrecorded, dynamics.lags)]
-        varying = [*states, *inputs, TIME, *map(presence_of, watched), *flags]
-        assembler = Assembler(varying, [constant.leaf for constant in equations.constants])
-        rates = assembler.section(flow)
-        slopes = [derivative(rate, x) for rate in flow for x in states]
-        code, outputs = assembler.section([*slopes, *diffusion])
+        varying = [*states, *space.inputs, TIME, *map(presence_of, watched), *flags]
+        assembler = Assembler(varying, [constant.leaf for constant in space.constants])
+        rates, slopes = assembler.section(space.flow), jacobian(space.flow, states)
+        code, outputs = assembler.section([*slopes, *space.diffusion])
         noises = assembler.section([e for o in observe for e in (o.absolute, o.relative)])[1]
         sensed = np.array([states.index(o.mean) if o.mean in states else -1 for o in observe])
         means = _mean_tapes(assembler, observe, states)
@@ -132,10 +157,10 @@ class KalmanFilter:
         values = [told.get(x, x) for x in states] if told else []
         table = [e for value in values for e in (value, *(derivative(value, x) for x in states))]
         start_code, starts = assembler.section(table)
-        kick_tape = assembler.section(kicks)
+        kick_tape = assembler.section(space.kicks)
         self._machine = Machine(
             as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
-            noises[::2].copy(), noises[1::2].copy(), sensed, rows.sizes(equations), *means,
+            noises[::2].copy(), noises[1::2].copy(), sensed, space.sizes, *means,
             np.array(watched, np.int64), np.array([o.counts for o in observe], np.int64),
             *_flaws(observe), np.array(lags, np.int64).reshape(-1, 4), start_code,
             starts.reshape(-1, 1 + len(states)),
@@ -144,11 +169,15 @@ class KalmanFilter:
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():
             self._registers[register] = number
-        self._constants = slice(len(varying), len(varying) + len(equations.constants))
-        self._shaken = equations.forgiving and not deterministic
+        self._constants = slice(len(varying), len(varying) + len(space.constants))
         sensors = {x for o in observe for e in (o.absolute, o.relative) for x in e.leaves()}
-        self._noises = [(i, c.leaf) for i, c in enumerate(equations.constants) if c.leaf in sensors]
-        self.record: Record = rows.record(equations)
+        self._noises = [(i, c.leaf) for i, c in enumerate(space.constants) if c.leaf in sensors]
+        self.record = space.record
+
+    @property
+    def filters(self) -> Sequence["KalmanFilter"]:
+        """As of a bank."""
+        return [self]
 
     def _precise(self, lanes: Floats) -> Record:
         """The solver's errors must stay far below the noise that the program claims.
@@ -157,11 +186,10 @@ class KalmanFilter:
         grows with the square of the time. A false term could be bought by undoing that drift.
         """
         equations, rows, record = self.equations, self.rows, self.record
-        if self._shaken:
+        if self.space.shaken:
             return record
         values = {leaf: lanes[place, 0] for place, leaf in self._noises}
-        spreads = rows.protocol.scales.spreads
-        parts = zip(equations.observe, rows.least_floors, spreads, strict=True)
+        parts = zip(self.space.observe, rows.least_floors, rows.spreads, strict=True)
         least = min((o.variance(values, spread) + floor) / spread**2 for o, floor, spread in parts)
         drift = _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2
         tolerance = min(record.tolerance, math.inf if equations.stochastic else max(drift, 1e-12))
@@ -179,5 +207,5 @@ class KalmanFilter:
 
     def predict(self, values: Mapping[str, float]) -> Prediction:
         """Filter with one set of constants, given by key."""
-        column = np.array([values[constant.key] for constant in self.equations.constants])
+        column = np.array([values[constant.key] for constant in self.space.constants])
         return self.run(column[:, None])

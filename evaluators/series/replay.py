@@ -10,7 +10,7 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.row_selection import Piece, RowSelection, pieces, scored_pieces, thin
 from discover.evaluators.scaling import typical_step
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 
@@ -58,7 +58,7 @@ class Replay:
         rows = Rows(dense, scored_pieces(self._dataset, dense))
         if not rows.count:
             return math.nan
-        states = KalmanFilter(scored.equations, rows).predict(scored.fit.values).states
+        states = filter_for(scored.equations, rows).predict(scored.fit.values).states
         origins = np.unique(rows.scored_rows[np.linspace(0, rows.count - 1, _ORIGINS).astype(int)])
         misses = np.vstack([self._misses(scored, rows, row, states[row]) for row in origins])
         misses = misses[np.argsort(misses[:, 0], kind="stable")]

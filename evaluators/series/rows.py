@@ -1,5 +1,6 @@
 """Pieces of data packed into the flat arrays that the filter reads."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -74,12 +75,25 @@ class Rows:
         self.longest = max(min((p.times[-1] - p.times[0]) / time, 3.0 * len(p)) for p in pieces)
         """The duration of the longest piece in time scales, as far as its rows resolve them."""
         self.least_floors: list[float] = self.floors.min(axis=0).tolist()
+        self.spreads: Sequence[float] = protocol.scales.spreads
         self._inputs: dict[tuple[str, ...], Floats] = {}
 
     @property
     def count(self) -> int:
         """The number of values after the start-ups."""
         return len(self.scored_rows)
+
+    def only(self, channels: list[int]) -> "Rows":
+        """The values of some channels, which are counted afresh. The pieces stay whole."""
+        part, own = copy.copy(self), np.isin(self.scored_channels, channels)
+        part.values, part.floors = (
+            np.take(a, channels, axis=1) for a in (self.values, self.floors)
+        )
+        part.scored_rows, part.coded = self.scored_rows[own], self.coded[channels]
+        part.scored_channels = np.searchsorted(channels, self.scored_channels[own])
+        part.least_floors = [self.least_floors[channel] for channel in channels]
+        part.spreads = [self.spreads[channel] for channel in channels]
+        return part
 
     def head(self, fraction: float) -> "Rows":
         """The first part of every piece."""

@@ -12,8 +12,8 @@ from discover.evaluators.prior import parameter_nats
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.errors import spread
-from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.replay import Replay
 from discover.evaluators.series.rows import Rows
@@ -79,9 +79,9 @@ class SeriesScorer:
     @cached_property
     def _roughness(self) -> list[tuple[Floats, Floats]]:
         """For each channel, what white noise there is at some rows, and the values at them."""
-        found = []
+        found, whole = [], pieces(self.dataset, self.protocol.stretches)
         for channel, floor in enumerate(self.protocol.floors):
-            parts = [series(p, channel) for p in pieces(self.dataset, self.protocol.stretches)]
+            parts = [series(piece, channel) for piece in whole]
             rough = np.concatenate([roughness(*part) for part in parts])
             values = np.concatenate([y[3:-3] for _, y in parts])
             step = len(rough) // ROW_LIMIT + 1
@@ -152,9 +152,7 @@ class SeriesScorer:
     ) -> Scored:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
         code, zero = self.code(program, equations), self._zero_nats(program, equations)
-        result = fit(
-            KalmanFilter(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted
-        )
+        result = fit(filter_for(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted)
         result = replace(result, data_nats=result.data_nats + zero)
         zeros = {term_of(key) for key, value in result.values.items() if not value}
         if zeros and zeros <= set(map(str, self.language.knowledge.required)):
@@ -166,6 +164,8 @@ class SeriesScorer:
         equations: Model,
         start: Mapping[str, float],
         wanted: Callable[[], bool] = lambda: True,
+        ends: Sequence[float] = BLOCK_ENDS,
+        bar_nats: float = math.inf,
     ) -> list[Fit]:
         """Fits to the first block, the first two, and so on, each started from the one before.
 
@@ -173,15 +173,15 @@ class SeriesScorer:
         a later block. This is also the safe way in from a rough start.
         """
         fits: list[Fit] = []
-        for end in BLOCK_ENDS:
+        for end in ends:
             rows = self.rows.head(end)
             if rows.count >= _SMALLEST_BLOCK or end == 1:
                 starts = [start, *(last.values for last in fits[-1:])]
-                fits.append(fit(KalmanFilter(equations, rows), starts, wanted=wanted))
+                fits.append(fit(filter_for(equations, rows), starts, bar_nats, wanted))
         return fits
 
     def _trace(self, scored: Scored) -> Trace:
-        seen = KalmanFilter(scored.equations, self.rows).predict(scored.fit.values)
+        seen = filter_for(scored.equations, self.rows).predict(scored.fit.values)
         return Trace(seen.states, seen.innovations[:, 0].copy(), seen.variances[:, 0].copy())
 
     def _short_run_r2(self, scored: Scored) -> float:
@@ -198,7 +198,7 @@ class SeriesScorer:
         return self._replay.horizon(scored)
 
     def errors(self, scored: Scored) -> dict[str, float]:
-        wide = spread(KalmanFilter(scored.equations, self.rows), scored.fit.values).errors
+        wide = spread(filter_for(scored.equations, self.rows), scored.fit.values).errors
         return {key: max(error, wide[key]) for key, error in scored.fit.errors.items()}
 
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
@@ -240,7 +240,7 @@ class SeriesScorer:
         program = Program((Slot(Role.STILL),), (Term("sensor_noise", (0,)),))
         piece = Piece(0, np.arange(4.0), np.ones((4, 1)), np.zeros((4, 1)), np.empty((4, 0)))
         fit(
-            KalmanFilter(
+            filter_for(
                 lower(Language(1, 0), program, scales), Rows(RowSelection(scales, (1.0,)), [piece])
             ),
             [{}],

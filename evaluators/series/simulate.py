@@ -8,7 +8,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection, thin
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.filter import KalmanFilter, state_space
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows, start_up
 from discover.grammar.expr import evaluate
@@ -40,7 +40,7 @@ class Simulator:
 
     def _open_loop(self, pieces: Sequence[Piece], starts: Floats) -> KalmanFilter:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
-        kalman = KalmanFilter(self.equations, rows, deterministic=True)
+        kalman = KalmanFilter(self.equations, rows, state_space(self.equations, rows, True))
         certain = 0 * kalman.record.prior_covariance
         kalman.record = kalman.record._replace(
             guess=np.array(starts, float),
@@ -89,7 +89,9 @@ class Simulator:
         informed = informed or any(o.reading != o.mean for o in equations.observe)
         heads = [p.take(slice(_AMPLE_OPENING if informed else start_up(p) or 1)) for p in pieces]
         opening = Rows(self.protocol, heads)
-        guess = KalmanFilter(equations, opening, deterministic=not equations.drifts)
+        guess = KalmanFilter(
+            equations, opening, state_space(equations, opening, not equations.drifts)
+        )
         if informed and self.reach < 0:
             guess.record = guess.record._replace(settling=_AMPLE_OPENING)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]

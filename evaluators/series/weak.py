@@ -6,26 +6,46 @@ about as the filter would. It only ranks and starts candidates; it never scores 
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
-from discover.evaluators.dataset import Dataset, Floats
+from discover.evaluators.dataset import Dataset, Floats, Mask
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection, pieces, scored_pieces
 from discover.evaluators.scaling import roughness, typical_step
-from discover.evaluators.series.filter import KalmanFilter
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.rows import Rows
 from discover.grammar.expr import TIME, Expr
-from discover.grammar.variables import Variable, input_of, variable
+from discover.grammar.variables import Variable, input_of, variable, velocity_of
 
 _ROWS = 1200
-_FINEST = 0.15
+FINEST = 0.15
 """In time scales: a record is not thinned to rows further apart than this."""
 _LEAK = 0.7
+TRUST = 0.6
+"""The errors are not quite white, so each row counts for less than one."""
+_BUCKET, _FEWEST_BUCKETS = 0.5, 128
+"""In time scales: a smooth term hardly changes over so many rows, so their sum stands for them."""
+_LOST = 1.5
+"""In time scales: the step across which no one point tells how a state moved."""
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """One state's rate as a linear regression: the response is the rate's column, plus noise."""
+
+    response: Floats
+    columns: Callable[[Floats], Floats]
+    """From the values of terms, as (term, point), to (term, row)."""
+    rows: float
+    """How many independent values the evidence is worth."""
+    floor: float
+    """The squares that no term can explain, as a share of the response's."""
 
 
 def quadrature(steps: Floats) -> Floats:
@@ -47,7 +67,7 @@ class WeakForm:
     def __init__(self, dataset: Dataset, protocol: RowSelection) -> None:
         everything, time = pieces(dataset, protocol.stretches), protocol.scales.time
         step = typical_step(everything)
-        horizon = min(step * sum(map(len, everything)) / _ROWS, _FINEST * time)
+        horizon = min(step * sum(map(len, everything)) / _ROWS, FINEST * time)
         dense = replace(protocol, horizon=horizon if horizon > 2 * step else 0.0, excerpts=True)
         limit = _ROWS * max(round(dense.horizon / step), 1) if everything[0].inputs.size else _ROWS
         self.rows = Rows(protocol, scored_pieces(dataset, dense, limit))
@@ -55,7 +75,7 @@ class WeakForm:
         self.times = self.rows.times[self._kept]
         self._steps = np.diff(self.times, prepend=self.times[0])
         usual = float(np.median(self._steps)) or step
-        self.breaks = self._steps > max(3.5 * usual, _FINEST * time)
+        self.breaks = self._steps > max(3.5 * usual, FINEST * time)
         firsts = np.searchsorted(self._kept, self.rows.segments[:, 0]).clip(max=len(self) - 1)
         self.firsts = np.unique(firsts)
         """The first row of each stretch."""
@@ -67,9 +87,60 @@ class WeakForm:
         self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-6))
         """The share of a response's squares that the quadrature may miss."""
         self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
+        self.bucket = max(min(int(_BUCKET * time / usual), len(self) // _FEWEST_BUCKETS), 1)
+        """How many rows a regression may sum into one."""
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @cached_property
+    def unbroken(self) -> Rows:
+        """The rows, cut wherever the state is lost between two values."""
+        protocol, parts = self.rows.protocol, []
+        longest = max(3.5 * np.median(np.diff(self.times, prepend=0)), _LOST * protocol.scales.time)
+        for piece in self.rows.pieces:
+            seen = np.flatnonzero(piece.seen)
+            for own in np.split(seen, np.flatnonzero(np.diff(piece.times[seen]) > longest) + 1):
+                parts.append(piece.take(slice(own[0], own[-1] + 1)))
+        return Rows(protocol, parts)
+
+    def equation(self, values: Floats, order: int = 1) -> Equation:
+        """For the first or the second derivative of a variable with these values."""
+        weights, ones = self.weights(values), np.ones(len(self))
+        edges = np.arange(0, len(self), self.bucket)
+        sizes = np.sqrt(np.diff(edges, append=len(self)))
+
+        def columns(terms: Floats) -> Floats:
+            if order == 2:  # a central difference is the derivative's mean by Simpson's rule
+                around = np.roll(terms, 1, axis=1) + np.roll(terms, -1, axis=1)
+                terms = self.columns(np.where(self._inside, (around + 4 * terms) / 6, terms), ones)
+            return np.asarray(np.add.reduceat(self.columns(terms, weights), edges, axis=1) / sizes)
+
+        if order == 2:
+            response = self.columns(self.response(self.slope(values), ones)[None], weights)[0]
+        else:
+            response = self.response(values, weights)
+        summed = np.add.reduceat(response, edges) / sizes
+        inside, total = float(summed @ summed) or 1.0, float(response @ response)
+        floor = max(total / inside - 1, 0) + self.error * (1 if order == 1 else 100)
+        return Equation(summed, columns, TRUST * len(self), floor)
+
+    @cached_property
+    def _inside(self) -> Mask:
+        """Whether a row has a neighbour on each side."""
+        return np.asarray(~(self.breaks | np.roll(self.breaks, -1)))
+
+    @cached_property
+    def _slopes(self) -> list[Floats]:
+        return [self.slope(values) for values in self.channels]
+
+    def slope(self, values: Floats) -> Floats:
+        """Central differences within each stretch."""
+        found = np.zeros(len(self))
+        for rows in np.split(np.arange(len(self)), np.flatnonzero(self._steps <= 0)):
+            if len(rows) > 2:
+                found[rows] = np.gradient(values[rows], self.times[rows], edge_order=2)
+        return found
 
     def _bridged(self, values: Floats) -> Floats:
         known, index = np.isfinite(values), np.arange(len(values))
@@ -82,15 +153,14 @@ class WeakForm:
     ) -> dict[Expr, Floats]:
         """Every variable along the record. `sensed` maps states to the channels that read them.
 
-        Other states come from the parent's filter.
+        Other states come from the parent's filter. Without one, velocities are differences.
         """
         leaves = {input_of(j).leaf: u for j, u in enumerate(self.inputs)}
+        for state in () if parent else (state for state in sensed if state.is_value):
+            leaves[velocity_of(state.slot).leaf] = self._slopes[sensed[state]]
         if parent and not sensed.keys() >= set(parent.equations.states):
-            states = (
-                KalmanFilter(parent.equations, self.rows)
-                .predict(parent.fit.values)
-                .states[self._kept]
-            )
+            seen = filter_for(parent.equations, self.rows).predict(parent.fit.values)
+            states = seen.states[self._kept]
             for leaf, values in zip(parent.equations.unknowns, states.T, strict=True):
                 leaves[leaf] = self._bridged(values)
         return (

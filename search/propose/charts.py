@@ -182,8 +182,9 @@ def charts(view: View) -> Iterator[Proposal]:
     scorer, language = view.scorer, view.scorer.language
     if language.running or language.channels > _MOST_SLOTS:
         return
-    if not view.leaders:
+    if view.wants_bodies:
         yield from _bounces(scorer)
+    if not view.leaders:
         return
     selected = view.leaders[0]
     for parent in view.members:

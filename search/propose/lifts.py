@@ -117,7 +117,7 @@ def central_forces(view: View) -> Iterator[Proposal]:
     scorer, language = view.scorer, view.scorer.language
     if language.running or language.channels not in (2, 3, 4, 6):
         return
-    if not view.leaders and language.channels in central.BY_DIMENSION:
+    if view.wants_bodies and language.channels in central.BY_DIMENSION:
         loose = edits.everywhere(
             language, edits.bare(language, Role.POSITION), instrument.process_noise
         )

@@ -2,10 +2,12 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from discover.evaluators.results import Scored
+from discover.evaluators.series.bank import MOST_STATES, is_wide
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.constants import term_of
@@ -15,6 +17,7 @@ from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics, memory, rates, readouts
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import input_of
+from discover.search.policy import POLICY
 from discover.search.propose.charts import charts, overlaps
 from discover.search.propose.experiment.blocks import linear_blocks
 from discover.search.propose.experiment.delays import dead_times, state_delays
@@ -26,13 +29,14 @@ from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
 from discover.search.propose.learned import learned_energy, pruned_formulas
 from discover.search.propose.lifts import central_forces, context_edits, events
-from discover.search.propose.regression import first_guesses, rate_edits
-from discover.search.propose.zeros import rest_points
+from discover.search.propose.rates.edits import rate_edits
+from discover.search.propose.rates.guesses import first_guesses
+from discover.search.propose.rates.zeros import rest_points
+from discover.search.propose.wide import spliced, wide_edits
 from discover.search.records import Proposal, Proposer, View
 
 _CLEAR_ERRORS = 3.0
 _COMBINED = 4
-_MOST_BODIES = 5
 
 
 def _stiffness(
@@ -57,20 +61,21 @@ def _relaxing(language: Language) -> Program:
 
 def seeds(view: View) -> Iterator[Proposal]:
     """The null programs, and loose ones that relax or swing, from which edits reach the rest."""
-    if view.leaders:
-        return
     scorer, language = view.scorer, view.scorer.language
     still, moving = bare(language, Role.STILL), bare(language, Role.POSITION)
-    yield Proposal(still)
-    yield Proposal(everywhere(language, still, instrument.process_noise))
-    if language.channels > _MOST_BODIES:
+    if not view.leaders:
+        yield Proposal(still)
+        yield Proposal(everywhere(language, still, instrument.process_noise))
+    if view.fresh or view.wants_seeds:
+        yield Proposal(_relaxing(language), regress=True)
+    if not view.wants_bodies:
         return
-    yield Proposal(_relaxing(language), regress=True)
     loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
     yield Proposal(everywhere(language, loose, mechanics.weight))
     m = mechanics
     forms = [(m.spring,), (m.spring, m.viscous), (m.spring, m.link), (m.spring, m.viscous, m.link)]
-    for form in [*forms, *[(m.sine, m.linkage)] * (language.channels == 2)]:
+    forms += [(m.sine, m.linkage)] * (language.channels == 2)
+    for form in forms[1:2] if 2 * language.channels > MOST_STATES else forms:
         program = everywhere(language, loose, instrument.offset, *form)
         yield Proposal(program, hints=_stiffness(scorer, program))
 
@@ -154,22 +159,36 @@ def _hints(scorer: SeriesScorer, child: Program, parent: Scored) -> tuple[dict[s
     return tuple(hint | kept for hint in _stiffness(scorer, child, parent.program))
 
 
+def _sure(scorer: SeriesScorer, parent: Scored) -> set[Term]:
+    """The rate terms that the white residuals of a parent could not do without."""
+    values, errors, count = parent.fit.values, parent.fit.errors, int(scorer.rows.coded.min())
+    terms = parent.program.using(rates.rate) if scorer.residuals_are_white(parent) else ()
+    keys = {term: term.key("r") for term in terms if errors.get(term.key("r"))}
+    shares = {term: (values[key] / errors[key]) ** 2 / max(count, 1) for term, key in keys.items()}
+    return {t for t, share in shares.items() if count / 2 * math.log1p(share) > POLICY.sure_nats}
+
+
 def local_edits(view: View) -> Iterator[Proposal]:
     """Add, drop, swap and specialise the terms that need no ranking."""
     scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
     for parent in view.members:
-        for child in edits.neighbours(scorer.language, parent.program, parent.fit.values):
+        sure = _sure(scorer, parent)
+        for child in edits.neighbours(scorer.language, parent.program, parent.fit.values, sure):
             if several_runs or not child.using(instrument.rezeroed):
                 yield Proposal(child, parent, _hints(scorer, child, parent))
 
 
-def _only(suits: Callable[[Scored], bool], *proposers: Proposer) -> Iterator[Proposer]:
+Suits = Callable[[SeriesScorer, Scored], bool]
+
+
+def _only(suits: Suits, *proposers: Proposer) -> Iterator[Proposer]:
     """The proposers, shown only the programs that they know how to edit."""
 
     def restricted(proposer: Proposer) -> Proposer:
         @functools.wraps(proposer)
         def propose(view: View) -> Iterable[Proposal]:
-            members, leaders = ([*filter(suits, own)] for own in (view.members, view.leaders))
+            fits = functools.partial(suits, view.scorer)
+            members, leaders = ([*filter(fits, own)] for own in (view.members, view.leaders))
             if view.leaders and not leaders:
                 return ()
             return proposer(replace(view, members=members, leaders=leaders))
@@ -179,27 +198,39 @@ def _only(suits: Callable[[Scored], bool], *proposers: Proposer) -> Iterator[Pro
     return map(restricted, proposers)
 
 
-def _flows(scored: Scored) -> bool:
+def _is_wide(scorer: SeriesScorer, scored: Scored) -> bool:
+    return scorer.language.channels > MOST_STATES / 2 and is_wide(scored.equations, scorer.rows)
+
+
+def _is_narrow(scorer: SeriesScorer, scored: Scored) -> bool:
+    """Whether its edits are few enough to be fitted one by one."""
+    return not _is_wide(scorer, scored)
+
+
+def _flows(scorer: SeriesScorer, scored: Scored) -> bool:
     return not scored.equations.dynamics.step
 
 
-def _has_terms(scored: Scored) -> bool:
+def _has_terms(scorer: SeriesScorer, scored: Scored) -> bool:
     """Whether each rate is a sum of terms, whose parts a regression may exchange."""
-    return _flows(scored) and not scored.program.using(memory.block, readouts.observes)
+    return _flows(scorer, scored) and not scored.program.using(memory.block, readouts.observes)
 
 
-def _is_plain(scored: Scored) -> bool:
+def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
     """Whether its states can be read off the smoothed columns, and follow their present values."""
     equations = scored.equations
     curved = scored.program.using(readouts.curved, readouts.observes)
-    return _flows(scored) and not (equations.hidden or equations.nuisances or curved)
+    return _flows(scorer, scored) and not (equations.hidden or equations.nuisances or curved)
 
 
-BUILT_IN: tuple[Proposer, ...] = (
-    seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, combinations,
-    linear_blocks, sensor_flaws, *_only(_flows, dead_times, memories), local_edits,
-    *_only(_has_terms, rate_edits), *_only(_is_plain, rest_points, unseen_drives),
-    *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
-    state_delays, curves, run_differences,
+_ONE_BY_ONE = (
+    combinations, linear_blocks, *_only(_flows, dead_times, memories), local_edits,
+    *_only(_is_plain, rest_points, unseen_drives), *_only(_has_terms, hidden_variables),
+    central_forces, context_edits, events, compartments, state_delays, curves, run_differences,
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy),
+)  # fmt: skip
+BUILT_IN: tuple[Proposer, ...] = (
+    seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, sensor_flaws,
+    *_only(_has_terms, rate_edits), *_only(_is_wide, wide_edits, spliced),
+    *_only(_is_narrow, *_ONE_BY_ONE),
 )  # fmt: skip

@@ -8,76 +8,128 @@ from typing import Any
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.series.lanes import kernel
+from discover.evaluators.series.weak import TRUST
 
 _WIDTH = 10
 _LARGEST = 6
 _BEYOND_CORE = 3
-_TRUST = 0.6
-"""The weak form's errors are not quite white, so each of its rows counts for less than one."""
+_SPANNED = 1e-10
+"""A column with less than this share of its squares outside a subset's span lies within it."""
 
 Subset = tuple[int, ...]
 
 
-def _unit(vectors: Floats) -> Floats:
-    """Of length one, or zero where the length underflows or overflows."""
-    scaled = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.where(np.isfinite(scaled).all(axis=-1, keepdims=True), scaled, 0.0)
+@kernel
+def _sweep(gram: Floats, subset: Ints, room: Floats, pull: Floats) -> float:
+    """Turn the subset's rows of the Gram matrix into an orthonormal basis, and take that out of
+    each column's squares and of its overlap with the response. Returns the share explained."""
+    explained = 0.0
+    for a in range(len(subset)):
+        for b in range(a):
+            along = gram[b, subset[a]]
+            for j in range(len(room)):
+                gram[a, j] -= along * gram[b, j]
+        pivot = gram[a, subset[a]]
+        scale = 1 / math.sqrt(pivot) if pivot > _SPANNED / 100 else 0.0
+        part = scale * pull[subset[a]]
+        explained += part * part
+        for j in range(len(room)):
+            gram[a, j] *= scale
+            room[j] -= gram[a, j] * gram[a, j]
+            pull[j] -= part * gram[a, j]
+    return explained
+
+
+@kernel
+def _best(
+    room: Floats, pull: Floats, left: float, floor: float, costs: Floats, names: Ints, subset: Ints,
+    scores: Floats, chosen: Ints,
+) -> None:  # fmt: skip
+    """Fill `scores` and `chosen` with the columns that are best added, no two with one name."""
+    for j in range(len(costs)):
+        if not room[j] > _SPANNED:
+            continue
+        score = math.log(max(left - pull[j] * pull[j] / room[j], 0.0) + floor) + costs[j]
+        place = len(scores) - 1
+        if not score < scores[place]:
+            continue
+        for k in range(len(chosen)):
+            if chosen[k] >= 0 and names[chosen[k]] == names[j]:
+                place = k
+        for member in subset:
+            if names[member] == names[j]:
+                score = math.inf
+        if score < scores[place]:
+            while place and score < scores[place - 1]:
+                scores[place], chosen[place] = scores[place - 1], chosen[place - 1]
+                place -= 1
+            scores[place], chosen[place] = score, j
+
+
+def _inverse_lengths(vectors: Floats) -> Floats:
+    """Zero where the length underflows or overflows."""
+    with np.errstate(all="ignore"):
+        inverses = np.einsum("...i,...i->...", vectors, vectors) ** -0.5
+    return np.where(np.isfinite(inverses), inverses, 0.0)
 
 
 class Regression:
     def __init__(
         self, columns: Floats, response: Floats, costs: Floats, names: Sequence[object],
-        floor: float,
+        floor: float, rows: float | None = None,
     ) -> None:  # fmt: skip
         """`columns` is (column, row), and `costs` in nats. Namesakes exclude each other.
 
-        Explaining the last `floor` of the response's squares earns little.
+        Explaining the last `floor` of the response's squares earns little. The evidence is that of
+        so many independent `rows`, by default somewhat fewer than there are.
         """
-        self._floor = floor
-        with np.errstate(all="ignore"):
-            self._columns = _unit(columns)
-            self._overlaps = self._columns @ _unit(response)
+        self._floor, self._scales = floor, _inverse_lengths(columns)
+        usable = self._scales > 0
+        self._columns = columns if usable.all() else np.where(usable[:, None], columns, 0.0)
+        size = _inverse_lengths(response)
+        self._overlaps = self._scales * (self._columns @ np.where(size > 0, size * response, 0.0))
         numbers: dict[object, int] = {}
         self._names = np.array([numbers.setdefault(name, len(numbers)) for name in names])
-        self._costs, self._half_rows = costs, _TRUST * len(response) / 2
-        self._gram: dict[int, Floats] = {}
+        self._costs, self._half_rows = costs, (rows or TRUST * len(response)) / 2
+        self._room, self._gram = 1.0 * usable, dict[int, Floats]()
 
-    def _project(self, subset: Subset) -> tuple[Floats, Floats]:
-        """Every column and the response, in an orthonormal basis of the subset."""
-        for j in set(subset) - self._gram.keys():
-            self._gram[j] = self._columns @ self._columns[j]
-        if not subset:
-            return np.zeros((0, len(self._costs))), np.zeros(0)
-        gram = np.array([self._gram[j] for j in subset])
-        inverse = np.linalg.inv(np.linalg.cholesky(gram[:, subset] + 1e-11 * np.eye(len(subset))))
-        return inverse @ gram, inverse @ self._overlaps[list(subset)]
+    def _rows(self, subset: Subset) -> Floats:
+        """Of the Gram matrix, for columns of length one."""
+        if new := [j for j in subset if j not in self._gram]:
+            rows = (self._scales[new, None] * self._columns[new]) @ self._columns.T * self._scales
+            self._gram.update(zip(new, rows, strict=True))
+        return np.array([self._gram[j] for j in subset]).reshape(len(subset), len(self._costs))
 
-    def _nats(self, unexplained: Any, subset: Subset, extra: Any = 0.0) -> Any:
-        """`extra` is the cost of a column beyond the subset."""
+    def _project(self, subset: Subset) -> tuple[Floats, Floats, Floats, float]:
+        """Every column in an orthonormal basis of the subset; outside that, its squares and its
+        overlap with the response; and the share of the response that is left."""
+        basis, room, pull = self._rows(subset), self._room.copy(), self._overlaps.copy()
+        return basis, room, pull, 1 - _sweep(basis, np.array(subset, np.int64), room, pull)
+
+    def nats_of(self, unexplained: Any, subset: Subset, extra: Any = 0.0) -> Any:
+        """If this share of the response is left. `extra` is the cost of a further column."""
         misfit = self._half_rows * np.log(np.maximum(unexplained, 0) + self._floor)
         return misfit + extra + self._costs[list(subset)].sum()
 
     def nats(self, subset: Subset) -> float:
-        explained = self._project(subset)[1]
-        return float(self._nats(1 - explained @ explained, subset))
+        own, count = list(subset), len(subset)
+        gram = np.ascontiguousarray(self._rows(subset)[:, own])
+        explained = _sweep(gram, np.arange(count), np.ones(count), self._overlaps[own])
+        return float(self.nats_of(1 - explained, subset))
 
     def extensions(
         self, subset: Subset, count: int, among: int | None = None
     ) -> list[tuple[float, Subset]]:
         """The best subsets with one more of the first `among` columns, and their nats."""
-        basis, explained = self._project(subset)
-        room = 1 - (basis**2).sum(axis=0)
-        gain = (self._overlaps - explained @ basis) ** 2 / np.maximum(room, 1e-9)
-        nats = self._nats(1 - explained @ explained - gain, subset, self._costs)
-        nats[room < 1e-8] = math.inf
-        found, taken = list[tuple[float, Subset]](), set(self._names[list(subset)].tolist())
-        for j in np.argsort(nats[:among], kind="stable").tolist():
-            if len(found) == count or nats[j] == math.inf:
-                break
-            if self._names[j] not in taken:
-                taken.add(self._names[j])
-                found.append((float(nats[j]), tuple(sorted((*subset, j)))))
-        return found
+        _, room, pull, left = self._project(subset)
+        scores, chosen, half = np.full(count, math.inf), np.full(count, -1), self._half_rows
+        costs, members = self._costs[:among] / half, np.array(subset, np.int64)
+        _best(room, pull, left, float(self._floor), costs, self._names, members, scores, chosen)
+        pairs = zip(
+            (half * scores + self._costs[members].sum()).tolist(), chosen.tolist(), strict=True
+        )
+        return [(nats, tuple(sorted((*subset, j)))) for nats, j in pairs if j >= 0]
 
     @cached_property
     def _neighbours(self) -> tuple[Ints, Ints, Floats]:
@@ -85,51 +137,67 @@ class Regression:
         order = np.argsort(self._names, kind="stable")
         same = np.diff(self._names[order]) == 0
         a, b = order[:-1][same], order[1:][same]
-        return a, b, np.einsum("ij,ij->i", self._columns[a], self._columns[b])
+        overlaps = np.einsum("ij,ij->i", self._columns[a], self._columns[b])
+        return a, b, overlaps * self._scales[a] * self._scales[b]
 
     def between(self, subset: Subset, count: int) -> list[tuple[float, int]]:
         """The columns that promise most if their constants may move, and the nats then.
 
         Two neighbours on a grid nearly span every column that lies between them.
         """
-        (a, b, overlap), (basis, explained) = self._neighbours, self._project(subset)
-        room, pull = 1 - (basis**2).sum(axis=0), self._overlaps - explained @ basis
+        (a, b, overlap), (basis, room, pull, left) = self._neighbours, self._project(subset)
         overlap = overlap - (basis[:, a] * basis[:, b]).sum(axis=0)
         area = room[a] * room[b] - overlap**2
         gain = pull[a] ** 2 * room[b] + pull[b] ** 2 * room[a] - 2 * overlap * pull[a] * pull[b]
-        left = 1 - explained @ explained - gain / np.maximum(area, 1e-14)
-        nats = self._nats(left, subset, self._costs[a])
+        nats = self.nats_of(left - gain / np.maximum(area, 1e-14), subset, self._costs[a])
         nats[(area < 1e-14) | np.isin(self._names[a], self._names[list(subset)])] = math.inf
         order = np.argsort(nats, kind="stable")
         best = order[np.sort(np.unique(self._names[a[order]], return_index=True)[1])[:count]]
         return [(float(nats[i]), int(a[i])) for i in best if nats[i] < math.inf]
 
-    def _distinct(self, scored: Iterable[tuple[float, Subset]]) -> list[tuple[float, Subset]]:
-        best: dict[frozenset[int], tuple[float, Subset]] = {}
+    def distinct(self, scored: Iterable[tuple[float, Subset]]) -> list[tuple[float, Subset]]:
+        """Best first, without those that differ from a better one only in namesakes."""
+        best, names = dict[frozenset[int], tuple[float, Subset]](), self._names.item
         for entry in sorted(scored):
-            best.setdefault(frozenset(self._names[list(entry[1])].tolist()), entry)
+            best.setdefault(frozenset(map(names, entry[1])), entry)
         return list(best.values())
 
-    def _pruned(self, subset: Subset) -> tuple[float, Subset]:
-        """Backward elimination, while that shortens the code."""
+    def pruned(self, subset: Subset) -> tuple[float, Subset]:
+        """The shortest code that backward elimination meets."""
+        own, path = [j for j in subset if self._costs[j] < math.inf], [(self.nats(()), Subset(()))]
+        gram = self._rows((*own,))[:, own] + _SPANNED / 100 * np.eye(len(own))
+        while own:
+            inverse = np.linalg.inv(gram)
+            weights = inverse @ self._overlaps[own]
+            left = max(1 - weights @ self._overlaps[own], 0)
+            path.append((float(self.nats_of(left, (*own,))), (*own,)))
+            losses = weights**2 / inverse.diagonal().clip(1) / (left + self._floor)
+            gone = int(np.argmin(self._half_rows * np.log1p(losses) - self._costs[own]))
+            kept = np.arange(len(own)) != gone
+            gram, own = gram[kept][:, kept], own[:gone] + own[gone + 1 :]
+        best = min(path[1:] or path)[1]
+        return self.nats(best), best
+
+    def improved(self, subset: Subset, among: int, largest: int) -> Iterator[tuple[float, Subset]]:
+        """Add, drop or exchange a column, for as long as that shortens the code."""
         best = (self.nats(subset), subset)
-        while len(own := best[1]) > 1:
-            rests = (own[:i] + own[i + 1 :] for i in range(len(own)))
-            if (smaller := min((self.nats(rest), rest) for rest in rests)) > best:
-                break
-            best = smaller
-        return best
+        while True:
+            yield best
+            own = best[1]
+            rests = [own[:i] + own[i + 1 :] for i in range(len(own))]
+            near = [(self.nats(rest), rest) for rest in rests if rest]
+            for rest in [*rests, own][: len(own) + (len(own) < largest)]:
+                near += self.extensions(rest, 1, among)
+            if not min(near, default=best)[0] < best[0] - 0.01:
+                return
+            best = min(near)
 
     def _around(self, core: Subset, among: int) -> Iterator[tuple[float, Subset]]:
         """Columns that help only together, as x and y do in x - y, must be there from the start."""
         for _ in range(_BEYOND_CORE):
             if not (grown := self.extensions(core, 1, among)):
                 return
-            yield self._pruned(core := grown[0][1])
-
-    def ranked(self, subsets: Sequence[Subset]) -> list[Subset]:
-        """Best first, without those that differ from a better one only in namesakes."""
-        return [subset for _, subset in self._distinct((self.nats(s), s) for s in subsets)]
+            yield self.pruned(core := grown[0][1])
 
     def search(self, among: int, core: Subset = (), largest: int = _LARGEST) -> list[Subset]:
         """Subsets of the first `among` columns, best first. Each size is grown, then swapped.
@@ -140,12 +208,12 @@ class Regression:
         seen = list(beam)
         for size in range(1, largest + 1):
             grown = (e for _, s in beam for e in self.extensions(s, _WIDTH, among))
-            beam = self._distinct(grown)[:_WIDTH]
+            beam = self.distinct(grown)[:_WIDTH]
             smaller = {s[:i] + s[i + 1 :] for _, s in beam[:4] for i in range(size)}
             swapped = (e for s in sorted(smaller) for e in self.extensions(s, 4, among))
-            beam = self._distinct([*beam, *swapped])[:_WIDTH]
+            beam = self.distinct([*beam, *swapped])[:_WIDTH]
             seen += beam
             if not beam or (size > 3 and beam[0][0] > min(seen)[0] + 20):
                 break
         seen += (e for e in self._around(core, among) if len(e[1]) <= largest and e[0] < math.inf)
-        return [subset for _, subset in self._distinct(seen)]
+        return [subset for _, subset in self.distinct(seen)]

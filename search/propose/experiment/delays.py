@@ -22,7 +22,7 @@ from discover.search.propose.experiment.blocks import identified
 from discover.search.propose.experiment.increments import Increments
 from discover.search.propose.experiment.right_sides import right_sides
 from discover.search.propose.experiment.transfer import regress
-from discover.search.propose.library import Library
+from discover.search.propose.rates.library import Library
 from discover.search.records import Proposal, View
 
 _MOST_CHANNELS = 3
@@ -150,10 +150,10 @@ def _laws_at(
     known = np.isfinite(windows.integrals(late)) & ~windows.broken
     leaves = weak.leaves({value_of(i): i for i in range(count)}) | {TIME: weak.times}
     leaves[value_of(count).leaf] = np.where(np.isnan(late), weak.channels[channel], late)
-    tiers = Library(scorer, frame.slots, leaves, ()).tiers()
+    library = Library(scorer, frame.slots, leaves, ())
     changes = windows.changes(np.array(weak.channels))[:, known]
     for program, values in right_sides(
-        scorer, frame, tiers, changes, lambda table: windows.integrals(table)[:, known]
+        library, frame, library.tiers, changes, lambda table: windows.integrals(table)[:, known]
     ):
         yield program, values | {f"{delay_of(frame, count)}/tau": delay}
 
@@ -161,7 +161,12 @@ def _laws_at(
 def state_delays(view: View) -> Iterator[Proposal]:
     """First-order laws in which a variable also acts after a delay, as births follow laying."""
     scorer, language = view.scorer, view.scorer.language
-    if not view.leaders or view.settled or language.running or language.channels > _MOST_CHANNELS:
+    if (
+        view.settled
+        or not view.wants_seeds
+        or language.running
+        or language.channels > _MOST_CHANNELS
+    ):
         return
     if scorer.short_run_r2(view.leaders[0]) > 1 - POLICY.material_miss and not view.last_chance:
         return

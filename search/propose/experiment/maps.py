@@ -15,7 +15,7 @@ from discover.grammar.program import Program, Role, Slot
 from discover.grammar.scales import HIDDEN_LIMIT
 from discover.grammar.variables import Variable, input_of, value_of
 from discover.search.propose.experiment.right_sides import right_sides
-from discover.search.propose.library import Library
+from discover.search.propose.rates.library import Library
 from discover.search.records import Proposal, View
 
 _COARSE = 3.0
@@ -56,9 +56,9 @@ def _laws(scorer: SeriesScorer, depths: Depths) -> list[tuple[Program, dict[str,
         return []
     leaves = {leaf: own[known] for leaf, own in leaves.items()} | {TIME: np.zeros(known.sum())}
     library = Library(scorer, (*slots,), leaves, ())
-    tiers = library.tiers() if len(leaves) <= _FEW_VARIABLES + 1 else [library.polynomials()]
+    tiers = library.tiers if len(leaves) <= _FEW_VARIABLES + 1 else [library.polynomials]
     frame = Program((*slots,), (memory.stepped.at(),))
-    return list(right_sides(scorer, frame, tiers, following[:, known], lambda values: values))
+    return list(right_sides(library, frame, tiers, following[:, known], lambda values: values))
 
 
 def _needed(scorer: SeriesScorer, program: Program) -> Depths:
@@ -77,7 +77,7 @@ def maps(view: View) -> Iterator[Proposal]:
     moving = [*map(value_of, range(language.channels))]
     moving += map(input_of, range(len(scorer.dataset.inputs)))
     coarse = scales.time <= _COARSE * scales.step and len(moving) <= _MOST_VARIABLES
-    if view.leaders or language.running or not coarse:
+    if not view.fresh or language.running or not coarse:
         return
     deep = _laws(scorer, dict.fromkeys(moving, min(HIDDEN_LIMIT // len(moving), _DEEPEST)))
     needed = [{}, *(_needed(scorer, program) for program, _ in deep)]

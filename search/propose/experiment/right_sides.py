@@ -1,20 +1,16 @@
 """Whole systems of levels from a regression of each one's response on the library."""
 
-import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from discover.evaluators.dataset import Floats
-from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.series.weak import TRUST, Equation
 from discover.grammar.modules import rates
 from discover.grammar.program import Program
 from discover.search.propose.experiment.transfer import regress
-from discover.search.propose.library import Shape
-from discover.search.propose.subsets import Regression, Subset
+from discover.search.propose.rates.design import Design
+from discover.search.propose.rates.library import Library, Shape, hint_of
+from discover.search.propose.subsets import Subset
 
-_TERM_NATS = 4.0
 _SIZES = (2, 3)
 _EXACT = 1e-9
 
@@ -26,23 +22,20 @@ def _choices(ranked: Sequence[Subset]) -> list[Subset]:
 
 
 def right_sides(
-    scorer: SeriesScorer, frame: Program, tiers: Sequence[Sequence[Shape]], responses: Floats,
+    library: Library, frame: Program, tiers: Sequence[Sequence[Shape]], responses: Floats,
     transform: Callable[[Floats], Floats],
 ) -> Iterator[tuple[Program, dict[str, float]]]:  # fmt: skip
     """Laws without noise terms, and their constants. `responses` is (slot, row), and `transform`
     takes the shapes' values to those rows."""
-    shapes = [shape for tier in tiers for shape in tier]
-    columns = transform(np.array([shape.values for shape in shapes]))
-    costs = np.array([shape.nats for shape in shapes]) + _TERM_NATS + math.log(columns.shape[1])
-    names, ends = [shape.factors for shape in shapes], list(itertools.accumulate(map(len, tiers)))
-    regressions = [Regression(columns, response, costs, names, _EXACT) for response in responses]
-    options = [[s for end in ends for s in _choices(own.search(end))] for own in regressions]
+    equations = (Equation(y, transform, TRUST * len(y), _EXACT) for y in responses)
+    designs = [Design(library, slot, own, tiers) for slot, own in enumerate(equations)]
+    options = [[s for end in d.ends for s in _choices(d.regression.search(end))] for d in designs]
     for subsets in dict.fromkeys(zip(*options, strict=True)):
         program, values = frame, dict[str, float]()
-        for slot, subset in enumerate(subsets):
-            coefficients = regress(columns[list(subset)], responses[slot])
-            for shape, r in zip((shapes[j] for j in subset), coefficients, strict=True):
+        for slot, (design, subset) in enumerate(zip(designs, subsets, strict=True)):
+            coefficients = regress(design.columns[list(subset)], responses[slot])
+            for shape, r in zip(design.shapes(subset), coefficients, strict=True):
                 term = rates.rate.at(slot, factors=shape.factors)
                 program = program.edited(add=[term])
-                values |= {term.key("r"): float(r), **shape.constants}
+                values |= {term.key("r"): float(r), **hint_of([shape])}
         yield program, values

@@ -13,8 +13,8 @@ from discover.grammar.expr import TIME, evaluate
 from discover.grammar.modules import instrument, rates
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import input_of, value_of, variable
-from discover.search.propose.library import Zeros, zero_values
-from discover.search.propose.regression import polynomials_about
+from discover.search.propose.rates.guesses import systems
+from discover.search.propose.rates.library import Zeros, zero_values
 from discover.search.records import Proposal, View
 
 _REACHES = (0.0, -1.5, 1.5, -4.0, 4.0)
@@ -74,4 +74,4 @@ def rest_points(view: View) -> Iterator[Proposal]:
                 yield Proposal(_recounted(scorer, program, some), parent, (zero_values(some),))
             if parent is view.leaders[0] and len(states) == language.channels == len(program.slots):
                 frame = Program(program.slots, tuple(program.using(instrument.velocity_unit)))
-                yield from polynomials_about(scorer, frame, zeros)
+                yield from systems(scorer, frame, zeros, True)
