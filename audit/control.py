@@ -15,6 +15,7 @@ from discover.audit.network import Network, Transitions, train, weight_count
 from discover.evaluators.dataset import Dataset, Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import scored_pieces
+from discover.evaluators.series.bank import MOST_STATES
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
@@ -67,6 +68,11 @@ def capacity(equations: Model) -> tuple[int, int]:
     wanted = _WEIGHTS_PER_CONSTANT * len(equations.constants)
     sizes = [(h, weight_count(features, h, outputs)) for h in range(_HIDDEN[0], _HIDDEN[1] + 1)]
     return next((size for size in sizes if size[1] >= wanted), sizes[-1])
+
+
+def is_too_wide(equations: Model) -> bool:
+    """Every unit of a network would tie all the states together in one filter."""
+    return len(equations.observe) > MOST_STATES / 2 and len(equations.states) > MOST_STATES
 
 
 def affordable(dataset: Dataset, rows: Rows, equations: Model) -> Rows:
@@ -149,6 +155,8 @@ def fit_control(
     program's score, because a network often crawls for a while before it overtakes.
     """
     equations, time = selected.equations, rows.protocol.scales.time
+    if is_too_wide(equations):
+        return None
     # The network is trained with a delayed signal as one more input.
     count, driven = len(equations.states) - len(equations.dynamics.lags), _driven(equations)
     typical = rows.sizes(equations)[: len(equations.states)]

@@ -12,8 +12,9 @@ from discover.audit.units import Look, Unit
 from discover.audit.verdict import Comparison, Role, compare
 from discover.evaluators.fit import square_root
 from discover.evaluators.results import Scored
+from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.filter import KalmanFilter
-from discover.evaluators.series.likelihood import linearise
+from discover.evaluators.series.likelihood import curvature, linearise
 from discover.evaluators.series.rows import Rows
 from discover.grammar.constants import Support
 
@@ -49,9 +50,11 @@ class Forecaster:
         precision = np.eye(self._free.sum())
         # The control may have seen only excerpts, and run away on the rest. It keeps its prior.
         with contextlib.suppress(ArithmeticError):
-            slopes = linearise(KalmanFilter(self._equations, searched), self._values)
-            mean = slopes.mean[:, self._free]
-            precision = mean.T @ mean + np.diag(slopes.precision[self._free])
+            found = curvature(filter_for(self._equations, searched), self._values)
+            whole = np.diag(found.precision)
+            for slopes, own in found.parts:
+                whole[own[:, None], own] += slopes.mean.T @ slopes.mean
+            precision = whole[np.ix_(self._free, self._free)]
         self.spread = square_root(precision)
 
     def loss(self, unit: Unit) -> float:

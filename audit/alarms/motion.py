@@ -57,17 +57,24 @@ def same_law(scorer: SeriesScorer, a: Scored, b: Scored) -> bool:
         if isinstance(x, np.ndarray)
     }
     points = [wide[variable(a.equations.states[i])] for i in _order(a.equations)]
-    rates, parts = [], []
+    sides = []
     for scored in (a, b):
         equations, order = scored.equations, _order(scored.equations)
         states = {variable(equations.states[i]): x for i, x in zip(order, points, strict=True)}
-        flow = [equations.rates[i] for i in order]
         leaves = equations.at(scored.fit.values) | wide | states
-        rates.append(table(flow, leaves))
-        for leaf in (constant.leaf for constant in equations.constants if constant.linear):
-            parts.append(table([leaf * derivative(rate, leaf) for rate in flow], leaves))
-    known = np.isfinite(rates[0]) & np.isfinite(rates[1])
-    sizes = np.linalg.norm(np.where(known, [*rates, *parts], 0.0), axis=2)
-    smallest = np.where(sizes > 0, sizes, np.inf).min(axis=0)
-    apart = np.linalg.norm(np.where(known, rates[0] - rates[1], 0.0), axis=1)
-    return bool(known.any() and (apart <= _SAME * smallest).all())
+        linear = {constant.leaf for constant in equations.constants if constant.linear}
+        sides.append([(equations.rates[i], linear, leaves) for i in order])
+    compared = False
+    for pair in zip(*sides, strict=True):
+        first, second = (
+            table([rate, *(c * derivative(rate, c) for c in linear & {*rate.leaves()})], leaves)
+            for rate, linear, leaves in pair
+        )
+        known = np.isfinite(first[0]) & np.isfinite(second[0])
+        sizes = np.linalg.norm(np.vstack([first, second])[:, known], axis=1)
+        if np.linalg.norm((first[0] - second[0])[known]) > _SAME * sizes[sizes > 0].min(
+            initial=np.inf
+        ):
+            return False
+        compared |= bool(known.any())
+    return compared

@@ -19,7 +19,7 @@ from discover.evaluators.series import bands
 from discover.evaluators.series.bank import filter_for
 from discover.grammar.constants import Support
 
-_RIVALS = 12
+_RIVALS, _DIRECTIONS = 12, 12
 _TEMPERATURE = 2.0
 """Scores are too sharp, since no rival is the truth. Set on two thirds of ODEBench."""
 _LEAST_WEIGHT = 1e-3
@@ -62,7 +62,11 @@ def _from_constants(case: Case, trips: Trips, errors: Mapping[str, float], linke
     selected, total = case.selected, 0.0
     constants, values = selected.equations.constants, selected.fit.values
     sizes = [errors[c.key] * (c.domain is not Support.NOISE) for c in constants]
-    for move in bands.moves(np.nan_to_num(sizes, posinf=0.0), linked).T:
+    moves = bands.moves(np.nan_to_num(sizes, posinf=0.0), linked)
+    if len(constants) > _DIRECTIONS:  # random mixtures have the same sum of squares, on average
+        signs = np.random.default_rng(0).choice([-1, 1], (len(constants), _DIRECTIONS))
+        moves = moves @ signs / math.sqrt(_DIRECTIONS)
+    for move in moves.T:
         moved = {c.key: values[c.key] + _STEP * by for c, by in zip(constants, move, strict=True)}
         apart = trips.apart(replace(selected, fit=replace(selected.fit, values=moved)))
         total += float(np.mean(apart**2)) / _STEP**2

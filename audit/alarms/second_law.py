@@ -1,9 +1,9 @@
 """Does the motion gain energy from nowhere? A port may only take it away."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.motion import visited
@@ -36,9 +36,11 @@ def pumped_share(scorer: SeriesScorer, scored: Scored) -> float:
     flows = zip(equations.states, equations.rates, strict=True)
     parts = [derivative(equations.energy, state.leaf) * rate for state, rate in flows]
     velocities = [state.leaf for state in equations.states if state.is_velocity]
+    # Under Hadamard's signs, any product of up to three velocities has a mean of zero.
+    patterns = hadamard(1 << (len(velocities) - 1).bit_length())[:, : len(velocities)]
     powers = np.nan_to_num([
         table(parts, leaves | {v: s * leaves[v] for v, s in zip(velocities, signs, strict=True)})
-        for signs in itertools.product((1, -1), repeat=len(velocities))
+        for signs in np.vstack([patterns, -patterns])
     ])  # fmt: skip
     power = powers.sum(axis=1).mean(axis=0)
     moved = np.abs(power).sum() + _ROUNDING * np.abs(powers[0]).sum()
@@ -51,12 +53,16 @@ def _freed(case: Case) -> Iterator[tuple[int, str, Scored]]:
     A one-way port that the fit left above zero would stay there if its sign were freed.
     """
     scorer, program = case.scorer, case.selected.program
-    for slot in program.having(Role.POSITION):
-        free = rates.rate.at(slot, factors=[rates.linear.at(velocity_of(slot))])
-        if not {free, mechanics.viscous.at(slot)} & set(program.terms):
-            wider, starts = program.edited(add=[free]), [case.selected.fit.values]
-            scored = scorer.score(wider, scorer.lower(wider), starts, wanted=case.wanted)
-            yield slot, free.key("r"), scored
+    ports = {
+        slot: rates.rate.at(slot, factors=[rates.linear.at(velocity_of(slot))])
+        for slot in program.having(Role.POSITION)
+    }
+    held = {*program.terms}
+    ports = {i: free for i, free in ports.items() if not {free, mechanics.viscous.at(i)} & held}
+    if ports:
+        wider, starts = program.edited(add=ports.values()), [case.selected.fit.values]
+        scored = scorer.score(wider, scorer.lower(wider), starts, wanted=case.wanted)
+        yield from ((slot, free.key("r"), scored) for slot, free in ports.items())
 
 
 def second_law(case: Case) -> Alarm:
@@ -67,7 +73,7 @@ def second_law(case: Case) -> Alarm:
         seen = f"{share:.0%} of the energy that its velocity-dependent forces move goes in, not out"
         return Alarm.raised(NAME, f"The law holds an active force: {seen}.", _CAUSE, _REMEDY)
     for slot, key, freed in _freed(case):
-        if (growth := freed.fit.values.get(key, 0.0)) <= 0:
+        if (growth := freed.fit.values.get(key, 0.0)) <= _SIGMAS * freed.fit.errors.get(key, 0.0):
             continue
         kalman = filter_for(freed.equations, scorer.rows)
         error = spread(kalman, freed.fit.values, case.wanted).errors[key]

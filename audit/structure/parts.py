@@ -14,6 +14,7 @@ from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.review_records import Part
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.bank import MOST_STATES
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
@@ -24,7 +25,7 @@ from discover.grammar.modules import instrument
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import value_of
 
-_MOST_TERMS = 60
+_MOST_TERMS = 40
 _GROUPS = 4
 
 
@@ -97,7 +98,11 @@ def _shared_law(case: Case[SeriesScorer]) -> Iterator[Part]:
 
 def parts(case: Case[Any]) -> list[Part]:
     language, selected = case.scorer.language, case.selected
-    if selected.equations.family == "none" or len(selected.program.terms) > _MOST_TERMS:
+    many = (
+        len(selected.program.terms) > _MOST_TERMS
+        or len(selected.equations.states) > MOST_STATES
+    )
+    if selected.equations.family == "none" or many:
         return []
     found = []
     for term in selected.program.terms:

@@ -22,7 +22,7 @@ from discover.grammar.model import Model
 
 MOST_STATES = 8
 """Of one filter, whose cost grows with the fourth power of this."""
-_FEWEST_ROWS = 100
+FEWEST_ROWS = 100
 """With fewer, one filter is cheap, and a neighbour's path may not show between them."""
 _GAP = 3.5
 """In usual steps. No path is drawn across a longer one, if that is also half a time scale."""
@@ -135,7 +135,7 @@ def is_wide(equations: Model, rows: Rows) -> bool:
     """Whether it has too many states for one filter, and nothing that ties them all together."""
     dynamics = equations.dynamics
     tied = dynamics.lags or dynamics.starts or dynamics.step or equations.indirect
-    return len(equations.states) > MOST_STATES and len(rows.times) >= _FEWEST_ROWS and not tied
+    return len(equations.states) > MOST_STATES and len(rows.times) >= FEWEST_ROWS and not tied
 
 
 def filter_for(equations: Model, rows: Rows) -> Filter:

@@ -216,11 +216,9 @@ class Linearised:
         self._basis = axes[gains > 1e-6]
         self.slopes = dict(zip((c.key for c in space.constants), self._apart(slopes), strict=True))
         """The column of each constant, by its key."""
-        self.values, self.residuals = int(used.sum()), self._apart(summed @ z)
+        self._values, self.residuals = int(used.sum()), self._apart(summed @ z)
         # Data more exact than their floor have nothing more to explain.
-        self._outside = max(float(z[used] @ z[used]), self.values) - float(
-            np.sum((summed @ z) ** 2)
-        )
+        self._floor = len(sizes) * max(1 - float(np.mean(z[used] ** 2)), 0)
 
     def _apart(self, columns: Floats) -> Floats:
         return np.asarray(columns - columns @ self._basis.T @ self._basis)
@@ -236,8 +234,8 @@ class Linearised:
     def equation(self, rate: Floats, share: float) -> Equation:
         """For the part of the rate that has these values. Each value is worth `share` of one."""
         response = self.residuals + self.columns(rate[None])[0]
-        floor = self._outside / (float(response @ response) or 1.0) + _PRECISION
-        return Equation(response, self.columns, share * self.values, floor)
+        floor = self._floor / (float(response @ response) or 1.0) + _PRECISION
+        return Equation(response, self.columns, min(share * self._values, self._count), floor)
 
 
 class Tangent:

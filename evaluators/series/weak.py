@@ -29,7 +29,7 @@ FINEST = 0.15
 _LEAK = 0.7
 TRUST = 0.6
 """The errors are not quite white, so each row counts for less than one."""
-_BUCKET, _FEWEST_BUCKETS = 0.5, 128
+_BUCKET, _FEWEST_BUCKETS = 0.5, 160
 """In time scales: a smooth term hardly changes over so many rows, so their sum stands for them."""
 _LOST = 1.5
 """In time scales: the step across which no one point tells how a state moved."""
@@ -121,9 +121,7 @@ class WeakForm:
         else:
             response = self.response(values, weights)
         summed = np.add.reduceat(response, edges) / sizes
-        inside, total = float(summed @ summed) or 1.0, float(response @ response)
-        floor = max(total / inside - 1, 0) + self.error * (1 if order == 1 else 100)
-        return Equation(summed, columns, TRUST * len(self), floor)
+        return Equation(summed, columns, TRUST * len(summed), self.error * 100 ** (order - 1))
 
     @cached_property
     def _inside(self) -> Mask:

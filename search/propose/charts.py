@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 
 from discover.evaluators.dataset import Floats
@@ -218,6 +217,8 @@ def overlaps(view: View) -> Iterator[Proposal]:
     seen = np.isfinite(values)
     if language.channels < 3 or seen.all(axis=1).any():
         return
+    import networkx as nx  # a quarter of a second that few searches need
+
     graph: nx.Graph[int] = nx.Graph()
     pairs = np.argwhere(np.triu(seen.T.astype(int) @ seen, 1) >= _TOGETHER).tolist()
     graph.add_edges_from((a, b) for a, b in pairs)

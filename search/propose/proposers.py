@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from discover.evaluators.results import Scored
-from discover.evaluators.series.bank import MOST_STATES, is_wide
+from discover.evaluators.series.bank import FEWEST_ROWS, MOST_STATES, is_wide
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.constants import term_of
@@ -203,8 +203,17 @@ def _is_wide(scorer: SeriesScorer, scored: Scored) -> bool:
 
 
 def _is_narrow(scorer: SeriesScorer, scored: Scored) -> bool:
-    """Whether its edits are few enough to be fitted one by one."""
     return not _is_wide(scorer, scored)
+
+
+def _is_crowded(scorer: SeriesScorer, scored: Scored) -> bool:
+    """Whether it has too many terms that are in doubt for each to get a fit of its own."""
+    many = scorer.language.channels > MOST_STATES / 2 and len(scorer.rows.times) >= FEWEST_ROWS
+    return _is_wide(scorer, scored) or (many and not scorer.residuals_are_white(scored))
+
+
+def _is_sparse(scorer: SeriesScorer, scored: Scored) -> bool:
+    return not _is_crowded(scorer, scored)
 
 
 def _flows(scorer: SeriesScorer, scored: Scored) -> bool:
@@ -224,13 +233,13 @@ def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
 
 
 _ONE_BY_ONE = (
-    combinations, linear_blocks, *_only(_flows, dead_times, memories), local_edits,
-    *_only(_is_plain, rest_points, unseen_drives), *_only(_has_terms, hidden_variables),
+    combinations, linear_blocks, *_only(_flows, dead_times, memories),
+    *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives), *_only(_has_terms, hidden_variables),
     central_forces, context_edits, events, compartments, state_delays, curves, run_differences,
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, sensor_flaws,
-    *_only(_has_terms, rate_edits), *_only(_is_wide, wide_edits, spliced),
+    *_only(_has_terms, rate_edits), *_only(_is_sparse, local_edits), *_only(_is_crowded, wide_edits, spliced),
     *_only(_is_narrow, *_ONE_BY_ONE),
 )  # fmt: skip

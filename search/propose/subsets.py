@@ -134,11 +134,9 @@ class Regression:
     @cached_property
     def _neighbours(self) -> tuple[Ints, Ints, Floats]:
         """Each pair of consecutive namesakes, and their overlap."""
-        order = np.argsort(self._names, kind="stable")
-        same = np.diff(self._names[order]) == 0
-        a, b = order[:-1][same], order[1:][same]
-        overlaps = np.einsum("ij,ij->i", self._columns[a], self._columns[b])
-        return a, b, overlaps * self._scales[a] * self._scales[b]
+        a = np.flatnonzero(np.diff(self._names) == 0)
+        overlaps = np.einsum("ij,ij->i", self._columns[:-1], self._columns[1:])[a]
+        return a, a + 1, overlaps * self._scales[a] * self._scales[a + 1]
 
     def between(self, subset: Subset, count: int) -> list[tuple[float, int]]:
         """The columns that promise most if their constants may move, and the nats then.

@@ -30,6 +30,8 @@ _WHOLE = (3, 2, 4)
 _ADDED, _SWAPPED, _NEAR = 4, 3, 8
 """Additions, exchanges of each term, and of all those the most that are offered."""
 _MOST_MUTATIONS = 3000
+_FEW_EQUATIONS, _EACH = 3, 4
+"""With more equations a fit is dear, so only the best few edits of each are offered."""
 _WIDE_STEPS = 4
 
 
@@ -147,6 +149,8 @@ def _proposals(scorer: SeriesScorer, parent: Scored, rich: bool, leads: bool) ->
     """Edits of each equation that may come near the parent, and then the best of each together."""
     language, joint, hints = scorer.language, parent.program, dict[str, float]()
     wide, plain = is_wide(parent.equations, scorer.rows), POLICY.plain_terms
+    count = len(parent.program.having(Role.LEVEL, Role.POSITION))
+    jointly = wide or (count > _FEW_EQUATIONS + 1 and not scorer.residuals_are_white(parent))
     for rate in _rates(scorer, parent, rich):
         # A short equation that leaves only white noise has no shorter one to give way to.
         closed = len(rate.kept[1]) <= plain and scorer.residuals_are_white(parent)
@@ -159,7 +163,7 @@ def _proposals(scorer: SeriesScorer, parent: Scored, rich: bool, leads: bool) ->
         )
         reach = rate.kept[0] + POLICY.tested_nats
         sides = [*near[:1], *(side for side in (*near[1:_NEAR], *whole) if side[0] < reach)]
-        for side in () if wide else sides:
+        for side in () if jointly else sides if count <= _FEW_EQUATIONS else sorted(sides)[:_EACH]:
             for child in rate.edited(parent.program, side):
                 yield Proposal(edits.tidy(language, child), parent, (rate.hint(side),))
         if sides and (best := min(sides))[0] < rate.kept[0] - 1:
@@ -201,7 +205,8 @@ def rate_edits(view: View) -> Iterator[Proposal]:
         ):
             continue
         few = len(parent.equations.states) + scorer.language.inputs <= FEW_VARIABLES
-        open_ended = view.last_chance or not scorer.residuals_are_white(parent)
+        open_ended = len(moves) <= _FEW_EQUATIONS and not scorer.residuals_are_white(parent)
+        open_ended |= view.last_chance
         rich = (few and (leads or not view.settled)) or (parent in view.leaders[:2] and open_ended)
         for own in filter(None, (parent, leads and _uncentred(scorer, parent))):
             with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError):
