@@ -75,7 +75,7 @@ def _error(true: dict[tuple, float], found: dict[tuple, float]) -> float:
 
 
 def _covered(system: System, law: discover.Law) -> list[bool]:
-    """For an exact law: whether each constant's 95% interval holds the value that gives the truth."""
+    """For an exact law: whether each constant's 95% interval holds its true value."""
     symbolic = [law.symbolic_rates[str(x)] for x in system.states]
     constants = [c for c in law.parameters if any(e.has(sympy.Symbol(c.name)) for e in symbolic)]
     symbols = [sympy.Symbol(c.name) for c in constants]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 from discover.grammar.expr import Expr
 
@@ -50,11 +51,16 @@ class Constant:
 
     @property
     def leaf(self) -> Expr:
-        return Expr("constant", label=self.key)
+        return _leaf(self.key)
 
     @property
     def term(self) -> str:
         return term_of(self.key)
+
+
+@lru_cache(10_000)
+def _leaf(key: str) -> Expr:
+    return Expr("constant", label=key)
 
 
 def sized(

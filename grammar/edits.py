@@ -260,7 +260,7 @@ def role_changes(language: Language, program: Program) -> Iterator[Program]:
 
 
 def _loses(language: Language, parent: Program, child: Program, terms: Set[Term]) -> bool:
-    lost = terms.difference(tidy(language, child).terms) if terms else ()
+    lost = terms - {*tidy(language, child).terms} if terms else ()
     return any(passive_form(parent.slots, term) is None for term in lost)
 
 

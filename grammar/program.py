@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Protocol
 
 from discover.grammar.variables import Variable, value_of, velocity_of
@@ -55,6 +56,10 @@ class Term:
         object.__setattr__(self, "factors", tuple(sorted(set(self.factors))))
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         head = f"{self.module}({','.join([*map(str, self.site), *self.formula])})"
         return "*".join([head, *map(str, self.factors)])
 

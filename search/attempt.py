@@ -77,7 +77,7 @@ def _series_starts(
         # Rough fits to the first rows lead a start in. Process noise leaves few false minima.
         ends = BLOCK_ENDS[1:2] if equations.stochastic else BLOCK_ENDS[:-1]
         heads = (scorer.blocks(equations, start, wanted, ends, -math.inf) for start in starts)
-        starts += [fit.values for own in [*heads] for fit in own[-1:] if fit.values]
+        starts += [dict(fit.values) for own in [*heads] for fit in own[-1:] if fit.values]
     return starts
 
 

@@ -48,7 +48,8 @@ def _added_nats(case: Case) -> tuple[float, int]:
 
 def _raised(case: Case, nats: float, count: int) -> Alarm:
     cause, remedy = clip(case) or delay(case) or MISSING_TERM
-    seen = f"A network with no structure predicts the data better than the law, by {_lead(nats, count)}."
+    lead = _lead(nats, count)
+    seen = f"A network with no structure predicts the data better than the law, by {lead}."
     return Alarm.raised(NAME, seen, cause, remedy)
 
 

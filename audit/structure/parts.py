@@ -98,10 +98,7 @@ def _shared_law(case: Case[SeriesScorer]) -> Iterator[Part]:
 
 def parts(case: Case[Any]) -> list[Part]:
     language, selected = case.scorer.language, case.selected
-    many = (
-        len(selected.program.terms) > _MOST_TERMS
-        or len(selected.equations.states) > MOST_STATES
-    )
+    many = len(selected.program.terms) > _MOST_TERMS or len(selected.equations.states) > MOST_STATES
     if selected.equations.family == "none" or many:
         return []
     found = []

@@ -29,7 +29,7 @@ _GAP = 3.5
 
 
 def _path(piece: Piece, channel: int, rows: Rows) -> Floats:
-    """(row, 2, 4): the cubics of a channel's path, and the variance of its integral in unit time."""
+    """(row, 2, 4): cubics of a channel's path, and of its integral's variance in unit time."""
     from scipy.interpolate import CubicSpline
 
     scales, found = rows.protocol.scales, np.zeros((len(piece), 2, 4))

@@ -207,7 +207,7 @@ def linearise(
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
-    """Of the log posterior in all of a model's θ, with the slopes of each filter and their places."""
+    """Of the log posterior in all of a model's θ, with each filter's slopes and their places."""
 
     fisher: Floats
     precision: Floats

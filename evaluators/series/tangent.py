@@ -205,7 +205,7 @@ class Linearised:
         self._weights[cells], self._buckets[cells] = shares / part.deviations[used], buckets
         self._pushes = np.ascontiguousarray(part.pushes[:, :, place])
         summed = csr_array((shares, (buckets, np.flatnonzero(used))), (len(sizes), len(used)))
-        slopes, z = (summed @ part.slopes.mean).T, part.slopes.residuals
+        slopes, z = np.asarray(summed @ part.slopes.mean).T, part.slopes.residuals
         slot = Variable(space.states[place].label).slot
         free = [
             c.term not in held and c.domain is not Support.NOISE and (not own or c.slot == slot)
@@ -216,7 +216,7 @@ class Linearised:
         self._basis = axes[gains > 1e-6]
         self.slopes = dict(zip((c.key for c in space.constants), self._apart(slopes), strict=True))
         """The column of each constant, by its key."""
-        self._values, self.residuals = int(used.sum()), self._apart(summed @ z)
+        self._values, self.residuals = int(used.sum()), self._apart(np.asarray(summed @ z))
         # Data more exact than their floor have nothing more to explain.
         self._floor = len(sizes) * max(1 - float(np.mean(z[used] ** 2)), 0)
 

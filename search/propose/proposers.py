@@ -234,12 +234,13 @@ def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
 
 _ONE_BY_ONE = (
     combinations, linear_blocks, *_only(_flows, dead_times, memories),
-    *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives), *_only(_has_terms, hidden_variables),
-    central_forces, context_edits, events, compartments, state_delays, curves, run_differences,
+    *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives),
+    *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
+    state_delays, curves, run_differences,
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, sensor_flaws,
-    *_only(_has_terms, rate_edits), *_only(_is_sparse, local_edits), *_only(_is_crowded, wide_edits, spliced),
-    *_only(_is_narrow, *_ONE_BY_ONE),
+    *_only(_has_terms, rate_edits), *_only(_is_sparse, local_edits),
+    *_only(_is_crowded, wide_edits, spliced), *_only(_is_narrow, *_ONE_BY_ONE),
 )  # fmt: skip

@@ -92,7 +92,7 @@ class Regression:
         numbers: dict[object, int] = {}
         self._names = np.array([numbers.setdefault(name, len(numbers)) for name in names])
         self._costs, self._half_rows = costs, (rows or TRUST * len(response)) / 2
-        self._room, self._gram = 1.0 * usable, dict[int, Floats]()
+        self._room, self._gram = usable.astype(np.float64), dict[int, Floats]()
 
     def _rows(self, subset: Subset) -> Floats:
         """Of the Gram matrix, for columns of length one."""

@@ -48,7 +48,7 @@ def _shares(scorer: SeriesScorer, scored: Scored) -> Floats:
     """Roughly what each channel adds to the total. Infinite where a constant is stuck at zero."""
     language, trace, program = scorer.language, scorer.trace(scored), scored.program
     losses = (trace.innovations**2 / trace.variances + np.log(trace.variances)) / 2
-    nats = np.bincount(scorer.rows.scored_channels, losses, language.channels)
+    nats = np.bincount(scorer.rows.scored_channels, losses, language.channels).astype(np.float64)
     terms = {str(term): _owner(language, term) for term in program.terms}
     for term in program.terms:
         nats[terms[str(term)]] += factor_nats(language, program.slots, term)
@@ -58,11 +58,14 @@ def _shares(scorer: SeriesScorer, scored: Scored) -> Floats:
             math.inf if stuck else math.log(scorer.count)
         )
     nats[list(program.having(Role.POSITION))] += math.log(scorer.count)
-    return np.nan_to_num(nats, nan=math.inf, posinf=math.inf)
+    return np.where(np.isnan(nats), math.inf, nats)
 
 
 def spliced(view: View) -> Iterator[Proposal]:
-    """For each variable, the terms of whichever program explains it best."""
+    """For each variable, the terms of whichever program explains it best.
+
+    A body can imitate a level whose rate still lacks a term, so roles are mixed only at the end.
+    """
     scorer, language = view.scorer, view.scorer.language
     latest = sorted((trial.scored for trial in view.latest), key=lambda scored: scored.total_nats)
     donors = [
@@ -70,6 +73,8 @@ def spliced(view: View) -> Iterator[Proposal]:
         for scored in dict.fromkeys([*view.leaders[:1], *latest[:_SPLICED]])
         if scored.fit.values and len(scored.program.slots) == language.channels
         if not scored.program.having(Role.VELOCITY)
+        if view.last_chance
+        or all(s.program.slots == scored.program.slots for s in view.leaders[:1])
     ]
     if len(donors) < 2:
         return

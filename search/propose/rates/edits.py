@@ -208,6 +208,6 @@ def rate_edits(view: View) -> Iterator[Proposal]:
         open_ended = len(moves) <= _FEW_EQUATIONS and not scorer.residuals_are_white(parent)
         open_ended |= view.last_chance
         rich = (few and (leads or not view.settled)) or (parent in view.leaders[:2] and open_ended)
-        for own in filter(None, (parent, leads and _uncentred(scorer, parent))):
+        for own in filter(None, (parent, _uncentred(scorer, parent) if leads else None)):
             with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError):
                 yield from _proposals(scorer, own, rich, leads)

@@ -1,7 +1,7 @@
 """Whole systems straight from the data, by regression in the weak form."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.modules import instrument
 from discover.grammar.program import Program, Role, Slot
+from discover.grammar.variables import Variable
 from discover.search.propose.rates.design import Design, with_shapes
 from discover.search.propose.rates.library import (
     FEW_VARIABLES,
@@ -50,7 +51,9 @@ def _is_wide(frame: Program) -> bool:
     return len(frame.having(Role.LEVEL)) + 2 * len(bodies) > MOST_STATES
 
 
-def _sides(library: Library, slot: int, sensed: dict[int, int], plain: bool) -> list[list[Shape]]:
+def _sides(
+    library: Library, slot: int, sensed: Mapping[Variable, int], plain: bool
+) -> list[list[Shape]]:
     """The best right-hand side from each tier of the library."""
     weak, state = library.scorer.weak_form, library.frame.pushed(slot)
     equation = weak.equation(weak.channels[sensed.get(state, slot)], 1 if state in sensed else 2)
@@ -86,7 +89,7 @@ def systems(scorer: SeriesScorer, frame: Program, zeros: Zeros, plain: bool) -> 
     sensed = {frame.measured(i): i for i in range(scorer.language.channels)}
     library = Library(scorer, frame.slots, scorer.weak_form.leaves(sensed), zeros)
     moving = frame.having(Role.LEVEL, Role.POSITION)
-    tiers = zip(*(_sides(library, slot, {**sensed}, plain) for slot in moving), strict=True)
+    tiers = zip(*(_sides(library, slot, sensed, plain) for slot in moving), strict=True)
     return [proposal for sides in tiers for proposal in _system(scorer, frame, sides, zeros)]
 
 

@@ -103,9 +103,8 @@ class Library:
 
     def _sensible(self, factor: Term) -> bool:
         language = self.scorer.language
-        own = [
-            self._leaves[x.leaf] - self._zeros.get(x, 0.0) for x in language.variables_of(factor)
-        ]
+        variables = language.variables_of(factor)
+        own = [np.subtract(self._leaves[x.leaf], self._zeros.get(x, 0.0)) for x in variables]
         if factor.module == rates.sin_difference.name:  # phases may grow without end
             return bool(
                 np.median(np.abs(np.diff(own[0] - own[1]))) < 1 / 2
