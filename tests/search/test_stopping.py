@@ -13,7 +13,7 @@ from discover.audit import review
 from discover.evaluators.preparation import survey
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.search import outcome, pool, starts
-from discover.search.propose import regression
+from discover.search.propose.rates import guesses
 from discover.search_run import SearchRun
 from discover.worlds.oscillator import Oscillator
 
@@ -48,7 +48,7 @@ def straight():
 
 @pytest.mark.parametrize(
     "place",
-    [(survey, "survey"), (regression, "_design"), (pool, "rank", 1), (SeriesScorer, "score", 1)],
+    [(survey, "survey"), (guesses, "_sides"), (pool, "rank", 1), (SeriesScorer, "score", 1)],
 )
 def test_a_stop_in_the_first_round_leaves_an_answer_to_resume(stall, straight, tmp_path, place):
     stall(*place)
