@@ -71,22 +71,27 @@ class View(Generic[S]):
         """Whether there is nothing to go on but the data."""
         return not (self.leaders or self.inherits)
 
+    def is_wordy(self: "View[SeriesScorer]", scored: Scored) -> bool:
+        """Whether its many terms may be a long way to write a short law."""
+        moving = scored.program.having(Role.LEVEL, Role.POSITION)
+        return len(self.scorer.language.law(scored.program)) > POLICY.plain_terms * len(moving)
+
     @property
     def wants_seeds(self: "View[SeriesScorer]") -> bool:
         """Whether a start from elsewhere may still win. Nothing beats a short law that leaves only
         sensor noise, and where the misses are white, edits get their chance first."""
         if not self.leaders:
             return False
-        program = self.leaders[0].program
-        terms = POLICY.plain_terms * len(program.having(Role.LEVEL, Role.POSITION))
-        short = self.settled and 0 < len(self.scorer.language.law(program)) <= terms
+        short = self.settled and not self.is_wordy(self.leaders[0])
+        short &= bool(self.scorer.language.law(self.leaders[0].program))
         white = self.scorer.residuals_are_white(self.leaders[0])
         return not (white and (short or not self.last_chance))
 
     @property
     def wants_bodies(self: "View[SeriesScorer]") -> bool:
         """Whether to try the columns as positions. For one column that is cheap."""
-        return self.wants_seeds or (self.fresh and self.scorer.language.channels == 1)
+        first = self.fresh and self.scorer.language.channels == 1
+        return first or self.wants_seeds or any(map(self.is_wordy, self.leaders[:1]))
 
     @property
     def wants_more(self: "View[SeriesScorer]") -> bool:

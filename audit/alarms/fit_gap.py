@@ -8,6 +8,7 @@ from discover.audit.alarms.alarm import Alarm, Case
 from discover.audit.alarms.causes import MISSING_TERM, clip, delay
 from discover.audit.control import affordable, capacity, fit_control, is_too_wide
 from discover.audit.registration import MARGIN_NATS
+from discover.evaluators.fit import Abandoned
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.tangent import Tangent
 from discover.grammar.program import Role
@@ -31,6 +32,8 @@ def _added_nats(case: Case) -> tuple[float, int]:
     equations, tangent = selected.equations, Tangent(case.scorer.weak_form, selected)
     variables = [*equations.states, *map(input_of, range(case.scorer.language.inputs))]
     for slot in selected.program.having(Role.LEVEL, Role.POSITION):
+        if not case.wanted():
+            raise Abandoned
         state = selected.program.pushed(slot)
         used = {state.leaf, value_of(slot).leaf, *equations.rates[variables.index(state)].leaves()}
         seen = (x for x in variables if x.leaf in used or x.is_input or not is_too_wide(equations))

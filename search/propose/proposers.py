@@ -71,8 +71,9 @@ def seeds(view: View) -> Iterator[Proposal]:
     if not view.wants_bodies:
         return
     loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
-    yield Proposal(everywhere(language, loose, mechanics.weight))
     m = mechanics
+    for losses in ((), (m.viscous,), (m.drag,))[: 3 if language.channels == 1 else 1]:
+        yield Proposal(everywhere(language, loose, m.weight, *losses))
     forms = [(m.spring,), (m.spring, m.viscous), (m.spring, m.link), (m.spring, m.viscous, m.link)]
     forms += [(m.sine, m.linkage)] * (language.channels == 2)
     for form in forms[1:2] if 2 * language.channels > MOST_STATES else forms:

@@ -82,7 +82,9 @@ def test_a_spent_budget_fits_only_the_null_program(world):
 
 def test_starts_are_drawn_without_listing_every_combination():
     drawn = starts._combinations([[0.0, 1.0, 2.0]] * 60)
-    assert [sum(next(drawn)) for _ in range(62)] == [0, *[1] * 60, 2]
+    assert [sum(start) for start in drawn] == [0, 60, 120]
+    drawn = starts._combinations([[0.0, 1.0, 2.0]] * 4)
+    assert [sum(next(drawn)) for _ in range(6)] == [0, 1, 1, 1, 1, 2]
 
 
 def test_rounds_that_ran_out_are_not_called_a_budget(straight):

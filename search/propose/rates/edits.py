@@ -199,10 +199,8 @@ def rate_edits(view: View) -> Iterator[Proposal]:
         direct = len(parent.equations.states) == scorer.language.channels
         leads, moves = parent in view.leaders, parent.program.having(Role.LEVEL, Role.POSITION)
         # Terms in unseen states can mop up any flaw, so they wait until something is left over.
-        wordy = len(scorer.language.law(parent.program)) > POLICY.plain_terms * len(moves)
-        if not moves or not (
-            direct or (leads and (view.wants_more or (wordy and view.last_chance)))
-        ):
+        wordy = view.last_chance and view.is_wordy(parent)
+        if not moves or not (direct or (leads and (view.wants_more or wordy))):
             continue
         few = len(parent.equations.states) + scorer.language.inputs <= FEW_VARIABLES
         open_ended = len(moves) <= _FEW_EQUATIONS and not scorer.residuals_are_white(parent)

@@ -90,7 +90,12 @@ def systems(scorer: SeriesScorer, frame: Program, zeros: Zeros, plain: bool) -> 
     library = Library(scorer, frame.slots, scorer.weak_form.leaves(sensed), zeros)
     moving = frame.having(Role.LEVEL, Role.POSITION)
     tiers = zip(*(_sides(library, slot, sensed, plain) for slot in moving), strict=True)
-    return [proposal for sides in tiers for proposal in _system(scorer, frame, sides, zeros)]
+    return [
+        proposal
+        for sides in tiers
+        if any(sides)
+        for proposal in _system(scorer, frame, sides, zeros)
+    ]
 
 
 def first_guesses(view: View) -> Iterator[Proposal]:
@@ -110,7 +115,7 @@ def first_guesses(view: View) -> Iterator[Proposal]:
             if abs(scales.centres[slot]) > _FAR * scales.spreads[slot] and not _is_wide(frame)
         ):
             yield from systems(scorer, frame, far, True)
-    if language.channels > 1 and not (view.fresh or language.running):
+    if not (view.fresh or language.running):
         yield from systems(
             scorer, Program((Slot(Role.POSITION),) * language.channels, ()), (), True
         )
