@@ -11,7 +11,7 @@ from discover.grammar.scales import Scales
 
 ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
-EDITION = 4
+EDITION = 5
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
 _INPUT_ROWS, _SPARE = 12, 4

@@ -61,7 +61,8 @@ class Stages:
         """The selection that the next round should change to, if any.
 
         Process noise can make a wrong law look complete, so edits get their chance first. Few rows
-        may not prove it, so the selected law is also looked at with it.
+        may not prove it, so the selected law is also looked at with it, and so is the shortest
+        where none is selected.
         """
         if not pool.rounds:
             return None
@@ -73,7 +74,8 @@ class Stages:
             if s.equations.stochastic and (s.program.slots, law(s.program)) == (own.slots, law(own))
             if latent(s) == latent(pool.selected)  # a sensor's curve is more than another noise
         )
-        tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1)])
+        unproven = () if law(own) else pool.ranking.ranked[:1]
+        tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1), *unproven])
         ripe = (s for s in tried if pool.idle_rounds or not s.equations.stochastic)
         return next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)
 
