@@ -5,6 +5,7 @@ from typing import Annotated
 
 import discover
 from discover.cli.common import Json, Plugins, Rank, StudyFile, app, emit, option
+from discover.present.printing import new_file
 
 
 @app.command()
@@ -38,9 +39,13 @@ def export(
     to: Annotated[
         str, option("python, sympy, latex, torch, control or sbml.", "FORMAT")
     ] = "python",
+    out: Annotated[Path | None, option("Write it to this new file.", "FILE")] = None,
     rank: Rank = 1,
     as_json: Json = False,
 ) -> None:
     """Print the law as code that works without this package."""
     source = discover.load(study).ranked(rank).export(to)
-    emit({"to": to, "source": source} if as_json else source.rstrip("\n"))
+    if out:
+        with new_file(out) as file:
+            file.write(source)
+    emit({"to": to, "source": source} if as_json else str(out or source.rstrip("\n")))

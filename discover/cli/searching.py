@@ -41,7 +41,7 @@ from discover.cli.common import (
 )
 from discover.columns import column_options
 from discover.grammar.errors import Diverged
-from discover.present.printing import to_csv, to_lists
+from discover.present.printing import to_csv, to_lists, write_csv
 
 Texts = list[str] | None
 Ray = Annotated[str | None, option("Fit on Ray: `local`, or a cluster's address.", "WHERE")]
@@ -195,6 +195,7 @@ def simulate(
     until: Annotated[float | None, option("The last time.", "T")] = None,
     set: Annotated[Pairs, option("Change a constant, or hold an input.", "NAME=V")] = None,
     bands: Annotated[bool, option("Add a new measurement's 95% band.", None, "--bands")] = False,
+    out: Annotated[Path | None, option("Write it to this new file.", "FILE.csv")] = None,
     time_format: TimeFormat = None,
     rank: Rank = 1,
     plugin: Plugins = None,
@@ -214,10 +215,15 @@ def simulate(
             plugins=plugin or (),
         )
     except Diverged as diverged:
-        if not as_json:
+        if out:
+            write_csv(diverged.partial, out)
+        elif not as_json:
             to_csv(diverged.partial, sys.stdout)
         raise
-    if as_json:
+    if out:
+        write_csv(table, out)
+        emit({"file": str(out), "rows": len(table)} if as_json else str(out))
+    elif as_json:
         emit({"columns": to_lists(table)})
     else:
         to_csv(table, sys.stdout)

@@ -108,8 +108,6 @@ def _imports(functions: Iterable[str], library: str) -> list[str]:
 def _module(law: FittedLaw, to: str) -> str:
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
     dynamics, count = equations.dynamics, len(law.states)
-    if to == "torch" and dynamics.lags:
-        raise DiscoverError("a law with a delay is not exported as torch; use --to python")
     moves = [
         *map(notation.formula, (dynamics.coupled if dynamics.step else dynamics.rates)[:count])
     ]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.grammar.errors import DiscoverError
+from discover.present.printing import new_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -110,7 +111,8 @@ def picture(figure: "Figure", *, wide: bool = False) -> Picture:
 def _lay_out(figure: "Figure", width: float) -> "Figure":
     figure.set_figwidth(width)
     for axes in figure.axes:
-        axes.locator_params("x", nbins=round(1.3 * width))
+        if axes.get_xscale() == "linear":
+            axes.locator_params("x", nbins=round(1.3 * width))
         if sum(np.size(line.get_xdata()) for line in axes.lines) > _MOST_VECTOR_POINTS:
             axes.set_rasterization_zorder(2.4)  # above the data, below the spines and the text
     return figure
@@ -132,9 +134,6 @@ def finished(
         if (kind := Path(out).suffix.lower()) not in (".png", ".svg", ".pdf"):
             raise DiscoverError(f"a plot's name must end in .png, .svg or .pdf, not {out}")
         image = written(kind[1:])
-        try:
-            with Path(out).open("xb") as file:
-                file.write(image)
-        except OSError as error:
-            raise DiscoverError(f"cannot write {out}: {error.strerror}") from error
+        with new_file(out, binary=True) as file:
+            file.write(image)
     return figure

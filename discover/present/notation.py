@@ -151,7 +151,7 @@ class Notation:
         }
 
     def unit(self, constant: Constant) -> str:
-        """Empty when a column that it depends on states no unit."""
+        """Empty when a column that it depends on states no unit, unless such columns cancel."""
         time = None if self._dataset.logarithmic else self._dataset.time
         units = {"t": time.unit if time else ""}
         units |= {f"x{i}": channel.unit for i, channel in enumerate(self._dataset.observed)}
@@ -159,7 +159,7 @@ class Notation:
         powers: Counter[str] = Counter()
         for base, power in constant.dimension:
             powers[units.get(base, "")] += power  # type: ignore[assignment]
-        if "" in powers:
+        if "" in powers and (powers.pop("") or not units["t"]):
             return ""
         return " ".join(
             unit if power == 1 and len(powers) == 1 else

@@ -1,9 +1,11 @@
 """Tables and paragraphs as text."""
 
+import contextlib
 import math
+import os
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
@@ -48,11 +50,14 @@ class _Estimate(Protocol):
 def measured(estimate: _Estimate) -> str:
     """An error to two digits, and its value to the same place."""
     value, error = estimate.value, estimate.stderr
+    if error == 0:
+        return f"{value:.5g}"
     if not (math.isfinite(value) and 0 < error < math.inf):
         return f"{value:.5g} ± {error:.2g}"
     places, size = 1 - math.floor(math.log10(float(f"{error:.2g}"))), max(abs(value), error)
-    if 1e-4 <= size < 1e6 and places <= 9:
-        return " ± ".join(f"{round(x, places) + 0:.{max(places, 0)}f}" for x in (value, error))
+    if 1e-4 <= size < 1e6 and places <= 12:
+        shown, bar = (f"{round(x, places) + 0:.{max(places, 0)}f}" for x in (value, error))
+        return f"{shown} ± {bar if places <= 7 else f'{error:.1e}'}"
     digits = min(math.floor(math.log10(size)) + places, 14)
     return f"{value:.{max(digits, 1)}e} ± {error:.1e}"
 
@@ -74,10 +79,17 @@ def to_csv(table: "pd.DataFrame", file: TextIO) -> None:
     table.assign(**words).to_csv(file, index=False, header=header, lineterminator="\n")  # type: ignore[arg-type]
 
 
-def write_csv(table: "pd.DataFrame", path: Path) -> Path:
+@contextlib.contextmanager
+def new_file(path: str | os.PathLike[str], *, binary: bool = False) -> Iterator[Any]:
+    """Open for writing. No file is ever overwritten."""
     try:
-        with path.open("x", encoding="utf-8") as file:
-            to_csv(table, file)
+        with Path(path).open("xb") if binary else Path(path).open("x", encoding="utf-8") as file:
+            yield file
     except OSError as error:
         raise DiscoverError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> Path:
+    with new_file(path) as file:
+        to_csv(table, file)
     return path

@@ -144,8 +144,9 @@ def trust(result: Result) -> Trust:
     assert review
     flawed = any(alarm.remark and alarm.name in MISFITS for alarm in review.alarms)
     flawed |= bool(result.standing and result.standing.verdict == "refuted")
+    only = "only " * ((miss := _miss(law)) >= 0.01)
     found = [
-        f"it is not exact, but misses the data by only {_percent(_miss(law))} of their spread"
+        f"it is not exact, but misses the data by {only}{_percent(miss)} of their spread"
         if flawed
         else "no check finds a flaw"
     ]

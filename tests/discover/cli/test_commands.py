@@ -163,3 +163,11 @@ def test_batch_takes_the_options_of_run(call, folder):
     assert (code, out.count("angle'' = ")) == (0, 2)
     assert pd.read_csv(folder / "many/results.csv")["k"].tolist() == close([2.25, 2.25])
     assert "another --holdout" in call(*words.replace("holdout 0", "holdout 0.1").split())[2]
+
+
+@pytest.mark.parametrize("command", ["export", "simulate"])
+def test_out_writes_what_would_be_printed_and_replaces_nothing(call, folder, command):
+    printed, name = call(command, "swing.study")[1], f"{command}.txt"
+    assert call(command, "swing.study", "--out", name)[:2] == (0, f"{name}\n")
+    assert (folder / name).read_text(encoding="utf-8") == printed
+    assert call(command, "swing.study", "--out", name)[0] == 2

@@ -40,8 +40,8 @@ def duffing():
     return find({"t": 100 + T, "θ": noisy(x)}, rounds=4, holdout=0).selected
 
 
-def loaded(law, folder):
-    (path := folder / "law.py").write_text(law.export("control"), encoding="utf-8")
+def loaded(law, folder, to="control"):
+    (path := folder / "law.py").write_text(law.export(to), encoding="utf-8")
     return runpy.run_path(str(path))
 
 
@@ -132,3 +132,22 @@ def test_a_map_is_a_system_in_discrete_time(tmp_path):
     assert by_control(module, data["t"], u) == pytest.approx(law.simulate()["y"], abs=1e-9)
     with pytest.raises(discover.DiscoverError, match="no map"):
         law.export("sbml")
+
+
+@pytest.mark.parametrize("source", ["u", "y"])
+def test_a_delay_in_torch_has_the_curve_and_the_gradient_of_the_python_export(source, tmp_path):
+    t, u = np.arange(60.0), 1.0 * (np.arange(60) % 20 > 7)
+    y = (1 - np.exp(-(t[:, None] - t - 2.4).clip(0) / 5)) @ np.diff(u, prepend=0)
+    told = "y' = K*delay(u, L) - a*y" if source == "u" else "y' = K*u - a*delay(y, L)"
+    study = find({"t": t, "u": u, "y": noisy(y)}, require=told, fix={"K": 0.2}, rounds=1, holdout=0)
+    plain, torch = (loaded(study.selected, tmp_path, to) for to in ("python", "torch"))
+    run = {"times": t[:25], "inputs": {"u": u[:25]}, "start": {"y": 0.3}}
+
+    def curve(delay):
+        return plain["simulate"](**run, constants={"L": delay})["y"]
+
+    law = torch["Law"]({"L": 2.3})
+    (found := law.simulate(**run)["y"])[-1].backward()
+    assert found.detach().numpy() == pytest.approx(curve(2.3), abs=1e-6)
+    slope = law.constants.grad[list(torch["CONSTANTS"]).index("L")].item()
+    assert slope == pytest.approx((curve(2.301)[-1] - curve(2.299)[-1]) / 0.002, rel=1e-3)
