@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs guides
 
 demo: .venv/ready
 	$(BIN)/discover demo
@@ -15,6 +15,13 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p discover
 	$(BIN)/lint-imports
+
+docs: .venv/ready
+	$(BIN)/mkdocs build --strict
+
+# The tests follow the README and the guides. This writes their outputs and pictures anew.
+guides: .venv/ready
+	DISCOVER_RENEW=1 $(BIN)/pytest tests/docs
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

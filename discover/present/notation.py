@@ -158,7 +158,9 @@ class Notation:
         units |= {f"u{j}": channel.unit for j, channel in enumerate(self.inputs)}
         powers: Counter[str] = Counter()
         for base, power in constant.dimension:
-            powers[units.get(base, "")] += power  # type: ignore[assignment]
+            if base not in units:  # a hidden variable's, or that of a formula
+                return ""
+            powers[units[base]] += power  # type: ignore[assignment]
         if "" in powers and (powers.pop("") or not units["t"]):
             return ""
         return " ".join(

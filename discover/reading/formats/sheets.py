@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
+from operator import itemgetter
 from typing import IO, Any
 
 import pandas as pd
@@ -78,23 +79,22 @@ def _values(sheet: Any, label: str) -> tuple[pd.DataFrame, set[tuple[int, int]]]
     rows: list[list[Any]] = []
     doubtful, width = set(), 0
     dated: dict[str, bool] = {}
-    for cells in sheet.iter_rows():
+    for number, cells in filter(itemgetter(1), enumerate(sheet.iter_rows())):  # millions are bare
         row = [cell.value for cell in cells]
         for place, cell in enumerate(cells):
             if cell.data_type != "n" or (form := cell.number_format) is None:
                 continue
             if row[place] is None:
-                doubtful.add((len(rows), place))
+                doubtful.add((number, place))
             elif dated[form] if form in dated else dated.setdefault(form, cell.is_date):
                 row[place] = _stamp(row[place], sheet.parent.epoch)
         while row and row[-1] in (None, ""):
             row.pop()
-        rows.append([None if value == "" else value for value in row])
         if row:
             width = max(width, len(row))
-            check_size(label, len(rows), width)
-    while rows and not rows[-1]:
-        rows.pop()
+            check_size(label, number + 1, width)
+            rows += [[]] * (number - len(rows))
+            rows.append([None if value == "" else value for value in row])
     frame = pd.DataFrame([row + [None] * (width - len(row)) for row in rows], dtype=object)
     # XlsxWriter stores 0 for every formula.
     for place, (_, column) in enumerate(frame.items()):
@@ -124,7 +124,7 @@ def _formulas_among(places: set[tuple[int, int]], stream: IO[bytes], title: str)
     sheet.reset_dimensions()
     return Counter(
         place
-        for row, cells in enumerate(sheet.iter_rows())
+        for row, cells in enumerate(sheet.iter_rows(max_row=max(places)[0] + 1))
         for place, cell in enumerate(cells)
         if cell.data_type == "f" and (row, place) in places
     )
