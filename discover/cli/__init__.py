@@ -13,12 +13,13 @@ from discover.cli import auditing, experimenting, extending, reporting, searchin
 from discover.cli.common import app
 from discover.grammar.errors import DiscoverError
 
-_YOUNG_OBJECTS = 200_000
-"""Between two collections. At the default of 700, a fifth of a short run goes to them."""
+_IMPORTED_OBJECTS, _YOUNG_OBJECTS = 1_000_000, 200_000
+"""Before the first collection, and between two. By default they take a fifth of a short run."""
 
 
 def main() -> None:
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(_IMPORTED_OBJECTS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_YOUNG_OBJECTS))
     atexit.register(gc.freeze)  # the last collection would only free what the exit frees anyway
     for stream in (sys.stdout, sys.stderr):  # Windows gives a file or a pipe a legacy code page
         cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
