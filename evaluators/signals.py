@@ -16,7 +16,7 @@ def _stand_out(tops: Floats, dips: Floats, drop: float) -> Mask:
     while len(live):
         live = live[(height[back[live]] <= height[live]) & (height[live] - low[live] < drop)]
         low[live], back[live] = np.minimum(low[live], low[back[live]]), back[back[live]]
-    return np.greater_equal(height - low, drop)[1:]
+    return np.asarray(height - low >= drop)[1:]
 
 
 def peaks(values: Floats, prominence: float) -> Ints:
