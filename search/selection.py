@@ -45,23 +45,53 @@ def ladder(
     """Programs of growing code length, each a proven gain on the last. The top one is selected.
 
     Something unseen must also matter beside the `plain` programs, even if those are longer.
-    Amplitudes come last, however short: they are a claim, and must beat every classical account.
+    Claims come last, however short: they must beat every classical account. Once a rung is beaten,
+    the next is the best so far, though that may have been too close to call.
     """
 
     def order(s: Scored) -> tuple[bool, float, float, Program]:
         burden = s.code_nats + POLICY.state_nats * s.equations.unobserved
-        return s.equations.family == "coherent", burden, s.total_nats, s.program
+        return _is_claim(scorer, s), burden, s.total_nats, s.program
 
-    rungs: list[Scored] = []
-    for candidate in sorted(programs, key=order):
-        if not rungs or (
-            candidate.total_nats
-            < rungs[-1].total_nats + POLICY.too_close_nats * rungs[-1].equations.stochastic
-            and not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
-            and _displaces(scorer, rungs[-1], candidate)
+    def open_to(candidate: Scored) -> bool:
+        if _is_claim(scorer, candidate) and not all(
+            scorer.gain_bound(held, candidate) > 0 for held in classical[:1]
         ):
+            return False
+        return not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
+
+    classical = sorted(
+        (s for s in programs if not _is_claim(scorer, s)), key=lambda s: s.total_nats
+    )
+    rungs, close = list[Scored](), list[Scored]()
+    for candidate in sorted(programs, key=order):
+        if not rungs:
             rungs.append(candidate)
+        elif candidate.total_nats < rungs[-1].total_nats + (
+            POLICY.too_close_nats * rungs[-1].equations.stochastic
+        ) and open_to(candidate):
+            if _displaces(scorer, rungs[-1], candidate):
+                shorter = (s for s in close if _outdoes(scorer, s, candidate))
+                rungs.append(min([candidate, *shorter], key=lambda s: s.total_nats))
+                close.clear()
+            else:
+                close.append(candidate)
     return rungs
+
+
+def _is_claim(scorer: Scorer, scored: Scored) -> bool:
+    """Amplitudes, or events that a sensor's noise hides, so that any noise would do as well."""
+    blurred = any(scorer.language[term].is_sensor_noise for term in scored.program.terms)
+    return scored.equations.family == "coherent" or (
+        blurred and scored.equations.family == "sector"
+    )
+
+
+def _outdoes(scorer: Scorer, plainer: Scored, other: Scored) -> bool:
+    """Whether it has the lower total, is a law, and runs freely about as well."""
+    if plainer.total_nats >= other.total_nats or plainer.equations.family == "none":
+        return False
+    return 1 - scorer.short_run_r2(plainer) < POLICY.miss_slack * (1 - scorer.short_run_r2(other))
 
 
 def _promising(scorer: Scorer, selected: Scored, other: Scored) -> bool:
@@ -84,13 +114,16 @@ def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     more = scorer.latent_part_count(candidate) > scorer.latent_part_count(held)
     if not more or _is_final(scorer, candidate):
         return False
-    before = 1 - scorer.short_run_r2(held)
+    before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
     # No flaw of a sensor lets a law follow an input so much better.
-    if scorer.dataset.inputs and 1 - scorer.short_run_r2(candidate) < before / POLICY.driven_miss:
+    if scorer.dataset.inputs and after < before / POLICY.driven_miss:
+        return False
+    # One that does without the held law's nonlinear rates is its rival, and no correction.
+    bent = scorer.language.bent
+    if bent(held.program) and not bent(candidate.program) and after < before / POLICY.decisive_miss:
         return False
     return before < POLICY.material_miss or (
-        before < POLICY.trusted_miss
-        and 1 - scorer.short_run_r2(candidate) > before - POLICY.material_miss
+        before < POLICY.trusted_miss and after > before - POLICY.material_miss
     )
 
 

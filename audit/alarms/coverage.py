@@ -20,7 +20,7 @@ _APART = 0.25
 
 def coverage(case: Case) -> Iterator[str]:
     selected, random = case.selected, np.random.default_rng(0)
-    if len(selected.program.slots) > case.scorer.language.channels:
+    if len(selected.program.slots) > case.scorer.language.channels or selected.equations.hidden:
         return  # two programs need not mean the same by a hidden variable
     states, seen = selected.equations.states, visited(case.scorer, selected)
     points: Leaves = {
@@ -30,8 +30,10 @@ def coverage(case: Case) -> Iterator[str]:
     own = table(selected.equations.rates, seen | points)
     typical = np.nanquantile(np.abs(own), 1 - _SHARE_OF_STATES, axis=1)[:, None]
     for rival in near_rivals(case):
-        if rival.program.slots != selected.program.slots or rival.equations.family == "none":
+        if rival.equations.states != states or rival.equations.family == "none":
             continue
+        if rival.equations.drifts and selected.equations.stochastic:
+            continue  # it books the same randomness under the sensor, wherever a run starts
         other = table(rival.equations.rates, rival.equations.at(rival.fit.values) | points)
         apart = np.nan_to_num(np.abs(other - own) / typical, nan=0.0, posinf=0.0)
         worst = apart.max(axis=0)

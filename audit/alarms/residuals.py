@@ -132,7 +132,7 @@ def residuals(case: Case) -> Alarm:
         return Alarm.raised(NAME, seen + f" {standing_in}." * stochastic, *cause)
     for rival in case.rivals if stochastic else ():
         as_good = rival.fit.data_nats < selected.fit.data_nats + _AS_GOOD_NATS
-        if as_good and not rival.equations.stochastic:
+        if as_good and not rival.equations.forgiving:
             change = brief(case.names.change(rival))
             seen = f"{standing_in}: a longer program without it ({change}) fits as well."
             remedy = "A longer record would tell them apart."

@@ -18,9 +18,11 @@ from discover.evaluators.row_selection import (
 )
 from discover.evaluators.scaling import measure, typical_step
 from discover.evaluators.series.bank import MOST_STATES, filter_for
+from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.weak import FINEST
+from discover.grammar.constants import Support
 from discover.grammar.language import Language
 from discover.grammar.variables import input_of
 
@@ -32,8 +34,8 @@ _MANY_TIME_SCALES = 30
 _GOVERNED_VARIANCE = 3.0
 _NOISE_DRIVEN = 0.1
 """The share of the variance that cannot be predicted one horizon ahead."""
-_ALIKE, _UNRELATED = 0.35, 0.1
-"""The most for the logarithm of the residuals' variance, and for their correlation."""
+_UNRELATED = 0.1
+"""The most for the correlation of neighbouring residuals."""
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
 
@@ -71,10 +73,16 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
 
 
 def _on_every_row(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> Floats:
-    """The residuals of the law, as fitted, with no thinning and only these stretches left out."""
+    """The residuals of the law, as fitted, with no thinning and only these stretches left out.
+
+    Rows far apart hardly tell process noise from a sensor's, so a noise-driven law's are refitted.
+    """
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
-    rows = Rows(protocol, scored_pieces(scorer.dataset, protocol))
-    seen = filter_for(selected.equations, rows).predict(selected.fit.values)
+    rows, values = Rows(protocol, scored_pieces(scorer.dataset, protocol)), selected.fit.values
+    if (equations := selected.equations).stochastic:
+        law = {c.key: values[c.key] for c in equations.constants if c.domain is not Support.NOISE}
+        values = {**values, **fit(filter_for(equations.fixing(law), rows), [values]).values}
+    seen = filter_for(equations, rows).predict(values)
     if seen.failed_at is not None:
         return np.full(2, np.nan)
     order = np.argsort(rows.scored_channels, kind="stable")
@@ -94,7 +102,7 @@ def _is_markov(scorer: SeriesScorer, selected: Scored) -> bool:
     if np.mean((scorer.trace(selected).innovations / spreads) ** 2) < _NOISE_DRIVEN:
         return False
     z = _on_every_row(scorer, selected, scorer.protocol.stretches)
-    return bool(abs(np.log(np.mean(z**2))) < _ALIKE and abs(z[1:] @ z[:-1]) < _UNRELATED * (z @ z))
+    return all(abs(z[lag:] @ z[:-lag]) < _UNRELATED * (z @ z) for lag in (1, 2, 3))
 
 
 def _event_by_event(scorer: SeriesScorer) -> RowSelection | None:

@@ -20,7 +20,7 @@ _GROSS, _MAD = 6.0, 0.6745
 _HINT_NATS = 8.0
 """About a term's code. A rough test must promise this much, for an edit to be fitted."""
 _FEW_VALUES = 40
-FEWEST_RUNS, _MOST_VARIED = 3, 6
+FEWEST_RUNS, _MOST_VARIED, _VARIED_SEEDS = 3, 6, 5
 _MOST_CURVED = 2
 _DOSE_SHARE = 0.3
 
@@ -172,6 +172,10 @@ def run_differences(view: View) -> Iterator[Proposal]:
                 ways = [t for t in parent.program.using(instrument.between) if t.site[0] == j]
                 child = parent.program.edited(add=[runs.bolus.at(j)], drop=ways)
                 yield Proposal(child, parent)
+    # Runs that differ hide a plain law behind process noise, so the best seeds get their turn.
+    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
+    for seed in () if view.settled else sorted(seeds, key=lambda s: s.total_nats)[:_VARIED_SEEDS]:
+        yield from (Proposal(program, seed) for program in by_run(scorer, seed.program))
     varying = [parent for parent in view.members if parent.equations.varies]
     for parent in () if view.settled else (*varying, *view.ripe * view.last_chance):
         calm = parent.program.edited(drop=parent.program.using(*instrument.PROCESS_NOISES))

@@ -29,8 +29,8 @@ _TUNING, _LOST = 14, 1e60
 """The evaluations allowed for each inner constant, and a size that counts as no value."""
 FEW_VARIABLES = 2
 """With more, a fine grid of the constants inside factors would make the library too large."""
-_RADIANS = (0.03, 40.0)
-"""Spreads for which it is worth asking whether a variable is an angle in radians."""
+_RADIANS = (0.03, 120.0)
+"""The least spread and the widest range with which a variable may be an angle in radians."""
 _ANGULAR = (rates.sin_of.name, rates.cos_of.name)
 
 Zeros = tuple[tuple[int, float], ...]
@@ -110,8 +110,10 @@ class Library:
                 np.median(np.abs(np.diff(own[0] - own[1]))) < 1 / 2
                 and np.std(own[0] - own[1]) > _RADIANS[0]
             )
+        if factor.module == rates.wave.name and all(x.is_input for x in variables):
+            return False  # it would pass through any values at the few levels that an input takes
         if factor.module in _ANGULAR:
-            return bool(_RADIANS[0] < own[0].std() < _RADIANS[1])
+            return bool(_RADIANS[0] < own[0].std() and np.ptp(own[0]) < _RADIANS[1])
         return not language[factor].positive or all(x.min() >= -0.1 * x.std() for x in own)
 
     def _gridded(self, factor: Term) -> Shape | None:
