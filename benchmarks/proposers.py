@@ -19,7 +19,7 @@ from discover.grammar.language import Language
 from discover.present.notation import Notation, arranged, plain
 from discover.search.execute.executors import Threads
 from discover.search.loop import Search
-from discover.search.propose.learned import learned_energy
+from discover.search.propose.formulas.learned import learned_energy
 from discover.search.propose.proposers import BUILT_IN
 from discover.search.propose.pysr import PySR
 from discover.search.records import Proposer

@@ -7,7 +7,7 @@ from discover.grammar.language import Language, passive_form
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules import instrument, mechanics, memory, rates, reactions
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import Variable, value_of, velocity_of
+from discover.grammar.variables import Variable, value_of
 
 _SNAP_WITHIN = 0.1
 _SHARE_WITHIN = 0.3
@@ -127,12 +127,6 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
-        if term.site and term.factors == (
-            rates.shifted.at(velocity_of(term.site[0])),
-        ):  # r (v - K)
-            damper, weight = mechanics.viscous.at(*term.site), mechanics.weight.at(*term.site)
-            yield program.edited(add=[damper], drop=[term])
-            yield program.edited(add=[damper, weight], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):
         yield program.edited(drop=program.using(module))
 
@@ -171,7 +165,8 @@ def sharings(program: Program, values: Mapping[str, float]) -> Iterator[Program]
                 add=[Term(rates.transfer.name, a.site + b.site, a.factors)], drop=[a, b]
             )
         common, apart = set(a.factors) & set(b.factors), sorted(set(a.factors) ^ set(b.factors))
-        if a.site == b.site and [f.module for f in apart] == [rates.linear.name] * 2:
+        alike = len({Variable(factor.site[0]).is_velocity for factor in apart}) == 1
+        if a.site == b.site and alike and [f.module for f in apart] == [rates.linear.name] * 2:
             pair = Term(rates.difference.name, apart[0].site + apart[1].site)
             yield program.edited(add=[Term(a.module, a.site, (*common, pair))], drop=[a, b])
     for term in program.using(rates.transfer):

@@ -25,9 +25,10 @@ from discover.search.propose.experiment.flaws import curves, run_differences, se
 from discover.search.propose.experiment.maps import maps
 from discover.search.propose.experiment.parts import memories
 from discover.search.propose.experiment.schemes import compartments, schemes
+from discover.search.propose.formulas.explored import rate_formulas
+from discover.search.propose.formulas.learned import learned_energy, pruned_formulas
 from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
-from discover.search.propose.learned import learned_energy, pruned_formulas
 from discover.search.propose.lifts import central_forces, context_edits, events
 from discover.search.propose.rates.edits import rate_edits
 from discover.search.propose.rates.guesses import first_guesses
@@ -238,7 +239,7 @@ _ONE_BY_ONE = (
     *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives),
     *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
     state_delays, curves, run_differences,
-    *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy),
+    *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy, rate_formulas),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (
     seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, sensor_flaws,

@@ -14,7 +14,8 @@ from support import find
 
 import discover
 from discover.evaluators.series.lanes import kernel
-from discover.search.propose import pysr_process, training
+from discover.search.propose import pysr_process
+from discover.search.propose.formulas import training
 from discover.storage import store
 from discover.worlds.oscillator import Oscillator
 

@@ -15,8 +15,8 @@ from discover.grammar.parse import parse
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.system import Constants, System
 from discover.grammar.variables import variable
-from discover.search.propose.learned import learned_energy
-from discover.search.propose.spelling import canonicalise, prunings
+from discover.search.propose.formulas.learned import learned_energy
+from discover.search.propose.formulas.spelling import canonicalise, prunings
 from discover.search.records import Proposal
 
 LANGUAGE = Language(1, 0)

@@ -105,6 +105,10 @@ class Library:
         language = self.scorer.language
         variables = language.variables_of(factor)
         own = [np.subtract(self._leaves[x.leaf], self._zeros.get(x, 0.0)) for x in variables]
+        if len({x.is_velocity for x in variables}) > 1:
+            return False  # a difference needs one unit
+        if factor.module == rates.shifted.name and all(x.is_velocity for x in variables):
+            return False  # that is a damper and a weight
         if factor.module == rates.sin_difference.name:  # phases may grow without end
             return bool(
                 np.median(np.abs(np.diff(own[0] - own[1]))) < 1 / 2

@@ -2,33 +2,36 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, make_interp_spline
+from scipy.sparse import csr_array
 
 from discover.evaluators.dataset import Floats
+from discover.evaluators.tables.curve import Sample
 from discover.grammar import edits
-from discover.grammar.expr import ZERO, Expr
+from discover.grammar.algebra.form import Form, number, raised, times, total
+from discover.grammar.expr import ZERO, Expr, evaluate
 from discover.grammar.module import Kind, Module
 from discover.grammar.modules import instrument, learned, mechanics
 from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
+from discover.grammar.recognise import summands
 from discover.grammar.variables import value_of
-from discover.search.propose.spelling import Template, canonicalise, prunings
-from discover.search.propose.training import Chain, Evidence, Potential, distil, train
-from discover.search.propose.unexplained import FEWEST_ROWS, Motion
+from discover.search.propose.formulas.explored import explore, is_due, with_numbers
+from discover.search.propose.formulas.questions import unit_free
+from discover.search.propose.formulas.spelling import Template, canonicalise, prunings
+from discover.search.propose.formulas.training import Evidence, Potential, train
+from discover.search.propose.formulas.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
 _KNOTS = 40
 _WIDEST = 6
 _NETWORKS, _FORMULAS = 2, 5
-_CLEAR_SHARE = 0.3
-"""Of the squares that the parent leaves, the share that a better potential must remove."""
-_CLEAR_NATS = 100.0
-_SLIGHT = 1e-3
-"""A correction below this fraction of the force is not worth a network."""
+_RESOLVED = 1e-4
+"""Of an energy, what the knots resolve."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class _Well:
     target: Floats
     """A force with these values at the knots leaves |matrix @ force - target|² and the noise."""
     gain: float
-    """The share of the parent's squares that the best potential removes."""
+    """The share of the parent's squares that the best potential removes, if that is clear."""
 
     @property
     def position(self) -> Expr:
@@ -69,8 +72,8 @@ def _base(motion: Motion) -> Program:
     return program.edited(drop=[*replaced, Term(instrument.offset.name, (slot,))])
 
 
-def _survey(motion: Motion) -> _Well | None:
-    """None unless a free function of the position clearly beats the parent."""
+def _survey(motion: Motion, patched: bool) -> _Well | None:
+    """None unless a free function of the position clearly beats the parent, or that is patched."""
     q, base = motion.leaves[value_of(motion.slot).leaf], _base(motion)
     if len(motion.inner) < 3 * FEWEST_ROWS or not q.std():
         return None
@@ -87,15 +90,11 @@ def _survey(motion: Motion) -> _Well | None:
     triangle = np.asarray(np.linalg.qr(table.T, mode="r"))[others:, others:]
     matrix, target, floor = triangle[:-1, :-1], triangle[:-1, -1], float(triangle[-1, -1] ** 2)
     left, whole = motion.regress(motion.parent.program, {})[1], float(target @ target)
-    if not (
-        0 < floor < (1 - _CLEAR_SHARE) * left < math.inf
-        and len(motion.inner) / 2 * math.log(left / floor) > _CLEAR_NATS
-        and left - floor > _SLIGHT**2 * whole
-    ):
+    if not ((gain := motion.clear_gain(left, floor, whole)) or patched):
         return None
     matrix, target = matrix / np.linalg.norm(matrix @ knots), target / math.sqrt(whole)
     mean, spread = float(q.mean()), float(q.std())
-    return _Well(motion, base, mean, spread, knots, matrix, target, 1 - floor / left)
+    return _Well(motion, base, mean, spread, knots, matrix, target, gain)
 
 
 Candidate = tuple[Program, Mapping[str, float]]
@@ -120,16 +119,46 @@ def _as_network(well: _Well, network: Potential) -> Iterator[Candidate]:
     )
 
 
-def _as_formula(well: _Well, chain: Chain) -> Iterator[Candidate]:
-    shape = canonicalise(chain.of(well.position))
+def _as_formula(well: _Well, energy: Expr) -> Iterator[Candidate]:
+    """Its parts up to the second degree are a weight or a spring."""
+    at = {value_of(well.motion.slot).leaf: well.centre + well.spread * well.z}
+    powers, rest = np.zeros(3), ZERO
+    for part in summands(energy):
+        values = evaluate(part, at) + 0 * well.z
+        fitted = np.polyfit(well.z, values, 2)
+        if np.allclose(np.polyval(fitted, well.z), values, 0, 1e-9 * np.abs(values).max()):
+            powers += fitted * (np.abs(fitted) > 1e-9 * np.abs(values).max())
+        else:
+            rest += part
+    shape, (square, line, _) = canonicalise(rest), powers.tolist()
     if shape.tokens[:2] == ("log", "scale") and shape.values[0] > 0:  # it only adds a constant
         shape = Template(("log", *shape.tokens[2:]), shape.values[1:])
-    if len(chain.powers) < 2:
-        yield _candidate(well, learned.potential, shape, [mechanics.weight] * len(chain.powers), 0)
-        return
-    rest = -chain.powers[0] / chain.powers[1]
-    for beside in ([mechanics.spring], [mechanics.spring, instrument.offset]):
-        yield _candidate(well, learned.potential, shape, beside, rest)
+    springs = ([mechanics.spring], [mechanics.spring, instrument.offset])
+    choices = springs if square else ([mechanics.weight] * bool(line),)
+    for beside in choices if shape.tokens else ():
+        yield _candidate(well, learned.potential, shape, beside, square and -line / square / 2)
+
+
+def _squares(form: Form, x: Floats, floor: int) -> Iterator[Form]:
+    """A well may be the square of how far one of these terms is from its value at the floor."""
+    leaf = Expr("column")
+    for term in (term for term in form if term.factors):
+        with contextlib.suppress(ValueError, ArithmeticError):
+            own = (term.at(1.0),)
+            rest = float(evaluate(with_numbers(own, [leaf]), {leaf: x[floor]}))
+            yield (times(number(1.0), raised(total([number(-rest), *own]), 2.0)),)
+
+
+def _distilled(well: _Well, teacher: Potential, wanted: Callable[[], bool]) -> Iterator[Expr]:
+    """Formulas for the network's energy, which then answer to the data themselves."""
+    position, x = unit_free(value_of(well.motion.slot).leaf, well.centre + well.spread * well.z)
+    energy = (energy := teacher.energy(well.z)) - energy.min()
+    forms = explore(Sample(x[None], energy / energy.std(), least_noise=10 * _RESOLVED), wanted)
+    forms += [square for form in forms for square in _squares(form, x, int(energy.argmin()))]
+    forces = -make_interp_spline(well.z, np.eye(_KNOTS), 5)(well.z, 1) * energy.std()
+    least = _RESOLVED * float(well.target.std())
+    sample = Sample(x[None], well.target, csr_array(well.matrix @ forces), least_noise=least)
+    return (with_numbers(form, [position]) for form in explore(sample, wanted, forms))
 
 
 def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> Iterator[Proposal]:
@@ -150,9 +179,10 @@ def _learn(well: _Well, view: View) -> Iterator[Proposal]:
     if not (networks := list(train(evidence, _WIDEST))):
         return
     teacher = min(networks, key=lambda pair: pair[1])[0]
-    chains = distil(evidence, teacher, 2 * _FORMULAS, view.wanted)
-    yield from _best(well, [_as_formula(well, chain) for chain in chains], _FORMULAS)
-    yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
+    energies = _distilled(well, teacher, view.wanted)
+    yield from _best(well, [_as_formula(well, energy) for energy in energies], _FORMULAS)
+    if well.gain:
+        yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
 
 
 def pruned_formulas(view: View) -> Iterator[Proposal]:
@@ -161,13 +191,15 @@ def pruned_formulas(view: View) -> Iterator[Proposal]:
 
 
 def learned_energy(view: View) -> Iterator[Proposal]:
-    """When edits have stalled, learn the potential of the body whose force is worst explained."""
-    if not (view.last_chance and view.leaders and view.wants_more and view.wanted()):
+    """For a body whose force is patched, or is the worst explained once edits have stalled."""
+    if not (view.leaders and view.wanted()):
         return
-    channels = view.scorer.language.channels
+    channels, stalled = view.scorer.language.channels, view.last_chance and view.wants_more
     # A hidden variable may be standing in for the potential, so a parent without one comes first.
     parent = min(view.leaders, key=lambda leader: len(leader.program.slots) > channels)
-    bodies = [slot for slot in parent.program.having(Role.POSITION) if slot < channels]
-    wells = [well for slot in bodies if (well := _survey(Motion(view.scorer, parent, slot)))]
+    bodies = (slot for slot in parent.program.having(Role.POSITION) if slot < channels)
+    due = {slot: is_due(view, parent, slot) for slot in bodies}
+    surveys = (_survey(Motion(view.scorer, parent, i), due[i]) for i in due if stalled or due[i])
+    wells = [*filter(None, surveys)]
     if wells:
         yield from _learn(max(wells, key=lambda well: well.gain), view)

@@ -1,25 +1,20 @@
-"""Fit the learned energy, and distil it. Everything here is free of units.
+"""Fit the learned energy. Everything here is free of units.
 
 A force is known by its values at a few positions z, and the data by the sum of squares
 |matrix @ force - target|². Each problem is small, so many starts are descended at once.
 The code uses only what numpy and torch share, so that `--device` can move it.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Array, Device
-from discover.grammar.expr import Expr, derivative, evaluate, functions_of, substitute
-from discover.grammar.operators import cos, exp, log, sqrt, tanh
 
-_U = Expr("argument")
-_FUNCTIONS = (_U**2, exp(_U), 1 / _U, sqrt(_U), log(_U), cos(_U), tanh(_U), abs(_U))
-_DRAWS, _STARTS, _STEPS = 192, 4, 20
+_DRAWS, _STARTS, _STEPS = 192, 4, 60
 _NUDGE = 1e-6
 _RIDGE = 1e-10
 _STEEPEST = 12.0
@@ -47,28 +42,9 @@ class Potential:
     slopes: Floats
     places: Floats
 
-    def force(self, z: Floats) -> Floats:
+    def energy(self, z: Floats) -> Floats:
         steps = np.tanh(self.slopes * (z[:, None] - self.places))
-        correction: Floats = (1 - steps**2) @ (self.weights * self.slopes)
-        return -self.k * (z - self.centre) - correction
-
-
-@dataclass(frozen=True)
-class Chain:
-    """An energy in proportion to f(a g(b z + c) + d), or to g(b z + c), beside a polynomial."""
-
-    functions: tuple[Expr, ...]
-    """Innermost first."""
-    affine: tuple[tuple[float, float], ...]
-    """The factor and the offset of each function's argument."""
-    powers: tuple[float, ...]
-    """The coefficients of 1 and z in the rest of the force, as far as it has them."""
-    squares: float
-
-    def of(self, z: Expr) -> Expr:
-        for function, (factor, offset) in zip(self.functions, self.affine, strict=True):
-            z = substitute(function, {_U: factor * z + offset})
-        return z
+        return np.asarray(self.k * (z - self.centre) ** 2 / 2 + steps @ self.weights)
 
 
 def _solve(on: Device, gram: Array, ridge: Array, right: Array) -> Array:
@@ -86,7 +62,7 @@ def _project(on: Device, columns: Array, target: Array) -> tuple[Array, Array]:
     return (columns * weights).sum(-2) - target, weights[..., 0]
 
 
-def _descend(on: Device, residuals: Residuals, draws: Array, steps: int) -> tuple[Array, float]:
+def _descend(on: Device, residuals: Residuals, draws: Array) -> tuple[Array, float]:
     """Levenberg-Marquardt from the best of the draws. The best parameters, and their loss."""
     xp, count = on.xp, draws.shape[1]
 
@@ -97,7 +73,7 @@ def _descend(on: Device, residuals: Residuals, draws: Array, steps: int) -> tupl
     nudges = on.put(_NUDGE * np.eye(count + 1, count, -1))
     damping = xp.full_like(theta[:, :1], 1e-2)
     probed = residuals(theta[:, None] + nudges)[0]
-    for _ in range(steps):
+    for _ in range(_STEPS):
         slopes = (probed[:, 1:] - probed[:, :1]) / _NUDGE
         ridge = (damping + 1e-14) * (slopes**2).sum((1, 2))[:, None] / count
         moved = theta - _solve(on, slopes @ slopes.mT, ridge, slopes @ probed[:, :1].mT)[..., 0]
@@ -133,49 +109,12 @@ def train(evidence: Evidence, widest: int) -> Iterator[tuple[Potential, float]]:
         new = rng.uniform((-3.5, evidence.z[0] - 0.5), (0, evidence.z[-1] + 0.5), (_DRAWS, 2))
         draws = on.put(np.hstack([np.tile(on.get(theta), (_DRAWS, 1)), new]))
         with np.errstate(all="ignore"):
-            theta, squares = _descend(on, residuals, draws, 3 * _STEPS)
+            theta, squares = _descend(
+                on,
+                residuals,
+                draws,
+            )
             weights, k = on.get(residuals(theta)[1]), float(xp.exp(theta[0]))
             slopes, places = map(on.get, units(theta))
         if k > 0 and math.isfinite(squares):
             yield Potential(k, float(weights[0]) / k, weights[1:], slopes, places), squares
-
-
-@np.errstate(all="ignore")
-def _chain(evidence: Evidence, functions: Sequence[Expr], powers: int) -> Chain:
-    on, z, matrix, target = _arrays(evidence)
-    xp, library = on.xp, functions_of(on.xp)
-    plain = xp.stack([xp.ones_like(z), z])[:powers] @ matrix.T
-
-    def residuals(theta: Array) -> tuple[Array, Array]:
-        u, slope = z, xp.ones_like(z)
-        for n, function in enumerate(functions):
-            factor, offset = theta[..., 2 * n, None], theta[..., 2 * n + 1, None]
-            at = {_U: factor * u + offset}
-            u = evaluate(function, at, library)
-            slope = slope * factor * evaluate(derivative(function, _U), at, library)
-        # A logarithm's slope is finite even where the logarithm is not defined.
-        column = (xp.where(xp.isnan(u), u, slope) @ matrix.T)[..., None, :]
-        others = xp.broadcast_to(plain, (*theta.shape[:-1], *plain.shape))
-        return _project(on, xp.concatenate([column, others], -2), target)
-
-    draws = on.put(np.random.default_rng(0).normal(0, 1.5, (_DRAWS, 2 * len(functions))))
-    theta, squares = _descend(on, residuals, draws, _STEPS)
-    affine = tuple((a, b) for a, b in theta.reshape(-1, 2).tolist())
-    return Chain(tuple(functions), affine, tuple(residuals(theta)[1][1:].tolist()), squares)
-
-
-def distil(
-    evidence: Evidence, network: Potential, keep: int, wanted: Callable[[], bool]
-) -> list[Chain]:
-    """Every function of a function, fitted to the network's force where the data constrain it.
-
-    All are tried beside a spring. The `keep` best of each depth are also tried with less.
-    """
-    taught = replace(evidence, target=evidence.matrix @ network.force(evidence.z))
-    found = []
-    for depth in (1, 2):
-        shapes = itertools.product(_FUNCTIONS, repeat=depth)
-        chains = [_chain(taught, functions, 2) for functions in shapes if wanted()]
-        for chain in sorted(chains, key=lambda chain: chain.squares)[:keep]:
-            found += [chain, *(_chain(taught, chain.functions, n) for n in (0, 1) if wanted())]
-    return [chain for chain in found if math.isfinite(chain.squares)]

@@ -31,6 +31,10 @@ _SHORTEST = 12
 _EDGE = 4
 _GAP = 3.5
 FEWEST_ROWS = 40
+_CLEAR_SHARE, _CLEAR_NATS = 0.3, 100.0
+"""Of the squares that a program leaves, what a free function must remove to be worth a search."""
+_SLIGHT = 1e-3
+"""A correction below this fraction of the rate is worth none."""
 
 
 def _smooth(times: Floats, values: Floats) -> Floats:
@@ -91,7 +95,7 @@ class Motion:
         self._state = parent.program.pushed(slot)
         channel = sensed.get(self._state, slot)
         self._order = 1 if self._state in sensed else 2
-        self._rate, self._smoothed = curves[channel, self._order], trust > 0
+        self.rate, self._smoothed = curves[channel, self._order], trust > 0
         self._weights = scorer.weak_form.weights(scorer.weak_form.channels[channel])
         self.inner = np.flatnonzero(trust == 1)
         """The rows away from the ends of a stretch, where a spline's derivatives are sound."""
@@ -102,6 +106,15 @@ class Motion:
         if self._order == 2:
             rates = weak.columns(rates, np.ones(len(weak)))
         return weak.columns(rates, self._weights)
+
+    def clear_gain(self, left: float, floor: float, whole: float) -> float:
+        """The share gained where squares fall from `left` to `floor`, or 0 unless that is clear."""
+        clear = (
+            0 < floor < (1 - _CLEAR_SHARE) * left < math.inf
+            and len(self.inner) / 2 * math.log(left / floor) > _CLEAR_NATS
+            and left - floor > _SLIGHT**2 * whole
+        )
+        return 1 - floor / left if clear else 0.0
 
     def values(self, equations: Model, hints: Mapping[str, float]) -> dict[str, float]:
         """Each constant from the hints, or else from the parent, or else at its first start."""
@@ -117,8 +130,8 @@ class Motion:
         own = tuple(c for c in equations.constants if c.linear and c.leaf in present)
         rows: list[Expr] = [rate, *(c.size * derivative(rate, c.leaf) for c in own)]
         with np.errstate(all="ignore"):
-            table = np.array([evaluate(e, leaves) + 0 * self._rate for e in rows])
-        return Balance(self._rate - table[0], own, table[1:])
+            table = np.array([evaluate(e, leaves) + 0 * self.rate for e in rows])
+        return Balance(self.rate - table[0], own, table[1:])
 
     def regress(
         self, program: Program, hints: Mapping[str, float]

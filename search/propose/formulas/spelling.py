@@ -105,6 +105,8 @@ def canonicalise(e: Expr) -> Template:
             raise ValueError("the variables of an operand cancel")
         case "ipow" if e.label <= 5:
             return _power(a, e.label)
+        case "pow" if not b.tokens and a.gain > 0 and 2 * b.offset in (3, 5):
+            return _apply("sqrt", _power(a, round(2 * b.offset))).times(a.gain**b.offset)
         case "exp" if abs(a.offset) < _LARGEST_EXPONENT:
             return _apply("exp", replace(a, offset=0.0).scaled).times(math.exp(a.offset))
         case "abs":

@@ -1,0 +1,1 @@
+"""Rates and energies that no list holds, for time series."""
