@@ -160,6 +160,11 @@ minimum: Operator = _enter(Operator(
     "min", 2, numpy="minimum", sympy="Min", unit=_shared,
     derivative=lambda e, a, b, da, db: _either(sign(a - b) * -0.5, da, db),
 ))
+# Its operand, which the solver keeps above the label so that a root or a logarithm has a value.
+_enter(Operator(
+    "positive", written=False, unit=_shared, expansion=lambda e, a: maximum(a, e.label),
+    derivative=lambda e, a, da: (0.5 + 0.5 * sign(a - e.label)) * da,
+))
 # A steep tanh that stands for a sign. Like a sign it has no derivative: sampling the spike of the
 # true one would make the filter's gain depend on where the solver's steps happen to fall.
 switch: Operator = _enter(Operator("switch", written=False, expansion=lambda e, a: tanh(a)))

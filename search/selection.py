@@ -50,7 +50,8 @@ def ladder(
     """
 
     def order(s: Scored) -> tuple[bool, float, float, Program]:
-        burden = s.code_nats + POLICY.state_nats * s.equations.unobserved
+        unseen = s.equations.unobserved + bool(scorer.latent_part_count(s))
+        burden = s.code_nats + POLICY.state_nats * unseen
         return _is_claim(scorer, s), burden, s.total_nats, s.program
 
     def open_to(candidate: Scored) -> bool:

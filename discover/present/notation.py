@@ -35,6 +35,8 @@ def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> An
     entry, args = OPERATORS[e.op], [to_sympy(arg, symbols, brief=brief) for arg in e.args]
     if e.op == "step" and brief:
         return _STEP(*args)
+    if e.op == "positive" and brief:
+        return args[0]
     if entry.sympy:
         return getattr(sympy, entry.sympy)(*args, *([] if e.label is None else [e.label]))
     return entry.build(*args) if entry.build else to_sympy(e.expanded(), symbols, brief=brief)
@@ -142,7 +144,8 @@ class Notation:
         return "".join(parts).replace("+ -", "- ").replace("- -", "+ ").replace("= --", "= ")
 
     def formula(self, e: Expr, *, brief: bool = False) -> Any:
-        """`e` in sympy, with a symbol for each constant. If `brief`, a chart's edge is `step`."""
+        """`e` in sympy, with a symbol for each constant. If `brief`, a chart's edge is `step`,
+        and the solver's guards are left out."""
         return to_sympy(e, self.symbols, brief=brief)
 
     def numbers(self, values: Mapping[str, float]) -> dict[Any, Any]:

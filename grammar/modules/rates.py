@@ -31,7 +31,7 @@ def transfer(system: System, c: Constants, first: int, second: int, product: Exp
 
 def _positive(c: Constants, x: Expr) -> Expr:
     """Noise may carry an estimate below zero, where a root or a logarithm has no value."""
-    return maximum(x, float(f"{_SOFTNESS * c.typical(x):.0e}"))
+    return Expr("positive", (x,), float(f"{_SOFTNESS * c.typical(x):.0e}"))
 
 
 @factor(group=POWER)

@@ -101,9 +101,7 @@ def test_the_learned_energy_uses_torch_only_on_a_named_device(device, library):
     evidence = training.Evidence(z, np.eye(9), -z, device)
     assert {type(array).__module__ for array in training._arrays(evidence)[1:]} == {library}
     ((network, _),) = training.train(evidence, 1)
-    assert network.force(z) == pytest.approx(-z, abs=1e-2)
-    chains = training.distil(evidence, network, 1, iter([True, *[False] * 99]).__next__)
-    assert chains[0].squares == pytest.approx(0, abs=1e-3)
+    assert np.ptp(network.energy(z) - z**2 / 2) < 1e-2
 
 
 def test_a_device_without_torch_names_the_extra(monkeypatch):

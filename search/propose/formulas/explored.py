@@ -1,43 +1,55 @@
 """The search over expressions as a proposer of rates, once the library has done what it can."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.tables.curve import Sample
 from discover.grammar.algebra.convert import expression, numbered
 from discover.grammar.algebra.form import Form, values_of
-from discover.grammar.expr import Expr, lift, substitute
+from discover.grammar.expr import ONE, ZERO, Expr, lift, substitute
 from discover.grammar.language import Language
-from discover.grammar.modules import mechanics, rates
+from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role
 from discover.search.policy import POLICY
 from discover.search.propose.expressions.explorer import Explorer
-from discover.search.propose.expressions.problem import Problem
-from discover.search.propose.formulas.questions import answers, beside, table_of
+from discover.search.propose.expressions.problem import Candidate, Problem
+from discover.search.propose.formulas.questions import Table, answers, beside, spread_out, table_of
 from discover.search.propose.formulas.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
-_WORK, _EFFORT = 6000, 0.1
-"""About a second for each question, and less once nothing gains."""
-_ROWS, _FRONT, _OFFERED = 200, 6, 4
+_WORK, _EFFORT = 7000, 0.2
+"""About two seconds for each question, and less once nothing gains."""
+_ROWS, _FRONT, _OFFERED = 80, 4, 4
 _MOST_VARIABLES, _MOST_EQUATIONS = 4, 2
-_BUMPS = 40
+_BUMPS, _CLEAR = 40, 10.0
 _SLOPES = 0.003
 """Of their spread: no rates are known better than this from the values."""
 _POLYNOMIAL = {module.name for module in (*rates.POWERS, rates.shifted, rates.difference)}
 
 
-def explore(sample: Sample, wanted: Callable[[], bool], starts: Iterable[Form] = ()) -> list[Form]:
-    """The front of accuracy against length, in x0, x1, … for the sample's columns."""
+def explore(
+    sample: Sample, wanted: Callable[[], bool], starts: Iterable[Form] = (), affine: bool = False
+) -> list[Candidate]:
+    """The front of accuracy against length, in x0, x1, … for the sample's columns.
+
+    An `affine` part is fitted beside each formula, and costs nothing. Most rates have one, and the
+    search then has only to find the term that bends.
+    """
     leaves = [Expr("column", label=j) for j in range(len(sample.columns))]
-    explorer = Explorer(Problem(leaves, sample, banned=["abs"]), _EFFORT)
+    problem = Problem(leaves, sample, banned=["abs"])
+    if affine:
+        weights = {Expr("constant", label=f"w{j}"): 0.1 for j in range(len(leaves) + 1)}
+        known = sum((w * x for w, x in zip(weights, (ONE, *leaves), strict=True)), ZERO)
+        problem = replace(problem, known=known, known_values=weights)
+    explorer = Explorer(problem, _EFFORT)
     explorer.archive.offer(starts)
     explorer.advance(_WORK, wanted)
-    return [found.form for found in explorer.archive.front(_FRONT)]
+    return explorer.archive.front(_FRONT)
 
 
 def with_numbers(form: Form, leaves: Sequence[Expr]) -> Expr:
@@ -45,13 +57,18 @@ def with_numbers(form: Form, leaves: Sequence[Expr]) -> Expr:
     return substitute(expression(form, leaves), numbers)
 
 
+def _rates(found: Candidate, table: Table) -> Iterator[Expr]:
+    """With all of its affine part, and with as much of it as stands out from the misses."""
+    pairs = list(zip(found.known_values, (ONE, *table.leaves), strict=True))
+    for least in (0.0, _CLEAR * found.estimate.noise):
+        line = sum((w * x for w, x in pairs if abs(w) > least), ZERO)
+        yield Expr("add", (with_numbers(found.form, table.leaves), line))
+
+
 def _bumps(columns: Floats) -> Floats:
     """Smooth functions of the columns, about points as far apart as can be."""
-    distances = [np.sum((columns - columns[:, :1]) ** 2, axis=0)]
-    for _ in range(_BUMPS - 1):
-        farthest = np.min(distances, axis=0).argmax()
-        distances.append(np.sum((columns - columns[:, [farthest]]) ** 2, axis=0))
-    return np.sqrt(1 + np.array(distances) / (9 * np.min(distances, axis=0).max() + 1e-300))
+    distances = cdist(columns.T[spread_out(columns, _BUMPS)], columns.T, "sqeuclidean")
+    return np.asarray(np.sqrt(1 + distances / (9 * distances.min(axis=0).max() + 1e-300)))
 
 
 def _room(motion: Motion) -> float:
@@ -79,11 +96,20 @@ def _is_patched(language: Language, program: Program, slot: int) -> bool:
 
 
 def is_due(view: View, parent: Scored, slot: int) -> bool:
-    """Whether an equation has just become patched, or still is as the search is about to end."""
-    patched = partial(_is_patched, view.scorer.language, slot=slot)
-    before = [trial.parent for trial in view.latest if trial.scored is parent]
-    new = any(own and not patched(own) for own in before)
-    return patched(parent.program) and (new or view.last_chance)
+    """Whether an equation has just become patched, or still is as the search is about to end.
+
+    With white residuals it waits to be rid of its process noise, which then counts as new.
+    """
+
+    def state(program: Program) -> tuple[bool, bool]:
+        shaken = bool(program.using(*instrument.PROCESS_NOISES))
+        return _is_patched(view.scorer.language, program, slot), shaken
+
+    patched, shaken = now = state(parent.program)
+    before = (trial.parent for trial in view.latest if trial.scored is parent)
+    new = any(own is None or state(own) != now for own in before)
+    waits = patched and shaken and view.scorer.residuals_are_white(parent)
+    return patched and (view.last_chance or (new and not waits))
 
 
 def rate_formulas(view: View) -> Iterator[Proposal]:
@@ -100,8 +126,7 @@ def rate_formulas(view: View) -> Iterator[Proposal]:
         for motion in sorted(filter(needs.get, needs), key=lambda m: -needs[m])[:_MOST_EQUATIONS]:
             base = beside(scorer, parent.program, motion.slot, rewrite=True)
             if table := table_of(motion, base, _ROWS):
-                forms = explore(
-                    Sample(table.columns, table.target, least_noise=_SLOPES), view.wanted
-                )
-                found = (with_numbers(form, table.leaves) for form in forms)
+                sample = Sample(table.columns, table.target, least_noise=_SLOPES)
+                front = explore(sample, view.wanted, affine=True)
+                found = (rate for own in front for rate in _rates(own, table))
                 yield from answers(motion, base, found, _OFFERED)

@@ -153,12 +153,13 @@ def _distilled(well: _Well, teacher: Potential, wanted: Callable[[], bool]) -> I
     """Formulas for the network's energy, which then answer to the data themselves."""
     position, x = unit_free(value_of(well.motion.slot).leaf, well.centre + well.spread * well.z)
     energy = (energy := teacher.energy(well.z)) - energy.min()
-    forms = explore(Sample(x[None], energy / energy.std(), least_noise=10 * _RESOLVED), wanted)
+    taught = Sample(x[None], energy / energy.std(), least_noise=10 * _RESOLVED)
+    forms = [found.form for found in explore(taught, wanted)]
     forms += [square for form in forms for square in _squares(form, x, int(energy.argmin()))]
     forces = -make_interp_spline(well.z, np.eye(_KNOTS), 5)(well.z, 1) * energy.std()
     least = _RESOLVED * float(well.target.std())
     sample = Sample(x[None], well.target, csr_array(well.matrix @ forces), least_noise=least)
-    return (with_numbers(form, [position]) for form in explore(sample, wanted, forms))
+    return (with_numbers(found.form, [position]) for found in explore(sample, wanted, forms))
 
 
 def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> Iterator[Proposal]:

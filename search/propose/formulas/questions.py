@@ -53,13 +53,21 @@ class Table:
     target: Floats
 
 
+def spread_out(columns: Floats, count: int) -> list[int]:
+    """Rows that are each as far as can be from those before. A rest would crowd even ones."""
+    rows, distances = [0], np.full(columns.shape[1], math.inf)
+    for _ in range(min(count, columns.shape[1]) - 1):
+        distances = np.minimum(distances, np.sum((columns - columns[:, rows[-1:]]) ** 2, axis=0))
+        rows.append(int(distances.argmax()))
+    return sorted(rows)
+
+
 def table_of(motion: Motion, base: Program, most: int) -> Table | None:
     """The rate that `base` leaves, on at most so many rows. None if it cannot be told."""
-    scorer, inner = motion.scorer, motion.inner
-    rows = inner[np.linspace(0, len(inner) - 1, min(len(inner), most)).astype(int)]
+    scorer, parent, rows = motion.scorer, motion.parent, motion.inner
     equations = scorer.lower(base)
     target = motion.balance(equations, motion.values(equations, {})).miss[rows]
-    if scorer.residuals_are_white(parent := motion.parent) and not parent.equations.stochastic:
+    if scorer.residuals_are_white(parent) and not parent.equations.stochastic:
         # Its own rate is then nearer to the truth than a spline's slope.
         target -= motion.balance(parent.equations, parent.fit.values).miss[rows]
     if len(rows) < FEWEST_ROWS or not np.isfinite(target).all() or not target.std():
@@ -67,7 +75,8 @@ def table_of(motion: Motion, base: Program, most: int) -> Table | None:
     leaves = map(variable, scorer.language.options(base.slots, Socket.VARIABLE))
     pairs = ((leaf, motion.leaves[leaf][rows]) for leaf in leaves)
     own = [unit_free(leaf, x) for leaf, x in pairs if x.std() > 1e-12 * abs(x.mean())]
-    return Table([e for e, _ in own], np.array([x for _, x in own]), target / target.std())
+    kept = spread_out(columns := np.array([x for _, x in own]), most)
+    return Table([e for e, _ in own], columns[:, kept], target[kept] / target.std())
 
 
 def _monomial(tokens: Iterator[str]) -> list[Term]:
