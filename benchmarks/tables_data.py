@@ -135,17 +135,17 @@ def feynman(noise: float) -> Iterator[Case]:
         yield replace(_measured(case, y), units=units)
 
 
-def laws(noise: float) -> Iterator[Case]:
-    """200 rows. What spans decades is drawn evenly in its logarithm, or has proportional noise."""
+def laws(noise: float, rows: int = 200) -> Iterator[Case]:
+    """What spans decades is drawn evenly in its logarithm, or has proportional noise."""
     for seed, line in enumerate(_LAWS.strip().splitlines()):
         (name, formula, ranges), random, inputs = line.split(" | "), np.random.default_rng(seed), {}
         for symbol, *ends in map(str.split, ranges.split(", ")):
-            (low, high), u = map(float, ends), random.random(200)
+            (low, high), u = map(float, ends), random.random(rows)
             inputs[symbol] = (
                 low * (high / low) ** u if 0 < 40 * low < high else low + u * (high - low)
             )
         case = _case(name, formula, inputs)
-        y, z = case.clean, noise * random.standard_normal(200)
+        y, z = case.clean, noise * random.standard_normal(rows)
         yield _measured(case, y * np.exp(z) if 0 < 100 * y.min() < y.max() else y + y.std() * z)
 
 

@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief, listed
 from discover.audit.alarms.direct import fit_gap
 from discover.audit.alarms.spots import Spots
+from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.tables.formula import WIDENING, inputs_in
 from discover.evaluators.tables.scorer import TableScorer
@@ -19,9 +20,9 @@ from discover.grammar.constants import Support
 from discover.grammar.modules import tables
 
 _WIDENED, _LOOSE, _IN_STEP = 1.3, 0.5, 0.995
-_CLOSE_NATS, _APART = 3.0, 0.05
-"""A rival is close within these nats, and matters if a little beyond the data it is this many
-spreads away. Both were set on the first seeds of `benchmarks.tables_blind`."""
+_CLOSE_NATS, _CLOSER_NATS, _APART = 3.0, 2.0, 0.05
+"""A close rival matters if a little beyond the data it is this many spreads away, and a closer one
+if it is another formula. They were set on the first seeds of `benchmarks.tables_blind`."""
 _SAME = 1e-4
 
 
@@ -65,10 +66,11 @@ def _look_alikes(case: Case[TableScorer]) -> Iterator[tuple[float, str, Scored]]
     """Each other formula that is about as short, after how far it strays and where."""
     spots, selected = Spots(case), case.selected
     for rival in case.rivals:
-        close = rival.total_nats < selected.total_nats + _CLOSE_NATS
-        if close and rival.equations.family == "formula":
-            apart, same = spots.apart(rival), _outline(rival) == _outline(selected)
-            if (size := math.sqrt(np.mean(apart**2))) > (_APART if same else _SAME):
+        behind = rival.total_nats - selected.total_nats
+        if behind < _CLOSE_NATS and rival.equations.family == "formula":
+            other = behind < _CLOSER_NATS and _outline(rival) != _outline(selected)
+            apart = spots.apart(rival)
+            if (size := math.sqrt(np.mean(apart**2))) > (_SAME if other else _APART):
                 yield size, spots.place(int(apart.argmax())), rival
 
 
@@ -82,21 +84,35 @@ def _form_is_open(case: Case[TableScorer]) -> Alarm | None:
     return alarm if apart > _APART else replace(alarm, fired=False, remark=True)
 
 
-def identifiability(case: Case[TableScorer]) -> Alarm:
-    """A constant is loose if its error is large beside its value, and others make up for it."""
-    selected, scorer, fit = case.selected, case.scorer, case.selected.fit
-    if selected.equations.family == "none":
-        return Alarm("identifiability", False, "There is no law whose constants could be checked.")
+def formula_correlations(case: Case[TableScorer]) -> Floats:
+    """Between the constants. Those of the noise have none."""
+    slopes = case.scorer.linearise(case.selected, case.scorer.dataset).slopes
+    sizes = np.linalg.norm(slopes, axis=0)
+    slopes = slopes / np.where(sizes > 0, sizes, 1)
+    covariance = np.linalg.inv(slopes.T @ slopes + np.diag(np.where(sizes > 0, 1e-14, 1)))
+    spreads = np.sqrt(covariance.diagonal())
+    return np.asarray(covariance / np.outer(spreads, spreads))
+
+
+def _loose(case: Case[TableScorer]) -> list[str]:
+    """The constants whose errors are large beside their values, as they make up for each other.
+
+    One alone only speaks of a point far from the data, as the factor of an Arrhenius law does.
+    """
+    selected, fit = case.selected, case.selected.fit
     own = [c.key for c in selected.equations.constants if c.domain is not Support.NOISE]
-    slopes = scorer.linearise(selected, scorer.dataset).slopes
+    slopes = case.scorer.linearise(selected, case.scorer.dataset).slopes
     alone = dict(zip(own, 1 / np.linalg.norm(slopes, axis=0), strict=False))
-    loose = [
-        case.names.constant(key)
-        for key in own
-        if not fit.errors[key] < max(_LOOSE * abs(fit.values[key]), 10 * alone[key])
-    ]
+    loose = [k for k in own if not fit.errors[k] < max(_LOOSE * abs(fit.values[k]), 10 * alone[k])]
+    idle = any(not alone[key] < abs(fit.values[key]) for key in loose)
+    return [case.names.constant(key) for key in loose if idle or len(loose) > 1]
+
+
+def identifiability(case: Case[TableScorer]) -> Alarm:
+    if case.selected.equations.family == "none":
+        return Alarm("identifiability", False, "There is no law whose constants could be checked.")
     found = list(_confounded(case))[:3]
-    if loose:
+    if loose := _loose(case):
         found.append(
             f"The data do not fix {listed(loose)}: other constants can make up for a change. Do "
             "not quote them singly; measure over a wider range."

@@ -30,6 +30,7 @@ from discover.evaluators.tables.formula import ABSOLUTE, RELATIVE, WIDENING, inp
 from discover.evaluators.tables.functions import Function, functions
 from discover.evaluators.tables.least_squares import DEGREES
 from discover.evaluators.tables.neighbours import CLEAR_DEVIATIONS, likeness
+from discover.evaluators.tables.origins import origin_nats, unshifted
 from discover.evaluators.tables.smoother import smoother_nats
 from discover.evaluators.tables.starts import best_start
 from discover.grammar.algebra.code import Code
@@ -145,11 +146,13 @@ class TableScorer(DirectScorer):
         data, knowledge = self.dataset, self.language.knowledge
         named = dict(zip(self.functions, self.leaves[len(data.inputs) :], strict=True))
         own = program.using(tables.summand)
-        terms = (formula.term_expression(term, data, knowledge, named) for term in own)
-        form = form_of(sum(terms, ZERO), as_variables(self.leaves), {})
+        plain = (replace(term, formula=(unshifted(term.formula[0]),)) for term in own)
+        e = sum((formula.term_expression(term, data, knowledge, named) for term in plain), ZERO)
+        nats = self.code.nats(form_of(e, as_variables(self.leaves), {}))
+        nats += origin_nats((term.formula[0] for term in own), e, self.leaves)
         noises = len(program.terms) - len(tables.law_of(program).terms)
         known = math.log(2) * len(self.language.inherited.terms)
-        return self.code.nats(form) + _NOISE_NATS * noises + known
+        return nats + _NOISE_NATS * noises + known
 
     def curve(self, equations: Model) -> Curve:
         own = _law(equations)

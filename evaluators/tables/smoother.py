@@ -23,7 +23,9 @@ class _Process:
     sample: Sample
     length: float
     ridge: float
-    inverse: Floats
+    axes: Floats
+    gains: Floats
+    """The eigenvectors and eigenvalues of the inverse covariance."""
     variance: float
 
 
@@ -46,17 +48,17 @@ def smoother_nats(train: Sample, test: Sample) -> Floats:
     samples = [replace(train, errors=None, least_noise=0.0, knee=knee) for knee in knees]
     for length in _LENGTHS:
         spectrum, axes = np.linalg.eigh(np.exp(-squares / length**2))
+        leverages = axes**2
         for sample, ridge in itertools.product(samples, _RIDGES.tolist()):
-            y = sample.link(sample.target)
-            shrunk = axes / (spectrum.clip(0) + ridge)
-            precisions = (shrunk * axes).sum(axis=1)
-            misses = (shrunk @ (axes.T @ (y - y.mean()))) ** 2 / precisions
+            y, gains = sample.link(sample.target), 1 / (spectrum.clip(0) + ridge)
+            precisions = leverages @ gains
+            misses = (axes @ (gains * (axes.T @ (y - y.mean())))) ** 2 / precisions
             variance = max(float(misses.mean()), sample.packed.floor**2 / ridge)
             nats = (
                 0.5 * (len(y) * math.log(variance) - np.log(precisions).sum()) + sample.stretch_nats
             )
             if best is None or nats < best.nats:
-                best = _Process(nats, sample, length, ridge, shrunk @ axes.T, variance)
+                best = _Process(nats, sample, length, ridge, axes, gains, variance)
     assert best
     y, found = best.sample.link(best.sample.target), [np.empty(0)]
     for first in range(0, len(test), _CHUNK):
@@ -64,7 +66,7 @@ def smoother_nats(train: Sample, test: Sample) -> Floats:
         near = np.exp(
             -cdist(asked[part], seen, "sqeuclidean") / (2 * seen.shape[1] * best.length**2)
         )
-        weights = near @ best.inverse
+        weights = (near @ best.axes * best.gains) @ best.axes.T
         variance = best.variance * (best.ridge + (1 - (weights * near).sum(axis=1)).clip(0))
         miss = best.sample.link(test.target[part]) - y.mean() - weights @ (y - y.mean())
         found.append(gaussian_nats(miss**2, 1.0, variance))

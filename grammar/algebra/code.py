@@ -14,12 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from discover.grammar.algebra.curves import chance_of
-from discover.grammar.algebra.form import FREE, NUMBERS, Factor, Form, Product, text, variables
+from discover.grammar.algebra.form import (
+    FREE,
+    NUMBERS,
+    PROPORTIONAL,
+    Factor,
+    Form,
+    Product,
+    text,
+    variables,
+)
 
 _KINDS = {
-    "variable": 0.7, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
-    "tanh": 0.01, "atan": 0.005, "abs": 0.005,
+    "variable": 0.685, "": 0.13, "exp": 0.07, "log": 0.03, "sin": 0.025, "cos": 0.025,
+    "tanh": 0.01, "atan": 0.005, "abs": 0.005, "max": 0.005,
 }  # fmt: skip
+_BESIDE_ONE = 0.01
+"""In place of those kinds, a bracket of 1 and an exponential, as in Planck's law or a diode's."""
 _FAMILIAR = 0.2
 """That a factor outside any function is one of the familiar curves, in place of those kinds."""
 _PLUGGED_IN = 0.1
@@ -27,6 +38,8 @@ _PLUGGED_IN = 0.1
 _FACTORS = (0.2, 0.36, 0.2, 0.11, 0.06, 0.035)
 """Of 0, 1, … factors in a product. Each further one halves the chance."""
 _ANOTHER_TERM = {"whole": 0.5, "bracket": 0.3, "argument": 0.2}
+_BASELINE = 0.3
+"""That a formula stands on a fitted constant, as a straight line does."""
 _FREE_COEFFICIENT, _FREE_POWER = 0.5, 0.04
 _SAME_AGAIN = 0.25
 """That a term with inner constants is followed by another like it, as peaks and decays are."""
@@ -34,10 +47,14 @@ _INSIDE_NATS = 3.0
 """Laws seldom have a function of a function or of a root, or a free power of a function."""
 _CHANCE_NATS = 3.0
 """A law with measured constants is in arbitrary units, where a simple coefficient is luck."""
+_LUCK_NATS = 9.0
+"""Fixing a constant saves about ln n, and few rows leave much room for luck. So the first such
+coefficient pays what ln n lacks of this, unless the columns' units leave it a pure number."""
 _RARE_NATS = 6.0
 """A power that costs more is as good as a fitted one, and pays a constant's charge."""
 _NESTED_NATS, _SCALED_NATS = 1.5, 0.1
-"""They choose among spellings: in a bracket, 1 + x / y before 1 / y, and K + x before 1 + k x."""
+"""They choose among spellings: in a bracket, 1 + x / y before 1 / y, and K + x before 1 + k x, but
+1 + k exp(x) before K + exp(x), whose plateau would be no constant of its own."""
 
 
 def _costs(common: Mapping[float, float], free: float) -> dict[float, float]:
@@ -64,10 +81,25 @@ Units = NDArray[np.float64]
 
 
 def _bare_terms(form: Form, scaled: bool = True) -> int:
-    """The fixed coefficients that a change of the columns' units would move."""
-    inner = (f for term in form for f in term.factors if f.inner)
-    own = sum(not term.free for term in form) * scaled
-    return own + sum(_bare_terms(f.inner, f.name not in ("", "log", "abs")) for f in inner)
+    """The fixed coefficients that a change of the columns' units would move.
+
+    Unless the form is `scaled`, only their ratios matter. Those are no luck between terms of one
+    degree, since their columns may share a unit.
+    """
+    inner, fixed = (f for t in form for f in t.factors if f.inner), [t for t in form if not t.free]
+    degrees = {sum(f.power for f in term.factors if not f.inner) for term in fixed}
+    own = len(fixed) if scaled else max(len(degrees) - 1, 0)
+    return own + sum(_bare_terms(f.inner, f.name not in (*PROPORTIONAL, "log")) for f in inner)
+
+
+def _is_lone_power(form: Form) -> bool:
+    """Whether it is a fixed power of one variable, which any straight line may resemble by luck."""
+    factors = form[0].factors if len(form) == 1 else ()
+    return len(factors) == 1 and not (factors[0].inner or factors[0].free or factors[0].power == 1)
+
+
+def _is_exponential(term: Product) -> bool:
+    return [factor.name for factor in term.factors] == ["exp"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +124,14 @@ class Code:
         """Of the structure. The free constants' charge is not in it."""
         carried = self.with_units(form)
         extra = sum(UNIT_NATS * (self.complete + 2 * (not term.free)) for term in carried)
+        luck = max(_LUCK_NATS - 2 * self.constant_nats, 0) * (not self.complete)
+        extra += luck * bool(bare := _bare_terms(form))
+        extra += min(luck, self.constant_nats) * _is_lone_power(form)
         if text(form).count(FREE) > (len(form) == 1 and form[0].free):
-            extra += _CHANCE_NATS * _bare_terms(form)
-        return self._sum(form, "whole") + extra
+            extra += _CHANCE_NATS * bare
+        based = len(form) > 1 and form[0].free and not form[0].factors
+        extra -= math.log(_BASELINE if based else 1 - _BASELINE)
+        return self._sum(form[based:], "whole") + extra
 
     def _sum(self, form: Form, place: str, depth: int = 0) -> float:
         """`depth` counts the functions that it stands in."""
@@ -102,19 +139,24 @@ class Code:
         extra = max(count - 1 - (place == "bracket"), 0)
         nats = -extra * math.log(more) - math.log(1 - more) - math.lgamma(count + 1)
         for term in form:
-            if term.free:
-                nats -= math.log(_FREE_COEFFICIENT)
-            else:
-                nats += COEFFICIENT_NATS[term.coefficient]
-                nats += self.constant_nats * (abs(term.coefficient) != 1)
-            if place == "bracket" and term.factors:
-                nats += _NESTED_NATS * term.factors[0].divides + _SCALED_NATS * term.free
+            nats += self._term(term, place)
             if term.shape == last:
                 nats -= math.log(_SAME_AGAIN)
             else:
                 nats += self._known.get((term.shape, depth)) or self.shape_nats(term, depth)
                 nats -= math.log(1 - _SAME_AGAIN) * (FREE in (last or ""))
             last = term.shape
+        return nats
+
+    def _term(self, term: Product, place: str) -> float:
+        """Of its coefficient and its spelling."""
+        nats = -math.log(_FREE_COEFFICIENT)
+        if not term.free:
+            nats = COEFFICIENT_NATS[term.coefficient]
+            nats += self.constant_nats * (abs(term.coefficient) != 1)
+        if place == "bracket" and term.factors:
+            plain = not any(f.inner or f.free for f in term.factors)
+            nats += _NESTED_NATS * term.factors[0].divides + _SCALED_NATS * (term.free == plain)
         return nats
 
     def shape_nats(self, term: Product, depth: int = 0) -> float:
@@ -146,6 +188,11 @@ class Code:
             return nats - math.log(_PLUGGED_IN / self.functions)
         if not factor.inner:
             return nats - math.log(_KINDS["variable"] / self.variables)
+        first, last = factor.inner[0], factor.inner[-1]
+        beside_one = len(factor.inner) == 2 and not first.free and abs(first.coefficient) == 1
+        if not factor.name and beside_one and not first.factors and _is_exponential(last):
+            own = self._term(last, "bracket") + self._factor(last.factors[0], depth)
+            return nats + own + math.log(_KINDS["exp"] / _BESIDE_ONE)
         if not factor.name:
             return nats - math.log(_KINDS[""]) + self._sum(factor.inner, "bracket", depth)
         if factor.name == "exp":
@@ -170,7 +217,7 @@ class Code:
         if not factor.inner:
             return np.asarray(self.units[int(factor.name[1:])])
         pivot = next((term for term in factor.inner if not term.free), factor.inner[0])
-        return self.unit(pivot) if factor.name in ("", "abs") else 0 * self.units[0]
+        return self.unit(pivot) if factor.name in PROPORTIONAL else 0 * self.units[0]
 
     def with_units(self, form: Form, wanted: Units | None = None) -> Iterator[Product]:
         """The terms whose coefficient is no pure number."""

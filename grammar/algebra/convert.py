@@ -43,7 +43,8 @@ def _sum(form: Form, leaves: Sequence[Expr], fresh: Iterator[Expr], probe: Probe
         for factor in term.factors:
             if factor.inner:
                 base = _sum(factor.inner, leaves, fresh, probe)
-                base = Expr(factor.name, (base,)) if factor.name else base
+                operands = (ZERO, base) if factor.name == "max" else (base,)
+                base = Expr(factor.name, operands) if factor.name else base
             else:
                 base = leaves[int(factor.name[1:])]
             base = Expr("pow", (base, next(fresh))) if factor.free else _power(base, factor)
@@ -109,6 +110,10 @@ def form_of(e: Expr, leaves: Mapping[Expr, Form], values: Mapping[str, float]) -
                 return (raised(whole(a), float(part.label or 0.5)),)
             case "pow" if not (power := term(b)).factors:
                 return (raised(whole(a), power.coefficient, power.free),)
+            case "max" | "min":  # max(a, b) is a + max(0, b - a)
+                (a, b), sign = (b, a) if b == ZERO else (a, b), 1 if part.op == "max" else -1
+                gap = [*(t.scaled(sign) for t in whole(b)), *(t.scaled(-sign) for t in whole(a))]
+                return total([*whole(a), call("max", total(gap)).scaled(sign)])
             case name if name in FUNCTIONS:
                 return (call(name, total(whole(a))),)
             case "pow":

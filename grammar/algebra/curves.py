@@ -1,4 +1,5 @@
-"""The curves of one variable that textbooks of regression fit: powers, decays, saturations, peaks.
+"""The curves of one variable that textbooks of regression fit: powers, decays, saturations, peaks
+and thresholds.
 
 The code is short for these, and the search starts from each.
 """
@@ -12,12 +13,13 @@ from discover.grammar.expr import Expr
 from discover.grammar.parse import parse
 
 _SHARES = {
-    "x**n": 20, "exp(-x/K)": 16, "x/(K + x)": 9, "1 - exp(-x/K)": 7, "log(x)": 7,
+    "x**n": 19, "exp(-x/K)": 15, "x/(K + x)": 9, "1 - exp(-x/K)": 7, "log(x)": 7,
     "1/(c + c*exp((m - x)/w))": 5, "1/(c + (x/K)**n)": 5, "exp(-K/x)": 4, "1/(K + x)": 4,
     "exp(-((x - m)/w)**2)": 3, "exp(-c*K/(K + x))": 2, "cos(c + x/w)": 2, "sin(x/w)": 2,
     "1/(w*w + (x - m)**2)": 2, "exp(-c*exp((m - x)/w))": 2, "log(K + x)": 1, "log(1 + x/K)": 1,
     "tanh(x/K)": 1, "exp(-(x/K)**n)": 1, "1 - exp(-(x/K)**n)": 1, "exp(-(x/K)**2)": 1,
     "1/(K*K + x**2)": 1, "(K + x)**n": 1, "cos(x/w)": 1, "1/(exp(x/K) - 1)": 1,
+    "max(0, (x - m)/w)": 1.5, "max(0, (m - x)/w)**n": 0.5,
 }  # fmt: skip
 """In percent. K is a size of x, m a place among its values, w a width, n a power and c near 1."""
 _X = Expr("named", label="x")

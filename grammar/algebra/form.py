@@ -11,7 +11,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 FREE = "#"
-FUNCTIONS = ("exp", "log", "sin", "cos", "tanh", "atan", "abs")
+FUNCTIONS = ("exp", "log", "sin", "cos", "tanh", "atan", "abs", "max")
+"""The last is max(0, …), a threshold."""
+PROPORTIONAL = ("", "abs", "max")
+"""A bracket and these functions let a positive factor, and a unit, pass through."""
 _ODD, _EVEN = ("sin", "tanh", "atan"), ("cos", "abs")
 _SIMPLE = "1 2 1/2 3 1/3 4 1/4 3/2 2/3 3/4 4/3 5 5/2 6 8 1/8 12"
 NUMBERS = {s * float(Fraction(n)): "-" * (s < 0) + n for n in _SIMPLE.split() for s in (1, -1)}
@@ -86,7 +89,7 @@ def monomial(powers: Iterable[tuple[int, float]], free: bool = False) -> Product
 
 
 def _wrapped(name: str, inner: Form) -> Factor:
-    return Factor(name, inner, f"{name}({text(inner)})")
+    return Factor(name, inner, f"{name}({'0, ' * (name == 'max')}{text(inner)})")
 
 
 def product(coefficient: float, free: bool, factors: Iterable[Factor]) -> Product:
@@ -179,17 +182,19 @@ def call(name: str, form: Form) -> Product:
     """One of `FUNCTIONS` of a form."""
     if not any(term.factors for term in form):
         value = sum(term.coefficient for term in form)
-        return number(getattr(math, "fabs" if name == "abs" else name)(value))
+        if name in PROPORTIONAL:
+            return number(abs(value) if name == "abs" else max(value, 0.0))
+        return number(getattr(math, name)(value))
     if name == "exp":
         logs = [t for t in form if [(f.name, f.power) for f in t.factors] == [("log", 1)]]
         found = product(1.0, False, [_wrapped(name, tuple(t for t in form if t not in logs))])
         for term in logs:
             found = times(found, raised(term.factors[0].inner, term.coefficient, term.free))
         return found
-    if name == "abs" and all(term.free for term in form):
-        whole = raised(form)
-        inner = total([whole.at(1.0)])
-        return product(abs(whole.coefficient), True, [_wrapped(name, inner)])
+    if name in PROPORTIONAL and all(term.free for term in form):
+        scale = form[-1].coefficient if name in _EVEN else abs(form[-1].coefficient)
+        inner = tuple(term.at(term.coefficient / scale, term is not form[-1]) for term in form)
+        return product(abs(scale), True, [_wrapped(name, inner)])
     if name in (*_ODD, *_EVEN) and form[-1].coefficient < 0:
         return call(name, tuple(term.scaled(-1) for term in form)).scaled(-1 if name in _ODD else 1)
     return product(1.0, False, [_wrapped(name, form)])

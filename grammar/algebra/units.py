@@ -9,7 +9,7 @@ import numpy as np
 
 from discover.grammar.algebra.code import Units
 from discover.grammar.constants import Dimension
-from discover.grammar.expr import Expr
+from discover.grammar.expr import ZERO, Expr
 from discover.grammar.operators import OPERATORS
 
 Powers = dict[str, float]
@@ -93,7 +93,7 @@ def dimensions(e: Expr, constants: Iterable[Expr]) -> dict[Expr, Dimension]:
             equate(first, {})
             return {"?": 1.0} if resolved(first) else {}
         factors = OPERATORS[part.op].unit(part, *part.args) or ()
-        if part.op in ("add", "sub", "max", "min"):
+        if part.op in ("add", "sub", "max", "min") and ZERO not in part.args:
             equate(first, last)
         elif not factors:
             equate(first, {})

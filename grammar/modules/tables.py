@@ -27,7 +27,7 @@ NOISES = tuple(
 def summands(form: Form, first: int = 0, names: Mapping[str, str] | None = None) -> list[Term]:
     """One for each term of the form, in its order. Their sites count from `first`.
 
-    `names` replaces the leaves that stand for functions from plug-ins.
+    `names` replaces the leaves that stand for functions from plug-ins, or have another origin.
     """
     seen, found = Counter[str](), list[Term]()
     for term in form:

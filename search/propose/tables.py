@@ -10,6 +10,7 @@ import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.tables.formula import constant_leaves, leaves_of
+from discover.evaluators.tables.origins import origins, shifted_names
 from discover.evaluators.tables.scorer import TableScorer
 from discover.evaluators.tables.starts import best_constants
 from discover.grammar.algebra.convert import as_variables, form_of
@@ -22,7 +23,7 @@ from discover.search.propose.expressions.problem import Candidate, Problem
 from discover.search.records import Proposal, View
 
 _WORK_A_ROUND = 6_000
-_OFFERED, _WITH_EACH_NOISE = 6, 2
+_OFFERED, _WITH_EACH_NOISE = 10, 2
 _BETTER_NATS = 3.0
 _START_EFFORT = 0.2
 _RESTARTS, _RESTART_EFFORT = 3, 0.06
@@ -76,34 +77,44 @@ def _with_functions(problem: Problem, scorer: TableScorer) -> Problem:
     )  # fmt: skip
 
 
-class _Quest:
-    """A search for terms to stand `beside` some of the user's."""
+@dataclass(frozen=True)
+class _Aim:
+    beside: Program = _NOTHING
+    """Terms of the user's, beside which more are sought."""
+    robust: bool = False
+    shifted: bool = False
+    """Whether the columns that have another origin are counted from that."""
 
-    def __init__(
-        self, scorer: TableScorer, beside: Program, robust: bool, effort: float, seed: int = 0
-    ) -> None:
-        knowledge = scorer.language.knowledge
+
+class _Quest:
+    """One search of the explorer, and its finds as proposals."""
+
+    def __init__(self, scorer: TableScorer, aim: _Aim, effort: float, seed: int = 0) -> None:
+        knowledge, columns = scorer.language.knowledge, scorer.sample.columns
+        zeros = origins(scorer.dataset.inputs, columns) if aim.shifted else {}
+        columns = np.array([x - zeros.get(j, 0.0) for j, x in enumerate(columns)])
         grown = {tables.proportional.name, tables.mixed.name}
         problem = Problem(
-            leaves_of(scorer.dataset), replace(scorer.sample, robust=robust),
+            leaves_of(scorer.dataset), replace(scorer.sample, columns=columns, robust=aim.robust),
             units=scorer.code.units,
             banned=[name for name in FUNCTIONS if name in knowledge.forbidden_modules],
             links=not (scorer.typical_bar or grown <= set(knowledge.forbidden_modules)), seed=seed,
         )  # fmt: skip
-        if beside.terms:
-            known = _scored(scorer, Proposal(beside))
+        if aim.beside.terms:
+            known = _scored(scorer, Proposal(aim.beside))
             mean, values = known.equations.observe[0].mean, known.fit.values
             starts = {leaf: values.get(leaf.label, 1.0) for leaf in constant_leaves(mean)}
             problem = replace(problem, known=mean, known_values=starts)
         self._names = {f"x{j}": n for j, n in enumerate(scorer.functions, len(problem.leaves))}
+        self._names |= shifted_names(zeros)
         self.explorer = Explorer(_with_functions(problem, scorer), effort)
-        self._scorer, self._beside = scorer, beside
+        self._scorer, self._aim = scorer, aim
         self._offers = dict[str, tuple[int, Candidate]]()
 
     def proposal(self, found: Candidate, offers: int = 0) -> Proposal:
         keys = (leaf.label for leaf in self.explorer.problem.others(found.start))
         known = dict(zip(keys, found.known_values, strict=True))
-        own = _proposal(found.form, self._beside, known, _SITES_AN_OFFER * offers, self._names)
+        own = _proposal(found.form, self._aim.beside, known, _SITES_AN_OFFER * offers, self._names)
         sample, sizes = found.sample, abs(found.sample.target)
         noise = [tables.outliers.at()] * sample.robust
         if sample.knee:
@@ -112,7 +123,20 @@ class _Quest:
             )
         return replace(own, program=own.program.edited(add=noise))
 
-    def gains(self, selected: Scored) -> bool:
+    @property
+    def is_exact(self) -> bool:
+        best = self.explorer.archive.best
+        return bool(self.explorer.finished and best and best.is_exact)
+
+    def advance(self, view: View[TableScorer]) -> None:
+        """The search ends after a last chance without a gain, so that lasts as long as it must."""
+        self.explorer.advance(_WORK_A_ROUND, view.wanted)
+        while view.last_chance and view.wanted() and not self.explorer.finished:
+            if self._gains(view.leaders[0]):
+                return
+            self.explorer.advance(_WORK_A_ROUND, view.wanted)
+
+    def _gains(self, selected: Scored) -> bool:
         best = self.explorer.archive.best
         found = best and _scored(self._scorer, self.proposal(best))
         return bool(found and self._scorer.gain_bound(selected, found) > 0)
@@ -131,11 +155,11 @@ class _Quest:
 
     def restarts(self) -> Iterator[Proposal]:
         """Tasks for any worker, once it has ended with more than noise left."""
-        explorer, robust = self.explorer, self.explorer.problem.sample.robust
+        explorer = self.explorer
         if explorer.finished and not explorer.explained and (front := explorer.archive.front(3)):
             for seed in range(1, _RESTARTS + 1):
                 forms = tuple(found.form for found in front)
-                task = _Restart(self._beside, robust, seed, forms, self.proposal(front[0]))
+                task = _Restart(self._aim, seed, forms, self.proposal(front[0]))
                 yield replace(self.proposal(front[0], _LAST_OFFER - seed), task=task)
 
 
@@ -143,15 +167,14 @@ class _Quest:
 class _Restart:
     """A short search from these forms, with other random choices and other rows."""
 
-    beside: Program
-    robust: bool
+    aim: _Aim
     seed: int
     forms: tuple[Form, ...]
     held: Proposal
     """The answer unless it finds a better one."""
 
     def __call__(self, scorer: TableScorer, wanted: Callable[[], bool]) -> Proposal:
-        quest = _Quest(scorer, self.beside, self.robust, _RESTART_EFFORT, self.seed)
+        quest = _Quest(scorer, self.aim, _RESTART_EFFORT, self.seed)
         quest.explorer.archive.offer(self.forms)
         quest.explorer.advance(math.inf, wanted)
         if (best := quest.explorer.archive.best) is None:
@@ -163,7 +186,7 @@ class _Restart:
 
 def adopted(scorer: TableScorer, forms: Iterable[Form]) -> Iterator[Proposal]:
     """Formulas from elsewhere, fitted and in their plainest spelling."""
-    quest = _Quest(scorer, _NOTHING, False, 0.0)
+    quest = _Quest(scorer, _Aim(), 0.0)
     quest.explorer.archive.offer(forms)
     with np.errstate(all="ignore"):
         quest.explorer.archive.simplify()
@@ -171,26 +194,34 @@ def adopted(scorer: TableScorer, forms: Iterable[Form]) -> Iterator[Proposal]:
 
 
 @lru_cache(1)
-def _begun(scorer: TableScorer) -> dict[tuple[Program, bool], _Quest]:
+def _begun(scorer: TableScorer) -> dict[_Aim, _Quest]:
     return {}
 
 
-def _quests(view: View[TableScorer]) -> Iterator[_Quest]:
-    """Outliers hide a law, so where the selected program has them the search is made again."""
-    scorer, knowledge, begun = view.scorer, view.scorer.language.knowledge, _begun(view.scorer)
+def _quest(view: View[TableScorer], aim: _Aim, effort: float) -> _Quest:
+    if aim not in (begun := _begun(view.scorer)):
+        quest = _Quest(view.scorer, aim, effort)
+        known = () if aim.beside.terms or aim.shifted else (*view.leaders, *view.members)
+        quest.explorer.archive.offer(form for each in known for form in as_form(view.scorer, each))
+        begun[aim] = quest
+    return begun[aim]
+
+
+def _stages(view: View[TableScorer]) -> Iterator[list[_Quest]]:
+    """The searches that go on side by side.
+
+    Outliers hide a law, so where the selected program has them the search is made again. What the
+    user wrote, as an equation or in a plug-in, keeps the columns' own origins.
+    """
+    scorer, knowledge = view.scorer, view.scorer.language.knowledge
     required = _NOTHING.edited(add=knowledge.required)
     wild = any(scored.program.using(tables.outliers) for scored in view.leaders[:1])
     efforts = {knowledge.start or required: _START_EFFORT} | {required: 1.0}
+    movable = bool(origins(scorer.dataset.inputs, scorer.sample.columns)) and not scorer.functions
     for robust in (False, True)[: 1 + wild]:
         for beside, effort in efforts.items():
-            if (beside, robust) not in begun:
-                quest = _Quest(scorer, beside, robust, effort)
-                known = (*view.leaders, *view.members) if not beside.terms else ()
-                quest.explorer.archive.offer(
-                    form for scored in known for form in as_form(scorer, scored)
-                )
-                begun[beside, robust] = quest
-            yield begun[beside, robust]
+            shifts = (False, True)[: 1 + (movable and not beside.terms)]
+            yield [_quest(view, _Aim(beside, robust, own), effort / (1 + own)) for own in shifts]
 
 
 def propose(view: View[TableScorer]) -> Iterator[Proposal]:
@@ -206,16 +237,11 @@ def propose(view: View[TableScorer]) -> Iterator[Proposal]:
             return
     for parent in view.members[:_WITH_EACH_NOISE]:
         yield from _noises(scorer, Proposal(parent.program, hints=(parent.fit.values,)))
-    for quest in _quests(view):
-        if not quest.explorer.finished:
-            quest.explorer.advance(_WORK_A_ROUND, view.wanted)
-            # The search ends after a last chance without a gain, so that lasts as long as it must.
-            while view.last_chance and view.wanted() and not quest.explorer.finished:
-                if quest.gains(view.leaders[0]):
-                    break
-                quest.explorer.advance(_WORK_A_ROUND, view.wanted)
-            yield from quest.proposals()
-            yield from quest.restarts()
-        best = quest.explorer.archive.best
-        if not quest.explorer.finished or (best and best.is_exact):
+    for stage in _stages(view):
+        for quest in stage:
+            if not (quest.explorer.finished or any(each.is_exact for each in stage)):
+                quest.advance(view)
+                yield from quest.proposals()
+                yield from quest.restarts()
+        if any(quest.is_exact or not quest.explorer.finished for quest in stage):
             return

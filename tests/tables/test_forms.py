@@ -29,7 +29,7 @@ QUICK = settings(max_examples=150, derandomize=True, deadline=None)
 
 def grown(parts):
     unary = st.sampled_from(["exp", "log", "sin", "cos", "tanh", "atan", "abs", "sqrt"])
-    binary = st.sampled_from(["add", "sub", "mul", "div"])
+    binary = st.sampled_from(["add", "sub", "mul", "div", "max", "min"])
     return (
         st.builds(Expr.apply, parts, unary)
         | st.builds(Expr.apply, parts, binary, parts)

@@ -96,7 +96,7 @@ def test_a_stalled_search_hands_out_tasks_that_give_one_answer_anywhere(monkeypa
     monkeypatch.setattr(tables, "_RESTART_EFFORT", 0.01)
     x = np.linspace(0, 4, 200)
     view = view_of(find({"x": x, "y": np.exp(-x) + x * x}, target="y", budget=1e-3))
-    stalled = tables._Quest(view.scorer, tables._NOTHING, False, 0.0001)
+    stalled = tables._Quest(view.scorer, tables._Aim(), 0.0001)
     stalled.explorer.advance(math.inf)
     tasks, answers = list(stalled.restarts()), []
     for workers, own in ((1, tasks), (3, pickle.loads(pickle.dumps(tasks)))):  # noqa: S301

@@ -27,7 +27,7 @@ _GAIN_NATS = 3.0
 _SAME_NATS, _SPELLING_NATS = 0.01, 3.0
 """Two spellings of one law have the same loss, and their priors differ only so much."""
 _CONTENDERS = 2000
-_MARKS = ("exp", "log", "sin", "cos", "tan", "abs", "/(", "*(", f"**{FREE}")
+_MARKS = ("exp", "log", "sin", "cos", "tan", "abs", "max", "/(", "*(", f"**{FREE}")
 """Formulas with as many terms, and as many of each of these, are of one kind."""
 
 

@@ -75,7 +75,7 @@ _TERMS = (
     _Kind("sin(z); cos(z); log(z); exp(-z)", _as_is, 90),
     _Kind("sin(z)**2; sin(2*z); sin(z/2); cos(z/2); 1/(1+z); 1/(1-z); tanh(z)", _as_is, 24),
     _Kind("exp(-z); exp(z); 1/(1+z); 1/(1-z); tanh(z); log(1+z); log(1-exp(-z))", _scaled, 14),
-    _Kind("exp(-z**2); 1/(1+z**2); 1/(1+exp(z)); atan(z); abs(z)", _located, 0),
+    _Kind("exp(-z**2); 1/(1+z**2); 1/(1+exp(z)); atan(z); abs(z); max(0, z)", _located, 0),
 )
 _FACTORS = (
     _Kind("1+z; 1-z", _as_is, 300),

@@ -40,6 +40,8 @@ _MISFIT_PATIENCE, _MOST_WORK = 40_000, 200_000
 _SUSPICION = (0.1, 0.1, 0.4, 1.0)
 """By its number of constants, the share of the patience for a formula that leaves only noise. A
 stand-in for another law needs constants to bend with."""
+_HIDDEN_PATIENCE, _HIDING = 12_000, 0.06
+"""Few rows cannot show that noise of this share of their spread is a misfit, so it may be one."""
 _SCAN_WORK, _SEED_WORK, _DICTIONARY_WORK = 40, 200, 300
 
 
@@ -120,8 +122,14 @@ class Explorer:
             if archive.best and archive.best is not judged:
                 judged, patience = archive.best, self._patience(archive.best)
                 self.explained, lawful = patience < _MISFIT_PATIENCE, bool(variables(judged.form))
-                self._settled = self.explained and lawful and len(judged.values) <= 1
+                plain = len(judged.values) <= 1 and self._hidden(judged) < 1
+                self._settled = self.explained and lawful and plain
             yield False
+
+    def _hidden(self, best: Candidate) -> float:
+        """From 0 to 1, how much room its noise leaves for a better formula that no test shows."""
+        share = best.estimate.noise / best.sample.packed.spread
+        return min(share / _HIDING, 1.0) * (len(self._order) <= _ROWS[0])
 
     def _patience(self, best: Candidate) -> float:
         """The work to spend without a gain. Where only noise is left, a long formula may still be
@@ -137,7 +145,8 @@ class Explorer:
                 if likeness(sample.columns[view], residuals)[1] > CLEAR_DEVIATIONS - 1:
                     return _MISFIT_PATIENCE
         share = _SUSPICION[min(len(best.values), 3) if variables(best.form) else -1]
-        return share * min(2_000 + 8 * best.code_nats**2, 0.75 * _MISFIT_PATIENCE)
+        own = share * min(2_000 + 8 * best.code_nats**2, 0.75 * _MISFIT_PATIENCE)
+        return max(own, _HIDDEN_PATIENCE * self._hidden(best))
 
     def _likeliest(self) -> tuple[int, ...]:
         """All variables, or of many those whose ranks say most about the target's."""
@@ -201,7 +210,7 @@ class Explorer:
                 return
             archive.offer(made(seeds.familiar(plain, variable)), archive.samples[:2])
             yield self._sow(seeds.series(plain, dictionary, variable), plain)
-            for form in made(seeds.curves(sample, variable)):
+            for form in () if self._settled else made(seeds.curves(sample, variable)):
                 self._survey(form, sample, dictionary)
                 yield False
 
@@ -209,11 +218,12 @@ class Explorer:
         """Much of what lies two edits from a simple curve, however badly the first may fit."""
         archive = self.archive
         parents = list(filter(None, [archive.fit(form, sample, again=True)]))
-        for _ in range(2):
+        for first in (True, False):
             children = list[Candidate]()
             for parent in parents:
                 with contextlib.suppress(ArithmeticError, ValueError):
-                    edits = Growth(self.problem, dictionary, parent, self._random).mutations()
+                    growth = Growth(self.problem, dictionary, parent, self._random)
+                    edits = [*growth.mutations(), *(growth.waves(2) if first else ())]
                     children += archive.children(edits, parent)
             parents = sorted(children, key=lambda c: c.tempered(len(sample) / 10))[:_SURVEYED]
             for child in parents:

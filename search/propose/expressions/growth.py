@@ -36,9 +36,9 @@ from discover.search.propose.expressions.dictionary import Atoms, Dictionary, Z,
 from discover.search.propose.expressions.problem import Candidate, Problem
 from discover.search.propose.expressions.rewrites import Edit, Place, places
 
-_BENDS = templates("tanh(z); sin(z); 1-exp(-z); exp(z)-1; log(1+z); z/(1+z); atan(z)")
+_BENDS = templates("tanh(z); sin(z); 1-exp(-z); exp(z)-1; log(1+z); z/(1+z); atan(z); min(1, z)")
 """What a part may be the small-argument limit of."""
-_AROUND = templates("exp(z); exp(-z); (1-z)**2; 1/(1+z); 1/(1+z**2); sqrt(1+z**2); 1+z")
+_AROUND = templates("exp(z); exp(-z); (1-z)**2; 1/(1+z); 1/(1+z**2); sqrt(1+z**2); 1+z; max(1, z)")
 _LIMITS = {
     1: dict(zip(templates("exp(z); (exp(z)-1)/z; log(1+z)/z"), (1, 1 / 2, -1 / 2), strict=True)),
     2: dict(
@@ -51,7 +51,13 @@ _LIMITS = {
 }
 """By n, functions that start as 1 + s z**n, each with its s."""
 _AROUND_EXP = templates("exp(z)-1; 1+exp(z); exp(z)+exp(-z); 1+z")
-_SWAPS = {"sin": ("cos", "tanh"), "cos": ("sin",), "tanh": ("atan", "sin"), "atan": ("tanh",)}
+_SWAPS = {
+    "sin": ("cos", "tanh"),
+    "cos": ("sin",),
+    "tanh": ("atan", "sin"),
+    "atan": ("tanh",),
+    "abs": ("max",),
+}
 _MOST_SITES, _PICKS_A_SITE, _WAVE_BASES = 9, 3, 60
 
 
@@ -89,7 +95,7 @@ class Growth:
             return e.apply("mul" if is_term else "add", leaf)
 
         e = expression(parent.form, self.problem.leaves, probe)
-        curve = self.problem.curve(parent.form, e, list(probes))
+        curve = self.problem.probed(parent.form, e, list(probes))
         values, slopes = curve.slopes(parent.sample, [*parent.values, *probes.values()])
         count = len(parent.values)
         sites = list(map(Site, places(parent.form), slopes[count:]))
@@ -305,8 +311,9 @@ class Growth:
     ) -> Form:
         if self.random.random() < 0.25:  # the limit may be that of a large argument
             part, power = raised((part,), -1.0), -power
-        typical = float(np.quantile(np.abs(self._values(part)), self.random.uniform(0.3, 1)))
-        sign = math.copysign(1, np.median(self._values(part)))
+        values = np.sort(self._values(part))
+        typical = float(np.sort(np.abs(values))[int(self.random.uniform(0.3, 1) * len(values))])
+        sign = math.copysign(1, values[len(values) // 2])
         z = total([part.scaled(sign / typical, True)])
         return self._replace(site, times(rest, raised(form_of(shape, {Z: z}, {}), power)))
 

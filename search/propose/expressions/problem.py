@@ -1,7 +1,7 @@
 """What the search is asked, and what it finds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,6 +22,8 @@ from discover.grammar.algebra.form import (
 )
 from discover.grammar.expr import Expr, substitute
 from discover.search.propose.expressions.snapping import grows
+
+_KEPT_CURVES = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +61,26 @@ class Problem:
         used = {leaf for part in parts if part for leaf in part.leaves()}
         return [leaf for leaf in self.known_values if leaf in used]
 
-    def curve(self, form: Form, e: Expr | None = None, probes: Sequence[Expr] = ()) -> Curve:
-        """Its constants are the form's, the `others` and the probes of `e`, in that order."""
+    @cached_property
+    def _curves(self) -> dict[tuple[str, bool], Curve]:
+        """The latest ones, by the form's text and whether it stands alone."""
+        return {}
+
+    def _kept(self, form: Form, alone: bool, make: Callable[[], Curve]) -> Curve:
+        if (key := (text(form), alone)) not in self._curves:
+            if len(self._curves) > _KEPT_CURVES:
+                self._curves.clear()
+            self._curves[key] = make()
+        return self._curves[key]
+
+    def curve(self, form: Form) -> Curve:
+        """Its constants are the form's, and then the `others`."""
+        return self._kept(form, False, lambda: self.probed(form, expression(form, self.leaves)))
+
+    def probed(self, form: Form, e: Expr, probes: Sequence[Expr] = ()) -> Curve:
+        """The `curve` of a form's expression `e`, in which the probes are further constants."""
         own, rest = list(constants(form)), [*self.others(form), *probes]
         outer, plain = set(map(id, form)), [False] * len(rest)
-        e = e or expression(form, self.leaves)
         e = substitute(e, self.functions) if self.functions else e
         return Curve(
             e if self.known is None else e.apply("add", self.known), self.leaves,
@@ -74,8 +91,9 @@ class Problem:
 
     def values(self, form: Form, sample: Sample) -> Floats:
         """Of a form alone, at the sample's points."""
-        own = values_of(form)
-        curve = Curve(expression(form, self.leaves), self.leaves, [*map(numbered, range(len(own)))])
+        own, leaves = values_of(form), self.leaves
+        slots = [*map(numbered, range(len(own)))]
+        curve = self._kept(form, True, lambda: Curve(expression(form, leaves), leaves, slots))
         return curve.slopes(sample, own)[0]
 
 
