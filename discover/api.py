@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from discover.audit.seal import DEFAULT_SHARE
-from discover.auditing import labels, listed
+from discover.auditing import as_list, labels
 from discover.columns import Columns, texts
 from discover.dispatch import readers_for
 from discover.evaluators.dataset import Dataset
@@ -63,7 +63,7 @@ def peek(
     """
     from discover.reading import read
 
-    return read(listed(data), Columns.of(locals()), readers_for(layout, plugins))
+    return read(as_list(data), Columns.of(locals()), readers_for(layout, plugins))
 
 
 def run(
@@ -151,7 +151,7 @@ def run(
     else:
         from discover.reading import read
 
-        sources = listed(data)
+        sources = as_list(data)
         reading = read(sources, columns, readers_for(layout, plugins))
         if reading.question:
             raise DiscoverError(reading.question)
@@ -181,7 +181,7 @@ def run(
     study = Study(Store.create(dataset, settings))
     if dataset is not data:  # a large field would take long to read back
         study.result.dataset = dataset
-    if listed(audit) or held.seal:
+    if as_list(audit) or held.seal:
         study.preregister(audit, plugins=plugins)
     with home as path:
         search.search(study.result, path)

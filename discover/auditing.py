@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from discover.reading import Source
 
 
-def listed(data: object) -> list[Any]:
+def as_list(data: object) -> list[Any]:
     """No source, one or several, as a list."""
     return list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from discover.auditing import listed
+from discover.auditing import as_list
 from discover.dispatch import read_more
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.direct import GIVEN_ROWS
@@ -90,7 +90,7 @@ class Law(FittedLaw):
         from discover.validation.scores import validate
 
         self._check("validate", given)
-        return validate(self, listed(data), given, plugins, time_format)
+        return validate(self, as_list(data), given, plugins, time_format)
 
     def _check(self, operation: str, given: int | None = None) -> None:
         if self.family == "none":

@@ -258,7 +258,7 @@ class Study:
 
         search = search_run(budget, options)
         search.language(self.result)  # what the search would refuse must stop it before it adds
-        add(self.result, auditing.listed(data), options.get("plugins", ()), time_format)
+        add(self.result, auditing.as_list(data), options.get("plugins", ()), time_format)
         search.search(self.result)
         return self
 
@@ -307,7 +307,7 @@ class Study:
             plugins: The plug-in of the study's layout, if that is not built in.
         """
         return auditing.preregister(
-            self.result, auditing.listed(data), Rule.of(alpha, margin), plugins, time_format
+            self.result, auditing.as_list(data), Rule.of(alpha, margin), plugins, time_format
         )
 
     def audit(self, *, plugins: Plugins = ()) -> Audit:

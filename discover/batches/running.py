@@ -14,14 +14,13 @@ import pandas as pd
 
 from discover import api
 from discover.audit.registration import Printable
-from discover.auditing import listed
+from discover.auditing import as_list
 from discover.batches.folder import TABLE, files_of, replace_file, studies_for
 from discover.batches.jobs import Job, in_processes, lasting, on_ray
 from discover.grammar.errors import DiscoverError
 from discover.present.derived import Quantity
 from discover.present.fitted import Parameter
-from discover.present.printing import columns, to_csv, to_lists
-from discover.present.tex import printable
+from discover.present.printing import columns, one_line, to_csv, to_lists
 from discover.study import DEFAULT_BUDGET, Options, Study, search_run
 
 _COLUMNS = ("file", "study", "status", "trust", "family", "law", "form", "r2", "alarms", "error")
@@ -39,7 +38,7 @@ class Batch(Printable):
     def text(self) -> str:
         shown = self.table.fillna("")
         rows = [
-            tuple(printable(str(cell)) for cell in (r.file, r.status, r.trust, r.error or r.law))
+            tuple(one_line(str(cell)) for cell in (r.file, r.status, r.trust, r.error or r.law))
             for r in shown.itertuples()
         ]
         lines = columns([("file", "status", "trust", "law"), *rows])
@@ -108,9 +107,9 @@ def batch(
     search_run(options.get("budget", DEFAULT_BUDGET), passing | {"workers": workers})
     options["plugins"] = [
         Path(spec).resolve() if Path(spec).is_file() else spec
-        for spec in listed(options.get("plugins"))
+        for spec in as_list(options.get("plugins"))
     ]
-    files, folder, problems = files_of(listed(data)), Path(out), dict[Path, str]()
+    files, folder, problems = files_of(as_list(data)), Path(out), dict[Path, str]()
     try:
         studies = studies_for(files, folder, lasting(options))
         due = {s: Job(f, s, options) for f, s in zip(files, studies, strict=True)}

@@ -18,9 +18,9 @@ from discover.grammar.model import table
 from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
-from discover.present.printing import measured
+from discover.present.printing import measured, one_line
 from discover.present.templates import render
-from discover.present.tex import greek, printable, tex_text
+from discover.present.tex import greek, tex_text
 from discover.reading.layouts.categories import categories
 from discover.simulation.forecast import own_runs
 
@@ -138,7 +138,7 @@ def _module(law: FittedLaw, to: str) -> str:
     columns = {channel.symbol: channel.name for channel in notation.inputs}
     return render(
         f"{to}.py.j2",
-        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        summary=[*map(one_line, law.text.splitlines())],
         time=_Variable("t", dataset.clock_name, time),
         states=[_Variable(names[s], s, x) for s, x in zip(law.states, start, strict=False)],
         zeros=dict(zip(rezeroed, start[len(equations.states) :], strict=False)),
@@ -185,7 +185,7 @@ def _formula_module(law: FittedLaw, to: str) -> str:
     return render(
         "formula.py.j2",
         to=to,
-        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        summary=[*map(one_line, law.text.splitlines())],
         target=_Variable(names[target.symbol], target.name, symbol=target.symbol),
         inputs=[_Variable(names[c.symbol], c.name, symbol=c.symbol) for c in inputs],
         categories={channel.name: own for channel, own in categories(inputs).items()},
@@ -230,7 +230,7 @@ def _field_module(law: FittedLaw, to: str) -> str:
     return render(
         "field.py.j2",
         to=to,
-        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        summary=[*map(one_line, law.text.splitlines())],
         plain=[own[name] for name in ("t", *axes, *given)],
         fields=[own[name] for name in (*rates, *forcing)],
         arguments=", ".join(names[name] for name in ("t", *axes)),
@@ -255,7 +255,7 @@ def _called(code: str) -> list[str]:
 
 
 def _constant(p: Parameter, identifier: str) -> _Variable:
-    note = printable(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
+    note = one_line(f"{p.meaning}, ± {p.stderr:.2g} {p.unit}")
     return _Variable(identifier, p.name, p.value, note)
 
 

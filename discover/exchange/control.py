@@ -19,6 +19,7 @@ from discover.grammar.variables import Variable, input_of, value_of
 from discover.present.derived import steady
 from discover.present.fitted import FittedLaw
 from discover.present.notation import to_sympy
+from discover.present.printing import one_line
 from discover.present.templates import render
 
 _PADE_ORDER = 6
@@ -81,7 +82,7 @@ def control(law: FittedLaw) -> str:
     a, b = (np.eye(len(near.a)) + step * near.a, step * near.b) if step else (near.a, near.b)
     return render(
         "control.j2",
-        summary=[line for line in law.text.splitlines() if line.isprintable()],
+        summary=[*map(one_line, law.text.splitlines())],
         constants={p.name: p.value for p in constants.values()},
         states=[*law.states, *(f"pade[{i}]" for i in range(len(added)))],
         inputs=[law.notation.inputs[j].symbol for j in used],

@@ -9,7 +9,7 @@ from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift, substitute
 from discover.grammar.variables import input_of
 from discover.present.fitted import FittedLaw
-from discover.present.tex import printable
+from discover.present.printing import one_line
 
 _CORE = "http://www.sbml.org/sbml/level3/version2/core"
 _MATHML = "http://www.w3.org/1998/Math/MathML"
@@ -102,7 +102,7 @@ def sbml(law: FittedLaw) -> str:
     names = dict(zip(titles, words, strict=False))
 
     root = Element("sbml", xmlns=_CORE, level="3", version="2")
-    model = SubElement(root, "model", id="law", name=printable("; ".join(law.text.splitlines())))
+    model = SubElement(root, "model", id="law", name=one_line("; ".join(law.text.splitlines())))
     space = _element("compartment", id="space", size="1", spatialDimensions="3", constant="true")
     parts = (f"listOf{kind}" for kind in ("Compartments", "Species", "Parameters", "Rules"))
     compartments, species, parameters, rules = (SubElement(model, part) for part in parts)
@@ -125,7 +125,7 @@ def sbml(law: FittedLaw) -> str:
             parameters, "parameter", id=names[leaf], name=name, value=number, constant="true"
         )
     for (channel, mean), word in zip(read, words[len(titles) :], strict=True):
-        SubElement(parameters, "parameter", id=word, name=printable(channel.name), constant="false")
+        SubElement(parameters, "parameter", id=word, name=one_line(channel.name), constant="false")
         rule("assignmentRule", word, mean)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from discover.grammar.errors import DiscoverError
-from discover.present.printing import new_file
+from discover.present.printing import new_file, one_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,8 +99,7 @@ def grid(*heights: float) -> tuple["Figure", list[Any]]:
 
 def label(text: str, width: int = 26) -> str:
     """A column's header may be long, or hold characters that XML forbids."""
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    return textwrap.fill(printable, width, max_lines=2, placeholder="…")
+    return textwrap.fill(one_line(text), width, max_lines=2, placeholder="…")
 
 
 def picture(figure: "Figure", *, wide: bool = False) -> Picture:

@@ -16,6 +16,8 @@ from discover.present.schemes import dispersion, reactions, transfer
 
 _STEP = 1e-2
 """Of a finite difference, in standard errors."""
+_SPANS = {"years": 31_557_600, "days": 86_400, "h": 3_600}
+"""Dates are read as seconds, which nobody counts a season in."""
 _MOST_POINTS, _MOST_MODES, _MOST_CONSTANTS = 5, 6, 60
 
 
@@ -28,7 +30,9 @@ class Quantity:
     unit: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name} = {measured(self)} {self.unit}".rstrip()
+        spans = (f" ({self.value / s:.3g} {u})" for u, s in _SPANS.items() if self.value >= 2 * s)
+        familiar = next(spans, "") * (self.unit == "s")
+        return f"{self.name} = {measured(self)} {self.unit}".rstrip() + familiar
 
 
 @dataclass(frozen=True)
@@ -218,5 +222,5 @@ def derived(law: FittedLaw) -> Derived:
     fixed = [
         FixedPoint(_with_errors(law, p, lambda n: _columns(law, n)), p.stability) for p in points
     ]
-    where *= not held.linear and not remembers
+    where *= not (held.proportional if law.result.dataset.inputs else held.linear) and not remembers
     return Derived(quantities, where, tuple(fixed), reactions(law), transfer=ratio)

@@ -1,6 +1,5 @@
 """A fitted program in the user's names and units."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from discover.grammar.operators import sqrt
 from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
 from discover.present.notation import Notation, arranged, plain
+from discover.present.printing import finite
 from discover.present.tex import tex_text
 from discover.present.words import worded
 from discover.result import Result
@@ -295,8 +295,8 @@ class FittedLaw:
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "nats": asdict(self.nats),
             "text": self.text,
-            "free_run_r2": _finite(self.free_run_r2),
-            "forecast_horizon": _finite(self.forecast_horizon),
+            "free_run_r2": finite(self.free_run_r2),
+            "forecast_horizon": finite(self.forecast_horizon),
         } | ({"flows": [flow.to_json() for flow in self.flows]} if self.flows else {})
 
     def __repr__(self) -> str:
@@ -323,10 +323,6 @@ def _root(variance: Expr) -> Expr:
         if variance.op == "mul"
         else sqrt(variance)
     )
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
 
 
 def _tex(name: str) -> str:

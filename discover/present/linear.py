@@ -77,6 +77,13 @@ class Steady:
         slopes = (derivative(rate, x) for rate in self.equations.rates for x in self._states)
         return all(derivative(e, x) == ZERO for e in slopes for x in self._states)
 
+    @property
+    def proportional(self) -> bool:
+        """Whether it is linear in the states and the inputs together."""
+        moving = [*self._states, *(input_of(j).leaf for j in range(len(self.inputs)))]
+        slopes = (derivative(rate, x) for rate in self.equations.rates for x in moving)
+        return all(derivative(e, x) == ZERO for e in slopes for x in moving)
+
     def _leaves(self, points: Floats) -> Leaves:
         equations, count = self.equations, len(points)
         drives = {c.term for c in equations.constants if c.spectral}

@@ -62,6 +62,16 @@ def measured(estimate: _Estimate) -> str:
     return f"{value:.{max(digits, 1)}e} ± {error:.1e}"
 
 
+def finite(number: float) -> float | None:
+    """For JSON, which has no NaN."""
+    return float(number) if math.isfinite(number) else None
+
+
+def one_line(text: str) -> str:
+    """With a space for each character that a comment, LaTeX or XML cannot hold."""
+    return "".join(c if c.isprintable() else " " for c in text).strip()
+
+
 def to_lists(table: "pd.DataFrame") -> dict[Any, list[Any]]:
     """The columns for JSON, which has no NaN."""
     return table.astype(object).where(table.notna(), None).to_dict("list")

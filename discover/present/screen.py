@@ -17,6 +17,8 @@ _LINES = 25
 _LINES_PER_VARIABLE = 8
 """What each variable after the first may add."""
 _FEWEST_CONSTANTS = 4
+_SPARED_LINES = 3
+"""A list of constants that is cut anyway leaves these for the fit and the reader's guesses."""
 _ROUTINE = re.compile(
     r"(: ((separated by \w+|one column), decimal \w+, )?header on \w+ 1|: not named in --observe"
     r"|: only counts the rows or frames|: labels the runs)$|, not used: "
@@ -31,6 +33,7 @@ def _law(law: FittedLaw, rank: int, room: int, wished: int) -> list[str]:
     if len(lines := views.law_lines(law, rank, count)) + wished <= room:
         return lines
     spare = room - len(views.law_lines(law, rank, count, form=False))
+    spare -= _SPARED_LINES * (spare < 0)
     return views.law_lines(law, rank, max(count + spare, _FEWEST_CONSTANTS), form=False)
 
 

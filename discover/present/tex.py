@@ -4,15 +4,13 @@ import unicodedata
 
 import sympy
 
+from discover.present.printing import one_line
+
 _TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
     "*": "{*}", "±": r"$\pm$", "°": r"$^\circ$", "²": "$^2$", "³": "$^3$",
 }  # fmt: skip
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text).strip()
 
 
 def greek(letter: str) -> str | None:
@@ -25,4 +23,4 @@ def greek(letter: str) -> str | None:
 
 
 def tex_text(text: str) -> str:
-    return "".join(f"${g}$" if (g := greek(c)) else _TEX.get(c, c) for c in printable(text))
+    return "".join(f"${g}$" if (g := greek(c)) else _TEX.get(c, c) for c in one_line(text))

@@ -142,10 +142,9 @@ def data_summary(dataset: Dataset) -> str:
     start, end = dataset.time_range
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
     clock = dataset.time_name if dataset.logarithmic else "t"
-    span = f", {clock} from {start:.12g} to {end:.12g}"
-    return f"{dataset.rows:,} rows in {runs}" + span * bool(
-        dataset.time or dataset.layout == "series"
-    )
+    span = f", {clock} from {start:.12g} to {end:.12g} {dataset.time.unit if dataset.time else ''}"
+    timed = bool(dataset.time) or dataset.layout == "series"
+    return f"{dataset.rows:,} rows in {runs}" + span.rstrip() * timed
 
 
 def reading_text(reading: "Reading") -> str:

@@ -17,8 +17,7 @@ from discover.extend.extensions import Spec
 from discover.grammar.errors import DiscoverError
 from discover.present.canvas import drawing, finished
 from discover.present.fitted import FittedLaw
-from discover.present.printing import columns, wrapped
-from discover.present.tex import printable
+from discover.present.printing import columns, finite, one_line, wrapped
 from discover.report.record import Z_95
 from discover.simulation.predicting import Scenario
 from discover.validation.bands import band_of
@@ -81,7 +80,7 @@ class Validation(Printable):
             return "-" if number is None else format(number, form)
 
         rows = [
-            (printable(name), shown(a.rms, ".4g"), shown(a.r2, ".4f"), shown(a.fit_percent, ".1f"),
+            (one_line(name), shown(a.rms, ".4g"), shown(a.r2, ".4f"), shown(a.fit_percent, ".1f"),
              f"{a.coverage:.0%}", f"{a.values:,}")
             for name, a in self.columns.items()
         ]  # fmt: skip
@@ -93,7 +92,7 @@ class Validation(Printable):
                 f"The log loss is {loss.new:.4g} nat a value, against {loss.searched:.4g} on the "
                 f"searched data, and {loss.no_law:.4g} with no law. Lower is better."
             )
-        notes = [line for note in self.notes for line in wrapped(printable(note))]
+        notes = [line for note in self.notes for line in wrapped(one_line(note))]
         return "\n".join([*lines, *[""] * bool(notes), *notes])
 
     def to_json(self) -> dict[str, Any]:
@@ -101,7 +100,7 @@ class Validation(Printable):
         return {
             "columns": {name: asdict(each) for name, each in self.columns.items()},
             "log_loss": self.log_loss
-            and {key: _finite(value) for key, value in asdict(self.log_loss).items()},
+            and {key: finite(value) for key, value in asdict(self.log_loss).items()},
             "notes": list(self.notes),
         }
 
@@ -117,10 +116,6 @@ class Validation(Printable):
             return finished(tracks_figure(self.law.result.dataset, self.tracks), out)
 
 
-def _finite(number: float) -> float | None:
-    return float(number) if math.isfinite(number) else None
-
-
 def _agreement(channel: Channel, tracks: Sequence[Track]) -> Agreement:
     """A forecast that has diverged misses by everything."""
     mean = np.nanmean(np.concatenate([track.counted.ravel() for track in tracks]))
@@ -134,7 +129,7 @@ def _agreement(channel: Channel, tracks: Sequence[Track]) -> Agreement:
         inside, count = inside + int((misses <= track.reach).sum()), count + int(known.sum())
     share = missed / spread
     figures = np.sqrt(missed / count), 1 - share, 100 * (1 - np.sqrt(share))
-    rms, r2, fit_percent = map(_finite, figures)
+    rms, r2, fit_percent = map(finite, figures)
     return Agreement(rms, r2, fit_percent, inside / count, count)
 
 

@@ -12,11 +12,13 @@ import pandas as pd
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
 from discover.reading.formats.layout import HEAD_ROWS, Heading, Row
 from discover.reading.names import distinct_names, split_unit
+from discover.reading.stamps import STAMP
 from discover.reading.table import Origin, Table, numbered, quoted
 from discover.reading.times.clock import time_naming
 
 _FOOTER_ROWS, _MARGIN_ROWS = 20, 30
 _PLUS_MINUS = re.compile(r"\s*(?:±|\+/-)\s*")
+_YEAR = re.compile(r"1[6-9]\d\d|20\d\d")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -59,17 +61,35 @@ def build_table(
     return Table.of(origin, columns, body.index.to_numpy(dtype=np.int64)), notes
 
 
+def _first_time(row: Row) -> int | None:
+    """Where a row's times begin: after their name, or as dates or years that rise to its end."""
+    cells, first = row.cells, max(row.holding("text"), default=-1) + 1
+    times = [cell for cell in cells[first:] if cell]
+    if len(row.holding("value")) < 4 or len(times) < 4 or not first:
+        return None
+    years = all(map(_YEAR.fullmatch, times)) and times == sorted({*times})
+    dated = all(map(STAMP.fullmatch, times)) and len({*times}) == len(times)
+    return first if years or dated or (first == 1 and time_naming(cells[0]) > 1) else None
+
+
 def table_across(grid: Sequence[Row], origin: Origin) -> tuple[Table, list[str]] | None:
     """A table with its times along a row, and a row for each quantity under its name."""
     rows = [row for row in grid if len(row.holding("value")) >= 4]
-    named = len(rows) > 1 and all(row.holding("text") == {0} for row in rows)
-    if not named or len(grid) >= HEAD_ROWS or not any(time_naming(r.cells[0]) > 1 for r in rows):
+    if not 1 < len(rows) <= len(grid) < HEAD_ROWS or not all(row.holding("text") for row in rows):
         return None
-    body = pd.DataFrame([row.cells[1:] for row in rows], dtype=object).T.replace("", None)
-    layout = Heading(tuple(row.cells[0] for row in rows), 2, "")
+    top = next(row for row in grid if len(row.used) >= 4)  # under a header, a row is data
+    heads = [row for row in rows if row is top or time_naming(row.cells[0]) > 1]
+    clock, first = next(((row, at) for row in heads if (at := _first_time(row))), (rows[0], 0))
+    if not first or any(max(row.holding("text")) >= first for row in rows):
+        return None
+    names = [" ".join(row.cells[place] for place in sorted(row.holding("text"))) for row in rows]
+    if first > 1 or not time_naming(clock.cells[0]):
+        names[rows.index(clock)] = "year" if _YEAR.fullmatch(clock.cells[first]) else "time"
+    body = pd.DataFrame([row.cells[first:] for row in rows], dtype=object).T.replace("", None)
     table, notes = build_table(
-        body.set_axis(body.index + 2), layout, replace(origin, row_word="column"), None
-    )
+        body.set_axis(body.index + first + 1), Heading(tuple(names), first + 1, ""),
+        replace(origin, row_word="column"), None,
+    )  # fmt: skip
     where = numbered(origin.row_word, (row.number for row in rows))
     return table, [f"{origin.label}: the times run across, so {where} are the columns", *notes]
 

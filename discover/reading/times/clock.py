@@ -123,7 +123,8 @@ def doubt_about(time: str, table: Table, groups: Ints) -> str | None:
     stepping = any(_STEP.fullmatch(w) or (len(w) > 1 and _TIME_UNIT.fullmatch(w)) for w in words)
     if stepping or not words or time_naming(time) or column.is_stamp:
         return None
-    if len(table) >= _TICKS and is_even(column.values, groups) and not unit_of(table, time):
+    ticks = len(np.unique(column.values))  # a table's levels recur, and are no long clock
+    if ticks >= _TICKS and is_even(column.values, groups) and not unit_of(table, time):
         return None
     return (
         f"{table.label}: {quoted(time)} increases, but nothing says that it is a time; name it "

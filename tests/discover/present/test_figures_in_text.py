@@ -73,3 +73,10 @@ def test_later_data_may_have_a_time_format_of_their_own():
         0,
         59,
     )
+
+
+@pytest.mark.parametrize(
+    ("seconds", "end"), [(500, " s"), (92_000, "(25.6 h)"), (6e5, "(6.94 days)")]
+)
+def test_many_seconds_are_also_given_in_a_familiar_unit(seconds, end):
+    assert str(Quantity("half-life", seconds, 10, "s")).endswith(end)

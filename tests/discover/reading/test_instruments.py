@@ -196,3 +196,32 @@ def test_a_nonmem_data_set_has_doses_and_no_measurement_at_them(write):
 
 def test_infusions_are_not_passed_over(write, refusal):
     assert "'RATE'" in refusal(write([f"{NONMEM[0]},RATE", *(f"{row},5" for row in NONMEM[1:])]))
+
+
+@pytest.mark.parametrize(
+    ("head", "step"),
+    [(range(1990, 2010), 1), ([f"2020-03-{day:02}" for day in range(1, 21)], 86_400)],
+)
+def test_years_or_dates_may_head_the_columns(write, head, step):
+    rows = [
+        ("Country", "Lat", *head),
+        ("Peru", -9, *COOLING[:20]),
+        ("Chad", 15, *np.sin(range(20))),
+    ]
+    _, times, observed = only_run(write([",".join(map(str, row)) for row in rows]))
+    assert np.array_equal(np.diff(times), [step] * 19) and list(observed) == ["Peru", "Chad"]
+    assert np.array_equal(observed["Peru"], COOLING[:20])
+
+
+def test_labelled_rows_of_numbers_that_look_like_years_stay_rows(write):
+    lines = [
+        f"a,{1800 + t:g},{1900 + i},{1950 + i},{1990 + i * i % 7}" for i, t in enumerate(TIMES[:20])
+    ]
+    assert np.array_equal(
+        only_run(write(["kind,t,x,y,z", *lines]), observe=("z",))[1], 1800 + TIMES[:20]
+    )
+
+
+def test_levels_that_recur_are_not_taken_for_a_clock_unasked():
+    reading = read([{"level": np.tile(np.arange(1.0, 11, 2), 24), "y": np.sin(TIMES)}])
+    assert "--target" in reading.question
