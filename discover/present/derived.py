@@ -1,7 +1,7 @@
 """What a reader works out from a law: periods, time constants, gains and fixed points."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw
+from discover.present.landmarks import landmarks
 from discover.present.linear import Linearised, Steady, steady_of
 from discover.present.printing import measured
 from discover.present.schemes import dispersion, reactions, transfer
 
-_STEP = 1e-2
-"""Of a finite difference, in standard errors."""
+_STEP, _FORMULA_STEP = 1e-2, 1e-5
+"""Of a finite difference, in standard errors. The factor of an exponential needs the smaller."""
 _SPANS = {"years": 31_557_600, "days": 86_400, "h": 3_600}
 """Dates are read as seconds, which nobody counts a season in."""
 _MOST_POINTS, _MOST_MODES, _MOST_CONSTANTS = 5, 6, 60
@@ -93,22 +94,40 @@ def _covariance(law: FittedLaw) -> Floats:
     )
 
 
-def _with_errors(
-    law: FittedLaw, near: Linearised, of: Callable[[Linearised], Sequence[Quantity]]
+def _propagated(
+    law: FittedLaw,
+    found: Sequence[Quantity],
+    at: Callable[[Mapping[str, float]], Sequence[Quantity]],
 ) -> tuple[Quantity, ...]:
-    found, values = of(near), law.scored.fit.values
+    """With their errors. `at` gives them for other values of the constants."""
+    values, step = law.scored.fit.values, _FORMULA_STEP if law.family == "formula" else _STEP
     pairs = list(zip(law.scored.equations.constants, law.parameters, strict=True))
     slopes = np.zeros((len(found), len(pairs)))
     for place, (constant, parameter) in enumerate(pairs if found else ()):
         if constant.domain is Support.NOISE or not parameter.stderr:
             continue
-        nudged = {**values, constant.key: parameter.value + _STEP * parameter.stderr}
-        moved = steady(law).moved(nudged, near) if math.isfinite(parameter.stderr) else None
-        others = {q.name: q.value for q in (of(moved) if moved else ())}
-        slopes[:, place] = [(others.get(q.name, math.inf) - q.value) / _STEP for q in found]
+        nudged = {**values, constant.key: parameter.value + step * parameter.stderr}
+        others = {q.name: q.value for q in (at(nudged) if math.isfinite(parameter.stderr) else ())}
+        slopes[:, place] = [(others.get(q.name, math.inf) - q.value) / step for q in found]
     errors = np.sqrt(np.abs(np.sum(slopes @ _covariance(law) * slopes, axis=1)))
     errors[np.isnan(errors)] = math.inf
     return tuple(replace(q, stderr=float(e)) for q, e in zip(found, errors, strict=True))
+
+
+def _with_errors(
+    law: FittedLaw, near: Linearised, of: Callable[[Linearised], Sequence[Quantity]]
+) -> tuple[Quantity, ...]:
+    def at(values: Mapping[str, float]) -> Sequence[Quantity]:
+        return of(moved) if (moved := steady(law).moved(values, near)) else ()
+
+    return _propagated(law, of(near), at)
+
+
+def _of_formula(law: FittedLaw) -> tuple[Quantity, ...]:
+    def at(values: Mapping[str, float]) -> Sequence[Quantity]:
+        return [Quantity(name, value, 0, unit) for name, value, unit in landmarks(law, values)]
+
+    return _propagated(law, at(law.scored.fit.values), at)
 
 
 def _time_unit(law: FittedLaw) -> str:
@@ -197,6 +216,8 @@ def _lyapunov_time(law: FittedLaw) -> Iterator[Quantity]:
 def derived(law: FittedLaw) -> Derived:
     """A law with charts has no one linearisation, and a running coupling states its own."""
     equations = law.scored.equations
+    if law.family == "formula":
+        return Derived(_of_formula(law))
     if not law.dynamic or law.family in ("atlas", "scale-flow"):
         return Derived(dispersion=dispersion(law))
     if len(equations.constants) > _MOST_CONSTANTS:

@@ -14,7 +14,7 @@ from discover.grammar.modules.atlas import reads
 from discover.grammar.operators import sqrt
 from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
-from discover.present.notation import Notation, arranged, plain
+from discover.present.notation import Notation, arranged, filled, plain
 from discover.present.printing import finite
 from discover.present.tex import tex_text
 from discover.present.words import worded
@@ -116,7 +116,7 @@ class FittedLaw:
 
     def _numeric(self, expressions: Mapping[str, Expr]) -> dict[str, Any]:
         numbers = self.notation.numbers(self.scored.fit.values)
-        return {name: self.notation.formula(e).xreplace(numbers) for name, e in expressions.items()}
+        return {name: filled(self.notation.formula(e), numbers) for name, e in expressions.items()}
 
     @property
     def means(self) -> dict[str, Expr]:

@@ -3,6 +3,7 @@
 Sympy objects are built node by node. No text is ever parsed, so a column's name stays a name.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
@@ -28,7 +29,7 @@ def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> An
     if e.op == "number":
         long = len(repr(e.label)) > _LONG_NUMBER  # such as a user's 1/763
         simple = sympy.Rational(e.label).limit_denominator(10**6 if long else 12)
-        exact = float(simple) == e.label and 1 in (abs(simple.p), simple.q)
+        exact = float(simple) == e.label and (1 in (abs(simple.p), simple.q) or simple.q == 3)
         return simple if exact else sympy.Float(e.label)
     if not e.args:
         return sympy.Symbol(e.label) if e.op == "named" else symbols[e]
@@ -174,6 +175,15 @@ class Notation:
         )  # fmt: skip
 
 
+def filled(formula: Any, numbers: Mapping[Any, Any]) -> Any:
+    """With these numbers. It is left as it stands if simplifying it would overflow a double."""
+    found = formula.xreplace(numbers)
+    if all(0 < abs(float(x)) < math.inf for x in found.atoms(sympy.Float) if x):
+        return found
+    with sympy.evaluate(False):
+        return formula.xreplace(numbers)
+
+
 def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
     """For reading: terms in the order of their constants, each led by its constant factor.
 
@@ -220,6 +230,12 @@ def arranged(formula: Any, numbers: Mapping[Any, Any], *, numeric: bool) -> Any:
         args = [sympy.Mul(sympy.Add(*factors), rest) for rest, factors in alike.items()]
         args += [] if fixed == 0 else [fixed] if numeric else sympy.Add.make_args(fixed)
         args = sorted(args, key=place)
+        if (
+            len(args) == 2
+            and args[1] == 1
+            and args[0].xreplace(numbers if numeric else {}).could_extract_minus_sign()
+        ):
+            args.reverse()  # 1 - x
     parts = [arranged(arg, numbers, numeric=numeric) for arg in args]
     if formula.func is sympy.exp:
         return _EXP(*parts)

@@ -8,6 +8,7 @@ from typing import Literal
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, brief
 from discover.audit.alarms.review_records import MISFITS, SLIGHT, Review
 from discover.audit.verdict import Audit
+from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw, ranked
 from discover.result import Result
 
@@ -17,6 +18,8 @@ _GROSS = 0.3
 _FEWEST_ROWS, _ROWS_PER_CONSTANT = 20, 4
 """With fewer, the checks would pass almost any law."""
 _CALLED_NATS = 3.0
+_LONG_NATS, _BENDING = 35.0, 3
+"""A longer formula with this many constants, not all of them coefficients, can mimic most laws."""
 _BESIDE_THE_POINT = ("stability", "second law")
 """These speak of the far future and of the energy's source, and fire on right laws too."""
 
@@ -130,6 +133,12 @@ def _doubts(law: FittedLaw) -> Iterator[Doubt]:
     rows, plain = result.outcome.rows_scored, not any(c.shape for c in dataset.observed)
     if plain and rows * len(dataset.observed) < max(_FEWEST_ROWS, _ROWS_PER_CONSTANT * count):
         yield Doubt("medium", f"{rows} rows are too few to test it", "Record more rows.")
+    linear = [c.linear for c in law.scored.equations.constants if c.domain is not Support.NOISE]
+    bends = len(linear) >= _BENDING and not all(linear)
+    if law.family == "formula" and law.scored.structure_nats > _LONG_NATS and bends:
+        yield Doubt(
+            "medium", "it is long, and may only approximate a law", "Measure over a wider range."
+        )
     if result.status != "converged" and review and any(a.remark for a in review.alarms):
         yield Doubt("medium", "the search stopped before it had explained all that it could")
 
