@@ -119,11 +119,12 @@ def _pilot(
     values: Mapping[str, float] = {
         f"spring({i})/k": protocol.scales.time**-2 for i in range(language.channels)
     }
-    sample = [cuts[i] for i in _spread(np.arange(len(cuts)))]
-    kept = sample
+    kept = sample = [cuts[i] for i in _spread(np.arange(len(cuts)), language.channels)]
     for share in _TRIMS:
         equations = lower(language, program, protocol.scales)
-        values = _fitted(equations, protocol, kept, [values]) or values
+        # With several channels a pass is dear, and each fit goes on from the one before.
+        bar = math.inf if language.channels == 1 else -math.inf
+        values = _fitted(equations, protocol, kept, [values], bar) or values
         if len(values) < len(equations.constants):
             return None
         surprise, miss = _misses(equations, values, protocol, sample)
@@ -144,8 +145,10 @@ def _stopped(
 ) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
     """The misses of the pilot with a stop, wherever only bad windows go so far."""
     program, values = pilot
-    sample = [cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own))]
-    worst = [cuts[i] for i in _spread(np.flatnonzero(bad))]
+    sample = [
+        cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own), language.channels)
+    ]
+    worst = [cuts[i] for i in _spread(np.flatnonzero(bad), language.channels)]
 
     def missed(equations: Model, values: Mapping[str, float]) -> float:
         return float(np.mean(_misses(equations, values, protocol, worst)[1]))
@@ -182,8 +185,8 @@ def _stopped(
             yield _misses(equations, {**found, **noise}, protocol, cuts)
 
 
-def _spread(indices: Ints) -> Ints:
-    places = np.linspace(0, len(indices) - 1, _FITTED_WINDOWS).astype(int)
+def _spread(indices: Ints, channels: int) -> Ints:
+    places = np.linspace(0, len(indices) - 1, _FITTED_WINDOWS // min(channels, 2)).astype(int)
     return np.asarray(indices[np.unique(places)])
 
 
