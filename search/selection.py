@@ -1,10 +1,11 @@
 """Which scored program to believe: the paired-gain rule, applied from the simplest upwards."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from discover.evaluators.results import Scored
+from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.program import Program
 from discover.search.policy import POLICY
@@ -141,4 +142,13 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
         worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
         if candidate.equations.forgiving and worse:
             return False
-    return gain > 0 and scorer.gain_bound(held, candidate) > 0
+    if gain <= 0:
+        return False
+    bound, evidence = (
+        scorer.gain_bound(held, candidate),
+        held.fit.data_nats - candidate.fit.data_nats,
+    )
+    # Where the losses scatter no more than white noise makes them, the score is the odds.
+    usual = POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * max(evidence, 0))
+    sound = candidate.equations.states and _is_final(scorer, candidate) and gain - bound < usual
+    return bound > 0 or bool(sound and gain > POLICY.too_close_nats)
