@@ -125,6 +125,8 @@ class _Surface(Surface):
         constants = {c.key: c for kalman in filters for c in kalman.space.constants}
         super().__init__([*constants.values()], wanted)
         self._parts = [(_Probe(own, start_ups), places_of(own, self.constants)) for own in filters]
+        if len(filters) > 1:  # a pass is dear, and each part is nearly a regression
+            self.patience = 1
         self._count = max(sum(kalman.rows.count for kalman in filters), 1)
 
     def at(self, theta: Floats) -> Point | None:

@@ -1,5 +1,6 @@
 """Few columns that explain a response: best-subset regression by a beam."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,6 +17,8 @@ _LARGEST = 6
 _BEYOND_CORE = 3
 _SPANNED = 1e-10
 """A column with less than this share of its squares outside a subset's span lies within it."""
+_FRAGILE = 1e5
+"""Taking so nearly spanned a column out of an inverse would leave mostly rounding."""
 
 Subset = tuple[int, ...]
 
@@ -164,17 +167,28 @@ class Regression:
         """The shortest code that backward elimination meets."""
         own, path = [j for j in subset if self._costs[j] < math.inf], [(self.nats(()), Subset(()))]
         gram = self._rows((*own,))[:, own] + _SPANNED / 100 * np.eye(len(own))
-        while own:
-            inverse = np.linalg.inv(gram)
-            weights = inverse @ self._overlaps[own]
-            left = max(1 - weights @ self._overlaps[own], 0)
-            path.append((float(self.nats_of(left, (*own,))), (*own,)))
-            losses = weights**2 / inverse.diagonal().clip(1) / (left + self._floor)
-            gone = int(np.argmin(self._half_rows * np.log1p(losses) - self._costs[own]))
-            kept = np.arange(len(own)) != gone
-            gram, own = gram[kept][:, kept], own[:gone] + own[gone + 1 :]
+        inverse, costs, overlaps = np.linalg.inv(gram), self._costs[own], self._overlaps[own]
+        kept = np.ones(len(own), bool)
+        while kept.any():
+            weights = inverse @ overlaps
+            left, sizes = max(1 - weights @ overlaps, 0), inverse.diagonal().clip(1)
+            misfit = self._half_rows * math.log(left + self._floor)
+            path.append((misfit + costs[kept].sum(), (*itertools.compress(own, kept),)))
+            losses = self._half_rows * np.log1p(weights**2 / sizes / (left + self._floor)) - costs
+            kept[gone := int(np.where(kept, losses, math.inf).argmin())] = False
+            inverse -= np.outer(inverse[gone], inverse[gone] / sizes[gone])
+            inverse[gone] = inverse[:, gone] = 0
+            if sizes[gone] > _FRAGILE:
+                inverse[np.ix_(kept, kept)] = np.linalg.inv(gram[np.ix_(kept, kept)])
         best = min(path[1:] or path)[1]
         return self.nats(best), best
+
+    def grown(self, among: int, size: int) -> Subset:
+        """Column after column, whether or not each pays: many small terms may pay only together."""
+        subset = Subset(())
+        while len(subset) < size and (best := self.extensions(subset, 1, among)):
+            subset = best[0][1]
+        return subset
 
     def improved(self, subset: Subset, among: int, largest: int) -> Iterator[tuple[float, Subset]]:
         """Add, drop or exchange a column, for as long as that shortens the code."""

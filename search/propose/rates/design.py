@@ -117,7 +117,8 @@ class Design:
         cores = dict.fromkeys(map(self._up_to, (1, 2, 3, 4)))
         affine, *others = [core for core in cores if len(core) <= min(rows / 2, 130)] or [()]
         found = [(regression.nats(subset), subset) for subset in regression.search(among, affine)]
-        starts = [found[0], *(regression.pruned(core) for core in others if not tier)]
+        others = [] if tier else [*others, regression.grown(among, min(_LONGEST, rows // 3))]
+        starts = [found[0], *map(regression.pruned, others)]
         for _, start in sorted(start for start in starts if len(start[1]) <= _LONGEST)[:2]:
             found += regression.improved(start, among, _LONGEST)
         return regression.distinct(found)
