@@ -131,19 +131,28 @@ class FilterBank:
 Filter = KalmanFilter | FilterBank
 
 
-def is_wide(equations: Model, rows: Rows) -> bool:
+def has_parts(equations: Model) -> bool:
     """Whether it has too many states for one filter, and nothing that ties them all together."""
     dynamics = equations.dynamics
     tied = dynamics.lags or dynamics.starts or dynamics.step or equations.indirect
-    return len(equations.states) > MOST_STATES and len(rows.times) >= FEWEST_ROWS and not tied
+    return len(equations.states) > MOST_STATES and not tied
 
 
-def filter_for(equations: Model, rows: Rows) -> Filter:
-    """The filter that scores a model. A forecast needs `KalmanFilter` itself."""
+def is_wide(equations: Model, rows: Rows) -> bool:
+    return has_parts(equations) and len(rows.times) >= FEWEST_ROWS
+
+
+def in_parts(equations: Model, rows: Rows) -> Filter:
+    """A bank, if the model comes apart."""
     whole = state_space(equations, rows)
-    groups = _groups(equations, whole) if is_wide(equations, rows) else []
+    groups = _groups(equations, whole)
     channels = [[c for c, place in equations.own.items() if place in own] for own in groups]
     if len(groups) < 2 or not all(channels):
         return KalmanFilter(equations, rows, whole)
     parts = [_part(equations, whole, rows, *own) for own in zip(groups, channels, strict=True)]
     return FilterBank(equations, rows, parts, groups, channels)
+
+
+def filter_for(equations: Model, rows: Rows) -> Filter:
+    """The filter that scores a model. A forecast needs `KalmanFilter` itself."""
+    return (in_parts if is_wide(equations, rows) else KalmanFilter)(equations, rows)

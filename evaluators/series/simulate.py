@@ -8,6 +8,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection, thin
+from discover.evaluators.series.bank import has_parts, in_parts
 from discover.evaluators.series.filter import KalmanFilter, state_space
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows, start_up
@@ -87,15 +88,16 @@ class Simulator:
         # Least squares alone would ignore a known start, a population and a sensor's rails.
         informed = equations.dynamics.starts or equations.nuisances or self.reach > 0
         informed = informed or any(o.reading != o.mean for o in equations.observe)
+        wide = has_parts(equations) and len(equations.states) >= WIDTH
+        informed = informed or wide  # and for so many states it would cost more than the search
         heads = [p.take(slice(_AMPLE_OPENING if informed else start_up(p) or 1)) for p in pieces]
         opening = Rows(self.protocol, heads)
-        guess = KalmanFilter(
-            equations, opening, state_space(equations, opening, not equations.drifts)
-        )
-        if informed and self.reach < 0:
-            guess.record = guess.record._replace(settling=_AMPLE_OPENING)
+        space = state_space(equations, opening, not equations.drifts)
+        guess = in_parts(equations, opening) if wide else KalmanFilter(equations, opening, space)
+        for part in guess.filters if informed and self.reach < 0 else ():
+            part.record = part.record._replace(settling=_AMPLE_OPENING)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
-        starts = np.where(np.isnan(starts), guess.record.guess, starts)
+        starts = np.where(np.isnan(starts), space.record.guess, starts)
         if informed:
             return starts
         kalman = self._open_loop(pieces, starts)
