@@ -26,6 +26,7 @@ from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import DEAR_ROWS
 from discover.evaluators.scorer import Scorer
 
 T = TypeVar("T")
@@ -71,6 +72,17 @@ def _alarms(checks: Mapping[str, Check], case: Case[Any]) -> list[Alarm]:
     return [a.result or Alarm(name, False, a.excuse, ran=False) for name, a in attempts.items()]
 
 
+def _on_excerpts(case: Case) -> Case | None:
+    """The alarms take dozens of passes, and need no more rows than the search did."""
+    short = case.scorer.excerpted()
+    own, *others = (
+        short.score(s.program, s.equations, [s.fit.values], wanted=case.wanted)
+        for s in (case.selected, *case.rivals)
+    )
+    valid = sorted((s for s in others if not s.fit.failure), key=lambda s: s.total_nats)
+    return None if own.fit.failure else replace(case, scorer=short, selected=own, rivals=valid)
+
+
 def review(
     scorer: Scorer,
     selected: Scored,
@@ -89,6 +101,8 @@ def review(
     errors = _errors(first_things)
     candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
     linked, outlook = _attempt(constant_correlations, first_things).result, None
+    if len(case.scorer.rows.times) > DEAR_ROWS:
+        case = _attempt(_on_excerpts, case).result or case
     compared = _attempt(bic.bic, case)
     first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
     alarms = [first, *_alarms(checks, case)]

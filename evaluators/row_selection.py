@@ -11,6 +11,8 @@ from discover.grammar.scales import Scales
 
 ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
+DEAR_ROWS = 50_000
+"""With more, a pass over all of them is made only where the answer depends on it."""
 EDITION = 5
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8

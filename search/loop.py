@@ -109,9 +109,11 @@ def _full_pass(beam: BeamSearch, pool: Pool, ending: Ending) -> Pool:
     stages, clock, wanted = beam.stages, beam.clock, beam.clock.until()
     if (final := while_wanted(wanted, partial(_finalists, stages, pool))) is None:
         return pool
-    trials = list(beam.fit(final, list(final.admit(final.carried())), wanted))
-    if pool.selected.program not in {t.scored.program for t in trials if not t.scored.fit.failure}:
+    selected, *others = final.admit(final.carried())
+    first = list(beam.fit(final, [selected], wanted))
+    if not first or first[0].scored.fit.failure:
         return pool
-    final = clock.in_time(final.after, trials)
+    final = clock.in_time(final.after, first)  # the others need be exact only if they come near
+    final = clock.in_time(final.after, list(beam.fit(final, others, wanted)))
     stages.conclude(outcome(final, ending, stages.candidates_scored(pool), clock))
     return final

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
+from discover.evaluators.row_selection import DEAR_ROWS
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.search.clock import Clock
 from discover.search.gaps import gaps
@@ -43,21 +44,24 @@ def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
 def outcome(pool: Pool, ending: Ending | None, candidates: int, clock: Clock | None) -> Outcome:
     """With the free runs and gaps that the `clock` has time for, the selected program's first.
 
-    Without an `ending` the search goes on, and spends no time on rivals.
+    Without an `ending` the search goes on, and spends no time on rivals. Nor does it run them
+    through a very long record.
     """
     scorer, selected, ranked = pool.scorer, pool.selected, pool.ranking.ranked
     listed, ladder, own = _distinct(ranked, selected), milestones(pool), compared(pool)
     place = listed.index(selected)
     rivals, unproven = listed[place + 1 :][: POLICY.rivals], listed[:place][: POLICY.unproven]
     entries, found = dict[Scored, Entry](), list[Gap]()
+    dear = bool(selected.equations.states) and scorer.dataset.rows > DEAR_ROWS
 
     def measure() -> None:
-        entries[selected] = top = Entry(selected, scorer.free_run_r2(selected))
+        if ending or not dear:
+            entries[selected] = top = Entry(selected, scorer.free_run_r2(selected))
         if ending:
             if top.free_run_r2 < FOLLOWING_R2:
                 entries[selected] = replace(top, forecast_horizon=scorer.forecast_horizon(selected))
             found.extend(gaps(scorer, selected, ranked))
-            for scored in filter(None, (*own, *ladder, *rivals, *unproven)):
+            for scored in filter(None, own if dear else (*own, *ladder, *rivals, *unproven)):
                 entries.setdefault(scored, Entry(scored, scorer.free_run_r2(scored)))
 
     def entry(scored: Scored) -> Entry:

@@ -12,6 +12,7 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.fit import Abandoned, Point, Surface
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit
+from discover.evaluators.row_selection import DEAR_ROWS
 from discover.evaluators.series.bank import Filter
 from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.kalman import information
@@ -19,6 +20,7 @@ from discover.evaluators.series.lanes import WIDTH
 from discover.grammar.constants import Constant
 
 _PROBES = WIDTH - 1
+_TRUSTED_NATS = 5.0
 _THREAD = threading.local()
 
 
@@ -125,9 +127,10 @@ class _Surface(Surface):
         constants = {c.key: c for kalman in filters for c in kalman.space.constants}
         super().__init__([*constants.values()], wanted)
         self._parts = [(_Probe(own, start_ups), places_of(own, self.constants)) for own in filters]
-        if len(filters) > 1:  # a pass is dear, and each part is nearly a regression
-            self.patience = 1
         self._count = max(sum(kalman.rows.count for kalman in filters), 1)
+        long = len(filters[0].rows.times) > DEAR_ROWS
+        if long or len(filters) > 1:  # a pass is dear, and the surface is nearly a parabola
+            self.patience, self.trusted_nats = 1, _TRUSTED_NATS * long
 
     def at(self, theta: Floats) -> Point | None:
         nats, precision = self.prior.cost(theta)

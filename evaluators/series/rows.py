@@ -179,4 +179,4 @@ def _settling(equations: Model) -> int:
 
 
 def _first(column: Floats) -> float:
-    return float(next((value for value in column if not math.isnan(value)), math.nan))
+    return float(column[np.isnan(column).argmin()]) if len(column) else math.nan

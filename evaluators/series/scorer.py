@@ -72,6 +72,13 @@ class SeriesScorer:
     def rows_scored(self) -> int:
         return int(np.isfinite(self.rows.values).any(axis=1).sum())
 
+    def excerpted(self) -> "SeriesScorer":
+        """For stretches spread along the same rows, as many as a search scores."""
+        protocol = replace(self.protocol, excerpts=True)
+        return SeriesScorer(
+            self.language, self.dataset, protocol, device=self.device, replayed=self._replayed
+        )
+
     @cached_property
     def weak_form(self) -> WeakForm:
         return WeakForm(self.dataset, self.protocol)
