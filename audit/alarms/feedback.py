@@ -43,9 +43,10 @@ def _followed(case: Case, index: int) -> tuple[list[Variable], bool]:
     whole = pieces(case.scorer.dataset, rows.protocol.stretches)
     rough = np.concatenate([roughness(p.times, p.inputs[:, index]) for p in whole])
     own_noise = trimmed_rms(rough) / rows.inputs[at, index].std() if len(rough) else 0.0
+    delayed = {lag.state for lag in equations.dynamics.lags if lag.signal.is_input}
     # A still channel's prediction is no use, and a noisy channel's measurement not much.
     for states in (measured, predicted) if len(at) >= _FEWEST * len(sensed) else ():
-        design = _standard(states)
+        design = _standard(states) * [state not in delayed for state in equations.states]
         weights = np.linalg.lstsq(design, u, rcond=1e-3)[0]
         if (unexplained := trimmed_rms(u - design @ weights)) < _UNEXPLAINED:
             noises = np.divide(rows.protocol.scales.noises, rows.protocol.scales.spreads)

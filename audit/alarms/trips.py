@@ -55,7 +55,11 @@ class Trips:
         self._kept = [np.logical_and.accumulate((gap < _LOST).all(axis=1)) for gap in jolted]
 
     def place(self, index: int) -> str:
-        start = zip(self._selected.equations.states, self.starts[index], strict=False)
+        """In the states of the columns, since nobody can set a hidden one."""
+        every = zip(self._selected.equations.states, self.starts[index], strict=False)
+        start = [
+            (state, x) for state, x in every if state.slot < len(self._protocol.scales.spreads)
+        ]
         return "from " + listed([f"{self._names.variable(state)} = {x:.3g}" for state, x in start])
 
     def _window(self, part: Piece, random: np.random.Generator) -> Piece:
