@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import find_peaks
 
 from discover.evaluators.dataset import Floats, spans
 from discover.evaluators.row_selection import Piece, RowSelection, Stretch
+from discover.evaluators.signals import peaks
 from discover.grammar.scales import Scales
 
 _RELATIVE_FLOOR = 1e-6
@@ -124,7 +124,7 @@ def _turning_rhythm(pieces: Sequence[Piece], channel: int, hysteresis: float) ->
     halves: list[float] = []
     for piece in pieces:
         times, values = series(piece, channel)
-        turns = [find_peaks(side * values, prominence=hysteresis)[0] for side in (1, -1)]
+        turns = [peaks(side * values, hysteresis) for side in (1, -1)]
         halves += np.diff(times[np.sort(np.concatenate(turns))]).tolist()
     if len(halves) < 4:
         return Rhythm(math.inf, False)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import fftconvolve, lfilter, lfiltic
+import scipy  # loads each part at its first use
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series.bank import Filter
@@ -74,7 +74,8 @@ def autocovariance(residuals: Floats, piece: Ints, fitted: float = 0.0) -> Float
         known.append(float(weights @ known[:0:-1]) + k * unexplained)
         weights, unexplained = np.append(weights - k * weights[::-1], k), unexplained * (1 - k * k)
     poles, reach = np.append(1.0, -weights), int(np.bincount(piece).max())
-    tail = lfilter([1.0], poles, np.zeros(reach), zi=lfiltic([1.0], poles, known[:0:-1]))[0]
+    past = scipy.signal.lfiltic([1.0], poles, known[:0:-1])
+    tail = scipy.signal.lfilter([1.0], poles, np.zeros(reach), zi=past)[0]
     variance = (1 - first**2) / (1 - reflections[0] ** 2)
     return np.asarray(variance * np.concatenate([known, tail])[:reach])
 
@@ -87,7 +88,7 @@ def _weighed(slopes: Floats, piece: Ints, lagged: Floats) -> Floats:
     for part in np.split(slopes, np.flatnonzero(np.diff(piece)) + 1):
         near = lagged[: len(part)]
         kernel = np.concatenate([near[:0:-1], near])[:, None]
-        total += part.T @ fftconvolve(part, kernel, "same", axes=0)
+        total += part.T @ scipy.signal.fftconvolve(part, kernel, "same", axes=0)
     return total
 
 

@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import lfilter
 
 from discover.evaluators.dataset import Dataset, Floats, Mask
 from discover.evaluators.results import Scored
@@ -20,6 +19,7 @@ from discover.evaluators.row_selection import RowSelection, pieces, scored_piece
 from discover.evaluators.scaling import roughness, typical_step
 from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.rows import Rows
+from discover.evaluators.signals import leaky_sums
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.variables import Variable, input_of, variable, velocity_of
 
@@ -192,7 +192,7 @@ class WeakForm:
 
     def _leak(self, increments: Floats, weights: Floats) -> Floats:
         """Sum with a leak, then remove what the unknown state at each break would explain."""
-        sums = lfilter([1.0], [1.0, -self._decay], increments, axis=1) * weights
+        sums = leaky_sums(increments, self._decay) * weights
         starts, stretch = np.flatnonzero(self.breaks), np.cumsum(self.breaks) - 1
         transient = weights * self._decay ** (np.arange(len(self)) - starts[stretch])
         share = np.add.reduceat(sums * transient, starts, axis=1) / np.add.reduceat(

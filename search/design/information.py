@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads each part at its first use
 from scipy.special import ndtri, rel_entr, softmax
-from scipy.stats import qmc
 
 from discover.evaluators.dataset import Floats
 
@@ -48,7 +48,7 @@ class Disagreement:
     def densities(self, draws: int) -> Floats:
         """(truth, judge, draw): the log density of outcomes that each program might bring."""
         size = len(self._means[0])
-        even = qmc.Sobol(2 * size, seed=0).random(draws)
+        even = scipy.stats.qmc.Sobol(2 * size, seed=0).random(draws)
         noise, free = np.split(ndtri(even.clip(1e-9, 1 - 1e-9)), 2, axis=1)
         points = np.array(
             [

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import breadth_first_order
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.preparation.stretches import kinked_sides
@@ -217,14 +218,11 @@ def overlaps(view: View) -> Iterator[Proposal]:
     seen = np.isfinite(values)
     if language.channels < 3 or seen.all(axis=1).any():
         return
-    import networkx as nx  # a quarter of a second that few searches need
-
-    graph: nx.Graph[int] = nx.Graph()
-    pairs = np.argwhere(np.triu(seen.T.astype(int) @ seen, 1) >= _TOGETHER).tolist()
-    graph.add_edges_from((a, b) for a, b in pairs)
-    if len(graph) < language.channels or not nx.is_connected(graph):
+    together = np.triu(seen.T.astype(int) @ seen, 1) >= _TOGETHER
+    order, sources = breadth_first_order(together, 0, directed=False)
+    if len(order) < language.channels:
         return
-    maps, hint, tree = {0: (1.0, 0.0)}, {}, list(nx.bfs_edges(graph, 0))
+    maps, hint, tree = {0: (1.0, 0.0)}, {}, [(int(sources[c]), int(c)) for c in order[1:]]
 
     def carried(term: Term, source: int, suffix: str) -> tuple[float, float]:
         (a, b), (gain, zero) = maps[source], _line(values, source, term.site[0])
@@ -236,7 +234,7 @@ def overlaps(view: View) -> Iterator[Proposal]:
     shared = [atlas.reads.at(channel, 0) for _, channel in tree]
     for (source, channel), term in zip(tree, shared, strict=True):
         maps[channel] = carried(term, source, "")
-    chords = sorted(edge for edge in map(sorted, graph.edges) if {*edge} not in map(set, tree))
+    chords = [edge for edge in np.argwhere(together).tolist() if {*edge} not in map(set, tree)]
     loops = [atlas.overlap.at(channel, source) for source, channel in chords]
     for term in loops:
         carried(term, term.site[1], "_overlap")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # loads each part at its first use
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
@@ -91,7 +91,8 @@ def _miss(scorer: SeriesScorer, windows: Increments, channel: int, late: Floats)
     x = (now - np.array(scales.centres)[:, None]) / np.array(scales.spreads)[:, None]
     z = (late - scales.centres[channel]) / scales.spreads[channel]
     products = (a * b for a, b in itertools.combinations_with_replacement(x, 2))
-    ranks = rankdata(late, nan_policy="omit") / len(late) - 0.5  # resolves where the values crowd
+    # Ranks resolve where the values crowd.
+    ranks = scipy.stats.rankdata(late, nan_policy="omit") / len(late) - 0.5
     terms = [
         z,
         *(ranks**k for k in range(6)),

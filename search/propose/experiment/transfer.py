@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # loads each part at its first use
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.optimize import least_squares
-from scipy.signal import correlate, lfilter, welch
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import Piece
@@ -98,7 +98,7 @@ def modes(poles: Roots, u: Floats, held: bool) -> Roots:
     for k, p in enumerate(poles):
         whole = np.expm1(p) / p
         rising = 0.0 if held else (whole - 1) / p
-        found[k] = lfilter([rising, whole - rising], [1, -np.exp(p)], u)
+        found[k] = scipy.signal.lfilter([rising, whole - rising], [1, -np.exp(p)], u)
     return found
 
 
@@ -145,7 +145,7 @@ def _relocated(
     parts = np.split(y, np.cumsum([len(own) for own in grid.values])[:-1])
 
     def echoes(signals: Sequence[Floats]) -> Floats:
-        tables = ([lfilter([0, 1], [1, -z], each) for z in places] for each in signals)
+        tables = ([scipy.signal.lfilter([0, 1], [1, -z], each) for z in places] for each in signals)
         return _real(poles, np.hstack([np.array(table) for table in tables]))
 
     drives = [echoes([own[j] for own in inputs]) for j in range(len(inputs[0]))]
@@ -228,7 +228,7 @@ def _with_resonance(grid: Grid, fit: Transfer) -> Transfer:
         return values * np.sign(own.fitted) if fit.rectified else values
 
     left = np.nan_to_num(signed(fit) - fit.fitted)
-    turns, power = welch(np.diff(left), nperseg=min(len(left) // 4, 256))
+    turns, power = scipy.signal.welch(np.diff(left), nperseg=min(len(left) // 4, 256))
     ring = 2 * math.pi * turns[1 + power[1:].argmax()] * (-0.15 + 1j)
     upper = np.append(fit.poles[fit.poles.imag >= 0], ring)
     pairs = upper.imag > 0
@@ -258,7 +258,7 @@ def _likely_delays(grid: Grid, j: int, rate: float) -> list[int]:
     """A coarse scan, and the lags just before the changes of input and output agree most."""
     y, u = np.nan_to_num(np.diff(grid.values[0])), np.diff(grid.inputs[0][j])
     longest = max(len(y) // 3, 1)
-    peak = int(np.abs(correlate(y, u)[len(u) - 1 :][:longest]).argmax())
+    peak = int(np.abs(scipy.signal.correlate(y, u)[len(u) - 1 :][:longest]).argmax())
     near = peak - np.round(np.array([0, 0.3, 0.6, 1]) / rate).astype(int) - 1
     scan = np.geomspace(1, max(min(4 / rate, longest), 1), 6).round().astype(int)
     return sorted({0, *near.clip(0).tolist(), *scan.tolist()})
