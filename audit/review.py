@@ -19,6 +19,7 @@ from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
 from discover.audit.alarms.outlook import constant_correlations, of_formula, of_motion, weighed
 from discover.audit.alarms.review_records import Review
+from discover.audit.alarms.tables import formula_correlations
 from discover.audit.alarms.twins import twins
 from discover.audit.structure.chaos import lyapunov
 from discover.audit.structure.parts import parts
@@ -127,5 +128,9 @@ def review_directly(
     errors, candidates = _errors(first_things), candidate_set(first_things)
     alarms, gains = _alarms(checks, case), _attempt(parts, case).result or ()
     change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
-    outlook = _attempt(of_formula, case).result
-    return Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change, outlook)
+    found = Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change)
+    is_formula = selected.equations.family == "formula"
+    if not is_formula or (linked := _attempt(formula_correlations, first_things).result) is None:
+        return found
+    outlook = _attempt(lambda c: of_formula(c, errors, linked), case).result
+    return replace(found, outlook=outlook, correlations=tuple(map(tuple, linked.tolist())))

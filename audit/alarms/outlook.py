@@ -23,8 +23,9 @@ _RIVALS, _DIRECTIONS = 12, 12
 _TEMPERATURE = 2.0
 """Scores are too sharp, since no rival is the truth. Set on two thirds of ODEBench."""
 _LEAST_WEIGHT = 1e-3
-_STEP = 0.1
-"""In standard errors: small enough that no constant leaves its bounds."""
+_STEP, _FORMULA_STEP = 0.1, 1e-5
+"""In standard errors: small enough that no constant leaves its bounds, and that the factor of a
+formula's exponential moves in proportion."""
 
 
 def constant_correlations(case: Case) -> Floats:
@@ -58,8 +59,10 @@ def _live_rivals(
             yield weight(rival), rival
 
 
-def _from_constants(case: Case, trips: Trips, errors: Mapping[str, float], linked: Floats) -> float:
-    selected, total = case.selected, 0.0
+def _from_constants(
+    case: Case[Any], trips: Trips | Spots, errors: Mapping[str, float], linked: Floats
+) -> float:
+    selected, total, step = case.selected, 0.0, _FORMULA_STEP if isinstance(trips, Spots) else _STEP
     constants, values = selected.equations.constants, selected.fit.values
     sizes = [errors[c.key] * (c.domain is not Support.NOISE) for c in constants]
     moves = bands.moves(np.nan_to_num(sizes, posinf=0.0), linked)
@@ -67,9 +70,9 @@ def _from_constants(case: Case, trips: Trips, errors: Mapping[str, float], linke
         signs = np.random.default_rng(0).choice([-1, 1], (len(constants), _DIRECTIONS))
         moves = moves @ signs / math.sqrt(_DIRECTIONS)
     for move in moves.T:
-        moved = {c.key: values[c.key] + _STEP * by for c, by in zip(constants, move, strict=True)}
+        moved = {c.key: values[c.key] + step * by for c, by in zip(constants, move, strict=True)}
         apart = trips.apart(replace(selected, fit=replace(selected.fit, values=moved)))
-        total += float(np.mean(apart**2)) / _STEP**2
+        total += float(np.mean(apart**2)) / step**2
     return math.sqrt(total)
 
 
@@ -98,11 +101,9 @@ def of_motion(case: Case, errors: Mapping[str, float], linked: Floats) -> Outloo
     return _outlook(case, trips, partial(bic.law_of, case), white, own)
 
 
-def of_formula(case: Case[Any]) -> Outlook | None:
-    """None for a law that is no formula. Its loose constants have an alarm of their own."""
-    if case.selected.equations.family != "formula":
-        return None
-    return _outlook(case, Spots(case), lambda scored: scored.equations.observe[0].mean, 0, 0)
+def of_formula(case: Case[Any], errors: Mapping[str, float], linked: Floats) -> Outlook:
+    own = _from_constants(case, spots := Spots(case), errors, linked)
+    return _outlook(case, spots, lambda scored: scored.equations.observe[0].mean, 0, own)
 
 
 def weighed(alarms: Sequence[Alarm], outlook: Outlook | None) -> tuple[Alarm, ...]:
