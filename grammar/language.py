@@ -30,7 +30,7 @@ from discover.grammar.variables import Variable, input_of, value_of, velocity_of
 BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
     *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *reactions.MODULES, *sector.MODULES,
-    *central.MODULES, *memory.MODULES, *readouts.MODULES, *runs.MODULES,
+    *central.MODULES, *memory.MODULES, *readouts.MODULES, *runs.MODULES, rates.cycle,
 )  # fmt: skip
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (

@@ -29,6 +29,14 @@ def transfer(system: System, c: Constants, first: int, second: int, product: Exp
     system.push(c.coefficient("r"), {first: -product, second: product})
 
 
+@module(Kind.DRIVE, Socket.LEVEL, offered=False)
+def cycle(system: System, c: Constants, slot: int) -> None:
+    """periodic inflow"""
+    phase = c.frequency("omega") * c.time
+    system.push(c.coefficient("Fc"), {slot: cos(phase)})
+    system.push(c.coefficient("Fs"), {slot: sin(phase)})
+
+
 def _positive(c: Constants, x: Expr) -> Expr:
     """Noise may carry an estimate below zero, where a root or a logarithm has no value."""
     return Expr("positive", (x,), float(f"{_SOFTNESS * c.typical(x):.0e}"))

@@ -17,31 +17,41 @@ from discover.search.starts import residual_peaks
 
 _MOST_HIDDEN = 2
 """More variables than these come only as a linear block."""
+_MOST_CYCLED = 3
 
 
 def _driven(scorer: SeriesScorer, parent: Scored, slot: int) -> Iterator[Proposal]:
     """At a peak of the residuals, or at the main rhythm, which the spring took for its own."""
-    damper, drive, jitter = (
-        module.at(slot)
-        for module in (mechanics.viscous, mechanics.periodic, instrument.process_noise)
-    )
+    body = slot in parent.program.having(Role.POSITION)
+    drive = (mechanics.periodic if body else rates.cycle).at(slot)
     if drive not in parent.program.terms:
         weak = scorer.weak_form
-        main = peaks(weak.times, weak.channels[slot], np.zeros(len(weak), dtype=np.int64), 1)
+        moving = weak.channels[slot] if body else weak.slope(weak.channels[slot])
+        main = peaks(weak.times, moving, np.zeros(len(weak), dtype=np.int64), 1)
         hints = tuple(
             {drive.key("omega"): peak} for peak in (*main, *residual_peaks(scorer, parent))
         )
-        child = parent.program.edited(add=[damper, drive, jitter])
+        losses = [mechanics.viscous.at(slot)] * body
+        child = parent.program.edited(add=[drive, *losses, instrument.process_noise.at(slot)])
         yield Proposal(child, parent, hints, regress=True)
 
 
 def unseen_drives(view: View) -> Iterator[Proposal]:
-    """A drive and the loss that balances it help only together, and from the right start."""
-    channels = view.scorer.language.channels
-    for parent in view.leaders if view.leaders and view.wants_more else ():
-        if len(parent.program.slots) == channels and (parent in view.members or view.last_chance):
-            for slot in parent.program.having(Role.POSITION):
-                yield from _driven(view.scorer, parent, slot)
+    """A drive and the loss that balances it help only together, and from the right start.
+
+    A level may follow a cycle, such as the day's, that no column records.
+    """
+    scorer, channels = view.scorer, view.scorer.language.channels
+    if not (view.leaders and view.wants_more):
+        return
+    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
+    levels = sorted((s for s in seeds if s.program.having(Role.LEVEL)), key=lambda s: s.total_nats)
+    ripe = (own for own in view.leaders if own in view.members or view.last_chance)
+    roles = (Role.POSITION, Role.LEVEL)[: 1 + (channels <= _MOST_CYCLED)]
+    for parent in dict.fromkeys([*ripe, *levels[:2]]):
+        if len(parent.program.slots) == channels and not scorer.language.running:
+            for slot in parent.program.having(*roles):
+                yield from _driven(scorer, parent, slot)
 
 
 def _modes(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:

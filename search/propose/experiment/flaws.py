@@ -10,7 +10,7 @@ from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.module import Module
-from discover.grammar.modules import instrument, mechanics, memory, readouts, runs
+from discover.grammar.modules import instrument, mechanics, memory, rates, readouts, runs
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, input_of
 from discover.search.records import Proposal, View
@@ -95,7 +95,9 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
             both = dict.fromkeys([program, program.edited(drop=jitter)])
             yield from (Proposal(own.edited(add=terms), parent) for own in both)
         yield from _shaped(scorer, parent)
-        drives = program.using(mechanics.periodic)  # a slow one may be a zero that wanders
+        drives = program.using(
+            mechanics.periodic, rates.cycle
+        )  # it may be a zero that wanders
         if view.last_chance and (drives or not view.settled) and not language.running:
             calm = program.edited(drop=[*jitter, *drives * view.settled])
             for lasting in (instrument.correlated_noise, instrument.wandering_zero):

@@ -117,7 +117,8 @@ class Library:
         if factor.module == rates.wave.name and all(x.is_input for x in variables):
             return False  # it would pass through any values at the few levels that an input takes
         if factor.module in _ANGULAR:
-            return bool(_RADIANS[0] < own[0].std() and np.ptp(own[0]) < _RADIANS[1])
+            near = np.abs(own[0]).min() < 2 * math.tau
+            return bool(near and _RADIANS[0] < own[0].std() and np.ptp(own[0]) < _RADIANS[1])
         return not language[factor].positive or all(x.min() >= -0.1 * x.std() for x in own)
 
     def _gridded(self, factor: Term) -> Shape | None:
