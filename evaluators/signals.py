@@ -34,5 +34,7 @@ def peaks(values: Floats, prominence: float) -> Ints:
 
 def leaky_sums(increments: Floats, decay: float) -> Floats:
     """s[n] = decay s[n - 1] + increments[n], along each row."""
+    if not increments.size:  # scipy would let LAPACK write past the end of an empty array
+        return increments
     band = np.full((increments.shape[1], 2), -decay).T
     return np.asarray(dtbtrs(band, increments.T, uplo="L", diag="U")[0].T)

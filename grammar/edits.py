@@ -7,7 +7,7 @@ from discover.grammar.language import Language, passive_form
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules import instrument, mechanics, memory, rates, reactions
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import Variable, value_of
+from discover.grammar.variables import Variable, value_of, velocity_of
 
 _SNAP_WITHIN = 0.1
 _SHARE_WITHIN = 0.3
@@ -127,6 +127,10 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])
+        if term.site and term.factors == (rates.shifted.at(velocity_of(term.site[0])),):
+            damper, weight = mechanics.viscous.at(*term.site), mechanics.weight.at(*term.site)
+            yield program.edited(add=[damper], drop=[term])
+            yield program.edited(add=[damper, weight], drop=[term])
     for module in language.of_kind(Kind.NOISE, Kind.FRAME):
         yield program.edited(drop=program.using(module))
 

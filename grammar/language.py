@@ -333,6 +333,7 @@ class Language:
         loose.update(t for t in program.using(instrument.offset) if t.site[0] not in held)
         loose.update(t for t in program.using(mechanics.weight) if t.site[0] in shifted)
         loose.update(t for t in program.using(instrument.rezeroed) if t.site[0] not in shifted)
+        loose.update(() if law else program.using(instrument.smooth_error))
         return sorted(loose)
 
 

@@ -49,6 +49,8 @@ class Policy:
     """Odds of 20 to 1. Within them, a decisively better free run outweighs the score."""
     scatter: float = 1.25
     """A gain of g nats varies by √(2g) under white noise, and its estimate by about this factor."""
+    ample_values: int = 100
+    """With fewer, a scatter or a whiteness is too uncertain to stand in for a proof."""
     state_nats: float = 7.0
     """About one term. Where a term and an unobserved state explain the same, the state must prove
     itself, or a starting speed could stand in for any cause. It orders programs and scores none."""

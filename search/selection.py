@@ -134,6 +134,12 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     # The paired bound guards a law against mere corrections, and a null program is none.
     if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
         return True
+    further = candidate.equations.unobserved > held.equations.unobserved
+    if further and candidate.equations.stochastic:
+        # A further state that noise shakes can follow any smooth miss, and so explains none.
+        before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
+        if before < min(POLICY.material_miss, POLICY.decisive_miss * after):
+            return False
     if held.equations.forgiving:
         # Process noise lets the filter forgive a slow error, which a free run brings out.
         before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
@@ -150,5 +156,6 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     )
     # Where the losses scatter no more than white noise makes them, the score is the odds.
     usual = POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * max(evidence, 0))
-    sound = candidate.equations.states and _is_final(scorer, candidate) and gain - bound < usual
+    ample = candidate.equations.states and scorer.count >= POLICY.ample_values
+    sound = ample and _is_final(scorer, candidate) and gain - bound < usual
     return bound > 0 or bool(sound and gain > POLICY.too_close_nats)

@@ -122,6 +122,18 @@ def wandering_zero(system: System, c: Constants, channel: int) -> None:
     system.errors[channel] += level * math.sqrt(time) * error
 
 
+@module(Kind.NOISE, Socket.CHANNEL, **_FLAW)
+def smooth_error(system: System, c: Constants, channel: int) -> None:
+    """a smooth error that lasts"""
+    size = _TYPICAL_NOISE * system.scales.spreads[channel]
+    level = c.deviation("smooth_error", size, value_of(channel).leaf)
+    time = c.sized("error_time", system.scales.time, TIME)
+    error, slope = nuisance(c.key("error")), nuisance(c.key("slope"))
+    system.nuisances.append(Nuisance(error, 1.0, slope / time))  # Matérn's process of order 3/2
+    system.nuisances.append(Nuisance(slope, 1.0, -(error + 2 * slope) / time, 4 / time))
+    system.errors[channel] += level * error
+
+
 def _shaken(system: System, c: Constants, slot: int, shape: Expr) -> None:
     """Process noise whose variance is in proportion to `shape`."""
     state, typical = system.program.pushed(slot), c.typical(shape)
@@ -163,4 +175,5 @@ MODULES = (
     offset, between, velocity_unit, rezeroed,
     sensor_noise, process_noise, proportional_noise, common_noise, multiplicative_noise, clipping,
     outliers, correlated_noise, run_noise, wandering_zero, demographic_noise, radial_noise,
+    smooth_error,
 )  # fmt: skip

@@ -21,7 +21,12 @@ from discover.search.policy import POLICY
 from discover.search.propose.charts import charts, overlaps
 from discover.search.propose.experiment.blocks import linear_blocks
 from discover.search.propose.experiment.delays import dead_times, state_delays
-from discover.search.propose.experiment.flaws import curves, run_differences, sensor_flaws
+from discover.search.propose.experiment.flaws import (
+    curves,
+    run_differences,
+    sensor_flaws,
+    smooth_errors,
+)
 from discover.search.propose.experiment.maps import maps
 from discover.search.propose.experiment.parts import memories
 from discover.search.propose.experiment.schemes import compartments, schemes
@@ -238,7 +243,7 @@ _ONE_BY_ONE = (
     combinations, linear_blocks, *_only(_flows, dead_times, memories),
     *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives),
     *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
-    state_delays, curves, run_differences,
+    state_delays, curves, run_differences, smooth_errors,
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy, rate_formulas),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (

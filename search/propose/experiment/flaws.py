@@ -23,6 +23,8 @@ _FEW_VALUES = 40
 FEWEST_RUNS, _MOST_VARIED, _VARIED_SEEDS = 3, 6, 5
 _MOST_CURVED = 2
 _DOSE_SHARE = 0.3
+_SMOOTH = 0.3
+"""The correlation of neighbouring misses that process noise would not leave."""
 
 
 def sensor_noises(scorer: SeriesScorer) -> tuple[Module, ...]:
@@ -95,13 +97,25 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
             both = dict.fromkeys([program, program.edited(drop=jitter)])
             yield from (Proposal(own.edited(add=terms), parent) for own in both)
         yield from _shaped(scorer, parent)
-        drives = program.using(
-            mechanics.periodic, rates.cycle
-        )  # it may be a zero that wanders
+        drives = program.using(mechanics.periodic, rates.cycle)  # it may be a zero that wanders
         if view.last_chance and (drives or not view.settled) and not language.running:
             calm = program.edited(drop=[*jitter, *drives * view.settled])
             for lasting in (instrument.correlated_noise, instrument.wandering_zero):
                 yield Proposal(edits.everywhere(language, calm, lasting), parent)
+
+
+def smooth_errors(view: View) -> Iterator[Proposal]:
+    """A first-order law that a draught or the like puts a little off leaves smooth misses. Unless
+    it may call them errors, it loses to any patch, and to any body that noise shakes."""
+    scorer, language = view.scorer, view.scorer.language
+    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
+    for parent in dict.fromkeys([*view.members, *seeds]) if language.channels == 1 else ():
+        equations = parent.equations
+        if len(equations.states) == 1 and equations.stochastic and language.law(parent.program):
+            z = _residuals(scorer, parent)
+            if z[1:] @ z[:-1] > _SMOOTH * (z @ z) and scorer.short_run_r2(parent) > FOLLOWING_R2:
+                calm = parent.program.edited(drop=parent.program.using(*instrument.PROCESS_NOISES))
+                yield Proposal(edits.everywhere(language, calm, instrument.smooth_error), parent)
 
 
 def _rectified(scorer: SeriesScorer) -> Iterator[Proposal]:
