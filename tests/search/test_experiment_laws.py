@@ -208,3 +208,28 @@ def test_an_orbit_in_space_gives_the_inverse_square():
     study = find({"t": TIMES[:300], **dict(zip("xyz", path, strict=True))}, rounds=3)
     assert [m for m in modules(study) if "noise" not in m] == ["kepler_3d"]
     assert constants(study)["GM"] == close(2, 0.002)
+
+
+def test_a_level_follows_a_daily_cycle_that_no_column_records():
+    hours = np.arange(0, 240, 0.5)
+    room = solve(lambda t, s: (15 + 6 * np.sin(np.pi * t / 12) - s) / 9, (30,), hours)[0]
+    study = find({"t": hours, "T": noisy(room, 0.03)})
+    found = constants(study)
+    assert "cycle" in modules(study)
+    assert [found["omega"], found["r"], found["x0"]] == close([np.pi / 12, -1 / 9, 15])
+
+
+def test_a_draught_does_not_turn_cooling_into_a_body_or_a_patchwork():
+    def rate(t, s):
+        return (22 - s) / 1500 * (1 + 0.08 * np.sin(t / 300) + 0.05 * np.sin(t / 130 + 1))
+
+    seconds = np.arange(0, 3600, 20.0)
+    study = find({"t": seconds, "T": noisy(solve(rate, (88,), seconds)[0], 6e-4)})
+    assert coefficients(study, "T") == close({"T": -1 / 1500, "1": 22 / 1500}, 0.15)
+    assert "smooth_error" in modules(study)
+
+
+def test_whole_numbers_from_a_noisy_sensor_are_no_events():
+    ages, random = np.array([118, 484, 664, 1004, 1231, 1372, 1582]), np.random.default_rng(0)
+    sizes = [(20 + rate * ages + random.normal(0, 8, 7)).round() for rate in (0.08, 0.1, 0.12, 0.1)]
+    assert find([{"t": ages, "girth": own} for own in sizes]).selected.family != "sector"
