@@ -10,6 +10,9 @@ from discover.evaluators.scorer import Scorer
 from discover.grammar.program import Program
 from discover.search.policy import POLICY
 
+_LIFTS = ("sector", "coherent")
+"""Families that are selected only if no classical program is shorter."""
+
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
@@ -56,15 +59,15 @@ def ladder(
         return _is_claim(scorer, s), burden, s.total_nats, s.program
 
     def open_to(candidate: Scored) -> bool:
-        if _is_claim(scorer, candidate) and not all(
-            scorer.gain_bound(held, candidate) > 0 for held in classical[:1]
-        ):
-            return False
+        if classical and candidate.equations.family in _LIFTS:
+            gap = classical.total_nats - candidate.total_nats
+            gap = scorer.gain_bound(classical, candidate) if _is_claim(scorer, candidate) else gap
+            if gap < 0:
+                return False
         return not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
 
-    classical = sorted(
-        (s for s in programs if not _is_claim(scorer, s)), key=lambda s: s.total_nats
-    )
+    others = (s for s in programs if s.equations.family not in _LIFTS)
+    classical = min(others, key=lambda s: s.total_nats, default=None)
     rungs, close = list[Scored](), list[Scored]()
     for candidate in sorted(programs, key=order):
         if not rungs:

@@ -231,5 +231,7 @@ def test_a_draught_does_not_turn_cooling_into_a_body_or_a_patchwork():
 
 def test_whole_numbers_from_a_noisy_sensor_are_no_events():
     ages, random = np.array([118, 484, 664, 1004, 1231, 1372, 1582]), np.random.default_rng(0)
-    sizes = [(20 + rate * ages + random.normal(0, 8, 7)).round() for rate in (0.08, 0.1, 0.12, 0.1)]
+    sizes = [
+        (20 + rate * ages + random.normal(0, 15, 7)).round() for rate in (0.08, 0.1, 0.12, 0.1)
+    ]
     assert find([{"t": ages, "girth": own} for own in sizes]).selected.family != "sector"

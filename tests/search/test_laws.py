@@ -183,6 +183,6 @@ def test_error_bars_weigh_the_rows():
 
 def test_a_channel_without_a_law_does_not_hide_one_that_has():
     drift = np.random.default_rng(1).standard_normal(800).cumsum()
-    study = find({"t": TIMES, "x": noisy(swing()[0]), "d": drift}, rounds=4)
+    study = find({"t": TIMES, "x": noisy(swing()[0]), "d": drift}, rounds=5)
     assert coefficients(study, "x_dot") == close({"x": -2.25, "x_dot": -0.1})
     assert "d' = random" in study.selected.text

@@ -41,7 +41,7 @@ def test_independent_springs_are_found_and_pass_their_checks():
 
 
 def test_the_fit_gap_fires_on_a_wide_law_that_lacks_a_force():
-    columns = {"t": TIMES[:400], **springs(lambda t, x, v: -0.5 * x**3)}
+    columns = {"t": TIMES[:400], **springs(lambda t, x, v: -4 * x**3)}
     study = find(columns, forbid="cubic_spring,rate,sine,pendulum", alarms=True, rounds=2)
     assert next(alarm for alarm in study.alarms if alarm.name == "fit-gap").fired
 

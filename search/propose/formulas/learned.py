@@ -153,6 +153,8 @@ def _distilled(well: _Well, teacher: Potential, wanted: Callable[[], bool]) -> I
     """Formulas for the network's energy, which then answer to the data themselves."""
     position, x = unit_free(value_of(well.motion.slot).leaf, well.centre + well.spread * well.z)
     energy = (energy := teacher.energy(well.z)) - energy.min()
+    if not 0 < energy.std() < math.inf:
+        return iter(())
     taught = Sample(x[None], energy / energy.std(), least_noise=10 * _RESOLVED)
     forms = [found.form for found in explore(taught, wanted)]
     forms += [square for form in forms for square in _squares(form, x, int(energy.argmin()))]

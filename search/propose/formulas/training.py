@@ -43,8 +43,9 @@ class Potential:
     places: Floats
 
     def energy(self, z: Floats) -> Floats:
+        """But for a constant, beside which a far centre would leave nothing else."""
         steps = np.tanh(self.slopes * (z[:, None] - self.places))
-        return np.asarray(self.k * (z - self.centre) ** 2 / 2 + steps @ self.weights)
+        return np.asarray(self.k * z * (z / 2 - self.centre) + steps @ self.weights)
 
 
 def _solve(on: Device, gram: Array, ridge: Array, right: Array) -> Array:
