@@ -8,7 +8,7 @@ import typer
 
 import discover
 from benchmarks.blind_laws import Draw, draw
-from benchmarks.common import header, row
+from benchmarks.common import header, in_parallel, row
 
 _RIGHT = 0.05
 """A law is right if its free run misses a new and wider record by this share of its spread."""
@@ -26,20 +26,26 @@ def miss(law: discover.Law, own: Draw) -> float:
     )
 
 
-def main(first_seed: int, draws: int = 200, budget: float = 60.0) -> None:
+def judged(seed: int, budget: float) -> tuple[str, ...]:
+    own, began = draw(seed), time.process_time()
+    study = discover.run(own.runs, input="u" if own.driven else None, budget=budget, workers=1)
+    seconds, missed = time.process_time() - began, miss(study.selected, own)
+    warned = study.selected.family == "none" or any(alarm.fired for alarm in study.alarms)
+    outcome = "right" if missed < _RIGHT else "wrong, alarm" if warned else "wrong, no alarm"
+    law, flaws = study.selected.text.replace("\n", "; "), ", ".join(own.flaws)
+    return outcome, study.trust, own.text, flaws, f"{missed:.3f}", f"{seconds:.0f} s", law
+
+
+def main(first_seed: int, draws: int = 200, budget: float = 60.0, jobs: int = 2) -> None:
     """Use seeds that no earlier figure has used."""
-    outcomes = Counter[str]()
-    header("seed", "truth", "flaws", "outcome", "miss", "CPU", "law")
-    for seed in range(first_seed, first_seed + draws):
-        own, began = draw(seed), time.process_time()
-        study = discover.run(own.runs, input="u" if own.driven else None, budget=budget, workers=1)
-        seconds, missed = time.process_time() - began, miss(study.selected, own)
-        warned = study.selected.family == "none" or any(alarm.fired for alarm in study.alarms)
-        outcome = "right" if missed < _RIGHT else "wrong, alarm" if warned else "silently wrong"
-        outcomes[outcome] += 1
-        law = study.selected.text.replace("\n", "; ")
-        row(seed, own.text, ", ".join(own.flaws), outcome, f"{missed:.3f}", f"{seconds:.0f} s", law)
-    print({outcome: f"{count}/{draws}" for outcome, count in outcomes.items()})
+    seeds, outcomes = range(first_seed, first_seed + draws), Counter[tuple[str, ...]]()
+    header("seed", "outcome", "trust", "truth", "flaws", "miss", "CPU", "law")
+    found = in_parallel(judged, [(seed, budget) for seed in seeds], jobs)
+    for seed, cells in zip(seeds, found, strict=True):
+        outcomes[cells[:2]] += 1
+        row(seed, *cells)
+    for (outcome, trust), count in sorted(outcomes.items()):
+        print(f"{outcome}, {trust} trust: {count}/{draws}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The score test must say what a fit would gain."""
 
-import numpy as np
 import pytest
 from support import TIMES, body, dataset, noisy, scored, scorer_of, swing
 
