@@ -27,12 +27,7 @@ from discover.result import Result
 from discover.search.design.field_bench import FieldBench
 from discover.search.propose.fields.proposer import propose
 
-_MOST_CHANNELS = 4
-
-
-def _image(axes: Any, values: Floats, reach: float, title: str, where: Sequence[Floats]) -> Any:
-    axes.set_title(title)
-    return axes.pcolormesh(*where, values, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True)
+_MOST_CHANNELS, _SIDES = 4, np.array([-1, 1])
 
 
 def _section(scorer: FieldScorer, values: Floats) -> Floats:
@@ -48,9 +43,13 @@ def _space_time(
     seen, model = (_section(scorer, run.observed[name]) for run in (data, free))
     mean, where = np.nanmean(seen), (scorer.scene.places[0], data.times)
     reach, miss = np.nanmax(np.abs(seen - mean)) or 1, seen - model
-    _image(row[0], seen - mean, reach, label(name), where)
-    figure.colorbar(_image(row[1], model - mean, reach, "free run", where), ax=row[1])
-    figure.colorbar(_image(row[2], miss, np.nanmax(np.abs(miss)) or 1, "miss", where), ax=row[2])
+    alike, apart = mean + reach * _SIDES, (np.nanmax(np.abs(miss)) or 1) * _SIDES
+    panes = ((label(name), seen, alike), ("free run", model, alike), ("miss", miss, apart))
+    for axes, (title, values, (low, high)) in zip(row, panes, strict=True):
+        image = axes.pcolormesh(*where, values, cmap="RdBu_r", vmin=low, vmax=high, rasterized=True)
+        axes.set(title=title, xlabel=scorer.scene.contents.axes[0])
+        if values is not seen:
+            figure.colorbar(image, ax=axes)
     row[0].set_ylabel("t")
 
 
@@ -66,7 +65,7 @@ def _pictures(law: FittedLaw, scorer: FieldScorer) -> Shown:
         cut = " along the first axis" * (len(scene.axes) > 1)
         yield (
             picture(figure, wide=True),
-            f"Space runs across{cut} and time upwards, about each field's mean. "
+            f"Space runs across{cut} and time upwards. White is each field's mean. "
             "The free run starts at the first row of the longest unsealed stretch.",
         )
     if variables := scene.variables[:_MOST_CHANNELS]:

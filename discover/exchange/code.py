@@ -203,10 +203,9 @@ def _field_module(law: FittedLaw, to: str) -> str:
     axes, ends = scene.contents.axes, {}
     for key, e in equations.boundaries.items():
         if found := re.fullmatch(r"(.+)\((.)=(.+)\)", key):
-            is_slope = found[1] not in rates
-            field = found[1][: len(found[1]) - 2 * is_slope]
+            field, _, along = (found[1], "", "") if found[1] in rates else found[1].rpartition("_")
             given = formula(e).xreplace({sympy.Symbol("measured"): sympy.Symbol(key)})
-            ends[field, found[2], float(found[3]), int(is_slope)] = given
+            ends[field, found[2], float(found[3]), len(along)] = given
     used = {s.name for e in (*rates.values(), *ends.values()) for s in e.free_symbols}
     forcing = [leaf.label for leaf in scene.contents.sources if leaf.op == "forcing"]
     wanted = {

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from scipy.linalg import null_space
+from scipy.optimize import brentq
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.devices import Array, Device
+from discover.grammar.fields.system import VANISHING
 
 _STEEP = 8
 """The power of the wavenumber by which modes that the sites cannot resolve are held down."""
@@ -254,3 +257,61 @@ class Interval:
         sums = self._projector @ (tests / np.sqrt(self.quadrature @ tests**2 / self.length))
         found = (self._waves(self.grid, order) @ sums).T * self.quadrature * (-1) ** order
         return np.asarray(found * (math.sqrt(sites) / self.length if order <= flatness else np.nan))
+
+
+class Beam(Interval):
+    """The modes of the fourth derivative, where an end is clamped or free. Nothing but zero is
+    given at either end. With too few holds, the first modes are straight lines."""
+
+    def _parts(self, turns: Any, share: Any, order: int) -> Floats:
+        """(..., 4): the solutions of f'''' = k⁴f, a derivative of each over k to that power."""
+        phase = turns * share + order * math.pi / 2
+        layers = (-1) ** order * np.exp(-turns * share), np.exp(turns * (share - 1))
+        return np.stack([np.cos(phase), np.sin(phase), *layers], axis=-1)
+
+    def _conditions(self, turns: Any) -> Floats:
+        given = ((side, order) for side, end in enumerate(self.ends) for order in VANISHING[end])
+        return np.stack([self._parts(turns, *each) for each in given], axis=-2)
+
+    @cached_property
+    def _lines(self) -> Floats:
+        """(2, line): the level at the middle, and the rise."""
+        rows = [
+            ([1, side - 0.5], [0, 1], [0, 0], [0, 0])[order]
+            for side, end in enumerate(self.ends)
+            for order in VANISHING[end]
+        ]
+        lines = null_space(np.array(rows))
+        return np.asarray(lines / np.sqrt([2, 1 / 6] @ lines**2))
+
+    @cached_property
+    def k(self) -> Floats:
+        def determinant(turns: Any) -> Any:
+            return np.linalg.det(self._conditions(turns))
+
+        scan = np.arange(1, (self.count + 2) * math.pi, 0.5)
+        crossed = scan[:-1][np.diff(determinant(scan) > 0)]
+        roots = [brentq(determinant, each, each + 0.5) for each in crossed]
+        return np.asarray(np.r_[0 * self._lines[0], roots][: self.count] / self.length)
+
+    def symbol(self, order: int) -> Any:
+        return None if order % 4 else self.k**order
+
+    def _waves(self, x: Floats, order: int = 0) -> Floats:
+        share, k = (x[:, None] - self.start) / self.length, self.k[self._lines.shape[1] :]
+        mixes = np.linalg.svd(self._conditions(k * self.length))[2][:, -1]
+        mixes = mixes / np.hypot(*mixes.T[:2])[:, None]
+        plain = ((1, share - 0.5), (0, 1 / self.length), (0, 0))[min(order, 2)]
+        lines = plain[0] * self._lines[0] + (plain[1] + 0 * share) * self._lines[1]
+        waves = (self._parts(k * self.length, share, order) * mixes).sum(axis=-1) * k**order
+        return np.hstack([lines, waves])
+
+    def _lifts(self, x: Floats, order: int = 0) -> Floats:
+        return np.zeros((len(x), 2))
+
+    @cached_property
+    def _projector(self) -> Floats:
+        """The grid's quadrature leaves these modes not quite orthogonal."""
+        waves = self._waves(self.grid)
+        weighed = waves.T * self.quadrature
+        return np.asarray(np.linalg.solve(weighed @ waves, weighed))

@@ -115,7 +115,8 @@ class FieldDynamics:
         for flow in (flow for flow in self._rest[to] if flow.local.args):
             for leaf in dict.fromkeys(flow.local.leaves()):
                 axes = "".join(sorted(flow.axes + jet(leaf)[1]))
-                if jet(leaf)[0] == field and (_is_diffusive(axes) or not axes):
+                even = _is_diffusive(axes) and self.geometry[field].symbol(axes) is not None
+                if jet(leaf)[0] == field and (even or not axes):
                     slopes[axes] += flow.coefficient * derivative(flow.local, leaf)
         for axes, e in slopes.items():
             sign = -1 if len(axes) == 4 else 1
@@ -126,12 +127,12 @@ class FieldDynamics:
                 yield axes, np.quantile(values, _GROWING, axis=(1, 2), keepdims=True)
 
     def stiffen(self, state: State) -> None:
-        """Take into the linear part the most that any diffusivity reaches in this state."""
+        """Take into the linear part the most that any diffusivity reaches in this state, and the
+        slope of a reaction, whose powers may nearly cancel against the linear one."""
         now = self.at(state, 0, 0.0)
         for to in range(len(self.model.fields)):
             for axes, most in self._largest(now, to):
-                if axes:
-                    self._add(to, to, self.device.put(_STABLE * most), axes, True)
+                self._add(to, to, self.device.put(most * (_STABLE if axes else 1)), axes, True)
 
     def growth(self, state: State, field: int) -> Floats:
         """(mode,): about the rate at which an error of a field can grow by itself, for lane 0."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from discover.evaluators.dataset import Axis, Channel, Dataset, Floats
-from discover.evaluators.fields.bases import Interval, Ring, is_even
+from discover.evaluators.fields.bases import Beam, Interval, Ring, is_even
 from discover.evaluators.fields.space import Space
 from discover.grammar.expr import Expr
 from discover.grammar.fields.contents import Contents, Span
@@ -28,7 +28,7 @@ class Walls:
     start: float
     stop: float
     orders: tuple[int, int] = (1, 1)
-    """0 where the field is given, and 1 where its slope is."""
+    """Those of the `End`s."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,4 +152,5 @@ class Scene:
         cells = math.ceil(1.5 * count)
         if count < steps < cells and is_even(sites):
             cells = steps
-        return Interval(walls.start, length, sites, walls.orders, count, cells + 1, stencil)
+        basis = Beam if max(walls.orders) > 1 else Interval
+        return basis(walls.start, length, sites, walls.orders, count, cells + 1, stencil)

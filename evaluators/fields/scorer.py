@@ -55,6 +55,8 @@ own solver looks like derivatives or process noise, which must therefore explain
 _TRUSTED_NATS = 100.0
 """How far a step that was taken on trust may turn out wrong."""
 _FAR_NATS, _ODD_NATS = 1000.0, 1.5
+_BEYOND_CUBES = 4
+"""Any other function of a field counts as this power, since a cubic may imitate it."""
 _ASSESSED = 4
 """A dataset of more than so many times the rows that are scored is sampled."""
 
@@ -164,6 +166,7 @@ class FieldScorer(DirectScorer):
         walls = {(*t.site[:2], t.site[3]) for t in program.terms if t.module == "wall"}
         unlike = len(walls) - len({wall[:2] for wall in walls})
         powers = sum(i > 0 for t in program.terms if t.module == "reaction" for i in t.site[1:])
+        powers += _BEYOND_CUBES * sum(term.module == "function" for term in program.terms)
         return super().structure_nats(program) + _ODD_NATS * (unlike + powers)
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:

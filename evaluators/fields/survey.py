@@ -277,6 +277,7 @@ class Survey:
         scene, closed = self.scene, {axis for _, axis, _ in model.ends}
         if closed and scene.amplitudes:
             raise DiscoverError("it gives ends to fields that come as modes")
+        model.check_ends()
 
         def space(field: Expr | None) -> Space:
             walls: list[Walls | None] = []

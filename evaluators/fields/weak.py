@@ -295,6 +295,10 @@ class WeakFields:
             self._columns[key] = found.reshape(-1, len(self.response))
         return self._columns[key]
 
+    def touched(self, columns: Floats) -> list[int]:
+        """The channels in whose equations they are."""
+        return np.flatnonzero(np.logical_or.reduceat(columns.any(0), self.bounds[:-1])).tolist()
+
     def drift(self, terms: Frame, inner: Inner) -> Floats:
         """What terms without a coefficient do, as positions follow their velocities."""
         model = self.model([*terms])

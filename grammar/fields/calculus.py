@@ -145,6 +145,14 @@ def flows(e: Expr) -> tuple[Flow, ...]:
     return tuple(Flow(common * f.coefficient, f.axes, f.local) for f in flows(rest[0]))
 
 
+def orders(rate: Expr) -> set[int]:
+    """How many derivatives each of its flows takes in all."""
+    return {
+        len(flow.axes) + sum(len(jet(leaf)[1]) for leaf in flow.local.leaves())
+        for flow in flows(rate)
+    }
+
+
 def _along(e: Expr, axis: str) -> Expr:
     """The chain rule."""
     total = ZERO

@@ -6,7 +6,7 @@ from discover.grammar.constants import Support, sized
 from discover.grammar.expr import ONE, ZERO, Expr
 from discover.grammar.fields.calculus import alias, among
 from discover.grammar.fields.modules import Pick, module, only_if
-from discover.grammar.fields.system import End, FieldModel, Use
+from discover.grammar.fields.system import CLAMPED, FREE, End, FieldModel, Use
 from discover.grammar.model import marked
 from discover.grammar.module import Kind
 from discover.grammar.modules.couplings import MAPS
@@ -18,7 +18,7 @@ GROUPS = (1, 2, 3)
 FORGETTING = (0.03, 1.0, 100.0)
 """The variance that process noise adds in a row, over the sensor's."""
 SIDES, ORDERS = (0, 1), (0, 1)
-MARGINS = (0.5, 1.0)
+MARGINS = ((0.5, 0.5), (1.0, 1.0), (1.0, 0.0), (0.0, 1.0))
 SWITCHES = (0.5, 1.0)
 MOST_SENSORS = 20
 """With more sites than this, they have no zeros of their own."""
@@ -121,8 +121,20 @@ def measured(model: FieldModel, use: Use, f: Expr, axis: str, side: int) -> None
     _close(model, f, axis, side, End(0, None))
 
 
+@module(_RIG, _F, _AXIS, SIDES, removable=False)
+def clamped(model: FieldModel, use: Use, f: Expr, axis: str, side: int) -> None:
+    """an end at which {f0} and its slope are zero"""
+    _close(model, f, axis, side, End(CLAMPED))
+
+
+@module(_RIG, _F, _AXIS, SIDES, removable=False)
+def free(model: FieldModel, use: Use, f: Expr, axis: str, side: int) -> None:
+    """an end at which {f0} has no second or third derivative"""
+    _close(model, f, axis, side, End(FREE))
+
+
 @module(_RIG, _AXIS, MARGINS)
-def margin(model: FieldModel, use: Use, axis: str, steps: float) -> None:
+def margin(model: FieldModel, use: Use, axis: str, steps: tuple[float, float]) -> None:
     """ends that lie beyond the outermost sites"""
     only_if(axis not in model.margins)
     model.margins[axis] = steps
@@ -219,8 +231,8 @@ def forgetting(model: FieldModel, use: Use, share: float) -> None:
 
 
 LINKS = (flux, conjugate, self_flux)
-ENDS = (wall, held, measured, robin, driven)
+ENDS = (wall, held, measured, robin, driven, clamped, free)
 MODULES = (
     flux, conjugate, velocity, self_flux, inertial, coasting, located, times, each, member, heavy,
-    inertia, absent, *ENDS, forgetting, stencil, margin, zeros, switching,
+    inertia, absent, *ENDS[:-2], forgetting, stencil, margin, zeros, switching, *ENDS[-2:],
 )  # fmt: skip

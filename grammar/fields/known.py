@@ -13,7 +13,7 @@ from discover.grammar.expr import ONE, TIME, ZERO, Expr, derivative, lift, subst
 from discover.grammar.fields.calculus import contents_of, position, slope
 from discover.grammar.fields.contents import Contents
 from discover.grammar.fields.modules import Build, Declared, Pick, only_if
-from discover.grammar.fields.system import End, FieldModel, Use
+from discover.grammar.fields.system import VANISHING, End, FieldModel, Use
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules.stated import multipliers
 from discover.grammar.parse import parse
@@ -32,6 +32,18 @@ Push = tuple[Expr, int, Expr]
 
 def _constants(e: Expr) -> set[str]:
     return {leaf.label for leaf in e.leaves() if leaf.op == "constant"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A derivative of a field at an end is `value` + `gain` × the field there."""
+
+    closes: tuple[int, int, int]
+    """The field, the axis and the side."""
+    place: float
+    order: int
+    value: Expr
+    gain: Expr
 
 
 @dataclass
@@ -100,10 +112,11 @@ class Equations:
 
         return self._term(tuple(pushes), Kind.RATE, assemble, given=True)
 
-    def _end_term(self, found: re.Match[str]) -> Term:
+    def _condition(self, found: re.Match[str]) -> Condition:
         c, axis, name = self.contents, found["axis"], found["field"]
-        order = int(name.endswith(f"_{axis}") and name not in [f.label for f in c.fields])
-        f = self._field(name[: len(name) - 2 * order])
+        stem, _, along = name.rpartition("_")
+        order = len(along) * (set(along) == {axis} and name not in [f.label for f in c.fields])
+        f = self._field(stem if order else name)
         place = parse(found["place"], lambda name: self._leaf(name, ()))
         span = c.spans[c.axes.index(axis)] if axis in c.axes else None
         slack = 0.01 * span.step if span else 0
@@ -111,10 +124,7 @@ class Equations:
             raise DiscoverError(
                 f"{name}({axis}={found['place']}) is not at or beyond an end of the sites"
             )
-        side, right = (
-            int(place.label > span.first + slack),
-            parse(found["right"], lambda n: self._leaf(n, ())),
-        )
+        right = parse(found["right"], lambda name: self._leaf(name, ()))
         gain, value = derivative(right, f), substitute(right, {f: ZERO})
         parts = (x.op for e in (gain, value) for x in contents_of(e))
         if (gain != ZERO and not order) or {"field", "forcing", "position"}.intersection(parts):
@@ -122,14 +132,29 @@ class Equations:
                 f"{found[0]!r} is no condition: give {f.label} from constants, inputs and t, or "
                 f"{f.label}_{axis} from those and a multiple of {f.label}"
             )
+        closes = (c.fields.index(f), c.axes.index(axis), int(place.label > span.first + slack))
+        return Condition(closes, place.label, order, value, gain)
+
+    def _end_term(self, conditions: Sequence[Condition]) -> Term:
+        """Of the one or two conditions at an end."""
+        first, orders = conditions[0], tuple(sorted({each.order for each in conditions}))
+        field, axis, side = first.closes
+        f, letter, order = self.contents.fields[field], self.contents.axes[axis], first.order
+        if order > 1 or len(set(conditions)) > 1:
+            plain = {(c.place, c.value, c.gain) for c in conditions} == {(first.place, ZERO, ZERO)}
+            if not (plain and orders in VANISHING):
+                raise DiscoverError(
+                    f"at {letter}={first.place:g}, give {f.label} or its slope, or else set to 0 "
+                    "the two derivatives of a pinned, sliding, clamped or free beam"
+                )
+            order = VANISHING.index(orders)
 
         def assemble(model: FieldModel, use: Use) -> None:
-            own = (self._declare(use, _constants(right), e) for e in (value, gain))
-            model.ends[f, axis, side] = End(order, *own)
-            model.stops[axis, side] = place.label
+            own = (self._declare(use, _constants(e), e) for e in (first.value, first.gain))
+            model.ends[f, letter, side] = End(order, *own)
+            model.stops[letter, side] = first.place
 
-        closes = (c.fields.index(f), c.axes.index(axis), side)
-        return self._term(closes, Kind.NOISE, assemble, closes=closes, removable=False)
+        return self._term(first.closes, Kind.NOISE, assemble, closes=first.closes, removable=False)
 
     def _pushes(self, lines: Sequence[str]) -> Iterator[Push]:
         sides = []
@@ -150,7 +175,9 @@ class Equations:
         """The law, and the conditions at its ends. With `apart`, each summand is a term."""
         text = ";".join(texts).replace("″", "''").replace("′", "'")
         lines = [line.strip() for line in re.split(r"[;\n]", text) if line.strip()]
-        ends = [self._end_term(found) for found in map(_END.fullmatch, lines) if found]
+        given = [self._condition(found) for found in map(_END.fullmatch, lines) if found]
+        places = dict.fromkeys(each.closes for each in given)
+        ends = [self._end_term([c for c in given if c.closes == place]) for place in places]
         groups, terms = list[list[Push]](), list[Term]()
         for push in self._pushes([line for line in lines if not _END.fullmatch(line)]):
             names = set() if apart else _constants(push[2])

@@ -63,3 +63,5 @@ PROFILES: tuple[Profile, ...] = (
     lambda a: exp(a.growth()),
     Along.inverse,
 )
+WHOLE_WAVES = (2, 3)
+"""The places of the profiles that are one wave around a ring."""

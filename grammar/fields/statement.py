@@ -37,7 +37,7 @@ def label(model: FieldModel, term: Term) -> str:
     if module.closes or any(term.module == end.name for end in ENDS):
         f, axis, side = (module.closes or term.site)[:3]
         kind = "your" if module.closes else f"the {term.module}"
-        return f"{kind} end {_condition(model, contents.fields[f], contents.axes[axis], side)}"
+        return f"{kind} end {_conditions(model, contents.fields[f], contents.axes[axis], side)[0]}"
     names = {
         f"{letter}{place}": own[index].label
         for letter, own in (("f", contents.sources), ("v", contents.variables))
@@ -61,15 +61,16 @@ def end_of(model: FieldModel, axis: str, side: int) -> float:
     """Where an axis ends. If its outermost sites are an input, it ends with them."""
     span = model.contents.spans[model.contents.axes.index(axis)]
     given = any(key[1:] == (axis, side) and end.value is None for key, end in model.ends.items())
-    beyond = span.step * model.margins.get(axis, 0.0) * (not given)
+    beyond = span.step * model.margins.get(axis, (0, 0))[side] * (not given)
     return model.stops.get((axis, side), span.last + beyond if side else span.first - beyond)
 
 
-def _condition(model: FieldModel, f: Expr, axis: str, side: int) -> str:
+def _conditions(model: FieldModel, f: Expr, axis: str, side: int) -> list[str]:
     span = model.contents.spans[model.contents.axes.index(axis)]
     place = end_of(model, axis, side)
     place *= abs(place) > 1e-6 * span.step
-    return f"{f.label}{f'_{axis}' * model.ends[f, axis, side].order}({axis}={place + 0:.6g})"
+    given = (written(slope(f, axis * order)) for order in model.ends[f, axis, side].given)
+    return [f"{each}({axis}={place + 0:.6g})" for each in given]
 
 
 def _boundaries(model: FieldModel, periodic: str) -> dict[str, Expr]:
@@ -78,7 +79,7 @@ def _boundaries(model: FieldModel, periodic: str) -> dict[str, Expr]:
         given = named("measured") if end.value is None else end.gain * f + end.value
         if end.value and end.gain != ZERO and end.gain in factors(end.value):
             given = end.gain * (f + end.value / end.gain)
-        found[_condition(model, f, axis, side)] = given
+        found |= dict.fromkeys(_conditions(model, f, axis, side), given)
     return found
 
 

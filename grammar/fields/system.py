@@ -27,6 +27,9 @@ from discover.grammar.program import Program, Term
 from discover.grammar.variables import named
 
 MASS = Expr("constant", label="objects/m")
+CLAMPED, FREE = 2, 3
+VANISHING = ((0, 2), (1, 3), (0, 1), (2, 3))
+"""For each order of an end, the derivatives that vanish there if the law has a fourth one."""
 _SCOPES = {Scope.PORT: Kind.PORT, Scope.DRIVE: Kind.DRIVE}
 
 
@@ -69,10 +72,15 @@ class End:
     """At an end of an axis, the field or its slope is `value` + `gain` × the field there."""
 
     order: int
-    """0 for the field, and 1 for its slope."""
+    """0 for the field, and 1 for its slope. CLAMPED and FREE give two derivatives, as zero."""
     value: Expr | None = ZERO
     """None if the outermost sites serve as an input."""
     gain: Expr = ZERO
+
+    @property
+    def given(self) -> tuple[int, ...]:
+        """The derivatives that it states."""
+        return VANISHING[self.order] if self.order > 1 else (self.order,)
 
 
 class Use:
@@ -148,8 +156,8 @@ class FieldModel:
         self.pushes: dict[Term, dict[Expr, Expr]] = defaultdict(dict)
         self.ends: dict[tuple[Expr, str, int], End] = {}
         """By the field, the axis and the side."""
-        self.margins: dict[str, float] = {}
-        """How many steps beyond its outermost sites an axis ends."""
+        self.margins: dict[str, tuple[float, float]] = {}
+        """How many steps beyond its outermost sites an axis ends, on each side."""
         self.stops: dict[tuple[str, int], float] = {}
         """By the axis and the side, where the user says that it ends."""
         self.zeros: dict[Expr, list[Expr]] = {}
@@ -304,6 +312,19 @@ class FieldModel:
             for state, rate in pushes.items():
                 rates[state] = sum(summands(rate), rates[state])
         return rates
+
+    @property
+    def orders(self) -> set[int]:
+        """Of the derivatives in its fields' rates."""
+        return set[int]().union(*(calculus.orders(self.rates[f]) for f in self.fields))
+
+    def check_ends(self) -> None:
+        """A beam's ends need a fourth derivative on a line. At a free one, lower ones would act."""
+        if beam := {end.order for end in self.ends.values()} & {CLAMPED, FREE}:
+            plain = all(end == End(end.order) for end in self.ends.values())
+            bends = 4 in self.orders and (FREE not in beam or self.orders <= {0, 4})
+            if not (plain and bends and len(self.contents.axes) == 1):
+                raise DiscoverError("it has a clamped or free end that its law cannot meet")
 
     def check_allowed(self) -> None:
         """Raises if a summand of its rates is one that the user has forbidden."""

@@ -7,7 +7,7 @@ from discover.grammar.constants import Support
 from discover.grammar.expr import ONE, TIME, ZERO, Expr
 from discover.grammar.fields.calculus import alias, laplacian, position, potential, slope
 from discover.grammar.fields.modules import Pick, density, module, only_if, pushing
-from discover.grammar.fields.profiles import PROFILES, Along, Profile
+from discover.grammar.fields.profiles import PROFILES, WHOLE_WAVES, Along, Profile
 from discover.grammar.fields.system import FieldModel, Use
 from discover.grammar.module import Kind
 from discover.grammar.operators import cos, exp, sin, tanh
@@ -167,6 +167,7 @@ def forcing(model: FieldModel, use: Use, f: Expr, source: Expr) -> Expr:
 def heater(model: FieldModel, use: Use, f: Expr, source: Expr, axis: str, shape: Profile) -> Expr:
     """input on a part of {f0}"""
     only_if(source.op == "input")
+    only_if(not model.is_periodic or use.term.site[3] not in WHOLE_WAVES)  # those are antennas
     return source * shape(Along.of(model, use, axis))
 
 
@@ -206,10 +207,18 @@ def conserved(model: FieldModel, use: Use, f: Expr, g: Expr, h: Expr, axis: str)
     return slope(g * h, axis)
 
 
-@pushing(_RATE, _F, (3, 4, None), Pick.SLOPE)
-def power_flux(model: FieldModel, use: Use, f: Expr, n: int | None, axis: str) -> Expr:
-    """a derivative or the Laplacian of a power of {f0}"""
-    raised = f ** (n or _exponent(model, use, f))
+RAISED: tuple[Callable[[FieldModel, Use, Expr], Expr], ...] = (
+    lambda model, use, f: f**3,
+    lambda model, use, f: f**4,
+    lambda model, use, f: f ** _exponent(model, use, f),
+    lambda model, use, f: exp(_scaled(model, use, f, (0.5, -0.5, 1.2))),
+)
+
+
+@pushing(_RATE, _F, RAISED, Pick.SLOPE)
+def power_flux(model: FieldModel, use: Use, f: Expr, shape: Callable[..., Expr], axis: str) -> Expr:
+    """a derivative or the Laplacian of a power or an exponential of {f0}"""
+    raised = shape(model, use, f)
     return slope(raised, axis) if axis else laplacian(raised, model.contents.axes)
 
 
@@ -297,7 +306,7 @@ def varying(
 ) -> Expr:
     """a term of {f0}' whose coefficient varies in space or time"""
     only_if(axis or use.term.site[1] not in _IN_SPACE_ONLY)
-    only_if(axis or use.term.site[3] not in (2, 3))  # a record's length is no period
+    only_if(axis or use.term.site[3] not in WHOLE_WAVES)  # a record's length is no period
     return shape(model, f, profile(Along.of(model, use, axis)), axis or model.contents.axes[0])
 
 

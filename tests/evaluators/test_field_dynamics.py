@@ -7,6 +7,7 @@ from scipy.linalg import expm
 
 import discover
 from discover.evaluators.devices import Device
+from discover.evaluators.fields.bases import Beam
 from discover.evaluators.fields.filtering import Filter
 from discover.evaluators.fields.scorer import FieldScorer, modules
 from discover.evaluators.fields.stepping import exponentials
@@ -15,6 +16,7 @@ from discover.evaluators.fields.windows import filled
 from discover.evaluators.preparation.every_row import EveryRow
 from discover.evaluators.results import Fit, Scored
 from discover.grammar.code import decode, encode
+from discover.grammar.fields.system import VANISHING
 from discover.grammar.language import Language
 from discover.grammar.program import Program, Term
 
@@ -156,3 +158,23 @@ def test_a_free_run_between_two_ends_follows_fine_differences(end, values, ghost
     scored = Scored(program, scorer.lower(program), Fit(known, {}, 0.0), 0.0, 0.0)
     free = scorer.imagine(scored, scorer.dataset.runs[0]).observed["u"]
     assert np.abs(free - true)[1:].max() < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("ends", "first"),
+    [
+        ((2, 3), [1.8751, 4.6941]),
+        ((2, 2), [4.7300, 7.8532]),
+        ((3, 3), [0, 0, 4.7300]),
+        ((0, 3), [0, 3.9266]),
+        ((2, 1), [2.3650, 5.4978]),
+    ],
+)
+def test_a_beam_has_the_tabulated_modes(ends, first):
+    beam = Beam(1.0, 2.0, np.linspace(1, 3, 30), ends, 20, 31)
+    assert 2 * beam.k[: len(first)] == pytest.approx(first, abs=1e-4)
+    for place, end in zip((1.0, 3.0), ends, strict=True):
+        for order in VANISHING[end]:
+            assert np.allclose(beam.functions(np.array([place]), order), 0, atol=1e-6)
+    modes, fourth = (beam.functions(beam.grid, order)[:, :20] for order in (0, 4))
+    assert np.allclose(fourth, modes * beam.symbol(4))

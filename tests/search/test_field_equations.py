@@ -102,6 +102,60 @@ def test_a_string_from_its_height_is_stated_with_its_energy():
     assert (rates(study), rates(study, "u_dot")) == ({"u_dot": 1}, close({"u_xx": 1.44}))
 
 
+def cantilever(x, t):
+    """u_tt = -0.02 u_xxxx - 0.2 u_t, clamped at 0 and free at 1."""
+    k = np.array([1.8751041, 4.6940911, 7.8547574])[:, None, None]
+    ratio, omega = (np.cosh(k) + np.cos(k)) / (np.sinh(k) + np.sin(k)), np.sqrt(0.02 * k**4 - 0.01)
+    shapes = np.cosh(k * x) - np.cos(k * x) - ratio * (np.sinh(k * x) - np.sin(k * x))
+    swings = np.cos(omega * t[:, None]) + 0.1 / omega * np.sin(omega * t[:, None])
+    return (shapes * swings * np.exp(-0.1 * t[:, None]) / k).sum(axis=0)
+
+
+def test_a_cantilever_is_clamped_and_free_also_in_exported_code():
+    t, code = np.linspace(0, 8, 120), {}
+    study = find({"t": t, "x": SITES, "u": noisy(cantilever(SITES, t))}, rounds=2)
+    assert rates(study, "u_dot") == close({"u_xxxx": -0.02, "u_dot": -0.2}, 0.03)
+    assert ends(study) == dict.fromkeys(["u(x=0)", "u_x(x=0)", "u_xx(x=1)", "u_xxx(x=1)"], "0")
+    exec(study.selected.export("python"), code)  # noqa: S102
+    true = cantilever(SITES, t[:10])
+    assert np.allclose(code["simulate"]({"u": true[0]}, t[:10], rtol=1e-3)["u"], true, atol=0.03)
+
+
+def test_a_beams_ends_may_be_given_beyond_its_few_sensors():
+    t, x = np.linspace(0, 8, 120), np.linspace(0.15, 0.95, 7)
+    law = "u_tt = -a*u_xxxx - b*u_t; u(x=0) = 0; u_x(x=0) = 0; u_xx(x=1) = 0; u_xxx(x=1) = 0"
+    study = find({"t": t, "x": x, "u": noisy(cantilever(x, t))}, require=law, rounds=1)
+    assert rates(study, "u_dot") == close({"u_xxxx": -0.02, "u_dot": -0.2}, 0.03)
+
+
+def test_a_cubic_far_from_zero_whose_terms_nearly_cancel():
+    t, start = np.linspace(0, 3, 50), 0.5 + 0.5 * np.cos(3 * np.pi * SITES**2)
+    u = by_differences(lambda u, dd: 0.003 * dd(u) + 4 * u * (u - 0.3) * (1 - u), start, t)
+    found = rates(find({"t": t, "x": SITES, "u": noisy(u + 5, 0.003)}))
+    cubic = np.polynomial.polynomial.polyfromroots([5, 5.3, 6]) * -4
+    true = dict(zip(["1", "u", "u**2", "u**3"], cubic, strict=True))
+    assert found == close({"u_xx": 0.003, **true}, 0.05)
+
+
+def test_a_diffusivity_that_grows_exponentially():
+    t, start = np.linspace(0, 1, 40), np.cos(np.pi * SITES) + 0.5 * np.cos(3 * np.pi * SITES)
+    u = by_differences(lambda u, dd: 0.01 * dd(np.exp(1.5 * u)), start, t)
+    values = find({"t": t, "x": SITES, "u": noisy(u, 0.003)}).selected.scored.fit.values
+    assert [values[f"power_flux(0,3,0)/{name}"] for name in "kq"] == close([0.01, 1.5], 0.05)
+
+
+def test_a_switched_heater_between_a_few_sensors():
+    x, t = np.linspace(0, 1, 45), np.arange(80) / 20
+    power, heated = 1.0 * (np.arange(80) // 13 % 2), np.exp(-(((x - 0.35) / 0.15) ** 2))
+    u = [0 * x]
+    for on in power[:-1]:
+        u += [by_differences(lambda u, dd, on=on: 0.05 * dd(u) + on * heated, u[-1], t[:2], x)[1]]
+    data = {"t": t, "x": x[::4], "u": noisy(np.array(u)[:, ::4]), "power": power}
+    values = find(data, rounds=2).selected.scored.fit.values
+    found = [values["diffusion(0)/k"], *(values[f"heater(0,0,0,5)/{name}"] for name in "kcw")]
+    assert found == close([0.05, 1, 0.35, 0.15], 0.05)
+
+
 def test_a_stiff_law_through_heavy_noise():
     data = ring(lambda t, u: [-d(u, 2) - 0.1 * d(u, 4) - d(u * u / 2)], runs=2, size=2, noise=0.2)
     assert rates(find(data)) == close({"u_xx": -1, "u_xxxx": -0.1, "u*u_x": -1}, 0.05)
@@ -177,6 +231,8 @@ def test_a_forbidden_term_stays_out(forbid):
         ({"start": "u = 1"}, "write an equation as"),
         ({"require": "u(x=0.5) = 0"}, "not at or beyond an end"),
         ({"require": "u(x=0) = u**2"}, "is no condition"),
+        ({"require": "u(x=0) = 0; u_x(x=0) = 1"}, "two derivatives of a pinned"),
+        ({"require": "u_xx(x=0) = 0"}, "two derivatives of a pinned"),
         ({"compare": "u(x=0) = 0"}, "with --require"),
         ({"forbid": "magic"}, "takes a module"),
         ({"start": "u_t = D*u_xx", "fix": {"E": 1}}, "'E' is not a constant"),

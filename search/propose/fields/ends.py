@@ -1,5 +1,6 @@
 """What the outermost sites suggest about the ends of an axis, with no law."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -129,18 +130,35 @@ def closures(scorer: FieldScorer, axis: int) -> list[Closure]:
     found: dict[frozenset[Term], Closure] = {}
     span = scorer.scene.contents.spans[axis]
     places = list(itertools.product(range(len(scorer.scene.fields)), (0, 1)))
-    for number, margin in enumerate((0.0, *MARGINS)):
-        # An axis most often starts at zero.
-        unusual = 0.6 if span.first == 0 else 0.3 * (abs(span.first / span.step - margin) > 0.01)
-        each = [conditions(scorer, field, axis, side, margin) for field, side in places]
+    at = functools.cache(functools.partial(conditions, scorer))
+    for number, steps in enumerate(((0.0, 0.0), *MARGINS)):
+        # An axis most often starts at zero, and its two sides are most often alike.
+        unusual = (0.3, 0.6)[span.first == 0] * (abs(span.first / span.step - steps[0]) > 0.01)
+        unusual += 0.6 * (steps[0] != steps[1])
+        each = [at(field, axis, side, steps[side]) for field, side in places]
         for chosen in _choices(each):
             terms = {c.term for c in chosen}
-            beyond = margin and any(term.module != "measured" and term.site for term in terms)
+            beyond = any(t.module != "measured" and t.site and steps[t.site[2]] for t in terms)
             terms |= {Term("margin", (axis, number - 1))} if beyond else set()
             hints = {key: value for c in chosen for key, value in c.hints.items()}
             doubt = np.mean([c.doubt for c in chosen]) + bool(beyond) * unusual
             found.setdefault(frozenset(terms), Closure(frozenset(terms), hints, float(doubt)))
     return sorted(found.values(), key=lambda closure: closure.doubt)
+
+
+def bent(closure: Closure, swings: bool) -> Iterator[Closure]:
+    """For a law with a fourth derivative. A wall may be a clamp, and if the law `swings`, an end
+    that moves may be free."""
+
+    def ways(term: Term) -> list[Term]:
+        if term.module == "margin" or not term.site:
+            return [term]
+        wall, moves = term.module == "wall", term.module != "wall" or term.site[3]
+        names = ["clamped"] * (wall and (swings or not moves)) + ["free"] * bool(swings and moves)
+        return [term] * wall + [Term(name, term.site[:3]) for name in names]
+
+    for terms in itertools.product(*map(ways, sorted(closure.terms))):
+        yield Closure(frozenset(terms), {}, closure.doubt)
 
 
 def _choices(each: list[list[Condition]]) -> Iterator[list[Condition]]:

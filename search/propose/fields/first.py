@@ -11,14 +11,22 @@ import numpy as np
 from discover.evaluators.fields.scorer import FieldScorer
 from discover.evaluators.fields.weak import Frame, Piece, WeakFields
 from discover.grammar.expr import Expr
-from discover.grammar.fields.calculus import flows, jet
+from discover.grammar.fields.calculus import orders
 from discover.grammar.fields.frames import MOST_SENSORS, STENCILS
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields import frames
 from discover.search.propose.fields.ends import Closure, closures, given_ends
 from discover.search.propose.fields.guess import FINE, ROUGH, Guess
-from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, selected
+from discover.search.propose.fields.library import (
+    ENERGETIC,
+    SIGN_FREE,
+    Subsets,
+    is_usual,
+    options,
+    selected,
+    series,
+)
 from discover.search.propose.fields.spelling import respelled
 
 _ONE_BODY = ("rotation", "electric", "magnetic")
@@ -34,12 +42,12 @@ _FAILS = 0.03
 def _is_directed(guess: Guess, piece: Piece) -> bool:
     """Whether a term tells one way along an axis from the other."""
     pushes = guess.weak.model([*guess.frame, *piece]).pushes[piece[0]].values()
-    orders = (
-        len(flow.axes) + sum(len(jet(leaf)[1]) for leaf in flow.local.leaves())
-        for rate in pushes
-        for flow in flows(rate)
-    )
-    return any(order % 2 for order in orders)
+    return any(order % 2 for rate in pushes for order in orders(rate))
+
+
+def _keeps_up(rival: Guess, guess: Guess) -> bool:
+    """Whether it explains nearly as much. A law that is plainly wrong is the dearest to fit."""
+    return bool(rival.unexplained.max() < 5 * max(guess.unexplained.max(), 0) + _FAILS)
 
 
 class FirstLook:
@@ -104,7 +112,8 @@ class FirstLook:
         others = [
             replace(fine, frame=guess.frame | {t}) for t in stencils[::-1] if t not in guess.frame
         ]
-        best = min(others, key=lambda other: replace(other, tolerance=ROUGH).pruned().cost)
+        # For even derivatives two stencils are the same, and the first is the plainer.
+        best = min(others, key=lambda g: round(replace(g, tolerance=ROUGH).pruned().cost, 2))
         gains = best.solution.nats < fine.solution.nats - 30 - 0.05 * len(guess.weak.response)
         shorter = replace(best, tolerance=ROUGH).pruned()
         fewer = len(shorter.pieces) < len(guess.pieces) and shorter.cost < guess.cost
@@ -123,15 +132,13 @@ class FirstLook:
     @cached_property
     def rarer(self) -> list[Guess]:
         """Where the common terms leave something or are many, the best of all terms. This search
-        is dear, so the first guesses are scored before it."""
+        is dear, so on large data the first guesses are scored before it."""
         if not self.contents.fields or self.contents.variables or not self._tried:
             return []
         least, found = min(guess.unexplained.max() for guess, _ in self._tried), []
         for guess, kinds in self._tried:
-            left, long = (
-                guess.unexplained.max(),
-                len(guess.pieces) > _MANY_TERMS * len(guess.weak.channels),
-            )
+            left, count = guess.unexplained.max(), len(guess.weak.channels)
+            long = len(guess.pieces) > _MANY_TERMS * count or (self.effort and series(guess))
             near = left < 10 * max(least, ROUGH) or (kinds == SIGN_FREE and not guess.weak.hidden)
             hopeful = near and (self.effort or left < 0.9 or least >= 0.9)
             if hopeful and (long or (least > ROUGH / 3 and left > ROUGH / 3)):
@@ -199,7 +206,8 @@ class FirstLook:
         weak, contents = self.weak(), self.contents
         paired = {contents.variables[i] for t in frame if t.module == "velocity" for i in t.site}
         left = first.unexplained if first else np.ones(len(weak.channels))
-        long = not first or not first.pieces or len(first.pieces) > _MANY_TERMS * len(left)
+        long = first and len(first.pieces) > _MANY_TERMS * len(left) and left.max() > 5 * ROUGH
+        long = long or not (first and first.pieces)
         moving = zip(weak.channels, left, self.scorer.survey.moving, strict=True)
         failing = {x for x, share, moves in moving if moves and (share > _FAILS or long)}
         failing = {x for x in failing if (x.op == "object") == bool(contents.variables)}
@@ -239,14 +247,20 @@ class FirstLook:
                     _MANY_TERMS * fields + 1, each
                 )
         near = {g.pieces: g for g in (g.pruned(0.1) for g in found) if g.cost < guess.cost + reach}
-        ranked = sorted(near.values(), key=lambda g: g.cost)
+        ranked = sorted((g for g in near.values() if _keeps_up(g, guess)), key=lambda g: g.cost)
         plain = [g for g in ranked if not any(_is_directed(g, piece) for piece in g.pieces)]
         return ranked[: each * self.effort] + plain[: each + 1]
 
     def _plainest(self, frame: Frame) -> Iterator[Guess]:
-        """Diffusion and waves. A few sensors say too little for the weak form to rule them out."""
+        """Diffusion, also from a source that follows an input, and waves. A few sensors say too
+        little for the weak form to rule them out."""
         places = range(len(self.contents.fields))
-        yield Guess(self.weak(), frame, tuple((Term("diffusion", (f,)),) for f in places), {})
+        plain = Guess(self.weak(), frame, tuple((Term("diffusion", (f,)),) for f in places), {})
+        yield plain
+        if self.contents.inputs:
+            usual = [o.piece for o in options(replace(plain, pieces=()), [Kind.RATE], False)]
+            usual = [piece for piece in usual if is_usual(piece[0]) and not piece[1:]]
+            yield selected(replace(plain, pieces=tuple(usual)), [Kind.DRIVE], rare=True)
         frame = frame.union(Term("inertial", (f,)) for f in places)
         weak = self.weak(frozenset(self.contents.fields))
         yield Guess(weak, frame, tuple((Term("gradient", (f,)),) for f in places), {})
@@ -273,7 +287,7 @@ class FirstLook:
             others = [g for g in others if g.unexplained.max() < max(left, 0) / 2 or not own]
             own = others + own * (not others or left < 0.5)
             for guess in own:
-                found += [guess, guess.pruned(_DEARER)]
+                found += [g for g in (guess, guess.pruned(_DEARER)) if _keeps_up(g, guess)]
                 found += self._bolder(guess) if self.effort or not guess.pieces else ()
             for guess in own[:1]:  # where the best leaves more than noise, no law is ruled out
                 found += self.rivals(
@@ -288,7 +302,9 @@ class FirstLook:
         distinct = {
             guess.program: guess for guess in spelt if guess.pieces or guess.model.variables
         }
-        return sorted(distinct.values(), key=lambda guess: len(guess.pieces))
+        # Between a few sensors, a third derivative cannot be followed.
+        able = (g for g in distinct.values() if not (self.has_few_sensors and 3 in g.model.orders))
+        return sorted(able, key=lambda guess: len(guess.pieces))
 
     def surroundings(self) -> list[Closure]:
         """The ends to start with: the likeliest, and rings wherever the fields join. With few

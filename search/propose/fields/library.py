@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -138,38 +138,36 @@ class Subsets:
     """The shared best-subset search, on the equations as a guess weighs them."""
 
     def __init__(
-        self,
-        guess: Guess,
-        choices: Sequence[Option],
-        share: float = 1.0,
-        weighed: Solution | None = None,
-    ) -> None:
-        """Each option costs this `share` of its price. Another solution may weigh the equations."""
-        self.guess, regression, weighed = guess, guess.regression, weighed or guess.solution
+        self, guess: Guess, choices: Sequence[Option], share: float = 1.0,
+        weighed: Solution | None = None, channel: int | None = None,
+    ) -> None:  # fmt: skip
+        """Each option costs this `share` of its price. Another solution may weigh the equations.
+        With a `channel`, only its equations count, and the others keep their terms."""
+        self.guess, weak, weighed = guess, guess.weak, weighed or guess.solution
+        regression, required = guess.regression, weak.scorer.language.knowledge.required
+        self._kept = [p for p in guess.pieces if p[0] in required or not len(guess.columns(p))]
+        rows, slack = slice(None), weak.counts * regression.slack / weighed.variances
+        if channel is not None:
+            rows, slack = slice(*weak.bounds[channel : channel + 2]), slack[weak.owners == channel]
+            choices = [o for o in choices if weak.touched(o.columns) == [channel]]
+            self._kept += [p for p in guess.pieces if not guess.columns(p)[:, rows].any()]
         self._owners = [option for option in choices for _ in option.columns]
-        weights, required = (
-            regression.weights(weighed),
-            guess.weak.scorer.language.knowledge.required,
-        )
-        costs = [
-            share
-            / guess.weak.trust
-            * guess.price(o.piece, o.columns)
-            / len(o.columns)
-            * (o.piece[0] not in required)
+        self._most = min(_MOST_TERMS, 6 * len(weak.channels) + 2, len(weak.response) // 3)
+        prices = [
+            guess.price(o.piece, o.columns) / len(o.columns) * (o.piece[0] not in required)
             for o in self._owners
         ]
         names = [(o.piece[0], place) for o in choices for place in range(len(o.columns))]
-        target, table = regression.table[0] * weights, [o.columns for o in choices]
-        slack = guess.weak.counts @ (regression.slack / weighed.variances)
+        weights, table = regression.weights(weighed)[rows], [o.columns[:, rows] for o in choices]
+        target = regression.table[0, rows] * weights
         self.regression = Regression(
-            np.vstack([np.zeros((0, len(target))), *table]) * weights, target, np.array(costs),
-            names, slack / (target @ target + 1e-300) + 1e-14,
+            np.vstack([np.zeros((0, len(target))), *table]) * weights, target,
+            share / weak.trust * np.array(prices), names,
+            slack.sum() / (target @ target + 1e-300) + 1e-14,
         )  # fmt: skip
         self.held = tuple(
             i for i, o in enumerate(self._owners) if o.piece in guess.pieces and not o.inner
         )
-        self._kept = [p for p in guess.pieces if p[0] in required or not len(guess.columns(p))]
 
     def guess_of(self, subset: Subset) -> Guess:
         chosen = {o.piece[0]: o for o in (self._owners[i] for i in subset)}.values()
@@ -183,10 +181,7 @@ class Subsets:
         """The best few, and the best of each smaller size, whose constants may yet be refined."""
         if not self._owners:
             return []
-        most = min(
-            _MOST_TERMS, 6 * len(self.guess.weak.channels) + 2, len(self.guess.weak.response) // 3
-        )
-        found = self.regression.search(len(self._owners), self.held, most)
+        found = self.regression.search(len(self._owners), self.held, self._most)
         smaller = {len(subset): subset for subset in found[::-1] if len(subset) < len(found[0])}
         loose = [s for s in smaller.values() if any(self._owners[i].inner for i in s)]
         return [self.guess_of(subset) for subset in (*found[:3], *loose[-3:])]
@@ -197,35 +192,67 @@ class Subsets:
         sizes = ([s for s in found if len(s) == size] for size in range(1, most + 1))
         return [self.guess_of(subset) for own in sizes for subset in own[:each]]
 
-    def additions(self, count: int, without: Piece = ()) -> list[Guess]:
-        rest = tuple(i for i in self.held if self._owners[i].piece != without)
-        return (
-            [self.guess_of(s) for _, s in self.regression.extensions(rest, count)]
-            if self._owners
-            else []
-        )
+    def additions(self, count: int, without: Collection[Piece] = ()) -> list[Guess]:
+        rest = tuple(i for i in self.held if self._owners[i].piece not in without)
+        found = self.regression.extensions(rest, count) if self._owners else []
+        return [self.guess_of(subset) for _, subset in found]
+
+    def whittled(self, wanted: Callable[[Term], bool]) -> list[Guess]:
+        """What is left of all the wanted terms by backward elimination, and then by exchanges."""
+        core = [i for i, o in enumerate(self._owners) if wanted(o.piece[0]) and not o.piece[1:]]
+        if not core or 3 * len(core) > len(self.guess.weak.response):
+            return []
+        rest = self.regression.pruned(tuple(core))[1]
+        _, best = min(self.regression.improved(rest, len(self._owners), self._most))
+        return [self.guess_of(best)]
 
 
-def _is_usual(term: Term) -> bool:
+def is_usual(term: Term) -> bool:
     """A field's own decay, diffusion or stiffness, or a constant."""
     if term.module == "linear":
         return term.site[0] == term.site[1] and term.site[2] in (0, 2)
     return term.module in _USUAL or (term.module == "reaction" and not any(term.site[1:]))
 
 
-def _from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> list[Guess]:
+def series(guess: Guess) -> list[Piece]:
+    """Its nonlinear terms, if they are so many that they may only be a function's expansion."""
+    bent = [p for p in guess.pieces if p[0].module != "linear" and not is_usual(p[0])]
+    return bent * (len(bent) > len(guess.weak.channels) and not guess.model.densities)
+
+
+def _is_cubic(term: Term) -> bool:
+    linear = term.module == "linear" and not term.site[2]
+    return is_usual(term) or linear or term.module == "reaction"
+
+
+def _is_own_cubic(term: Term) -> bool:
+    """Nonlinear in no other field than the one that it moves."""
+    others = term.module == "reaction" and {*term.site[1:]} - {0, term.site[0] + 1}
+    return _is_cubic(term) and not others
+
+
+def _priced(guess: Guess, share: float) -> float:
+    return guess.solution.nats + share * sum(guess.prices.values())
+
+
+def _from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> Guess:
     """Terms that nearly cancel explain nothing singly, so no search that grows finds them. This
-    one starts with the usual terms, and tries each profile beside them at its best constants."""
+    one starts with the usual terms, and with whole cubics, and tries each profile at its best
+    constants. Fields that share no link are searched one by one, which keeps each search short."""
     weak, required = guess.weak, guess.weak.scorer.language.knowledge.required
-    usual = tuple(
-        o.piece for o in choices if _is_usual(o.piece[0]) and not o.piece[1:]
-        if o.piece[0] not in required
-    )  # fmt: skip
-    if weak.contents.variables or not usual:
-        return []
-    start = replace(guess, pieces=(*usual, *(p for p in guess.pieces if p[0] in required)))
-    subsets = Subsets(start, choices, share, Solution(0.0, {}, weak.even))
-    return [*subsets.best(), *subsets.additions(_PROFILED)]
+    even = Solution(0.0, {}, weak.even)
+    for channel in [None] if guess.model.links else range(len(weak.channels)):
+        own = [o for o in choices if channel is None or channel in weak.touched(o.columns)]
+        gone = {o.piece for o in own if o.piece[0] not in required}
+        usual = (piece for piece in sorted(gone) if is_usual(piece[0]) and not piece[1:])
+        start = replace(guess, pieces=(*usual, *(p for p in guess.pieces if p not in gone)))
+        subsets = Subsets(start, own, share, even, channel)
+        found = [*subsets.best(), *subsets.additions(_PROFILED)]
+        found += subsets.whittled(_is_own_cubic) + subsets.whittled(_is_cubic)
+        distinct = {each.pieces: each for each in found}.values()
+        ranked = (each.refined().pruned(share) for each in distinct)
+        guess = min(ranked, key=lambda each: _priced(each, share), default=guess)
+    return guess
 
 
 def selected(
@@ -238,14 +265,11 @@ def selected(
         own = share * (_BARGAIN if not (turn or guess.pieces) else 1)
         choices = options(best, kinds, rare, antennas=own == 1)
         found = [each.pruned(own) for each in Subsets(best, choices, own).best()]
-        if not turn and (rare or not guess.pieces):
-            found += [each.refined().pruned(own) for each in _from_the_usual(best, choices, own)]
+        if not (turn or guess.weak.contents.variables) and (rare or not guess.pieces):
+            found.append(_from_the_usual(best, choices, own))
         distinct = {each.pieces: each for each in found}.values()
         ranked = (each.refined().pruned(own) for each in distinct)
-        new = min(
-            [best.pruned(own), *ranked],
-            key=lambda g: g.solution.nats + own * sum(g.prices.values()),
-        )
+        new = min([best.pruned(own), *ranked], key=lambda each: _priced(each, own))
         settled, best = new.pieces == best.pieces and own == share, new
         if settled:
             break

@@ -18,14 +18,21 @@ from discover.grammar.errors import DiscoverError
 from discover.grammar.fields.frames import ENDS, FORGETTING, GROUPS, STENCILS, SWITCHES
 from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
-from discover.search.propose.fields.ends import MEASURED, given_ends
+from discover.search.propose.fields.ends import MEASURED, bent, given_ends
 from discover.search.propose.fields.first import FirstLook
 from discover.search.propose.fields.guess import IN_WEAK_FORM, Guess
-from discover.search.propose.fields.library import ENERGETIC, SIGN_FREE, Subsets, options, uses
+from discover.search.propose.fields.library import (
+    ENERGETIC,
+    SIGN_FREE,
+    Subsets,
+    options,
+    series,
+    uses,
+)
 from discover.search.propose.fields.spelling import without_ports
 from discover.search.records import Proposal, View
 
-_ADDED, _SWAPPED = 3, 2
+_ADDED, _SWAPPED, _BENT = 3, 2, 2
 _DOUBTFUL_ERRORS = 10.0
 _CORRELATED = 0.15
 _MOST_CORRECTIONS = 3
@@ -55,9 +62,11 @@ def _term_edits(look: FirstLook, guess: Guess, grow: bool, misses: bool) -> Iter
     kinds = {*ENERGETIC} if model.links or model.velocities else set()
     kinds |= set() if contents.variables and kinds else {*SIGN_FREE}
     guess = guess if model.links or model.velocities else without_ports(guess)
-    rare = bool(misses and contents.fields and not (contents.variables or look.has_few_sensors))
+    bent = series(guess) if look.effort else []
+    rare = bool(misses or bent) and not (contents.variables or look.has_few_sensors)
     subsets = Subsets(guess, options(guess, sorted(kinds), rare))
-    swaps = (each for old in guess.pieces for each in subsets.additions(3, old))
+    swaps = [each for old in guess.pieces for each in subsets.additions(3, [old])]
+    swaps += [each.refined() for each in subsets.additions(6, bent)] if bent else []
     for count, found in ((_ADDED * grow, subsets.additions(6)), (_SWAPPED, swaps)):
         distinct = {each.pieces: each for each in found if {*each.pieces} != {*guess.pieces}}
         ranked = sorted(distinct.values(), key=lambda each: each.cost)[:8]
@@ -103,7 +112,10 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
     def having(*names: str) -> list[Term]:
         return [term for term in program.terms if term.module in names]
 
-    for axis, closures in look.closures.items():
+    beam = having("clamped", "free")
+    for margin in ([], *([term] for term in uses(look.weak(), "margin"))) if beam else ():
+        yield Proposal(program.edited(drop=having("margin")).edited(add=margin), parent)
+    for axis, closures in () if beam else look.closures.items():
         own = [t for t in having(*_ENDS) if t.site[1] == axis]
         own += [t for t in having("margin") if t.site[0] == axis]
         own += [term for place, term in given_ends(scorer).items() if place[1] == axis]
@@ -123,7 +135,7 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
             yield Proposal(program.edited(drop=own), parent)
     for term in having("stencil", "zeros") if look.effort else ():
         yield Proposal(program.edited(drop=[term]), parent)
-    if correlated and look.effort and look.contents.fields and not scorer.scene.amplitudes:
+    if correlated and look.contents.fields and not scorer.scene.amplitudes:
         plain = program.edited(drop=having("stencil"))
         yield Proposal(plain.edited(add=[Term("stencil", (len(STENCILS) - 1,))]), parent)
     for j, channel in enumerate(scorer.scene.inputs):
@@ -137,7 +149,8 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
         levels = range(len(FORGETTING) - bool(having("inertial", "coasting")))
         for level in ([], *([Term("forgetting", (i,))] for i in levels)):
             yield Proposal(program.edited(drop=noises).edited(add=level), parent)
-    if noises:  # noise that holds up a damped motion hides the damping from the weak form
+    # The weak form cannot see a slight damping, nor one against which noise holds up the motion.
+    if noises or (correlated and parent.equations.family == "H" and scorer.misses(parent)):
         for term in uses(look.weak(), "damping", "friction"):
             hint = {term.key("k"): 0.01 / scorer.survey.time}
             with contextlib.suppress(DiscoverError):
@@ -185,14 +198,21 @@ def _enclosed(
     look: FirstLook, starts: Sequence[tuple[Program, Mapping[str, float]]]
 ) -> Iterator[Proposal]:
     """Each law between the likeliest ends."""
-    for (program, hints), closure in itertools.product(starts, look.surroundings()):
-        yield Proposal(program.edited(add=closure.terms), None, ({**closure.hints, **hints},))
+    for program, hints in starts:
+        model, closures = look.scorer.model(program), look.surroundings()
+        if 4 in model.orders and len(look.contents.axes) == len(look.contents.fields) == 1:
+            likely = look.closures[0][:_BENT] if any(each.terms for each in closures) else []
+            beams = [each for own in likely for each in bent(own, bool(model.velocities))]
+            closures = beams + [each for each in closures if not (each.terms and model.velocities)]
+        for closure in closures:
+            yield Proposal(program.edited(add=closure.terms), None, ({**closure.hints, **hints},))
 
 
 def _first(look: FirstLook) -> Iterator[Proposal]:
     programs = look.scorer.language.knowledge.programs
     own = [(law, Guess.of(look.weak_for(law), law, {}).started().hints()) for law in programs]
-    yield from _enclosed(look, [*own, *((guess.program, guess.hints()) for guess in look.guesses)])
+    guesses = look.guesses + (look.rarer if look.effort else [])
+    yield from _enclosed(look, [*own, *((guess.program, guess.hints()) for guess in guesses)])
 
 
 def _proposals(view: View[FieldScorer]) -> Iterator[Proposal]:
