@@ -16,6 +16,8 @@ class Case:
     rates: dict[str, str]
     boundaries: dict[str, str] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    also: dict[str, str] | None = None
+    """The same law in other variables."""
 
     def noisy(self, share: float, seed: int) -> dict[str, np.ndarray]:
         """With white noise of this share of each field's deviation, in each part if complex."""
@@ -266,6 +268,9 @@ def spirals() -> Case:
     return Case({"t": 0.05 * np.arange(200), "x": x, "y": x, "u": z[:, 0], "v": z[:, 1]}, rates)
 
 
+_BY_STREAM = {"w": "0.01*(w_xx + w_yy) + psi_w_y*w_x - psi_w_x*w_y"}
+
+
 def _turbulence() -> dict[str, np.ndarray]:
     x, kx, ky = _torus(128, 2 * np.pi)
     square = kx**2 + ky**2
@@ -284,14 +289,15 @@ def _turbulence() -> dict[str, np.ndarray]:
 
 @case
 def vorticity() -> Case:
-    """With the velocities as inputs, as PDE-FIND has it."""
-    return Case(_turbulence(), {"w": "0.01*(w_xx + w_yy) - u*w_x - v*w_y"}, inputs=("u", "v"))
+    """With the velocities as inputs, as PDE-FIND has it. They follow from the vorticity."""
+    rates = {"w": "0.01*(w_xx + w_yy) - u*w_x - v*w_y"}
+    return Case(_turbulence(), rates, inputs=("u", "v"), also=_BY_STREAM)
 
 
 @case
 def vorticity_alone() -> Case:
     arrays = {name: values for name, values in _turbulence().items() if name not in "uv"}
-    return Case(arrays, {"w": "0.01*(w_xx + w_yy) + psi_w_y*w_x - psi_w_x*w_y"})
+    return Case(arrays, _BY_STREAM)
 
 
 @case

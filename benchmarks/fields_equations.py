@@ -50,10 +50,8 @@ def searched(name: str, noise: float, seed: int) -> tuple[float, bool, float]:
     case = _case(name)
     data, began = case.noisy(noise, seed), time.process_time()
     law = discover.run(data, input=case.inputs, workers=1, budget=300, alarms=False).selected
-    seconds, error = (
-        time.process_time() - began,
-        _error(_terms(law.field_rates), _terms(case.rates)),
-    )
+    seconds, found = time.process_time() - began, _terms(law.field_rates)
+    error = np.fmin(*(_error(found, _terms(own)) for own in (case.rates, case.also or case.rates)))
     ends = not case.boundaries or law.boundaries.keys() == case.boundaries.keys()
     if np.isnan(error) or not ends:
         print(

@@ -59,7 +59,8 @@ def _opening(
     """The state at the first row: by filtering a few rows backwards, if the law allows that."""
     rows = min(int(np.append(run.complete, False).argmin()), given, max(survey.rows, 8))
     kinds = {model.setting.module(term).kind for term in model.law}
-    smooths = bool(model.fields) and (Kind.RATE in kinds or bool(model.of("diffusion")))
+    first_order = any(f not in model.velocities for f in model.contents.fields)
+    smooths = (first_order and Kind.RATE in kinds) or model.of("diffusion")
     reversible = rows > 1 and not (smooths or model.forgetting)
     for order in [np.arange(rows)[::-1]] * reversible + [np.arange(min(rows, 8))]:
         windows = Windows(survey.scene, [run.take(order)])

@@ -208,9 +208,9 @@ class Subsets:
 
 
 def is_usual(term: Term) -> bool:
-    """A field's own decay, diffusion or stiffness, or a constant."""
+    """A field's own decay, drift, diffusion or stiffness, or a constant."""
     if term.module == "linear":
-        return term.site[0] == term.site[1] and term.site[2] in (0, 2)
+        return term.site[0] == term.site[1] and term.site[2] <= 2
     return term.module in _USUAL or (term.module == "reaction" and not any(term.site[1:]))
 
 
