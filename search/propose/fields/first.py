@@ -22,6 +22,7 @@ from discover.search.propose.fields.library import (
     ENERGETIC,
     SIGN_FREE,
     Subsets,
+    from_the_usual,
     is_usual,
     options,
     selected,
@@ -240,6 +241,7 @@ class FirstLook:
         bare, found = replace(guess, frame=frame, pieces=self._required), []
         for rare in {False, any(setting.module(term).rare for term, *_ in guess.pieces)}:
             choices = [o for o in options(bare, kinds, rare) if not o.inner]
+            found += [from_the_usual(bare, choices, 0.3)] if rare else []
             # A steady front hides every other law behind mere drift, so one search is without it.
             undirected = [o for o in choices if not _is_directed(guess, o.piece)]
             for own in (choices, undirected):

@@ -235,7 +235,7 @@ def _priced(guess: Guess, share: float) -> float:
     return guess.solution.nats + share * sum(guess.prices.values())
 
 
-def _from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> Guess:
+def from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> Guess:
     """Terms that nearly cancel explain nothing singly, so no search that grows finds them. This
     one starts with the usual terms, and with whole cubics, and tries each profile at its best
     constants. Fields that share no link are searched one by one, which keeps each search short."""
@@ -266,7 +266,7 @@ def selected(
         choices = options(best, kinds, rare, antennas=own == 1)
         found = [each.pruned(own) for each in Subsets(best, choices, own).best()]
         if not (turn or guess.weak.contents.variables) and (rare or not guess.pieces):
-            found.append(_from_the_usual(best, choices, own))
+            found.append(from_the_usual(best, choices, own))
         distinct = {each.pieces: each for each in found}.values()
         ranked = (each.refined().pruned(own) for each in distinct)
         new = min([best.pruned(own), *ranked], key=lambda each: _priced(each, own))
