@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.scorer import Scorer
+from discover.grammar.modules.instrument import clipping
 from discover.grammar.program import Program
 from discover.search.policy import POLICY
 
@@ -132,10 +133,19 @@ def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     )
 
 
+def _clips(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Whether it has the same law, and is the first to let the sensor clip."""
+    law, before, after = scorer.language.law, held.program, candidate.program
+    return law(before) == law(after) and len(after.using(clipping)) > len(before.using(clipping))
+
+
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     gain = held.total_nats - candidate.total_nats
     # The paired bound guards a law against mere corrections, and a null program is none.
     if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
+        return True
+    # A rail shows in the values themselves, however few the episodes that reach it.
+    if _clips(scorer, held, candidate) and gain > POLICY.rival_nats:
         return True
     further = candidate.equations.unobserved > held.equations.unobserved
     if further and candidate.equations.stochastic:

@@ -46,6 +46,11 @@ class Trace:
     innovations: Floats
     variances: Floats
 
+    @property
+    def losses(self) -> Floats:
+        """Each value's log loss, but for a constant."""
+        return np.asarray((self.innovations**2 / self.variances + np.log(self.variances)) / 2)
+
 
 class SeriesScorer:
     """Scores programs on one dataset under one protocol. Safe to share between threads."""

@@ -46,8 +46,7 @@ def _owner(language: Language, term: Term) -> int:
 
 def _shares(scorer: SeriesScorer, scored: Scored) -> Floats:
     """Roughly what each channel adds to the total. Infinite where a constant is stuck at zero."""
-    language, trace, program = scorer.language, scorer.trace(scored), scored.program
-    losses = (trace.innovations**2 / trace.variances + np.log(trace.variances)) / 2
+    language, losses, program = scorer.language, scorer.trace(scored).losses, scored.program
     nats = np.bincount(scorer.rows.scored_channels, losses, language.channels).astype(np.float64)
     terms = {str(term): _owner(language, term) for term in program.terms}
     for term in program.terms:
