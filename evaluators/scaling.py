@@ -78,15 +78,17 @@ def even_step(pieces: Sequence[Piece]) -> float:
 def rails(values: Floats, swings: bool) -> tuple[float | None, float | None]:
     """The extremes that are taken far more often than the values next to them.
 
-    A swing must reach one twice: it lingers at its widest turn, and a hand holds it there.
+    A swing must reach one twice: it lingers at its widest turn, and a hand holds it there. But only
+    a rail repeats one value many times where hardly any other is taken twice.
     """
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < _FEWEST_LEVELS:
         return None, None
+    coarse = len(distinct) < _DISTINCT * (len(values) - counts[0] - counts[-1])
     low, high = (
         float(levels[0])
         if own[0] >= _RAIL_EXCESS * (own[1:5].max() + 1)
-        and len(spans(values == levels[0])) > swings
+        and len(spans(values == levels[0])) > (swings and coarse)
         else None
         for levels, own in ((distinct, counts), (distinct[::-1], counts[::-1]))
     )

@@ -30,7 +30,8 @@ def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> An
         long = len(repr(e.label)) > _LONG_NUMBER  # such as a user's 1/763
         simple = sympy.Rational(e.label).limit_denominator(10**6 if long else 12)
         exact = float(simple) == e.label and (1 in (abs(simple.p), simple.q) or simple.q == 3)
-        return simple if exact else sympy.Float(e.label)
+        shown = f"{e.label:.{SHOWN_DIGITS}g}" if brief and long else e.label
+        return simple if exact else sympy.Float(shown)
     if not e.args:
         return sympy.Symbol(e.label) if e.op == "named" else symbols[e]
     entry, args = OPERATORS[e.op], [to_sympy(arg, symbols, brief=brief) for arg in e.args]

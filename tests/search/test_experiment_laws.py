@@ -235,3 +235,15 @@ def test_whole_numbers_from_a_noisy_sensor_are_no_events():
         (20 + rate * ages + random.normal(0, 15, 7)).round() for rate in (0.08, 0.1, 0.12, 0.1)
     ]
     assert find([{"t": ages, "girth": own} for own in sizes]).selected.family != "sector"
+
+
+def test_a_dead_time_is_found_before_two_levels():
+    times, steps = 0.1 * np.arange(600), np.random.default_rng(0).uniform(-1, 1, 30)
+
+    def rates(t, s):
+        return s[1] - 0.3 * s[0], steps[int(max(t - 1.3, 0) // 2)] - s[0] - 0.15 * s[1]
+
+    x, y = noisy(solve(rates, (0.3, 0), times, max_step=0.05))
+    study = find({"t": times, "x": x, "y": y, "u": steps.repeat(20)}, input="u")
+    assert constants(study)["tau"] == close(1.3)
+    assert coefficients(study, "x") == close({"y": 1, "x": -0.3})

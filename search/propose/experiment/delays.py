@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import scipy  # loads each part at its first use
@@ -74,22 +74,29 @@ def dead_times(view: View) -> Iterator[Proposal]:
                 yield Proposal(program, parent, tuple(values | {key: tau} for tau in starts))
 
 
-def _earlier(scorer: SeriesScorer, channel: int, delay: float) -> Floats:
-    """A channel's values so long before each row. NaN before its stretch and in its gaps."""
+def _values(scorer: SeriesScorer, signal: Variable) -> Floats:
+    weak = scorer.weak_form
+    return np.asarray(weak.inputs[signal.column] if signal.is_input else weak.channels[signal.slot])
+
+
+def _earlier(scorer: SeriesScorer, signal: Variable, delay: float) -> Floats:
+    """A column's values so long before each row. NaN before its stretch and in its gaps."""
     weak, found = scorer.weak_form, []
     usual = np.median(np.diff(weak.times))
-    parts = (np.split(each, weak.firsts[1:]) for each in (weak.times, weak.channels[channel]))
+    parts = (np.split(each, weak.firsts[1:]) for each in (weak.times, _values(scorer, signal)))
     for times, values in zip(*parts, strict=True):
         gaps = np.diff(times, prepend=-math.inf)[np.searchsorted(times, times - delay)] > 3 * usual
         found.append(np.where(gaps, np.nan, np.interp(times - delay, times, values)))
     return np.concatenate(found)
 
 
-def _miss(scorer: SeriesScorer, windows: Increments, channel: int, late: Floats) -> float:
+def _miss(scorer: SeriesScorer, windows: Increments, signal: Variable, delay: float) -> float:
     """What a flexible law in the delayed values leaves of the changes, as a mean of logarithms."""
     scales, now = scorer.protocol.scales, np.array(scorer.weak_form.channels)
     x = (now - np.array(scales.centres)[:, None]) / np.array(scales.spreads)[:, None]
-    z = (late - scales.centres[channel]) / scales.spreads[channel]
+    own = _values(scorer, signal)
+    late = _earlier(scorer, signal, delay) if delay else own
+    z = (late - own.mean()) / (own.std() or 1.0)
     products = (a * b for a, b in itertools.combinations_with_replacement(x, 2))
     # Ranks resolve where the values crowd.
     ranks = scipy.stats.rankdata(late, nan_policy="omit") / len(late) - 0.5
@@ -126,31 +133,29 @@ def _delayed_laws(scorer: SeriesScorer) -> list[tuple[Program, Mapping[str, floa
         Increments(weak, rows),
         np.linspace((rows + 2) * step, min(longest, 15 * time), _SCANNED),
     )
-    for channel in channels:
-        misses = [_miss(scorer, windows, channel, _earlier(scorer, channel, d)) for d in scanned]
-        plain = _miss(scorer, windows, channel, weak.channels[channel])
-        padded = np.array([-math.inf, *misses, -math.inf])
+    # Behind one column, a linear block finds an input's delay with far more states than these.
+    inputs = map(input_of, range(len(scorer.dataset.inputs) * (len(channels) > 1)))
+    for signal in (*map(value_of, channels), *itertools.islice(inputs, _MOST_CHANNELS)):
+        miss = partial(_miss, scorer, windows, signal)
+        misses = [*map(miss, scanned)]
+        padded = np.array([math.inf if signal.is_input else -math.inf, *misses, -math.inf])
         dips = np.flatnonzero((padded[1:-1] < padded[:-2]) & (padded[1:-1] <= padded[2:]))
         for dip in sorted(dips.tolist(), key=misses.__getitem__)[:3]:
-            if misses[dip] < plain + math.log(_PROMISING):
+            if misses[dip] < miss(0.0) + math.log(_PROMISING):
                 near = np.linspace(scanned[max(dip - 1, 0)], scanned[min(dip + 1, _SCANNED - 1)], 9)
-                delay = min(
-                    near,
-                    key=lambda d: _miss(scorer, windows, channel, _earlier(scorer, channel, d)),
-                )
-                found += _laws_at(scorer, windows, channel, float(delay))
+                found += _laws_at(scorer, windows, signal, float(min(near, key=miss)))
     return found
 
 
 def _laws_at(
-    scorer: SeriesScorer, windows: Increments, channel: int, delay: float
+    scorer: SeriesScorer, windows: Increments, signal: Variable, delay: float
 ) -> Iterator[tuple[Program, Mapping[str, float]]]:
     weak, count = scorer.weak_form, scorer.language.channels
-    frame = Program((*[Slot(Role.LEVEL)] * count, Slot(Role.LAG, value_of(channel))), ())
-    late = _earlier(scorer, channel, delay)
+    frame = Program((*[Slot(Role.LEVEL)] * count, Slot(Role.LAG, signal)), ())
+    late = _earlier(scorer, signal, delay)
     known = np.isfinite(windows.integrals(late)) & ~windows.broken
     leaves = weak.leaves({value_of(i): i for i in range(count)}) | {TIME: weak.times}
-    leaves[value_of(count).leaf] = np.where(np.isnan(late), weak.channels[channel], late)
+    leaves[value_of(count).leaf] = np.where(np.isnan(late), _values(scorer, signal), late)
     library = Library(scorer, frame.slots, leaves, ())
     changes = windows.changes(np.array(weak.channels))[:, known]
     for program, values in right_sides(
@@ -160,7 +165,7 @@ def _laws_at(
 
 
 def state_delays(view: View) -> Iterator[Proposal]:
-    """First-order laws in which a variable also acts after a delay, as births follow laying."""
+    """First-order laws in which a column also acts after a delay, as births follow laying."""
     scorer, language = view.scorer, view.scorer.language
     if (
         view.settled
