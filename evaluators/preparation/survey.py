@@ -51,7 +51,11 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
         if not found or sum(int(p.seen.sum()) - 2 for p in remaining) < 12:
             return left, protocol
         stretches.extend(found)
-        return remaining, measure(remaining, stretches)[0]
+        new = measure(remaining, stretches)[0]
+        # A rail is the sensor's, and stays though the stretches that reached it are left out.
+        pairs = zip(protocol.scales.rails, new.scales.rails, strict=True)
+        rails = tuple(max(pair, key=lambda ends: -ends.count(None)) for pair in pairs)
+        return remaining, replace(new, scales=replace(new.scales, rails=rails))
 
     def resting() -> list[Stretch]:
         return [s for piece in unclipped(left, protocol) for s in rests(piece, protocol)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from discover.evaluators.scaling import quantum
+from discover.evaluators.scaling import quantum, rails
 
 RAMP = 0.025 * np.arange(600) + 0.003 * np.random.default_rng(0).standard_normal(600)
 
