@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.modules.instrument import clipping
-from discover.grammar.program import Program
+from discover.grammar.program import Program, Role
 from discover.search.policy import POLICY
 
 _LIFTS = ("sector", "coherent")
@@ -139,36 +139,44 @@ def _clips(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     return law(before) == law(after) and len(after.using(clipping)) > len(before.using(clipping))
 
 
+def _by_free_run(scorer: Scorer, held: Scored, candidate: Scored) -> bool | None:
+    """Whether the candidate wins or loses by its free run. None if that leaves it to the score."""
+    old, new, shorter = held.equations, candidate.equations, candidate.total_nats < held.total_nats
+    further = new.stochastic and new.unobserved > old.unobserved
+    partial = shorter and old.family != "none" and bool(held.program.having(Role.STILL))
+    if not (further or old.forgiving or partial):
+        return None
+    before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
+    # Process noise lets the filter forgive a slow error, and so does a column without a law.
+    decisive = after < min(POLICY.trusted_miss, before / POLICY.decisive_miss)
+    if decisive and (old.forgiving or partial):
+        return True
+    # A further state that noise shakes can follow any smooth miss, and so explains none.
+    if further and before < min(POLICY.material_miss, POLICY.decisive_miss * after):
+        return False
+    worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
+    return False if old.forgiving and new.forgiving and worse else None
+
+
+def _is_proven(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    if (gain := held.total_nats - candidate.total_nats) <= 0:
+        return False
+    bound = scorer.gain_bound(held, candidate)
+    # Where the losses scatter no more than white noise makes them, the score is the odds.
+    evidence = max(held.fit.data_nats - candidate.fit.data_nats, 0)
+    usual = gain - bound < POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * evidence)
+    ample = bool(candidate.equations.states) and scorer.count >= POLICY.ample_values
+    sound = usual and ample and gain > POLICY.too_close_nats
+    return bound > 0 or (sound and _is_final(scorer, candidate))
+
+
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     gain = held.total_nats - candidate.total_nats
     # The paired bound guards a law against mere corrections, and a null program is none.
     if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
         return True
     # A rail shows in the values themselves, however few the episodes that reach it.
-    if _clips(scorer, held, candidate) and gain > POLICY.rival_nats:
+    if gain > POLICY.rival_nats and _clips(scorer, held, candidate):
         return True
-    further = candidate.equations.unobserved > held.equations.unobserved
-    if further and candidate.equations.stochastic:
-        # A further state that noise shakes can follow any smooth miss, and so explains none.
-        before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
-        if before < min(POLICY.material_miss, POLICY.decisive_miss * after):
-            return False
-    if held.equations.forgiving:
-        # Process noise lets the filter forgive a slow error, which a free run brings out.
-        before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
-        if after < min(POLICY.trusted_miss, before / POLICY.decisive_miss):
-            return True
-        worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
-        if candidate.equations.forgiving and worse:
-            return False
-    if gain <= 0:
-        return False
-    bound, evidence = (
-        scorer.gain_bound(held, candidate),
-        held.fit.data_nats - candidate.fit.data_nats,
-    )
-    # Where the losses scatter no more than white noise makes them, the score is the odds.
-    usual = POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * max(evidence, 0))
-    ample = candidate.equations.states and scorer.count >= POLICY.ample_values
-    sound = ample and _is_final(scorer, candidate) and gain - bound < usual
-    return bound > 0 or bool(sound and gain > POLICY.too_close_nats)
+    verdict = _by_free_run(scorer, held, candidate)
+    return _is_proven(scorer, held, candidate) if verdict is None else verdict
