@@ -191,6 +191,9 @@ def call(name: str, form: Form) -> Product:
         for term in logs:
             found = times(found, raised(term.factors[0].inner, term.coefficient, term.free))
         return found
+    if name == "log" and len(form) == 1 and [f.name for f in form[0].factors] == ["exp"]:
+        level = number(math.log(form[0].coefficient), form[0].free)
+        return raised(total([level, *form[0].factors[0].inner]))
     if name in PROPORTIONAL and all(term.free for term in form):
         scale = form[-1].coefficient if name in _EVEN else abs(form[-1].coefficient)
         inner = tuple(term.at(term.coefficient / scale, term is not form[-1]) for term in form)

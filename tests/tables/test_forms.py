@@ -89,6 +89,8 @@ def test_the_compiled_slopes_are_the_derivatives(e):
         ("a*exp(b*x)", "a*exp(c + b*x)", "a*exp(b*x)*exp(c*x)", "a/exp(b*x)**2"),
         ("a*x + b", "a*(x + b) + c*x"),
         ("x**a", "exp(a*log(x))"),
+        ("a*x + b", "log(b*exp(a*x))"),
+        ("a*max(0, b + c*x)", "a*max(x + b, 0)"),
     ],
 )
 def test_one_law_has_one_text(spellings):

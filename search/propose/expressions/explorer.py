@@ -33,6 +33,8 @@ _AS_IF_ROWS = (10, 30, 6, 15, math.inf, 20, 10)
 _MOST_FOCUS, _SURVEYED, _CARRIED = 9, 6, 100
 _BLIND, _THOROUGH = 25, 100
 """Edits that nothing speaks for, of any parent and of a short new one on the front."""
+_STANDING_WORK, _MOST_RUINS = 1_500, 24
+"""A formula that has stayed the best for this much work is rebuilt, from so many ruins."""
 _LONG_NATS = 80.0
 _ROUGH = 0.04
 """With more noise than this share of the spread, more rows may show other seeds."""
@@ -106,7 +108,7 @@ class Explorer:
         """Edit until a `share` of the patience is spent, or less if the formula `held` stands."""
         archive, turns = self.archive, itertools.cycle(_AS_IF_ROWS)
         sowing, rows = self._seed() if sow else iter(()), len(archive.samples[0])
-        judged, patience = None, math.inf
+        judged, patience, rebuilt = None, math.inf, -1.0
         while patience and self.work < _MOST_WORK * self._effort:
             if next(sowing, True):
                 if not (best := archive.best):
@@ -115,6 +117,9 @@ class Explorer:
                 part = share / (1 + (text(best.form) == held)) if white else min(share, 1)
                 if archive.work > archive.gained_at + patience * self._effort * part:
                     return
+                if rebuilt < archive.gained_at < archive.work - _STANDING_WORK:
+                    rebuilt = archive.gained_at
+                    yield from self._rebuild(best)
                 with contextlib.suppress(ArithmeticError, ValueError):
                     # What is left in white residuals is faint, and shows only in many rows.
                     self._edit(best, min(next(turns) * max(white * rows / _ROWS[0], 1), rows))
@@ -122,9 +127,14 @@ class Explorer:
             if archive.best and archive.best is not judged:
                 judged, patience = archive.best, self._patience(archive.best)
                 self.explained, lawful = patience < _MISFIT_PATIENCE, bool(variables(judged.form))
-                plain = len(judged.values) <= 1 and self._hidden(judged) < 1
+                plain = self._bends(judged) <= 1 and self._hidden(judged) < 1
                 self._settled = self.explained and lawful and plain
             yield False
+
+    def _bends(self, best: Candidate) -> int:
+        """Its constants, and more if one has a unit that the columns could have supplied."""
+        carries = self._code.complete and any(self._code.with_units(best.form))
+        return len(best.values) + 2 * carries
 
     def _hidden(self, best: Candidate) -> float:
         """From 0 to 1, how much room its noise leaves for a better formula that no test shows."""
@@ -144,7 +154,7 @@ class Explorer:
             for view in (list(self._likeliest()), sorted(variables(best.form))):
                 if likeness(sample.columns[view], residuals)[1] > CLEAR_DEVIATIONS - 1:
                     return _MISFIT_PATIENCE
-        share = _SUSPICION[min(len(best.values), 3) if variables(best.form) else -1]
+        share = _SUSPICION[min(self._bends(best), 3) if variables(best.form) else -1]
         own = share * min(2_000 + 8 * best.code_nats**2, 0.75 * _MISFIT_PATIENCE)
         return max(own, _HIDDEN_PATIENCE * self._hidden(best))
 
@@ -229,6 +239,23 @@ class Explorer:
             for child in parents:
                 archive.snap(child)
         archive.simplify()
+
+    def _rebuild(self, best: Candidate) -> Iterator[bool]:
+        """Take out each part in turn, and put in what the residuals then ask for.
+
+        A part that stands in for the right one leaves them nothing to show while it is there.
+        """
+        archive, dictionary = self.archive, self._dictionary(self._focus())
+        ruins = {text(form): form for form in made(rewrites.ruins(best.form))}
+        for form in list(ruins.values())[:_MOST_RUINS]:
+            with contextlib.suppress(ArithmeticError, ValueError):
+                if ruin := archive.fit(form, best.sample, again=True):
+                    archive.work += _SCAN_WORK
+                    growth = Growth(self.problem, dictionary, ruin, self._random)
+                    children = archive.children(growth.guided(len(best.sample) / 4, 4), ruin)
+                    for child in sorted(children, key=lambda child: child.nats)[:2]:
+                        archive.snap(child)
+            yield False
 
     def _some(self, edits: Iterable[Edit], count: int) -> list[Edit]:
         own = list(edits)
