@@ -132,9 +132,11 @@ class Explorer:
             yield False
 
     def _bends(self, best: Candidate) -> int:
-        """Its constants, and more if one has a unit that the columns could have supplied."""
-        carries = self._code.complete and any(self._code.with_units(best.form))
-        return len(best.values) + 2 * carries
+        """Its constants. One that is no overall factor counts as two, and one with a unit that the
+        columns could have supplied as three."""
+        form, count = best.form, len(best.values)
+        carries = self._code.complete and any(self._code.with_units(form))
+        return count + 2 * carries + (count == 1 and not (len(form) == 1 and form[0].free))
 
     def _hidden(self, best: Candidate) -> float:
         """From 0 to 1, how much room its noise leaves for a better formula that no test shows."""
