@@ -202,10 +202,11 @@ class Dictionary:
                 recipes += [(shape, bases[i], k, b) for i, k, b in grid]
         values = np.vstack(tables)
         if logarithmic:
-            scales, values = np.where(values.max(axis=1) < 0, -1.0, 1.0), np.log(np.abs(values))
+            scales = np.where(values.max(axis=1) < 0, -1.0, 1.0)
+            np.log(np.abs(values, out=values), out=values)
             values -= values.mean(axis=1, keepdims=True)
         else:
-            scales = np.abs(values).max(axis=1)
+            scales = np.maximum(values.max(axis=1), -values.min(axis=1))
             values /= scales[:, None]
         kept = np.flatnonzero(np.isfinite(values.sum(axis=1)) & (np.ptp(values, axis=1) > 1e-9))
         return Atoms(
