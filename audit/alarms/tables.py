@@ -14,16 +14,17 @@ from discover.audit.alarms.direct import fit_gap
 from discover.audit.alarms.spots import Spots
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
-from discover.evaluators.tables.formula import WIDENING, inputs_in
+from discover.evaluators.tables.formula import WIDENING, constant_leaves, inputs_in
 from discover.evaluators.tables.scorer import TableScorer
 from discover.grammar.constants import Support
+from discover.grammar.expr import Expr
 from discover.grammar.modules import tables
 
 _WIDENED, _LOOSE, _IN_STEP = 1.3, 0.5, 0.995
 _CLOSE_NATS, _CLOSER_NATS, _APART = 3.0, 2.0, 0.05
 """A close rival matters if a little beyond the data it is this many spreads away, and a closer one
 if it is another formula. They were set on the first seeds of `benchmarks.tables_blind`."""
-_SAME = 1e-4
+_SAME, _FEWEST_PHASES = 1e-4, 12
 
 
 def _used(case: Case[TableScorer]) -> list[int]:
@@ -54,6 +55,26 @@ def _confounded(case: Case[TableScorer]) -> Iterator[str]:
                     f"{inputs[i].symbol} and {inputs[j].symbol} move in step, so either could "
                     "stand for the other. Vary one while the other is held."
                 )
+
+
+def _waves(e: Expr) -> Iterator[Expr]:
+    """The arguments of its sines and cosines whose frequency or phase is fitted."""
+    if e.op in ("sin", "cos") and constant_leaves(e):
+        yield e.args[0]
+    for part in e.args:
+        yield from _waves(part)
+
+
+def _aliased(case: Case[TableScorer]) -> Iterator[str]:
+    inputs, columns = case.scorer.dataset.inputs, case.scorer.sample.columns
+    for used in sorted(
+        {tuple(inputs_in(e)) for e in _waves(case.selected.equations.observe[0].mean)}
+    ):
+        if used and (count := np.unique(columns[list(used)], axis=1).shape[1]) < _FEWEST_PHASES:
+            yield (
+                f"There are only {count} values of {listed([inputs[j].symbol for j in used])}, "
+                "and many waves pass through so few. Measure between them."
+            )
 
 
 def _outline(scored: Scored) -> list[str]:
@@ -111,7 +132,7 @@ def _loose(case: Case[TableScorer]) -> list[str]:
 def identifiability(case: Case[TableScorer]) -> Alarm:
     if case.selected.equations.family == "none":
         return Alarm("identifiability", False, "There is no law whose constants could be checked.")
-    found = list(_confounded(case))[:3]
+    found = [*_confounded(case), *_aliased(case)][:3]
     if loose := _loose(case):
         found.append(
             f"The data do not fix {listed(loose)}: other constants can make up for a change. Do "

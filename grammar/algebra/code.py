@@ -98,8 +98,14 @@ def _is_lone_power(form: Form) -> bool:
     return len(factors) == 1 and not (factors[0].inner or factors[0].free or factors[0].power == 1)
 
 
-def _is_exponential(term: Product) -> bool:
-    return [factor.name for factor in term.factors] == ["exp"]
+def _is_beside_one(factor: Factor) -> bool:
+    """Whether it is a bracket of 1 and an exponential. A multiplier 1 + exp(x) is not, but is
+    a baseline that equals the amplitude by luck."""
+    if factor.name or len(factor.inner) != 2:
+        return False
+    one, other = factor.inner
+    lucky = not other.free and one.coefficient * other.coefficient > 0 and factor.power > 0
+    return one.text in ("1", "-1") and [f.name for f in other.factors] == ["exp"] and not lucky
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,9 +194,8 @@ class Code:
             return nats - math.log(_PLUGGED_IN / self.functions)
         if not factor.inner:
             return nats - math.log(_KINDS["variable"] / self.variables)
-        first, last = factor.inner[0], factor.inner[-1]
-        beside_one = len(factor.inner) == 2 and not first.free and abs(first.coefficient) == 1
-        if not factor.name and beside_one and not first.factors and _is_exponential(last):
+        if _is_beside_one(factor):
+            last = factor.inner[-1]
             own = self._term(last, "bracket") + self._factor(last.factors[0], depth)
             return nats + own + math.log(_KINDS["exp"] / _BESIDE_ONE)
         if not factor.name:

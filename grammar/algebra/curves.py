@@ -32,7 +32,9 @@ def curve_form(curve: Expr, variable: int, values: Mapping[str, float]) -> Form:
 
 
 def _outline(factors: Iterable[Factor]) -> str:
-    return re.sub(r"(?<=x)\d+|-", "", "".join(factor.text for factor in factors))
+    """Signs count only beside an exponential: 1 - exp(x) is a saturation, and 1 + exp(x) none."""
+    whole = "".join(factor.text for factor in factors)
+    return re.sub(r"(?<=x)\d+|-", "", whole) + "-" * ("-" in whole and "exp" in whole)
 
 
 _CHANCES = {

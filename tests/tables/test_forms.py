@@ -151,3 +151,11 @@ def test_the_formula_with_no_term_is_no_parent():
     explorer = Explorer(Problem(LEAVES, Sample(COLUMNS, np.sin(99 * COLUMNS[0]))))
     explorer.archive.offer([()])
     assert explorer.archive.best is None
+
+
+def test_a_saturation_has_a_shorter_code_than_a_baseline_that_equals_its_amplitude():
+    less, turned, more = (
+        Code(1, 1.0).nats(form_of(written(f), as_variables(LEAVES), NAMED))
+        for f in ("a*(1 - exp(b*x))", "a*(exp(b*x) - 1)", "a*(1 + exp(b*x))")
+    )
+    assert less == turned < more - 3

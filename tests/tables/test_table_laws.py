@@ -1,7 +1,10 @@
 """What is found in tables: noise of each kind, the user's equations, alarms and the estimator."""
 
+import runpy
+
 import numpy as np
 import pytest
+import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import curve_fit
@@ -175,3 +178,50 @@ def test_a_column_that_matters_is_never_left_out_for_its_gaps(seed, share):
     dataset = discover.peek(data, target="y", input=list(data)[:-1]).dataset
     assert 0 not in (left_out := too_empty(dataset))
     assert blanked(dataset, left_out).runs[0].complete.sum() >= 8
+
+
+@pytest.mark.parametrize(
+    ("law", "form"),
+    [
+        (lambda x: 2.3 * np.maximum(x - 4.1, 0), "y = a*Max(0, x + b)"),
+        (lambda x: 9.3 / (1 + 27 * np.exp(-0.83 * x)), "y = a/(b*exp(c*x) + 1)"),
+        (lambda x: 2.6 * np.exp(-0.23 * x) * np.cos(3.4 * x + 0.7), "y = a*cos(c*x + b)*exp(d*x)"),
+    ],
+)
+def test_few_rows_show_a_threshold_a_sigmoid_and_a_ring_down(law, form):
+    x, noise = draw(40, (0, 11))
+    assert find({"x": x, "y": law(x) + 0.02 * noise}, target="y", rounds=2).selected.form == form
+
+
+def test_a_coefficient_that_is_one_by_luck_stays_a_fitted_constant():
+    x, noise = draw(12, (1, 9))
+    law = find({"x": x, "y": 1.04 * x + 0.4 * noise}, target="y", rounds=1).selected
+    assert law.form == "y = a*x"
+
+
+def test_degrees_celsius_count_from_absolute_zero():
+    heat, volume, noise = draw(30, (10, 90), (1, 5))
+    data = {"T (°C)": heat, "V": volume, "p": 8.3 * (heat + 273.15) / volume * (1 + 0.002 * noise)}
+    assert find(data, target="p", rounds=1).selected.form == "p = a*(T + 273.15)/V"
+
+
+def test_a_clock_far_from_zero_counts_from_its_start(tmp_path):
+    since, noise = draw(40, (0, 900))
+    data = {"stamp": 1.7e9 + since, "y": 21 + 63 * np.exp(-since / 170) + 0.1 * noise}
+    law = find(data, target="y", rounds=1).selected
+    new, expected = {"stamp": [1.7e9 + 170]}, pytest.approx([21 + 63 / np.e], abs=0.2)
+    assert (law.simulate(new)["y"].tolist(), len(law.parameters)) == (expected, 4)
+    (tmp_path / "law.py").write_text(law.export("python"), encoding="utf-8")
+    assert runpy.run_path(str(tmp_path / "law.py"))["predict"](new) == expected
+    assert sympy.lambdify("stamp", law.formulas["y"])(np.array(new["stamp"])) == expected
+
+
+@pytest.mark.parametrize("places", [8, 40])
+def test_a_wave_that_is_seen_at_few_places_raises_an_alarm(places):
+    x = np.resize(np.linspace(0, 7, places), 40)
+    data = {"x": x, "y": 2 * np.sin(1.3 * x) + 0.01 * draw(40)[0]}
+    study = find(
+        data, target="y", require="y = A*sin(k*x)", guess={"k": 1.3}, rounds=1, alarms=True
+    )
+    said = [alarm.message for alarm in study.alarms if alarm.fired]
+    assert ["only 8 values of x" in message for message in said] == [True] * (places == 8)
