@@ -139,7 +139,8 @@ def _doubts(law: FittedLaw) -> Iterator[Doubt]:
         yield Doubt(
             "medium", "it is long, and may only approximate a law", "Measure over a wider range."
         )
-    if result.status != "converged" and review and any(a.remark for a in review.alarms):
+    open_ended = review and any(alarm.remark for alarm in review.alarms)
+    if result.status != "converged" and (open_ended or (law.family == "formula" and bends)):
         yield Doubt("medium", "the search stopped before it had explained all that it could")
 
 
