@@ -2,11 +2,12 @@
 
 A cell has the seconds on a small input, and on one ten times as large. The command line starts a
 new process each time. Python and the MCP server stay up, and import what they need at its first
-use. Searches have one thread and 30 s.
+use. Searches have one thread and 30 s. A command that refuses has nan.
 """
 
 import asyncio
 import contextlib
+import math
 import os
 import subprocess
 import sys
@@ -103,11 +104,17 @@ async def _timed(layout: str, route: str) -> dict[str, list[float]]:
         for factor in (1, 10):
             for command, arguments in _calls(layout, factor):
                 began = time.perf_counter()
-                if route == "MCP":
-                    done = await client.call_tool(command, arguments)
-                    assert not done.is_error, done.content
-                else:
-                    (_by_python if route == "Python" else _by_command_line)(command, arguments)
+                try:
+                    if route == "MCP":
+                        if (done := await client.call_tool(command, arguments)).is_error:
+                            raise discover.DiscoverError(str(done.content))
+                    else:
+                        (_by_python if route == "Python" else _by_command_line)(
+                            command, {**arguments}
+                        )
+                except (discover.DiscoverError, subprocess.CalledProcessError) as refusal:
+                    print(layout, command, refusal, file=sys.stderr)
+                    began = math.nan
                 seconds.setdefault(command, []).append(time.perf_counter() - began)
     return seconds
 
