@@ -8,6 +8,7 @@ import itertools
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -149,6 +150,7 @@ def lawless(case: Case, budget: float) -> Outcome:
 SETS = {
     "feynman": (tables_data.feynman, recovered, "exact", "to 0.1%"),
     "laws": (tables_data.laws, recovered, "exact", "to 0.1%"),
+    "laws-few": (partial(tables_data.laws, rows=40), recovered, "exact", "to 0.1%"),
     "empirical": (tables_data.empirical, recovered, "exact", "to 0.1%"),
     "nist-told": (tables_data.nist, told, "certified", "without guesses"),
     "nist-open": (tables_data.nist, shorter, "no longer", "within 3 nats"),
