@@ -105,12 +105,13 @@ class Law(FittedLaw):
             to: "python", "torch", "sympy", "latex", "control" for python-control, or "sbml".
         """
         from discover.exchange.code import TARGETS, export
+
+        if to in TARGETS:
+            return export(self, to)
         from discover.exchange.control import control
         from discover.exchange.sbml import sbml
 
         writers = {"control": control, "sbml": sbml}
-        if to in TARGETS:
-            return export(self, to)
         if to not in writers:
             raise DiscoverError(f"--to takes one of {', '.join([*TARGETS, *writers])}, not {to!r}")
         self._check("export")

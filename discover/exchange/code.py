@@ -1,4 +1,7 @@
-"""A law as source text that works without this package."""
+"""A law as source text that works without this package.
+
+LaTeX and sympy need neither numba nor pandas, so those load where they are used.
+"""
 
 import keyword
 import re
@@ -10,8 +13,6 @@ from typing import Any
 import numpy as np
 import sympy
 
-from discover.evaluators.fields.scene import Scene
-from discover.evaluators.series.simulate import Simulator
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import derivative
 from discover.grammar.model import table
@@ -21,8 +22,6 @@ from discover.present.notation import plain
 from discover.present.printing import measured, one_line
 from discover.present.templates import render
 from discover.present.tex import greek, tex_text
-from discover.reading.layouts.categories import categories
-from discover.simulation.forecast import own_runs
 
 TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}
@@ -175,6 +174,8 @@ def _sizes(law: FittedLaw) -> list[float]:
 
 
 def _formula_module(law: FittedLaw, to: str) -> str:
+    from discover.reading.layouts.categories import categories
+
     dataset, (mean,) = law.result.searched, law.means.values()
     formula, target = law.notation.formula(mean), dataset.observed[0]
     used = {symbol.name for symbol in formula.free_symbols}
@@ -198,6 +199,8 @@ def _formula_module(law: FittedLaw, to: str) -> str:
 
 
 def _field_module(law: FittedLaw, to: str) -> str:
+    from discover.evaluators.fields.scene import Scene
+
     dataset, formula, equations = law.result.dataset, law.notation.formula, law.scored.equations
     scene, rates = Scene.of(dataset), {n: formula(e) for n, e in equations.field_rates.items()}
     axes, ends = scene.contents.axes, {}
@@ -260,6 +263,9 @@ def _constant(p: Parameter, identifier: str) -> _Variable:
 
 def _start(law: FittedLaw) -> tuple[float, list[float], bool]:
     """Where `simulate` starts the study's first run, and whether the law is stiff along it."""
+    from discover.evaluators.series.simulate import Simulator
+    from discover.simulation.forecast import own_runs
+
     equations, values = law.scored.equations, law.scored.fit.values
     simulator = Simulator(equations, values, law.result.outcome.protocol)
     piece, opening = own_runs(law, simulator)[0]
