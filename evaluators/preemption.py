@@ -22,6 +22,15 @@ POLL_SECONDS = 0.05
 GRACE_SECONDS = 1.0
 
 
+def _unless_abandoned(error: "sys.UnraisableHookArgs") -> None:
+    """A stop may land in a finaliser, which cannot raise it. Python would print that."""
+    if not isinstance(error.exc_value, Abandoned):
+        _report(error)
+
+
+_report, sys.unraisablehook = sys.unraisablehook, _unless_abandoned
+
+
 class Job(Generic[T]):
     """Work in a daemon thread: a pool would wait for a hung one at exit."""
 

@@ -89,9 +89,12 @@ class View(Generic[S]):
 
     @property
     def wants_bodies(self: "View[SeriesScorer]") -> bool:
-        """Whether to try the columns as positions. For one column that is cheap."""
-        first = self.fresh and self.scorer.language.channels == 1
-        return first or self.wants_seeds or any(map(self.is_wordy, self.leaders[:1]))
+        """Whether to try the columns as positions. For one column that is cheap. For several, it is
+        not done again on more rows once only white noise is left."""
+        one = self.scorer.language.channels == 1
+        if self.inherits and self.settled and not one:
+            return False
+        return (one and self.fresh) or self.wants_seeds or any(map(self.is_wordy, self.leaders[:1]))
 
     @property
     def wants_more(self: "View[SeriesScorer]") -> bool:

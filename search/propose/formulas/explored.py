@@ -41,7 +41,7 @@ def explore(
     search then has only to find the term that bends.
     """
     leaves = [Expr("column", label=j) for j in range(len(sample.columns))]
-    problem = Problem(leaves, sample, banned=["abs"])
+    problem = Problem(leaves, sample, banned=["abs", "max"])
     if affine:
         weights = {Expr("constant", label=f"w{j}"): 0.1 for j in range(len(leaves) + 1)}
         known = sum((w * x for w, x in zip(weights, (ONE, *leaves), strict=True)), ZERO)

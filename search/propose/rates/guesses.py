@@ -115,7 +115,7 @@ def first_guesses(view: View) -> Iterator[Proposal]:
             if abs(scales.centres[slot]) > _FAR * scales.spreads[slot] and not _is_wide(frame)
         ):
             yield from systems(scorer, frame, far, True)
-    if not (view.fresh or language.running):
+    if view.wants_bodies and not (view.fresh or language.running):
         yield from systems(
             scorer, Program((Slot(Role.POSITION),) * language.channels, ()), (), True
         )
