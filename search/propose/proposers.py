@@ -73,10 +73,11 @@ def seeds(view: View) -> Iterator[Proposal]:
         yield Proposal(still)
         yield Proposal(everywhere(language, still, instrument.process_noise))
     if view.fresh or view.wants_seeds:
-        yield Proposal(_relaxing(language), regress=True)
+        yield Proposal(edits.tidy(language, _relaxing(language)), regress=True)
     if not view.wants_bodies:
         return
     loose = everywhere(language, moving, instrument.process_noise, mechanics.forcing)
+    loose = edits.tidy(language, loose)  # the user may have forbidden either
     m = mechanics
     for losses in ((), (m.viscous,), (m.drag,))[: 3 if language.channels == 1 else 1]:
         yield Proposal(everywhere(language, loose, m.weight, *losses))
