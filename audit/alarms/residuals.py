@@ -27,6 +27,8 @@ _FLOORS = 2.0
 """Residuals within this many noise floors are rounding or solver error, which is never white."""
 _AS_GOOD_NATS = 3.0
 _SETTLING = 5
+_GROSS = 0.3
+"""In spreads: a miss that is worth a look at every row, though it is booked as sensor noise."""
 
 
 @dataclass(frozen=True, order=True)
@@ -112,7 +114,9 @@ def _findings(scorer: SeriesScorer, scored: Scored) -> list[_Finding]:
 def _all_findings(case: Case) -> list[_Finding]:
     scorer, selected = case.scorer, case.selected
     found = _findings(scorer, selected)
-    if selected.equations.stochastic and scorer.protocol.horizon:
+    spreads = np.take(scorer.protocol.scales.spreads, scorer.rows.scored_channels)
+    gross = np.mean((scorer.trace(selected).innovations / spreads) ** 2) > _GROSS**2
+    if scorer.protocol.horizon and (selected.equations.stochastic or gross):
         # Between thinned rows a smooth unseen force looks random. From row to row it does not.
         close = SeriesScorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.0))
         starts = [selected.fit.values]
