@@ -17,10 +17,10 @@ from discover.audit.alarms import (
 )
 from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
+from discover.audit.alarms.excitation.twins import twins
 from discover.audit.alarms.outlook import constant_correlations, of_formula, of_motion, weighed
 from discover.audit.alarms.review_records import Review
 from discover.audit.alarms.tables import formula_correlations
-from discover.audit.alarms.twins import twins
 from discover.audit.structure.chaos import lyapunov
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries

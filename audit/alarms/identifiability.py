@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, listed
-from discover.audit.alarms.coverage import coverage
-from discover.audit.alarms.feedback import feedback
-from discover.audit.alarms.idle_inputs import idle_inputs
+from discover.audit.alarms.excitation.coverage import coverage
+from discover.audit.alarms.excitation.feedback import feedback
+from discover.audit.alarms.excitation.idle_inputs import idle_inputs
+from discover.audit.alarms.excitation.twins import twins
 from discover.audit.alarms.motion import law_constants
-from discover.audit.alarms.twins import twins
 from discover.evaluators.results import Scored
 from discover.evaluators.series.bank import Filter, filter_for
 from discover.evaluators.series.errors import Spread, spread

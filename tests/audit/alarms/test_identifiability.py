@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from discover.audit.alarms.excitation.twins import twins
 from discover.audit.alarms.identifiability import identifiability
-from discover.audit.alarms.twins import twins
 from discover.grammar.program import Role
 
 from .bench import (

@@ -5,7 +5,7 @@ import pytest
 from support import TIMES, find, noisy, solve, swing
 
 from discover.audit.alarms.alarm import Case
-from discover.audit.alarms.idle_inputs import idle_inputs
+from discover.audit.alarms.excitation.idle_inputs import idle_inputs
 from discover.dispatch import scorer_of
 
 

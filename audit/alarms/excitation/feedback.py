@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.audit.alarms.alarm import Case, listed
+from discover.audit.alarms.excitation.twins import settings
 from discover.audit.alarms.motion import visited
-from discover.audit.alarms.twins import settings
 from discover.evaluators.dataset import Floats
 from discover.evaluators.row_selection import pieces
 from discover.evaluators.scaling import roughness, trimmed_rms

@@ -39,7 +39,7 @@ from discover.worlds.oscillator import Oscillator
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 DATA = Oscillator(damping=0.3).observe(0, samples=200, show_drive=False)
 SPRING = Program((Slot(Role.POSITION),), (Term("spring", (0,)), Term("sensor_noise", (0,))))
 # The second address stands for the machine's own on its network, which Ray would rather use.

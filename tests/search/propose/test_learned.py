@@ -103,7 +103,7 @@ def test_torch_is_not_imported_for_a_spring_or_a_slightly_wrong_one():
     result = subprocess.run(
         [sys.executable, "-c", script, Path(__file__)],
         capture_output=True,
-        cwd=Path(__file__).parents[1] / "shared",
+        cwd=Path(__file__).parents[2] / "shared",
     )
     assert result.returncode == 0, result.stderr.decode()
 

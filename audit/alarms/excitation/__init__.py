@@ -1,0 +1,1 @@
+"""Ways in which the record moves too little to fix the law."""
