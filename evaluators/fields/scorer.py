@@ -35,7 +35,7 @@ from discover.evaluators.results import FOLLOWING_R2, Fit, Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.edits import tidy
-from discover.grammar.fields.calculus import flows
+from discover.grammar.fields.calculus import contents_of
 from discover.grammar.fields.catalogue import field_modules
 from discover.grammar.fields.statement import stated
 from discover.grammar.fields.system import MASS, FieldModel, Setting
@@ -179,13 +179,10 @@ class FieldScorer(DirectScorer):
     def least_share(self, program: Program, added: Sequence[Term]) -> float:
         """Of a channel's motion, what these terms of a program must explain."""
         model = self.model(program)
-        derived = (
-            flow.axes or any(leaf.op == "slope" for leaf in flow.local.leaves())
-            for term in added
-            for rate in (*model.pushes[term].values(), model.densities.get(term))
-            if rate
-            for flow in flows(rate)
+        shapes = (
+            e for t in added for e in (*model.pushes[t].values(), model.densities.get(t)) if e
         )
+        derived = (leaf.op == "slope" for shape in shapes for leaf in contents_of(shape))
         noisy = any(term.module in ("forgetting", "measured") for term in added)
         return _SOLVERS if noisy or any(derived) else _SLIGHT
 

@@ -9,7 +9,7 @@ import discover
 from discover import DiscoverError
 from discover.audit.seal import unsealed
 from discover.dispatch import scorer_of
-from discover.grammar.program import Term
+from discover.grammar.program import Program, Term
 from discover.report.page import pictures
 
 RING = {"runs": 3, "samples": 60}
@@ -307,3 +307,12 @@ def test_a_field_of_mere_noise_does_not_lower_the_r2():
     study = find(data, rounds=1)
     assert study.selected.free_run_r2 == pytest.approx(simulated_r2(study, "u"), abs=1e-9)
     assert study.selected.free_run_r2 > 0.99
+
+
+def test_a_bending_energy_in_a_plane_must_explain_as_much_as_any_derivative():
+    u = np.cos(X[:, None] + X) * np.exp(-np.arange(12) / 5)[:, None, None]
+    scorer = scorer_of(find({"t": np.arange(12), "x": X, "y": X, "u": u}, rounds=1).result)
+    terms = [Term(name, (0,)) for name in ("curvature", "gradient", "square")]
+    program = Program((), (Term("inertial", (0,)), *terms))
+    bending, taut, plain = (scorer.least_share(program, [term]) for term in terms)
+    assert bending == taut > plain

@@ -136,8 +136,11 @@ class FirstLook:
         is dear, so on large data the first guesses are scored before it."""
         if not self.contents.fields or self.contents.variables or not self._tried:
             return []
-        least, found = min(guess.unexplained.max() for guess, _ in self._tried), []
+        least, found = min(guess.unexplained.max() for guess, _ in self._tried), list[Guess]()
         for guess, kinds in self._tried:
+            plain = (each.unexplained.max() for each in found if not each.weak.hidden)
+            if guess.weak.hidden and min(plain, default=1) < ROUGH:
+                continue  # its square would fit as well, with many more terms
             left, count = guess.unexplained.max(), len(guess.weak.channels)
             long = len(guess.pieces) > _MANY_TERMS * count or (self.effort and series(guess))
             near = left < 10 * max(least, ROUGH) or (kinds == SIGN_FREE and not guess.weak.hidden)
