@@ -13,6 +13,7 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from discover.evaluators.dataset import Channel, Dataset
+from discover.grammar.algebra.form import NUMBERS
 from discover.grammar.constants import Constant
 from discover.grammar.expr import TIME, Expr
 from discover.grammar.model import MARK, Model
@@ -29,14 +30,16 @@ def to_sympy(e: Expr, symbols: Mapping[Expr, Any], *, brief: bool = False) -> An
     if e.op == "number":
         long = len(repr(e.label)) > _LONG_NUMBER  # such as a user's 1/763
         simple = sympy.Rational(e.label).limit_denominator(10**6 if long else 12)
-        exact = float(simple) == e.label and (1 in (abs(simple.p), simple.q) or simple.q == 3)
-        shown = f"{e.label:.{SHOWN_DIGITS}g}" if brief and long else e.label
-        return simple if exact else sympy.Float(shown)
+        third = simple.q == 3 and e.label in NUMBERS
+        exact = float(simple) == e.label and (1 in (abs(simple.p), simple.q) or third)
+        return simple if exact else sympy.Float(e.label)
     if not e.args:
         return sympy.Symbol(e.label) if e.op == "named" else symbols[e]
     entry, args = OPERATORS[e.op], [to_sympy(arg, symbols, brief=brief) for arg in e.args]
     if e.op == "step" and brief:
         return _STEP(*args)
+    if e.op in ("min", "max") and brief:  # a sensor's rail is a measured value
+        args = [sympy.Float(f"{float(x):.{SHOWN_DIGITS}g}") if x.is_Float else x for x in args]
     if e.op == "positive" and brief:
         return args[0]
     if entry.sympy:
