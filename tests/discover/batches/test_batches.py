@@ -13,7 +13,9 @@ from support import close, noisy
 import discover
 from discover.batches.running import batch
 
-isolated = runpy.run_path(str(Path(__file__).parents[2] / "search" / "test_cluster.py"))["isolated"]
+isolated = runpy.run_path(
+    str(Path(__file__).parents[2] / "search" / "execute" / "test_cluster.py")
+)["isolated"]
 T = 0.1 * np.arange(80)
 RATES = {"a1": 0.3, "a2": 0.6, "=a3": 0.9}
 QUICK = {"alarms": False, "budget": "1h", "workers": 1}
