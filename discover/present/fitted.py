@@ -283,7 +283,11 @@ class FittedLaw:
             names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
             typeset = sympy.latex(right, symbol_names=names, order="none")
             rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
-        rows += [rf"& \text{{{tex_text(line)}}}" for line in self.notes(numeric=True)]
+        notes, axes = self.notes(numeric=True), self.result.dataset.axes
+        if fields := self.field_rates if all(axis.kind != "objects" for axis in axes) else {}:
+            rows += [_field_row(name, fields) for name in fields]
+            notes = [line for line in notes if line.partition("' = ")[0] not in fields]
+        rows += [rf"& \text{{{tex_text(line)}}}" for line in notes]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def to_json(self) -> dict[str, Any]:
@@ -323,6 +327,20 @@ def _root(variance: Expr) -> Expr:
         if variance.op == "mul"
         else sqrt(variance)
     )
+
+
+def _field_row(field: str, rates: Mapping[str, Any]) -> str:
+    """With derivatives as subscripts, and the velocity u_dot as a dotted u."""
+
+    def typeset(name: str) -> str:
+        stem, _, along = name.rpartition("_")
+        if stem not in rates or (name in rates and along != "dot"):
+            return _tex(name)
+        return _tex(stem + "'") if name in rates else f"{{{typeset(stem)}}}_{{{along}}}"
+
+    right = rates[field].xreplace({x: sympy.Float(x, 5) for x in rates[field].atoms(sympy.Float)})
+    names = {symbol: typeset(symbol.name) for symbol in right.free_symbols}
+    return rf"\partial_t {typeset(field)} &= {sympy.latex(right, symbol_names=names)}"
 
 
 def _tex(name: str) -> str:
