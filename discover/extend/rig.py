@@ -30,7 +30,7 @@ _BODY = ((mechanics.spring, "k", 1.0), (mechanics.viscous, "c", 0.5))
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    """Damped bodies that are each shaken by an input, or for a factor a level that it feeds."""
+    """Damped bodies that are each shaken by an input, or a level that the module feeds."""
 
     language: Language
     known: Mapping[Term, Mapping[str, float]]
@@ -41,8 +41,8 @@ class Rig:
     @staticmethod
     def around(module: Module, added: Sequence[Module] = ()) -> "Rig":
         """`added` are the plug-ins' module types, the module among them unless it is built in."""
-        if module.kind is Kind.FACTOR:
-            channels, inputs, role = 1, module.sockets.count(Socket.VARIABLE), Role.LEVEL
+        if module.kind is Kind.FACTOR or Socket.LEVEL in module.sockets:
+            channels, inputs, role = 1, max(module.sockets.count(Socket.VARIABLE), 1), Role.LEVEL
             known = {Term(rates.rate.name, (0,), (Term(rates.linear.name, (0,)),)): {"r": -1.0}}
         else:
             channels, role = module.sockets.count(Socket.POSITION), Role.POSITION
@@ -73,6 +73,7 @@ class Rig:
         order = -1 if swapped else 1
         free = {
             Socket.POSITION: iter(slots[::order]),
+            Socket.LEVEL: iter(slots),
             Socket.INPUT: iter(inputs[len(slots) :]),
             Socket.VARIABLE: (input_of(j) for j in inputs[::-order]),
         }
