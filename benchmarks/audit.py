@@ -14,8 +14,8 @@ import typer
 from scipy.signal import lfilter
 
 import discover
-from benchmarks import repeats as cases
 from benchmarks.common import data_folder
+from benchmarks.parts import repeats as cases
 from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.fit_gap import fit_gap
 from discover.audit.evidence import Finalist, role_of, weigh

@@ -7,8 +7,8 @@ import numpy as np
 import typer
 
 import discover
-from benchmarks.blind_laws import Draw, draw
 from benchmarks.common import header, in_parallel, row
+from benchmarks.parts.blind_laws import Draw, draw
 
 _RIGHT = 0.05
 """A law is right if its free run misses a new and wider record by this share of its spread."""

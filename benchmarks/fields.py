@@ -16,9 +16,10 @@ import numpy as np
 import typer
 
 import discover
-from benchmarks import fields_gates, fields_trials
+from benchmarks import fields_gates
 from benchmarks.common import header, in_parallel, row
-from benchmarks.fields_trials import CHARGES, found, found_or_alarmed
+from benchmarks.parts import fields_trials
+from benchmarks.parts.fields_trials import CHARGES, found, found_or_alarmed
 from discover.worlds.cavity import REGIMES
 
 NOISES = (0.0, 0.01)

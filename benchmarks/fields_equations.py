@@ -18,7 +18,7 @@ import typer
 
 import discover
 from benchmarks.common import data_folder, header, in_parallel, row
-from benchmarks.fields_data import CASES, Case
+from benchmarks.parts.fields_data import CASES, Case
 
 FISHER_KPP = (787, 557, 617, 619, 685, 964)
 """Its loss on the scratch assay at each setting, as Lagergren et al. report it."""

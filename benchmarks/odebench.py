@@ -12,7 +12,7 @@ import typer
 
 import discover
 from benchmarks.common import data_folder, header, in_parallel, row
-from benchmarks.odebench_data import System, exact, r2, systems, terms
+from benchmarks.parts.odebench_data import System, exact, r2, systems, terms
 from discover.law import Law
 from discover.search.records import Entry
 
@@ -85,7 +85,7 @@ def ours(system: System, noise: float, seed: int, budget: float, alarms: bool) -
 
 
 def theirs(system: System, noise: float, seed: int, weak: bool) -> Result:
-    from benchmarks.sindy import sweep
+    from benchmarks.parts.sindy import sweep
 
     t, *columns = system.measure(noise, seed).values()
     began = time.perf_counter()

@@ -11,9 +11,9 @@ import typer
 from scipy.signal import savgol_filter
 
 import discover
-from benchmarks import rigs_data
 from benchmarks.common import data_folder, header, row
-from benchmarks.rigs_data import Record
+from benchmarks.parts import rigs_data
+from benchmarks.parts.rigs_data import Record
 
 EXPORTS = {
     "arduino_encoder_pendulum.csv": None,
@@ -112,7 +112,7 @@ def double() -> None:
 
 def _sindy(records: dict[str, Record], weak: bool) -> dict[str, np.ndarray]:
     """A second-order law on a smoothed velocity, in units that make every column's spread one."""
-    from benchmarks.sindy import free_run, sweep
+    from benchmarks.parts.sindy import free_run, sweep
 
     def columns(record: Record) -> np.ndarray:
         step = record["t"][1] - record["t"][0]

@@ -27,9 +27,9 @@ import typer
 from scipy.integrate import solve_ivp
 
 import discover
-from benchmarks import loopback
-from benchmarks.odebench_data import terms
-from benchmarks.speed_probe import Probe, probed
+from benchmarks.parts import loopback
+from benchmarks.parts.odebench_data import terms
+from benchmarks.parts.speed_probe import Probe, probed
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
@@ -72,7 +72,7 @@ def _every_row(language: Language, dataset) -> SeriesScorer:
 
 
 def casadi() -> Iterator[Line]:
-    from benchmarks.speed_casadi import ours, theirs, timed
+    from benchmarks.parts.speed_casadi import ours, theirs, timed
 
     world = Oscillator(quartic=1.0, damping=0.1)
     scorer = _every_row(Language(1, 0), world.observe(0, show_drive=False))

@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 import discover
-from benchmarks import tables_data
 from benchmarks.common import header, in_parallel, row
-from benchmarks.tables_data import Case
+from benchmarks.parts import tables_data
+from benchmarks.parts.tables_data import Case
 from discover.dispatch import scorer_of
 from discover.evaluators.tables.curve import Curve, Sample
 from discover.grammar.algebra.convert import as_variables, expression, form_of, numbered

@@ -8,7 +8,7 @@ import typer
 
 import discover
 from benchmarks.common import header, row
-from benchmarks.tables_blind_laws import Draw, draw
+from benchmarks.parts.tables_blind_laws import Draw, draw
 from discover.present.trust import trust
 
 _RIGHT = 0.05

@@ -17,7 +17,7 @@ from scipy.integrate import solve_ivp
 
 import discover
 from benchmarks.common import data_folder, header, in_parallel, row
-from benchmarks.odebench_data import System, exact, integrate, r2, systems
+from benchmarks.parts.odebench_data import System, exact, integrate, r2, systems
 from benchmarks.rigs import EXPORTS
 
 app = typer.Typer(add_completion=False)

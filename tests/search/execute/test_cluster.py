@@ -210,7 +210,7 @@ def test_a_local_ray_is_private_and_survives_its_candidates(tmp_path):
 
 @isolated
 def test_a_lost_cluster_is_one_line_and_the_study_resumes(tmp_path, monkeypatch):
-    from benchmarks.loopback import cluster
+    from benchmarks.parts.loopback import cluster
 
     impatient = functools.partial(RayExecutor, silence_seconds=5)
     monkeypatch.setattr("discover.search.execute.cluster.RayExecutor", impatient)
