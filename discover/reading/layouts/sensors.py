@@ -86,6 +86,7 @@ def _is_sampled(table: Table, group: Group) -> bool:
         return False
     steps = np.column_stack([table.columns[header.name].values for header in group])
     steps = np.nan_to_num(steps - steps[len(steps) // 2])
+    steps -= steps.mean(axis=1, keepdims=True)  # a trend that all share makes any two alike
     return bool(np.mean(np.diff(steps) ** 2) < _ALIKE * np.mean(steps**2))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import TIMES, close, coefficients, find, noisy, scorer_of, solve, swing
 
+import discover
 from discover.evaluators.dataset import Channel, Dataset, Run
 from discover.evaluators.series.bank import FilterBank, filter_for
 from discover.evaluators.series.filter import KalmanFilter
@@ -56,3 +57,9 @@ def test_lorenz_96_is_found_equation_by_equation():
     expected = {"1": 8, "x4": -1, "x3*x5": 1, "x2*x3": -1}
     assert coefficients(study, "x4") == close(expected, 0.05)
     assert all(len(coefficients(study, f"x{i}")) == 4 for i in range(9))
+
+
+def test_many_numbered_columns_that_share_a_trend_are_no_field():
+    speeds = np.random.default_rng(0).uniform(1, 3, 40)
+    columns = {f"x{i}": noisy(speed * TIMES[:50], seed=i) for i, speed in enumerate(speeds)}
+    assert discover.peek({"t": TIMES[:50], **columns}).dataset.layout == "series"
