@@ -108,7 +108,7 @@ def _hints(scheme: Mapping[Term, float]) -> tuple[dict[str, float], ...]:
 def schemes(view: View) -> Iterator[Proposal]:
     """Mass-action reactions: whole schemes, one more or one exchanged, or rates that are one."""
     scorer, language = view.scorer, view.scorer.language
-    for parent in view.members if _amounts(scorer) else ():
+    for parent in view.members:
         for program, term, k in edits.as_reactions(parent.program, parent.fit.values):
             yield Proposal(program, parent, _hints({term: k}))
     if not (2 <= language.channels <= _MOST_SPECIES and _amounts(scorer)):
