@@ -105,7 +105,8 @@ def main(names: list[str], seed: int = 0, budget: float = 60, workers: int = 1) 
     header("system", "s", "most MB so far", "true terms", "found", "false", "trust")
     for name in names:
         own, began = drawn(name, seed), time.perf_counter()
-        study = discover.run(own.runs, budget=budget, workers=workers)
+        columns = [str(x) for x in _symbols(len(own.rates))]
+        study = discover.run(own.runs, observe=columns, budget=budget, workers=workers)
         seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
         row(
             name,
