@@ -14,8 +14,12 @@ from support import find
 
 import discover
 from discover.evaluators.series.lanes import kernel
+from discover.evaluators.tables.curve import Sample
+from discover.grammar.expr import derivative, evaluate
+from discover.grammar.variables import variable
 from discover.search.propose import pysr_process
 from discover.search.propose.formulas import training
+from discover.search.propose.formulas.explored import explore, with_numbers
 from discover.storage import store
 from discover.worlds.oscillator import Oscillator
 
@@ -101,7 +105,12 @@ def test_the_learned_energy_uses_torch_only_on_a_named_device(device, library):
     evidence = training.Evidence(z, np.eye(9), -z, device)
     assert {type(array).__module__ for array in training._arrays(evidence)[1:]} == {library}
     ((network, _),) = training.train(evidence, 1)
-    assert np.ptp(network.energy(z) - z**2 / 2) < 1e-2
+    force = (network.energy(z - 1e-5) - network.energy(z + 1e-5)) / 2e-5
+    assert force == pytest.approx(-z, abs=1e-2)
+    energy, leaf = network.energy(z), variable(0)
+    best = explore(Sample(z[None], energy - energy.min(), least_noise=1e-3), lambda: True)[0]
+    distilled = -evaluate(derivative(with_numbers(best.form, [leaf]), leaf), {leaf: z})
+    assert np.sum((distilled - force) ** 2) == pytest.approx(0, abs=1e-3)
 
 
 def test_a_device_without_torch_names_the_extra(monkeypatch):
