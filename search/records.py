@@ -71,6 +71,11 @@ class View(Generic[S]):
         """Whether there is nothing to go on but the data."""
         return not (self.leaders or self.inherits)
 
+    @property
+    def seeds(self) -> list[Scored]:
+        """The last round's valid programs that had no parent."""
+        return [t.scored for t in self.latest if t.parent is None and not t.scored.fit.failure]
+
     def is_wordy(self: "View[SeriesScorer]", scored: Scored) -> bool:
         """Whether its many terms may be a long way to write a short law."""
         moving = scored.program.having(Role.LEVEL, Role.POSITION)

@@ -114,8 +114,7 @@ def _findings(scorer: SeriesScorer, scored: Scored) -> list[_Finding]:
 def _all_findings(case: Case) -> list[_Finding]:
     scorer, selected = case.scorer, case.selected
     found = _findings(scorer, selected)
-    spreads = np.take(scorer.protocol.scales.spreads, scorer.rows.scored_channels)
-    gross = np.mean((scorer.trace(selected).innovations / spreads) ** 2) > _GROSS**2
+    gross = scorer.unpredicted(selected) > _GROSS**2
     if scorer.protocol.horizon and (selected.equations.stochastic or gross):
         # Between thinned rows a smooth unseen force looks random. From row to row it does not.
         close = SeriesScorer(scorer.language, scorer.dataset, replace(scorer.protocol, horizon=0.0))

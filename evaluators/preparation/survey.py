@@ -17,7 +17,7 @@ from discover.evaluators.row_selection import (
     scored_pieces,
 )
 from discover.evaluators.scaling import measure, typical_step
-from discover.evaluators.series.bank import MOST_STATES, filter_for
+from discover.evaluators.series.bank import filter_for, may_be_wide
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
@@ -70,7 +70,7 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
     fewest += 2 * len(left)
     reach = _HORIZON * protocol.scales.time
     reach = float(np.clip(step * rows / _AMPLE_ROWS, reach, 2 * reach))
-    if 2 * language.channels > MOST_STATES:  # a wide system's parts need their neighbours' paths
+    if may_be_wide(language.channels):  # a wide system's parts need their neighbours' paths
         reach = FINEST * protocol.scales.time
     horizon = min(reach, step * rows / fewest)
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
@@ -102,8 +102,7 @@ def _is_markov(scorer: SeriesScorer, selected: Scored) -> bool:
     equations, protocol = selected.equations, scorer.protocol
     if not (equations.stochastic and equations.family != "none" and protocol.horizon):
         return False
-    spreads = np.take(protocol.scales.spreads, scorer.rows.scored_channels)
-    if np.mean((scorer.trace(selected).innovations / spreads) ** 2) < _NOISE_DRIVEN:
+    if scorer.unpredicted(selected) < _NOISE_DRIVEN:
         return False
     z = _on_every_row(scorer, selected, scorer.protocol.stretches)
     return all(abs(z[lag:] @ z[:-lag]) < _UNRELATED * (z @ z) for lag in (1, 2, 3))

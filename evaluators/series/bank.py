@@ -131,6 +131,11 @@ class FilterBank:
 Filter = KalmanFilter | FilterBank
 
 
+def may_be_wide(channels: int) -> bool:
+    """Whether so many columns, as bodies, would have too many states for one filter."""
+    return 2 * channels > MOST_STATES
+
+
 def has_parts(equations: Model) -> bool:
     """Whether it has too many states for one filter, and nothing that ties them all together."""
     dynamics = equations.dynamics

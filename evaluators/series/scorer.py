@@ -196,6 +196,11 @@ class SeriesScorer:
         seen = filter_for(scored.equations, self.rows).predict(scored.fit.values)
         return Trace(seen.states, seen.innovations[:, 0].copy(), seen.variances[:, 0].copy())
 
+    def unpredicted(self, scored: Scored) -> float:
+        """The share of the variance that is left from one scored row to the next."""
+        spreads = np.take(self.protocol.scales.spreads, self.rows.scored_channels)
+        return float(np.mean((self.trace(scored).innovations / spreads) ** 2))
+
     def _short_run_r2(self, scored: Scored) -> float:
         return Simulator(scored.equations, scored.fit.values, self.protocol).r2(self.rows.pieces)
 

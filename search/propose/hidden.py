@@ -44,8 +44,8 @@ def unseen_drives(view: View) -> Iterator[Proposal]:
     scorer, channels = view.scorer, view.scorer.language.channels
     if not (view.leaders and view.wants_more):
         return
-    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
-    levels = sorted((s for s in seeds if s.program.having(Role.LEVEL)), key=lambda s: s.total_nats)
+    levels = [seed for seed in view.seeds if seed.program.having(Role.LEVEL)]
+    levels.sort(key=lambda seed: seed.total_nats)
     ripe = (own for own in view.leaders if own in view.members or view.last_chance)
     roles = (Role.POSITION, Role.LEVEL)[: 1 + (channels <= _MOST_CYCLED)]
     for parent in dict.fromkeys([*ripe, *levels[:2]]):

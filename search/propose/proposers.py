@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from discover.evaluators.results import Scored
-from discover.evaluators.series.bank import FEWEST_ROWS, MOST_STATES, is_wide
+from discover.evaluators.series.bank import FEWEST_ROWS, is_wide, may_be_wide
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.constants import term_of
@@ -83,7 +83,7 @@ def seeds(view: View) -> Iterator[Proposal]:
         yield Proposal(everywhere(language, loose, m.weight, *losses))
     forms = [(m.spring,), (m.spring, m.viscous), (m.spring, m.link), (m.spring, m.viscous, m.link)]
     forms += [(m.sine, m.linkage)] * (language.channels == 2)
-    for form in forms[1:2] if 2 * language.channels > MOST_STATES else forms:
+    for form in forms[1:2] if may_be_wide(language.channels) else forms:
         program = everywhere(language, loose, instrument.offset, *form)
         yield Proposal(program, hints=_stiffness(scorer, program))
 
@@ -107,9 +107,8 @@ def trimmings(view: View) -> Iterator[Proposal]:
     Seeds are loose on purpose, so the best with each set of roles is trimmed before it is judged.
     """
     language, seeded = view.scorer.language, dict[tuple[Slot, ...], Scored]()
-    for trial in sorted(view.latest, key=lambda trial: trial.scored.total_nats):
-        if trial.parent is None and not trial.scored.fit.failure:
-            seeded.setdefault(trial.scored.program.slots, trial.scored)
+    for seed in sorted(view.seeds, key=lambda seed: seed.total_nats):
+        seeded.setdefault(seed.program.slots, seed)
     for parent in dict.fromkeys([*view.members, *seeded.values()]):
         program, fit = parent.program, parent.fit
         needed = {
@@ -207,7 +206,7 @@ def _only(suits: Suits, *proposers: Proposer) -> Iterator[Proposer]:
 
 
 def _is_wide(scorer: SeriesScorer, scored: Scored) -> bool:
-    return scorer.language.channels > MOST_STATES / 2 and is_wide(scored.equations, scorer.rows)
+    return may_be_wide(scorer.language.channels) and is_wide(scored.equations, scorer.rows)
 
 
 def _is_narrow(scorer: SeriesScorer, scored: Scored) -> bool:
@@ -216,7 +215,7 @@ def _is_narrow(scorer: SeriesScorer, scored: Scored) -> bool:
 
 def _is_crowded(scorer: SeriesScorer, scored: Scored) -> bool:
     """Whether it has too many terms that are in doubt for each to get a fit of its own."""
-    many = scorer.language.channels > MOST_STATES / 2 and len(scorer.rows.times) >= FEWEST_ROWS
+    many = may_be_wide(scorer.language.channels) and len(scorer.rows.times) >= FEWEST_ROWS
     return _is_wide(scorer, scored) or (many and not scorer.residuals_are_white(scored))
 
 

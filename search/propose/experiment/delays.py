@@ -137,11 +137,11 @@ def _delayed_laws(scorer: SeriesScorer) -> list[tuple[Program, Mapping[str, floa
     inputs = map(input_of, range(len(scorer.dataset.inputs) * (len(channels) > 1)))
     for signal in (*map(value_of, channels), *itertools.islice(inputs, _MOST_CHANNELS)):
         miss = partial(_miss, scorer, windows, signal)
-        misses = [*map(miss, scanned)]
+        misses, plain = [*map(miss, scanned)], miss(0.0)
         padded = np.array([math.inf if signal.is_input else -math.inf, *misses, -math.inf])
         dips = np.flatnonzero((padded[1:-1] < padded[:-2]) & (padded[1:-1] <= padded[2:]))
         for dip in sorted(dips.tolist(), key=misses.__getitem__)[:3]:
-            if misses[dip] < miss(0.0) + math.log(_PROMISING):
+            if misses[dip] < plain + math.log(_PROMISING):
                 near = np.linspace(scanned[max(dip - 1, 0)], scanned[min(dip + 1, _SCANNED - 1)], 9)
                 found += _laws_at(scorer, windows, signal, float(min(near, key=miss)))
     return found

@@ -108,8 +108,7 @@ def smooth_errors(view: View) -> Iterator[Proposal]:
     """A first-order law that a draught or the like puts a little off leaves smooth misses. Unless
     it may call them errors, it loses to any patch, and to any body that noise shakes."""
     scorer, language = view.scorer, view.scorer.language
-    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
-    for parent in dict.fromkeys([*view.members, *seeds]) if language.channels == 1 else ():
+    for parent in dict.fromkeys([*view.members, *view.seeds]) if language.channels == 1 else ():
         equations = parent.equations
         if len(equations.states) == 1 and equations.stochastic and language.law(parent.program):
             z = _residuals(scorer, parent)
@@ -139,8 +138,8 @@ def curves(view: View) -> Iterator[Proposal]:
     if view.leaders and language.channels == 1 and not scorer.dataset.inputs:
         yield from _rectified(scorer)
     # A block that was identified through a curve may trail until the curve is there too.
-    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
-    blocks = sorted((s for s in seeds if s.program.using(memory.block)), key=lambda s: s.total_nats)
+    blocks = [seed for seed in view.seeds if seed.program.using(memory.block)]
+    blocks.sort(key=lambda seed: seed.total_nats)
     for parent in (
         *view.ripe * view.last_chance,
         *(s for s in blocks[:1] if s not in view.leaders[:1]),
@@ -189,8 +188,8 @@ def run_differences(view: View) -> Iterator[Proposal]:
                 child = parent.program.edited(add=[runs.bolus.at(j)], drop=ways)
                 yield Proposal(child, parent)
     # Runs that differ hide a plain law behind process noise, so the best seeds get their turn.
-    seeds = (t.scored for t in view.latest if t.parent is None and not t.scored.fit.failure)
-    for seed in () if view.settled else sorted(seeds, key=lambda s: s.total_nats)[:_VARIED_SEEDS]:
+    seeds = sorted(view.seeds, key=lambda seed: seed.total_nats)
+    for seed in () if view.settled else seeds[:_VARIED_SEEDS]:
         yield from (Proposal(program, seed) for program in by_run(scorer, seed.program))
     varying = [parent for parent in view.members if parent.equations.varies]
     for parent in () if view.settled else (*varying, *view.ripe * view.last_chance):

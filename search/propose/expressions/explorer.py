@@ -309,8 +309,9 @@ class Explorer:
 
 
 def search(
-    problem: Problem, wanted: Callable[[], bool] = lambda: True, effort: float = 1.0
-) -> list[Candidate]:
+    problem: Problem, wanted: Callable[[], bool] = lambda: True, effort: float = 1.0, *,
+    starts: Iterable[Form] = (), work: float = math.inf, count: int = 8,
+) -> list[Candidate]:  # fmt: skip
     """Short formulas for a problem: the best few, then the front of accuracy against length.
 
     `expression(candidate.form, problem.leaves)` gives one as an `Expr`, whose `numbered` constants
@@ -320,7 +321,11 @@ def search(
         problem: The leaves, the target and the linear map.
         wanted: The search stops once this turns false.
         effort: Scales how long it goes on without a gain. At 1 that is some seconds.
+        starts: Formulas to begin with.
+        work: The most to spend, in fits of few rows.
+        count: How many of the best are listed before the front.
     """
     explorer = Explorer(problem, effort)
-    explorer.advance(math.inf, wanted)
-    return explorer.archive.front(8)
+    explorer.archive.offer(starts)
+    explorer.advance(work, wanted)
+    return explorer.archive.front(count)

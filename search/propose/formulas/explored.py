@@ -16,7 +16,7 @@ from discover.grammar.language import Language
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role
 from discover.search.policy import POLICY
-from discover.search.propose.expressions.explorer import Explorer
+from discover.search.propose.expressions.explorer import search
 from discover.search.propose.expressions.problem import Candidate, Problem
 from discover.search.propose.formulas.questions import Table, answers, beside, spread_out, table_of
 from discover.search.propose.formulas.unexplained import FEWEST_ROWS, Motion
@@ -46,10 +46,7 @@ def explore(
         weights = {Expr("constant", label=f"w{j}"): 0.1 for j in range(len(leaves) + 1)}
         known = sum((w * x for w, x in zip(weights, (ONE, *leaves), strict=True)), ZERO)
         problem = replace(problem, known=known, known_values=weights)
-    explorer = Explorer(problem, _EFFORT)
-    explorer.archive.offer(starts)
-    explorer.advance(_WORK, wanted)
-    return explorer.archive.front(_FRONT)
+    return search(problem, wanted, _EFFORT, starts=starts, work=_WORK, count=_FRONT)
 
 
 def with_numbers(form: Form, leaves: Sequence[Expr]) -> Expr:
