@@ -15,7 +15,10 @@ _MOST_ORDER = 8
 
 
 def reactions(law: FittedLaw) -> tuple[str, ...]:
-    """Empty unless some term moves one level into another, and every term is a flux."""
+    """Empty unless some term moves one level into another, and every term is a flux.
+
+    Only amounts react, so no column may be negative by more than its noise could make it.
+    """
     equations, rates = law.scored.equations, law.symbolic_rates
     if (
         equations.dynamics.lags

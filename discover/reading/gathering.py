@@ -8,7 +8,7 @@ from discover.grammar.errors import DiscoverError
 from discover.reading.long_tables import pivot, plain_time
 from discover.reading.names import match_one, matches, split_list
 from discover.reading.options import Roles, keep_runs, runs_named
-from discover.reading.screening.conventions import without_events
+from discover.reading.screening.nonmem import as_plain_table
 from discover.reading.screening.sentinels import without_sentinels
 from discover.reading.sources import stack
 from discover.reading.switches import doses_alone, fill_inputs
@@ -76,6 +76,8 @@ def gather(
     ]
     taken = [*_fixed(table, columns), *(h for name in typed for h in matches(name, table.columns))]
     time = present(columns.time, table) or named_time(table, table.parts, taken)
+    table, said = as_plain_table(table, time)
+    notes += said
     if time is None or columns.dt is not None:
         return Gathered(table, lacking, tuple(notes), time, None)
     table, date = with_date(table, time)
@@ -128,7 +130,7 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
 def with_gaps(data: Gathered, choice: Roles) -> Gathered:
     """With gaps in place of numbers such as -999."""
     exempt = (data.time, choice.time, choice.run, *choice.context)
-    table, notes = without_sentinels(without_events(data.table), exempt, choice.input)
+    table, notes = without_sentinels(data.table, exempt, choice.input)
     return replace(data, table=table, notes=(*data.notes, *notes))
 
 

@@ -17,7 +17,7 @@ from discover.reading.options import Roles, check_step, layout_of, resolve, type
 from discover.reading.readers import READERS, Reader
 from discover.reading.records import ColumnRole, Reading, Source
 from discover.reading.screening.conventions import guessed_roles
-from discover.reading.screening.independence import screen
+from discover.reading.screening.independence import interleaved_runs, screen
 from discover.reading.screening.relations import is_count
 from discover.reading.sources import load
 from discover.reading.switches import as_levels
@@ -93,6 +93,7 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
     check_values(len(table), len(table) * len(table.columns))
     roles = dict(choice.roles()) | ({time: "time"} if time else {})
     screening = screen(timeline, roles, lacking)
+    notes += screening.notes
     observed = [name for name in choice.observe or table.columns if name in screening.observed]
     errors = _errors(table, choice, observed)
     values = {name: column.values for name, column in table.columns.items()}
@@ -135,6 +136,8 @@ def _series(data: Gathered, choice: Roles, columns: Columns) -> Reading:
             )
     guessed = time and not (choice.time or columns.layout)
     doubt = doubt_about(time, table, timeline.run_of) if time and guessed else None
+    if not (choice.run or columns.layout or columns.lenient):
+        doubt = doubt or interleaved_runs(timeline, dict(choice.roles()))
     return Reading(dataset, account, tuple(notes), doubt or screening.question)
 
 

@@ -182,27 +182,55 @@ def _with_dates(days: "pd.Series[Any]", clock: Floats, hint: str) -> Column:
     if not match:
         return read_as("mixed")
     mark, year = match[1], "%Y" if len(match[2]) == 4 else "%y"
-    day_form, month_form = mark.join(["%d", "%m", year]), mark.join(["%m", "%d", year])
-    as_day = replace(read_as(day_form), note="was read with the day before the month")
-    as_month = replace(read_as(month_form), note="was read with the month before the day")
-    as_day, as_month = replace(as_day, form=day_form), replace(as_month, form=month_form)
+
+    def ordered(fields: list[str], said: str) -> Column:
+        return replace(read_as(form := mark.join(fields)), form=form, note=f"was read with {said}")
+
+    as_day = ordered(["%d", "%m", year], "the day before the month")
+    as_month = ordered(["%m", "%d", year], "the month before the day")
+    as_year = ordered(["%y", "%m", "%d"], "the year first")
+    if re.search("%y.%m.%d", hint):
+        return as_year
     if re.search("%d.%m|%m.%d", hint):
         return as_day if hint.index("%d") < hint.index("%m") else as_month
+    usual = _day_or_month(as_day, as_month, first)
+    return next((other for other in (as_month, as_year) if _runs_on(other, usual)), usual)
+
+
+def _day_or_month(as_day: Column, as_month: Column, example: str) -> Column:
     day_first, month_first = as_day.values, as_month.values
     if failures := np.isnan(day_first).sum() - np.isnan(month_first).sum():
         return as_month if failures > 0 else as_day
     if np.array_equal(day_first, month_first, equal_nan=True):
         return replace(as_day, note="", form="")
     # Read in the wrong order, evenly spaced dates leap at the end of each day or month.
-    if mark == "." or 5 * _largest_leap(day_first) < _largest_leap(month_first):
+    if "." in example or 5 * _largest_leap(day_first) < _largest_leap(month_first):
         return as_day
     if 5 * _largest_leap(month_first) < _largest_leap(day_first):
         return as_month
     problem = (
-        f"dates like {quoted(first)} may have the day or the month first; "
-        f"write YYYY-MM-DD, or give --time-format {day_form} or --time-format {month_form}"
+        f"dates like {quoted(example)} may have the day or the month first; "
+        f"write YYYY-MM-DD, or give --time-format {as_day.form} or --time-format {as_month.form}"
     )
     return replace(as_day, problem=problem)
+
+
+def _runs_on(other: Column, usual: Column) -> bool:
+    """Whether an unusual order of the date's fields mends what the usual one breaks.
+
+    That is dates that do not exist, or leaps at each midnight or month's end.
+    """
+    if failures := np.isnan(usual.values).sum() - np.isnan(other.values).sum():
+        return bool(failures > 0 and _is_ordered(other.values))
+    leap = _largest_leap(other.values)
+    steady = leap < 3 or (_is_ordered(other.values) and not _is_ordered(usual.values))
+    return steady and 5 * leap < _largest_leap(usual.values)
+
+
+def _is_ordered(times: Floats) -> bool:
+    """Whether the days only rise or only fall."""
+    steps = np.diff(times[~np.isnan(times)] // DAY)
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _largest_leap(times: Floats) -> float:

@@ -9,7 +9,7 @@ from discover.evaluators.dataset import Floats, Ints
 from discover.reading.names import named
 from discover.reading.table import Column, Table, listed, quoted
 
-DOSE = r"amt|dose|bolus"
+DOSE = r"amt\d*|dose|bolus"
 _PAIRS = (
     "on/off true/false t/f yes/no y/n open/closed opened/close open/shut high/low hi/lo h/l 1/0 "
     "enabled/disabled active/inactive running/stopped run/stop start/stop heating/idle up/down "

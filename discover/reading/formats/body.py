@@ -4,19 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise, takewhile, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from discover.evaluators.dataset import spans
+from discover.grammar.errors import DiscoverError
 from discover.reading.cells import MISSING, as_text, cell_kind, to_column
 from discover.reading.formats.layout import HEAD_ROWS, Heading, Row
-from discover.reading.names import distinct_names, split_unit
+from discover.reading.names import bare, distinct_names, split_unit
+from discover.reading.side_by_side import split_header
 from discover.reading.stamps import STAMP
 from discover.reading.table import Origin, Table, numbered, quoted
 from discover.reading.times.clock import time_naming
 
-_FOOTER_ROWS, _MARGIN_ROWS = 20, 30
+_FOOTER_ROWS, _MARGIN_ROWS, _FEWEST_ROWS, _MOST_BREAKS = 20, 30, 4, 100
 _PLUS_MINUS = re.compile(r"\s*(?:±|\+/-)\s*")
 _YEAR = re.compile(r"1[6-9]\d\d|20\d\d")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -34,6 +38,12 @@ def build_table(
     `faults` says, by their place, what is wrong with columns that are not to be trusted.
     """
     notes = []
+    if (end := _end(body, layout, origin)) is not None:
+        notes.append(
+            f"{origin.label}: the table ends before {origin.row_word} {end}, and all that follows "
+            "was skipped; to read another table there, save it by itself"
+        )
+        body = body.loc[: end - 1]
     if margin := _margin(body, layout):
         where = numbered("column", (place + 1 for place in margin))
         notes.append(f"{origin.label}: skipped {where}, with settings beside the first rows")
@@ -61,6 +71,46 @@ def build_table(
     return Table.of(origin, columns, body.index.to_numpy(dtype=np.int64)), notes
 
 
+def _end(body: pd.DataFrame, layout: Heading, origin: Origin) -> int | None:
+    """The row at which another table, or a list of settings, follows the first table."""
+
+    def row(number: int) -> Row:
+        return Row(number, tuple("" if pd.isna(c) else as_text(c) for c in body.loc[number]))
+
+    numeric = sorted(
+        set[int]().union(*(row(n).holding("value") for n in body.index[:_FEWEST_ROWS]))
+    )
+    if len(numeric) < 2 or body[numeric[0]].dtype.kind != "O":
+        return None
+    lead, clean = body[numeric[0]].dropna(), body[numeric].select_dtypes("number")
+    doubtful = clean.isna().any(axis=1)[lead.index] | (clean.shape[1] < len(numeric) - 1)
+    worded = np.zeros(len(lead), dtype=bool)
+    worded[doubtful] = [cell_kind(as_text(cell)) == "text" for cell in lead[doubtful]]
+    headed = any(_share(own, layout) == 1 for own in layout.above)
+    breaks = spans(worded)[:_MOST_BREAKS].tolist()
+    for (first, end), (following, _) in pairwise([*breaks, [len(lead), 0]]):
+        rows = [row(number) for number in lead.index[first:end][:HEAD_ROWS]]
+        if first < _FEWEST_ROWS or len(rows[0].holding("value")) > len(numeric) / 2:
+            continue
+        headers = (own for own in rows if len(own.used) > len(numeric) / 2 and headed)
+        renamed = any(0 < _share(own, layout) < 1 and not own.holding("value") for own in headers)
+        if renamed and following - end > 2 * first:
+            raise DiscoverError(
+                f"{origin.at(lead.index[end])}: a longer table with other columns begins here; "
+                "save the one to read by itself"
+            )
+        if renamed or (end == len(lead) and len(rows) >= _FEWEST_ROWS):
+            return int(lead.index[first - 1]) + 1
+    return None
+
+
+def _share(row: Row, layout: Heading) -> float:
+    """The share of the table's names that a row has, in their places."""
+    pairs = zip_longest(layout.names, row.cells, fillvalue="")
+    same = [bare(name).endswith(bare(cell)) and bool(cell) for name, cell in pairs if name]
+    return sum(same) / max(len(same), 1)
+
+
 def _first_time(row: Row) -> int | None:
     """Where a row's times begin: after their name, or as dates or years that rise to its end."""
     cells, first = row.cells, max(row.holding("text"), default=-1) + 1
@@ -69,29 +119,65 @@ def _first_time(row: Row) -> int | None:
         return None
     years = all(map(_YEAR.fullmatch, times)) and times == sorted({*times})
     dated = all(map(STAMP.fullmatch, times)) and len({*times}) == len(times)
-    return first if years or dated or (first == 1 and time_naming(cells[0]) > 1) else None
+    return first if years or dated or _names_time(row) else None
+
+
+def _names_time(row: Row) -> bool:
+    """Whether a time's name stands directly before all of a row's values."""
+    first = min(row.holding("value"))
+    return max(row.holding("text")) == first - 1 and time_naming(row.cells[first - 1]) > 1
 
 
 def table_across(grid: Sequence[Row], origin: Origin) -> tuple[Table, list[str]] | None:
     """A table with its times along a row, and a row for each quantity under its name."""
-    rows = [row for row in grid if len(row.holding("value")) >= 4]
-    if not 1 < len(rows) <= len(grid) < HEAD_ROWS or not all(row.holding("text") for row in rows):
+    long = [row for row in grid if len(row.holding("value")) >= 4]
+    rows = list(takewhile(lambda row: row.holding("text"), long))
+    # Only far below the table may a row have no name, as in the map of a plate.
+    adjoins = 0 < len(rows) < len(long) and long[len(rows)].number < rows[-1].number + _FEWEST_ROWS
+    if not 1 < len(rows) <= len(grid) < HEAD_ROWS or adjoins or 2 * len(rows) <= len(long):
         return None
     top = next(row for row in grid if len(row.used) >= 4)  # under a header, a row is data
-    heads = [row for row in rows if row is top or time_naming(row.cells[0]) > 1]
+    heads = [row for row in rows if row is top or _names_time(row)]
+    if len(heads) > max(2, len(rows) / 2):  # such as a column of labels that say 'time'
+        return None
     clock, first = next(((row, at) for row in heads if (at := _first_time(row))), (rows[0], 0))
     if not first or any(max(row.holding("text")) >= first for row in rows):
         return None
+    if first > 1 and _names_time(clock) and any(min(r.holding("value")) < first for r in rows):
+        return None  # a header such as 'well,time,1,2,3,4'
+    notes = []
+    if title := _next_title(grid, clock, heads):
+        rows = [row for row in rows if row.number < title.number]
+        notes.append(
+            f"{origin.label}: skipped all from {quoted(title.cells[0])} on {origin.row_word} "
+            f"{title.number}; to read another table there, save it by itself"
+        )
     names = [" ".join(row.cells[place] for place in sorted(row.holding("text"))) for row in rows]
-    if first > 1 or not time_naming(clock.cells[0]):
-        names[rows.index(clock)] = "year" if _YEAR.fullmatch(clock.cells[first]) else "time"
+    own = "year" if _YEAR.fullmatch(clock.cells[first]) else "time"
+    names[rows.index(clock)] = (
+        clock.cells[first - 1] if time_naming(clock.cells[first - 1]) else own
+    )
     body = pd.DataFrame([row.cells[first:] for row in rows], dtype=object).T.replace("", None)
-    table, notes = build_table(
+    table, said = build_table(
         body.set_axis(body.index + first + 1), Heading(tuple(names), first + 1, ""),
         replace(origin, row_word="column"), None,
     )  # fmt: skip
     where = numbered(origin.row_word, (row.number for row in rows))
-    return table, [f"{origin.label}: the times run across, so {where} are the columns", *notes]
+    return table, [
+        f"{origin.label}: the times run across, so {where} are the columns",
+        *notes,
+        *said,
+    ]
+
+
+def _next_title(grid: Sequence[Row], clock: Row, heads: Sequence[Row]) -> Row | None:
+    """A plate reader heads each measure's block with its name. A run's number is no such name."""
+    for head in (row for row in heads if row.number > clock.number and _names_time(row)):
+        above = (row for row in reversed(grid) if 0 < head.number - row.number < _FEWEST_ROWS)
+        title = next((row for row in above if row.holding("text") == row.used == {0}), None)
+        if title and title.number > clock.number and split_header(title.cells[0])[1] is None:
+            return title
+    return None
 
 
 def _margin(body: pd.DataFrame, layout: Heading) -> list[int]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import accumulate, pairwise, zip_longest
 
 import pandas as pd
 
@@ -45,6 +45,8 @@ class Heading:
     description: str
     misfit: Row | None = None
     """A row that looks like a header but has too few names to say which column has which."""
+    above: tuple[Row, ...] = ()
+    """All that stands above the data. It may come again, at the top of each page or run."""
 
 
 def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
@@ -87,7 +89,7 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
         said, misfit = [f"header on {word} {misfit.number}, for the last columns"], None
     if skipped := [row.number for row in above if row not in used]:
         said.append(f"skipped {numbered(word, skipped)} above the data")
-    return Heading(names, rows[start].number, ", ".join(said), misfit)
+    return Heading(names, rows[start].number, ", ".join(said), misfit, tuple(above))
 
 
 def _ends_in_settings(above: Sequence[Row], first: Row) -> bool:
@@ -137,7 +139,9 @@ def _first_data_row(rows: Sequence[Row]) -> int | None:
     valued = [i for i in range(len(rows)) if values[i]]
     if not valued:
         return None
-    late = valued[len(valued) // 2 :]
+    # The later half of all values, since settings may fill more rows than a short table does.
+    so_far = list(accumulate(len(values[i]) for i in valued))
+    late = [i for i, count in zip(valued, so_far, strict=True) if 2 * count > so_far[-1]]
     value_count = Counter(place for i in late for place in values[i])
     text_count = Counter(place for i in late for place in texts[i])
     numeric = {place for place in value_count if value_count[place] > text_count[place]}

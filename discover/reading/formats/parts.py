@@ -14,13 +14,14 @@ class Loaded(NamedTuple):
 
 
 def largest_alike(parts: Mapping[str, Loaded]) -> list[str]:
-    """Of the parts that have the same columns, those with the most rows in all."""
+    """Of the parts that have the same columns, those with the most cells in all."""
     groups: dict[frozenset[str], list[str]] = {}
     for part, (tables, _) in parts.items():
         names = [name for name in tables[0].columns if not name.startswith("column ")]
         key = frozenset(folded(bare(split_header(name)[0])) for name in names or tables[0].columns)
         groups.setdefault(key, []).append(part)
-    return max(groups.values(), key=lambda g: sum(len(t) for p in g for t in parts[p].tables))
+    cells = {part: sum(len(t) * len(t.columns) for t in own.tables) for part, own in parts.items()}
+    return max(groups.values(), key=lambda group: sum(map(cells.__getitem__, group)))
 
 
 def as_runs(

@@ -28,12 +28,19 @@ from discover.reading.formats.layout import (
     with_units,
 )
 from discover.reading.formats.serial_log import is_labelled, labelled_table, unwrapped
+from discover.reading.names import split_unit
 from discover.reading.table import Origin, Table, check_size, numbered
 from discover.reading.times.clock import time_naming
 from discover.reading.times.stated import with_stated_time
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _ONE_COLUMN = "\x1f"
+_PLAIN = str.maketrans("０１２３４５６７８９．，－＋：／\u3000", "0123456789.,-+:/ ", "\0\ufeff")
+"""Full-width numbers as ordinary ones. A logger that loses its power leaves zero bytes, and one
+that appends may begin each line with a byte-order mark."""
+_NUMBERED = re.compile(
+    r"[#%/\s]*(?:name|col(?:umn)?|field)[ _#]*(\d+)\s*[=:]\s*(.+)", re.IGNORECASE
+)
 # Among names separated by spaces, a unit in brackets belongs to the name before it.
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [(\[][^\d()\[\]][^()\[\]]*[)\]])?)')
 _LEAD_IN = re.compile(r"^[^\W\d][\w ]*(?::|\s?=)\s+")
@@ -50,8 +57,10 @@ class _Body:
 
 def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
     origin = Origin(label, "line")
-    # A logger that lost its power leaves zero bytes.
-    lines = (line.replace("\0", "") or "\n" if "\0" in line else line for line in lines)
+    lines = (
+        line if line.isascii() and "\0" not in line else line.translate(_PLAIN) or "\n"
+        for line in lines
+    )
     head = list(islice(lines, HEAD_ROWS))
     if is_labelled(head):
         return labelled_table(chain(head, lines), origin)
@@ -69,7 +78,10 @@ def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
     data = [row for row in grid if row.number >= layout.first_row and not row.comment]
     width = max(len(row.cells) for row in data)
     miscut = len(layout.names) > width or any(name.endswith((",", ";")) for name in layout.names)
-    if not layout.names or (separator == " " and miscut):
+    if listing := _listed_names(head[: layout.first_row - 1], width):
+        if not layout.names or miscut or not any(map(time_naming, layout.names)):
+            layout = Heading(listing, layout.first_row, "names from the list above the data")
+    elif not layout.names or (separator == " " and miscut):
         layout = _loose_header(head, layout, width)
     decimal = decimal_mark(cell for row in data for cell in row.cells)
     if decimal is None and separator == ";" and any("," in "".join(row.cells) for row in data):
@@ -83,7 +95,7 @@ def read_text(lines: Iterator[str], label: str) -> tuple[Table, list[str]]:
     if len(frame) < len(body.numbers):
         notes.append(f"{label}: quoted cells span lines, so later line numbers are too low")
     table, more = build_table(frame, layout, origin, decimal)
-    _check_widths(frame, body, layout, separator, table)
+    _check_widths(frame.loc[: table.rows.max(initial=0)], body, layout, separator, table)
     table, said = with_stated_time(table, settings_above(grid, layout.first_row))
     return table, notes + more + said
 
@@ -153,6 +165,15 @@ def _is_comment(line: str, separator: str) -> bool:
         return False
     first = line.strip().split(separator)[0]
     return first not in MISSING and (separator == " " or first not in ("#", "%") or len(line) < 3)
+
+
+def _listed_names(above: Sequence[str], width: int) -> tuple[str, ...]:
+    """From lines such as '# Column 2: depth (m)' or '# name 1 = prM: Pressure [db]'."""
+    found = [match for line in above if (match := _NUMBERED.fullmatch(line.strip()))]
+    if [int(match[1]) for match in found] not in ([*range(width)], [*range(1, width + 1)]):
+        return ()
+    described = (split_unit(as_text(match[2])) for match in found)
+    return tuple(name.partition(": ")[0] + f" ({unit})" * bool(unit) for name, unit in described)
 
 
 def _loose_header(head: Sequence[str], layout: Heading, width: int) -> Heading:

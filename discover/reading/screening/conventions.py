@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from discover.evaluators.dataset import Floats
-from discover.grammar.errors import DiscoverError
 from discover.reading.names import named
 from discover.reading.options import Roles
+from discover.reading.screening.nonmem import is_nonmem, nonmem_roles
 from discover.reading.switches import DOSE, levels
-from discover.reading.table import Table, listed, quoted
+from discover.reading.table import Table, listed
 from discover.reading.times.clock import words_of
 
 _SET = {"pwm", "duty", "command", "cmd", "setpoint", "throttle", "sollwert"}
@@ -26,31 +26,6 @@ _HELD = 0.9
 """A command keeps its value over at least this share of the rows."""
 _LEAP = 0.1
 """Of its range, the least that it typically changes by. A coarse sensor creeps by less."""
-
-
-def without_events(table: Table) -> Table:
-    """In a NONMEM data set, DV is no measurement where MDV or EVID is set."""
-    for name in named("dv", table.columns):
-        flags = (table.columns[flag].values > 0 for flag in named("mdv|evid", table.columns))
-        values = np.where(sum(flags, 0), np.nan, table.columns[name].values)
-        column = replace(table.columns[name], values=values)
-        table = replace(table, columns={**table.columns, name: column})
-    return table
-
-
-def _nonmem(table: Table, choice: Roles, dv: str) -> Roles:
-    measured = ~np.isnan(table.columns[dv].values)
-    schedules = named("rate|addl|ss", table.columns)
-    unread = [name for name in schedules if (table.columns[name].values > 0).any()]
-    for name in named("cmt|dvid", table.columns):
-        unread += [name] * (len(np.unique(table.columns[name].values[measured])) > 1)
-    if unread:
-        raise DiscoverError(
-            f"{table.label}: NONMEM's {listed(unread)} is not interpreted; give each dose a row "
-            "and each quantity a column, and name them with --input and --observe"
-        )
-    doses = [name for name in named("amt", table.columns) if name not in dict(choice.roles())]
-    return replace(choice, observe=(dv,), input=tuple(doses))
 
 
 def _is_command(name: str, table: Table) -> bool:
@@ -100,10 +75,8 @@ def guessed_roles(table: Table, choice: Roles, time: str | None) -> tuple[Roles,
         if name not in (time, *dict(choice.roles())) and not (column.problem or column.is_stamp)
         if not np.isnan(column.values).all()
     ]
-    if (dv := named("dv", free)) and named("amt|evid|mdv", free):
-        choice = _nonmem(table, choice, dv[0])
-        dosed = f", with the doses in {listed(choice.input)}" * bool(choice.input)
-        return choice, [f"read as a NONMEM data set: {quoted(dv[0])} is observed{dosed}"]
+    if is_nonmem(table) and named(r"dv\d*", free):
+        return nonmem_roles(table, choice)
     numbers = [name for name in free if table.columns[name].kind == "number"]
     varying = [n for n in numbers if np.nanmin(v := table.columns[n].values) < np.nanmax(v)]
     inputs = _paired(varying) or [name for name in free if _is_command(name, table)]

@@ -18,15 +18,16 @@ from discover.reading.screening.relations import (
     quantum,
 )
 from discover.reading.switches import levels
-from discover.reading.table import listed, quoted
+from discover.reading.table import quoted
 from discover.reading.times.clock import is_clock, is_counter, time_naming
 from discover.reading.times.runs import Timeline
 
-MAX_OBSERVED = 40
-"""Past this many candidates the user chooses; comparing each pair would also be slow."""
+_MOST_COMPARED = 40
+"""Comparing each pair of more columns than this would be slow."""
 _DEAD_STEPS = 4
 _SPECTRUM = re.compile(r"(?<![a-z])(fft|psd|spe[ck]trum)(?![a-z])", re.IGNORECASE)
 _CLOCK = r"ts|epoch|unix|uptime|runtime|clock|timer|ticks?|stamp|m?jd|.*(ms|us|millis|secs?)"
+_ANGULAR = re.compile(r"^$|rad|deg|°|rev|turn", re.IGNORECASE)
 _POSITION = r"[xyz]\d*|pos.*|dist.*|height|angle"
 _ERROR_WORD = r"(?:err(?:or)?|std|sd|sigma|σ|unc(?:ertainty)?)"
 _ERROR_BAR = re.compile(rf"{_ERROR_WORD}_?(.+)|(.+?)_?{_ERROR_WORD}")
@@ -38,6 +39,7 @@ class Screening:
     reasons: Mapping[str, str]
     """For each column that is set aside."""
     question: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, str]) -> Screening:
@@ -47,7 +49,7 @@ def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, s
     chosen = {name: columns[name].values for name, role in roles.items() if role == "observed"}
     if chosen:
         reasons = dict.fromkeys(free, "not named in --observe")
-        if len(chosen) <= MAX_OBSERVED:
+        if len(chosen) <= _MOST_COMPARED:
             reasons |= differenced(chosen, timeline)
         return Screening(tuple(name for name in chosen if name not in reasons), reasons)
 
@@ -66,9 +68,16 @@ def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, s
     for judge in (_spectra, _bookkeeping, _dead):
         if len(found := judge(left(), timeline)) < len(left()):
             reasons |= found
-    if len(left()) > MAX_OBSERVED:
-        crowd = f"{len(left())} columns could be observed ({listed(left(), 6)})"
-        return Screening(tuple(left()), reasons, f"{crowd}; choose some with --observe")
+    if len(left()) > _MOST_COMPARED:
+        firsts: dict[bytes, str] = {}
+        for name, values in left().items():
+            if (original := firsts.setdefault(values.tobytes(), name)) != name:
+                reasons[name] = f"identical to {quoted(original)}"
+        note = (
+            f"all {len(left())} columns are observed, too many to check whether some were computed "
+            "from others; if so, or if they are separate experiments, choose with --observe"
+        )
+        return Screening(tuple(left()), reasons, notes=(note,))
     inputs = {name: columns[name].values for name, role in roles.items() if role == "input"}
     reasons |= _copies(left(), inputs)
     distinct = left()
@@ -76,12 +85,28 @@ def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, s
     reasons |= differenced({n: v for n, v in distinct.items() if n not in reasons}, timeline)
     question = None
     for name, (x, y) in angles(left()).items():
-        reasons[name] = f"an angle computed from {quoted(x)} and {quoted(y)}"
+        # A small angle is a ratio, so a power or a resistance passes the same test.
+        what = "an angle" if _ANGULAR.search(unit_of(timeline.table, name)) else "a value"
+        reasons[name] = f"{what} computed from {quoted(x)} and {quoted(y)}"
         question = question or (
             f"{quoted(name)} is {reasons[name]}, so they are not separate measurements; "
             f'choose with --observe "{name}" or --observe "{x},{y}"'
         )
     return Screening(tuple(left()), reasons, question)
+
+
+def interleaved_runs(timeline: Timeline, roles: Mapping[str, str]) -> str | None:
+    """The question to ask if the rows go round wells or subjects, each at a time of its own."""
+    for name in named(f"{RUN_LABEL}|well(id|name)?", timeline.table.columns):
+        codes = timeline.table.columns[name].values
+        codes = codes[~np.isnan(codes)]
+        recur = 1 < len(np.unique(codes)) <= len(codes) / 3
+        if name not in roles and recur and np.mean(np.abs(np.diff(codes)) > 0) > 0.8:
+            return (
+                f"{timeline.table.label}: the rows take turns among the labels in {quoted(name)}; "
+                f'give --run "{name}" if they are runs, or --layout series if they are one record'
+            )
+    return None
 
 
 def _unusable(name: str, timeline: Timeline, lacking: Mapping[str, str]) -> str | None:

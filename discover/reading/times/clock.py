@@ -39,6 +39,8 @@ def time_naming(name: str) -> int:
     words = words_of(name)
     if stem.rpartition(".")[2] == "t" or _TIME.fullmatch(stem.casefold()):
         return 3
+    if re.fullmatch(r"X_Value( #\d+)?", stem):  # LabVIEW's name for it
+        return 2
     if any(map(_TIME.fullmatch, words)) or (words[:1] == ["t"] and _TIME_UNIT.fullmatch(words[-1])):
         return 2
     calendar = len(stem) > 1 and _TIME_UNIT.fullmatch(stem.casefold())
@@ -121,6 +123,7 @@ def doubt_about(time: str, table: Table, groups: Ints) -> str | None:
     """
     words, column = words_of(time), table.columns[time]
     stepping = any(_STEP.fullmatch(w) or (len(w) > 1 and _TIME_UNIT.fullmatch(w)) for w in words)
+    stepping &= not re.fullmatch("col(umn)?", time, re.IGNORECASE)  # as of a plate's wells
     if stepping or not words or time_naming(time) or column.is_stamp:
         return None
     ticks = len(np.unique(column.values))  # a table's levels recur, and are no long clock

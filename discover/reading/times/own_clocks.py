@@ -73,6 +73,9 @@ def _differ(table: Table, first: str, name: str) -> bool:
         return False
     if np.isnan(a).all() or np.isnan(b).all():
         return False
+    resets = (np.diff(a) < 0) != (np.diff(b) < 0)
+    if resets.any() and np.mean(np.isclose(np.diff(a), np.diff(b), rtol=0.01)) > 0.8:
+        return False  # one is a stopwatch, started again at each step of the experiment
     overlap = min(np.nanmax(a), np.nanmax(b)) - max(np.nanmin(a), np.nanmin(b))
     spans = [np.nanmax(each) - np.nanmin(each) for each in (a, b)]
     tagged = all(re.search(r"(?i)(\d|[ _][a-d])$", bare(each)) for each in (first, name))

@@ -3,6 +3,7 @@
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,6 +42,13 @@ def only_run(source, **options):
         (["X,CH1,Start,Increment,", "Sequence,Volt,0.0e+00,5.0e-01"], "{i},{y},", "CH1"),
         (["Dimension\tTime", "X0\t0", "Delta_X\t0.5", "X_Value\tT\tComment"], "\t{y}", "T"),
         (["Model Number,TDS2004B", "Serial Number,C030598", ","], "{t},{y}", "column 2"),
+        (
+            ["# name 0 = scan: count", "# name 1 = t: time", "# name 2 = T: cell [K]"],
+            "{i} {t} {y}",
+            "T (K)",
+        ),
+        (["Column 1: time (s)", "Column 2: T (K)"], "{t},{y}", "T (K)"),
+        (['\ufeff"t","T"'], '\ufeff"{t}",{y}', "T"),
         (["% T flag"], "0 {t} {y} 1", "T"),
     ],
 )
@@ -225,3 +233,94 @@ def test_labelled_rows_of_numbers_that_look_like_years_stay_rows(write):
 def test_levels_that_recur_are_not_taken_for_a_clock_unasked():
     reading = read([{"level": np.tile(np.arange(1.0, 11, 2), 24), "y": np.sin(TIMES)}])
     assert "--target" in reading.question
+
+
+def test_further_doses_are_given_while_the_subject_is_observed(write):
+    rows = ["0,100,0,3,12", "1,0,8,0,0", "13,0,9,0,0", "24,0,4,0,0", "30,0,7,0,0"]
+    lines = [f"{subject},{row}" for subject in (1, 2) for row in rows]
+    first, second = read([write(["ID,TIME,AMT,DV,ADDL,II", *lines])]).dataset.runs
+    assert first.times.tolist() == second.times.tolist() == [0, 1, 12, 13, 24, 30]
+    assert first.inputs["AMT"].tolist() == [100, 0, 100, 0, 100, 0]
+    assert np.array_equal(first.observed["DV"], [np.nan, 8, np.nan, 9, 4, 7], equal_nan=True)
+
+
+def test_each_measured_compartment_is_a_column(write):
+    lines = [f"1,{t},0,{y * at},{at}" for t, y in ROWS[1:] for at in (2, 3)]
+    path = write(["ID,TIME,AMT,DV,CMT", "1,0,50,0,1", *lines])
+    reading = read([path])
+    for dataset in (reading.dataset, read_like(path, reading.dataset, reading.columns)):
+        assert np.allclose(dataset.runs[0].observed["DV 3"][1:], 3 * COOLING[1:])
+
+
+SETTINGS = [f"GAIN{n},{n}.5" for n in range(30)] + ["DATE,3/10/2019", "MODE,fast"]
+TABLE = ["t,T,U", *(f"{t},{y},1" for t, y in ROWS)]
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        ["", "Green", "t,T green,U", *(f"{t},{y + 9},1" for t, y in ROWS)],
+        [*SETTINGS, "t,freq,phase", *(f"{t},{y + 9},1" for t, y in ROWS[:50])],
+        ["", "Results", *(f"{letter},0.1,high" for letter in "ABCDEFGH" * 4)],
+    ],
+)
+def test_the_table_ends_where_another_or_a_list_of_settings_begins(write, below):
+    reading, times, observed = only_run(write([*TABLE, *below]))
+    assert np.array_equal(times, TIMES) and np.array_equal(observed["T"], COOLING)
+    assert any("the table ends before line 122" in note for note in reading.notes)
+
+
+def test_a_repeated_header_or_a_remark_does_not_end_the_table(write):
+    _, times, _ = only_run(write([*TABLE[:50], TABLE[0], *TABLE[50:80], "paused", *TABLE[80:]]))
+    assert np.array_equal(times, TIMES)
+
+
+def test_a_short_table_is_not_read_in_place_of_the_long_one_below(write, refusal):
+    assert "longer table" in refusal(write(["t,V,U", *TABLE[1:20], *TABLE]))
+
+
+def test_a_short_table_is_found_under_many_settings(write):
+    lines = [f"{t},{y},1,2,3" for t, y in ROWS[:10]]
+    _, _, observed = only_run(write([*SETTINGS, "t,T,a,b,c", *lines]))
+    assert np.array_equal(observed["T"], COOLING[:10])
+
+
+@pytest.mark.parametrize(("titles", "runs"), [(("OD600", "GFP"), 1), (("Run 1", "Run 2"), 2)])
+def test_blocks_that_run_across_are_runs_only_if_their_titles_allow(write, titles, runs):
+    rows = {"Time [s]": TIMES, "A1": COOLING, "A2": np.sin(TIMES)}
+    block = [",".join([name, *map(str, values)]) for name, values in rows.items()]
+    dataset = read([write([line for title in titles for line in (title, *block, "")])]).dataset
+    assert len(dataset.runs) == runs and np.array_equal(dataset.runs[0].observed["A1"], COOLING)
+
+
+def test_wells_that_are_read_in_turn_are_not_one_record(write):
+    path = write(["Well,Time,OD", *(f"A{i % 4},{t},{y}" for i, (t, y) in enumerate(ROWS))])
+    assert '--run "Well"' in read([path]).question
+    assert len(read([path], Columns(run="Well")).dataset.runs) == 4
+
+
+def test_labviews_own_times_beat_its_nominal_step(write):
+    uneven = TIMES + 0.2 * np.sin(TIMES) ** 2
+    lines = [f"{t}\t{y}" for t, y in zip(uneven, COOLING, strict=True)]
+    _, times, _ = only_run(write(["X0\t0", "Delta_X\t1", "X_Value\tT\tComment", *lines]))
+    assert np.allclose(times, uneven)
+
+
+@pytest.mark.parametrize("form", ["%y.%m.%d", "%m.%d.%y", "%d.%m.%y", "%y/%m/%d"])
+@pytest.mark.parametrize("step", ["15min", "9h"])
+def test_a_loggers_dates_have_the_order_in_which_its_clock_runs_on(write, form, step):
+    stamps = pd.date_range("2021-04-08 21:00", periods=len(ROWS), freq=step)
+    lines = [f"{stamp:{form} %H:%M},{y}" for stamp, y in zip(stamps, COOLING, strict=True)]
+    _, times, _ = only_run(write(["Date Time,T", *lines]))
+    assert np.array_equal(times, (stamps - stamps[0]).total_seconds())
+
+
+def test_a_stopwatch_beside_the_time_is_no_sensors_clock(write):
+    _, times, _ = only_run(write(["time/s,step time/s,T", *(f"{t},{t % 20},{y}" for t, y in ROWS)]))
+    assert np.array_equal(times, TIMES)
+
+
+def test_full_width_numbers_are_numbers(write):
+    wide = str.maketrans("0123456789.-", "０１２３４５６７８９．－")
+    _, _, observed = only_run(write(["t,T", *(f"{t},{-y}".translate(wide) for t, y in ROWS)]))
+    assert np.array_equal(observed["T"], -COOLING)

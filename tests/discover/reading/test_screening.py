@@ -165,8 +165,11 @@ def test_an_angle_beside_its_coordinates_is_a_question(direction):
     assert read([{"t": T, "x": x, "y": y}]).question is None
 
 
-def test_a_crowd_of_columns_is_a_question():
-    assert "--observe" in read([{"t": T, "q": noise(1, (250, 41))}]).question
+def test_a_crowd_of_columns_is_observed_without_its_copies():
+    values = noise(1, (250, 100))
+    reading = read([{"t": T, "q": values, "twin": values[:, 7]}])
+    assert reading.question is None and len(reading.dataset.observed) == 100
+    assert any("choose with --observe" in note for note in reading.notes)
 
 
 @settings(derandomize=True, deadline=None, max_examples=12, database=None)
