@@ -1,4 +1,4 @@
-"""Machines, symmetries, words and amplitudes: python -m benchmarks.menu [TABLE]..."""
+"""Machines, symmetries, words and amplitudes: python -m benchmarks.worlds.menu [TABLE]..."""
 
 import sys
 import time

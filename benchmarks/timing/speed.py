@@ -1,4 +1,4 @@
-"""How fast the search is, and how it scales: python -m benchmarks.speed [ROW]...
+"""How fast the search is, and how it scales: python -m benchmarks.timing.speed [ROW]...
 
 With no row named, all are run. Rows that use the wall clock need an otherwise idle machine.
 """
@@ -29,7 +29,7 @@ from scipy.integrate import solve_ivp
 import discover
 from benchmarks.parts import loopback
 from benchmarks.parts.odebench_data import terms
-from benchmarks.parts.speed_probe import Probe, probed
+from benchmarks.timing.probe import Probe, probed
 from discover.evaluators.preparation.survey import survey
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.language import Language
@@ -72,7 +72,7 @@ def _every_row(language: Language, dataset) -> SeriesScorer:
 
 
 def casadi() -> Iterator[Line]:
-    from benchmarks.parts.speed_casadi import ours, theirs, timed
+    from benchmarks.timing.in_casadi import ours, theirs, timed
 
     world = Oscillator(quartic=1.0, damping=0.1)
     scorer = _every_row(Language(1, 0), world.observe(0, show_drive=False))
