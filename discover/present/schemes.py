@@ -12,6 +12,19 @@ from discover.present.linear import Linearised
 from discover.present.notation import SHOWN_DIGITS, arranged, plain
 
 _MOST_ORDER = 8
+_BELOW_ZERO = 5
+"""In deviations of the noise: how far below zero an empty amount may read."""
+
+
+def _of_amounts(law: FittedLaw) -> bool:
+    dataset, scales = law.result.searched, law.result.outcome.protocol.scales
+    return not any(
+        (run.observed[channel.name] < -min(_BELOW_ZERO * noise, spread / 2)).any()
+        for channel, noise, spread in zip(
+            dataset.observed, scales.noises, scales.spreads, strict=False
+        )
+        for run in dataset.runs
+    )
 
 
 def reactions(law: FittedLaw) -> tuple[str, ...]:
@@ -21,7 +34,8 @@ def reactions(law: FittedLaw) -> tuple[str, ...]:
     """
     equations, rates = law.scored.equations, law.symbolic_rates
     if (
-        equations.dynamics.lags
+        not _of_amounts(law)
+        or equations.dynamics.lags
         or equations.velocities
         or equations.statement
         or not 1 < len(rates) <= 12

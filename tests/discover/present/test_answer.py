@@ -99,6 +99,13 @@ def test_an_epidemic_is_a_reaction_scheme():
     assert sorted(step.partition(" at ")[0] for step in steps) == ["J -> nothing", "S -> J"]
 
 
+def test_signed_variables_do_not_react():
+    x, y = noisy(solve(lambda t, s: (-0.8 * s[0], 0.8 * s[0] - 0.3 * s[1]), (-7, 2), T))
+    law = find({"t": T, "x": x, "y": y}, rounds=1, start="x' = -a*x; y' = a*x - b*y").selected
+    assert sorted(law.form.splitlines()[:2]) == ["x' = -a*x", "y' = a*x - b*y"]
+    assert law.derived.reactions == ()
+
+
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.floats(0.3, 1.2), st.floats(0.05, 1))
 def test_a_double_well_has_two_stable_points_and_a_saddle(well, damping):
