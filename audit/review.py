@@ -19,11 +19,12 @@ from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
 from discover.audit.alarms.excitation.twins import twins
 from discover.audit.alarms.outlook import constant_correlations, of_formula, of_motion, weighed
-from discover.audit.alarms.review_records import Review
+from discover.audit.alarms.review_records import BicRow, Outlook, Review, Symmetry
 from discover.audit.alarms.tables import formula_correlations
 from discover.audit.structure.chaos import lyapunov
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
+from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted, with_grace
 from discover.evaluators.results import Scored
@@ -59,9 +60,9 @@ def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
         return _Attempt(None, f"Not run: the check failed ({reason}). Its silence means nothing.")
 
 
-def _errors(case: Case[Any]) -> dict[str, float]:
-    wide = _attempt(lambda c: c.scorer.errors(c.selected), case).result
-    return dict(wide or case.selected.fit.errors)
+def _result(work: Callable[[Case[Any]], T | None] | None, case: Case[Any]) -> T | None:
+    """None if there is no such work, or it did not end."""
+    return _attempt(work, case).result if work else None
 
 
 def _twins(case: Case) -> list[Scored]:
@@ -75,6 +76,8 @@ def _alarms(checks: Mapping[str, Check], case: Case[Any]) -> list[Alarm]:
 
 def _on_excerpts(case: Case) -> Case | None:
     """The alarms take dozens of passes, and need no more rows than the search did."""
+    if len(case.scorer.rows.times) <= DEAR_ROWS:
+        return None
     short = case.scorer.excerpted()
     own, *others = (
         short.score(s.program, s.equations, [s.fit.values], wanted=case.wanted)
@@ -84,6 +87,34 @@ def _on_excerpts(case: Case) -> Case | None:
     return None if own.fit.failure else replace(case, scorer=short, selected=own, rivals=valid)
 
 
+@dataclass(frozen=True)
+class Analyses:
+    """What a kind of data adds to the alarms, error bars, candidate set and parts that all have."""
+
+    twins: Callable[[Case[Any]], Sequence[Scored]] | None = None
+    """Other laws that the data cannot tell from the selected one."""
+    correlations: Callable[[Case[Any]], Floats] | None = None
+    """Between the constants."""
+    outlook: Callable[[Case[Any], Mapping[str, float], Floats], Outlook] | None = None
+    """How far forecasts may be off, given the constants' errors and correlations."""
+    shortened: Callable[[Case[Any]], Case[Any] | None] | None = None
+    """The case on fewer rows, if the alarms would take too long on all."""
+    bic: Callable[[Case[Any]], tuple[Alarm, Sequence[BicRow]]] | None = None
+    symmetries: Callable[[Case[Any]], Sequence[Symmetry]] | None = None
+    lyapunov: Callable[[Case[Any]], tuple[float, float] | None] | None = None
+    energy_drift: Callable[[Case[Any]], float | None] | None = None
+    remarks: bool = False
+    """Whether a finding that would barely move a forecast is only a remark."""
+
+
+OF_SERIES = Analyses(
+    _twins, constant_correlations, of_motion, _on_excerpts, bic.bic, symmetries, lyapunov,
+    remarks=True,
+)  # fmt: skip
+OF_FORMULAS = Analyses(correlations=formula_correlations, outlook=of_formula)
+OF_OTHERS = Analyses(energy_drift=lambda case: case.scorer.energy_drift(case.selected))
+
+
 def review(
     scorer: Scorer,
     selected: Scored,
@@ -91,46 +122,31 @@ def review(
     describe: Describer | None = None,
     wanted: Callable[[], bool] = lambda: True,
     checks: Mapping[str, Check] = CHECKS,
+    analyses: Analyses = OF_SERIES,
 ) -> Review:
     """`others` are all other valid programs, shortest first.
 
     Once `wanted` turns false, each unfinished alarm says that it was not run. The error bars and
-    the candidate set take a few passes of the filter. They come first, and get a little longer.
+    the candidate set take a few passes over the data. They come first, and get a little longer.
     """
-    first_things = Case[Any](scorer, selected, others, with_grace(wanted), describe)
-    case = Case[Any](scorer, selected, others, wanted, describe)
-    errors = _errors(first_things)
-    candidates = candidate_set(first_things, _attempt(_twins, first_things).result or ())
-    linked, outlook = _attempt(constant_correlations, first_things).result, None
-    if len(case.scorer.rows.times) > DEAR_ROWS:
-        case = _attempt(_on_excerpts, case).result or case
-    compared = _attempt(bic.bic, case)
-    first, table = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
-    alarms = [first, *_alarms(checks, case)]
-    if linked is not None and selected.equations.family != "none":
-        outlook = _attempt(lambda c: of_motion(c, errors, linked), case).result
-    removals, invariances = _attempt(parts, case).result, _attempt(symmetries, case).result
-    return Review(
-        weighed(alarms, outlook), errors, candidates, table, tuple(removals or ()),
-        tuple(invariances or ()), outlook=outlook,
-        correlations=() if linked is None else tuple(map(tuple, linked.round(12).tolist())),
-        lyapunov=_attempt(lyapunov, case).result,
-    )  # fmt: skip
-
-
-def review_directly(
-    scorer: Scorer, selected: Scored, others: Sequence[Scored], describe: Describer,
-    wanted: Callable[[], bool], checks: Mapping[str, Check],
-) -> Review:  # fmt: skip
-    """As `review`, for a law without states. It has no twins, BIC table or symmetries."""
     case = Case[Any](scorer, selected, others, wanted, describe)
     first_things = replace(case, wanted=with_grace(wanted))
-    errors, candidates = _errors(first_things), candidate_set(first_things)
-    alarms, gains = _alarms(checks, case), _attempt(parts, case).result or ()
-    change = _attempt(lambda c: c.scorer.energy_drift(selected), case).result
-    found = Review(tuple(alarms), errors, candidates, (), tuple(gains), (), change)
-    is_formula = selected.equations.family == "formula"
-    if not is_formula or (linked := _attempt(formula_correlations, first_things).result) is None:
-        return found
-    outlook = _attempt(lambda c: of_formula(c, errors, linked), case).result
-    return replace(found, outlook=outlook, correlations=tuple(map(tuple, linked.tolist())))
+    errors = dict(_result(lambda c: scorer.errors(selected), first_things) or selected.fit.errors)
+    candidates = candidate_set(first_things, _result(analyses.twins, first_things) or ())
+    linked, outlook = _result(analyses.correlations, first_things), None
+    case = _result(analyses.shortened, case) or case
+    alarms, table = list[Alarm](), tuple[BicRow, ...]()
+    if analyses.bic:
+        compared = _attempt(analyses.bic, case)
+        first, rows = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
+        alarms, table = [first], tuple(rows)
+    alarms += _alarms(checks, case)
+    if (ahead := analyses.outlook) and linked is not None and selected.equations.family != "none":
+        outlook = _result(lambda c: ahead(c, errors, linked), case)
+    return Review(
+        weighed(alarms, outlook if analyses.remarks else None), errors, candidates, table,
+        tuple(_result(parts, case) or ()), tuple(_result(analyses.symmetries, case) or ()),
+        energy_drift=_result(analyses.energy_drift, case), outlook=outlook,
+        correlations=() if linked is None else tuple(map(tuple, linked.tolist())),
+        lyapunov=_result(analyses.lyapunov, case),
+    )  # fmt: skip

@@ -4,11 +4,11 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from discover.audit.seal import DEFAULT_SHARE
 from discover.auditing import as_list, labels
-from discover.columns import Columns, texts
+from discover.columns import ColumnOptions, Columns, Names, column_options, texts
 from discover.dispatch import readers_for
 from discover.evaluators.dataset import Dataset
 from discover.grammar.errors import DiscoverError
@@ -19,70 +19,45 @@ from discover.study import DEFAULT_BUDGET, Options, Plugins, Study, search_run
 if TYPE_CHECKING:
     from discover.reading import Reading, Source
 
-Names = str | Sequence[str]
-"""One column, a comma-separated list, or a sequence of them."""
 Texts = str | Sequence[str]
+
+
+class RunOptions(ColumnOptions, Options, total=False):
+    """Which column is what, and how the search runs."""
+
+
+def _columns(options: Mapping[str, object], known: type) -> Columns:
+    for name in options.keys() - known.__annotations__:
+        raise TypeError(
+            f"there is no option {name!r}; there are {', '.join(known.__annotations__)}"
+        )
+    return Columns(**column_options(options))
 
 
 def peek(
     data: "Source | Sequence[Source]",
     *,
-    time: str | None = None,
-    dt: float | None = None,
-    observe: Names | None = None,
-    input: Names | None = None,
-    run: str | None = None,
-    context: Names | None = None,
-    error: Names | None = None,
-    scale: str | None = None,
-    symbols: str | None = None,
-    layout: str | None = None,
-    time_format: str | None = None,
-    target: str | None = None,
-    positions: Texts | Sequence[float] | None = None,
     plugins: Plugins = (),
+    **columns: Unpack[ColumnOptions],
 ) -> "Reading":
     """How the data would be read, and each column's role.
 
     Args:
         data: A file, DataFrame, dict of arrays or array, or a list of them. Each is one run.
-        time: The time column.
-        dt: The time between rows, if no column holds it.
-        observe: Columns that the law must explain.
-        input: Columns that drove the system.
-        run: The column that says which run a row is in.
-        context: Settings that are constant in each run.
-        error: Error bars of the observed columns, in their order.
-        scale: The column of scales, in a table of couplings.
-        symbols: A column whose values are symbols.
-        layout: What kind of data it is, such as "series" or "fields".
-        time_format: How the times are written, such as "%M:%S".
-        target: The column to find as a formula of the others, or of `input`.
-        positions: Where the sensor of each observed column is, if they sample one field.
         plugins: The plug-in that defines `layout`, if that is not built in.
+        columns: Which column is what: `time`, `observe`, `input` and the other `ColumnOptions`.
     """
     from discover.reading import read
 
-    return read(as_list(data), Columns.of(locals()), readers_for(layout, plugins))
+    return read(
+        as_list(data), _columns(columns, ColumnOptions), readers_for(columns.get("layout"), plugins)
+    )
 
 
 def run(
     data: "Source | Sequence[Source] | Dataset",
     *,
     out: str | os.PathLike[str] | None = None,
-    time: str | None = None,
-    dt: float | None = None,
-    observe: Names | None = None,
-    input: Names | None = None,
-    run: str | None = None,
-    context: Names | None = None,
-    error: Names | None = None,
-    scale: str | None = None,
-    symbols: str | None = None,
-    layout: str | None = None,
-    time_format: str | None = None,
-    target: str | None = None,
-    positions: Texts | Sequence[float] | None = None,
     budget: float | str = DEFAULT_BUDGET,
     seed: int = 0,
     holdout: float | None = None,
@@ -96,7 +71,7 @@ def run(
     factor: Texts = (),
     initial: Mapping[str, float | str] | None = None,
     per_run: Names = (),
-    **options: Unpack[Options],
+    **options: Unpack[RunOptions],
 ) -> Study:
     """Search for the law of the data. Ctrl-C stops and keeps the best answer.
 
@@ -104,19 +79,6 @@ def run(
         data: As in `peek`, or a `Dataset`.
         out: The new study. By default a file's study is named after it, in the current folder,
             and any other stays in memory. No file is ever overwritten.
-        time: The time column.
-        dt: The time between rows, if no column holds it.
-        observe: Columns that the law must explain.
-        input: Columns that drove the system.
-        run: The column that says which run a row is in.
-        context: Settings that are constant in each run.
-        error: Error bars of the observed columns, in their order.
-        scale: The column of scales, in a table of couplings.
-        symbols: A column whose values are symbols.
-        layout: What kind of data it is, such as "series" or "fields".
-        time_format: How the times are written, such as "%M:%S".
-        target: The column to find as a formula of the others, or of `input`.
-        positions: Where the sensor of each observed column is, if they sample one field.
         budget: The longest time to search: seconds, or text such as "90s" or "5m".
         seed: Decides which rows are sealed.
         holdout: The share of rows to seal. By default 0.2, if that can decide an audit.
@@ -131,13 +93,14 @@ def run(
         initial: Known starting values of states: numbers, or the names of contexts. They hold at
             the first row, unless "t" names an earlier time.
         per_run: Constants that differ from run to run.
-        options: See `Options`.
+        options: Which column is what, as in `peek`, and how the search runs: see `Options`.
     """
-    columns = Columns.of(locals())
     from discover.audit.holdout import choose_holdout, shortfall
     from discover.audit.repeats.fresh import repeats_in
 
-    search, plugins = search_run(budget, options), options.get("plugins", ())
+    columns = _columns(options, RunOptions)
+    searching: Any = {n: v for n, v in options.items() if n in Options.__annotations__}
+    search, plugins = search_run(budget, searching), options.get("plugins", ())
     if holdout is not None and not 0 <= holdout <= 0.5:
         raise DiscoverError(f"--holdout takes a fraction from 0 to 0.5, not {holdout}")
     if seed < 0:
@@ -152,7 +115,7 @@ def run(
         from discover.reading import read
 
         sources = as_list(data)
-        reading = read(sources, columns, readers_for(layout, plugins))
+        reading = read(sources, columns, readers_for(columns.layout, plugins))
         if reading.question:
             raise DiscoverError(reading.question)
         dataset, notes, columns = reading.dataset, list(reading.notes), reading.columns

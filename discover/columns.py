@@ -1,8 +1,42 @@
 """Which column is what, as the user said it. Opening a study needs this, and no reader."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict
+
+Names = str | Sequence[str]
+"""One column, a comma-separated list, or a sequence of them."""
+
+
+class ColumnOptions(TypedDict, total=False):
+    """Which column is what. `peek`, `run` and `batch` take these."""
+
+    time: str | None
+    """The time column."""
+    dt: float | None
+    """The time between rows, if no column holds it."""
+    observe: Names | None
+    """Columns that the law must explain."""
+    input: Names | None
+    """Columns that drove the system."""
+    run: str | None
+    """The column that says which run a row is in."""
+    context: Names | None
+    """Settings that are constant in each run."""
+    error: Names | None
+    """Error bars of the observed columns, in their order."""
+    scale: str | None
+    """The column of scales, in a table of couplings."""
+    symbols: str | None
+    """A column whose values are symbols."""
+    layout: str | None
+    """What kind of data it is, such as "series" or "fields"."""
+    time_format: str | None
+    """How the times are written, such as "%M:%S"."""
+    target: str | None
+    """The column to find as a formula of the others, or of `input`."""
+    positions: Names | Sequence[float] | None
+    """Where the sensor of each observed column is, if they sample one field."""
 
 
 def texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
@@ -11,7 +45,7 @@ def texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's options. Each string is as typed, so it may be a comma-separated list."""
+    """`ColumnOptions` as a study keeps them. Each string is as typed, so it may hold commas."""
 
     time: str | None = None
     dt: float | None = None
@@ -30,10 +64,6 @@ class Columns:
     target: str | None = None
     positions: tuple[str, ...] = ()
     """Where each observed column's sensor is, if they sample one field."""
-
-    @staticmethod
-    def of(arguments: Mapping[str, Any]) -> "Columns":
-        return Columns(**column_options(arguments))
 
 
 def column_options(arguments: Mapping[str, Any]) -> dict[str, Any]:

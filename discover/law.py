@@ -104,17 +104,6 @@ class Law(FittedLaw):
         Args:
             to: "python", "torch", "sympy", "latex", "control" for python-control, or "sbml".
         """
-        from discover.exchange.code import TARGETS, export
+        from discover.exchange.targets import export
 
-        if to in TARGETS:
-            return export(self, to)
-        from discover.exchange.control import control
-        from discover.exchange.sbml import sbml
-
-        writers = {"control": control, "sbml": sbml}
-        if to not in writers:
-            raise DiscoverError(f"--to takes one of {', '.join([*TARGETS, *writers])}, not {to!r}")
-        self._check("export")
-        if not self.dynamic:
-            raise DiscoverError(f"--to {to} is for the law of a time series; use --to latex")
-        return writers[to](self)
+        return export(self, to)

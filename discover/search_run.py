@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from discover.audit.review import review
 from discover.dispatch import domain_of
 from discover.domains.domain import Domain
 from discover.evaluators.devices import check_device
@@ -195,7 +196,7 @@ def _review(
 
     selected, words = beam.selected, _Words(ranked(result))
     others = [scored for scored in beam.ranking.ranked if scored is not selected]
-    found = domain.review(beam.scorer, selected, others, words, wanted, domain.alarms)
+    found = review(beam.scorer, selected, others, words, wanted, domain.alarms, domain.analyses)
     result.store.write("review", found)
     result.refresh()
 

@@ -110,6 +110,11 @@ class Dataset:
         return self.layout == "scale"
 
     @property
+    def timed(self) -> bool:
+        """Whether `Run.times` are times, from a column or a stated step, and not row numbers."""
+        return bool(self.time) or self.layout == "series"
+
+    @property
     def time_name(self) -> str:
         return self.time.name if self.time else "t"
 

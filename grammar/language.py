@@ -161,9 +161,6 @@ class Language:
             *(reactions.reactants(term.site) if Socket.SPECIES in self[term].sockets else ()),
         }
 
-    def inputs_of(self, term: Term) -> set[int]:
-        return {x.column for x in self.variables_of(term) if x.is_input}
-
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
         if (slots, term) not in self._typed:

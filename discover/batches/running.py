@@ -100,7 +100,7 @@ def batch(
         stop: Once this is set, the batch ends with the next search that does.
         options: Those of `run`, but for `audit` and `progress`. The budget is each file's.
     """
-    known = {*inspect.signature(api.run).parameters, *Options.__annotations__}
+    known = {*inspect.signature(api.run).parameters, *api.RunOptions.__annotations__}
     for name in options.keys() - known.difference(_NOT_FOR_A_BATCH):
         raise DiscoverError(f"batch has no option {name!r}")
     passing: Any = {n: options[n] for n in options.keys() & Options.__annotations__}

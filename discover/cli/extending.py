@@ -12,7 +12,7 @@ import typer
 import discover
 from discover.cli.common import Json, Pairs, Plugins, app, emit, option, settings
 from discover.grammar.errors import DiscoverError
-from discover.present.printing import to_lists
+from discover.present.printing import columns, to_lists
 
 
 @app.command()
@@ -89,5 +89,4 @@ def _list_worlds(plugins: Sequence[str], as_json: bool) -> None:
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(line[2:] for line in columns(rows))

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from discover.audit.alarms import direct
-from discover.audit.alarms.review_records import Review
 from discover.audit.examiners import ByBlocks, Examiner
-from discover.audit.review import Check, review_directly
+from discover.audit.review import OF_OTHERS, Analyses, Check
 from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.preparation.every_row import EveryRow
 from discover.evaluators.scorer import Preparation, ScorerClass
@@ -62,7 +61,7 @@ class Domain:
         contexts: Whether `explore` records what it varies as contexts of the runs.
         preparation: Chooses the rows that are scored.
         alarms: The checks of the selected program, by name.
-        review: Runs them, and gathers the error bars and the candidate set.
+        analyses: What else is worked out after a search, such as symmetries.
         examiner: Seals rows, and scores programs on them.
         forecast: Answers `simulate`, given a function that builds the scorer.
         bench: Plans runs for `suggest`, given the selected law and its scorer.
@@ -80,7 +79,7 @@ class Domain:
     contexts: bool = False
     preparation: Preparation[Any] = field(default_factory=EveryRow)
     alarms: Mapping[str, Check] = field(default_factory=lambda: direct.CHECKS)
-    review: Callable[..., Review] = review_directly
+    analyses: Analyses = OF_OTHERS
     examiner: Examiner = field(default_factory=ByBlocks)
     forecast: Callable[[FittedLaw, Scenario, Callable[[], Any]], pd.DataFrame] = predict
     bench: Callable[[FittedLaw, Any], Bench] | None = None

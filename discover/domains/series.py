@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from discover.audit.examiners import ByForecasts
-from discover.audit.review import CHECKS, review
+from discover.audit.review import CHECKS, OF_SERIES
 from discover.domains.domain import Domain
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.preparation.survey import SURVEYED
@@ -56,6 +56,6 @@ def _bench(law: FittedLaw, scorer: SeriesScorer) -> SeriesBench:
 
 DOMAIN = Domain(
     "series", lambda data: BUILT_IN, SeriesScorer, proposers.BUILT_IN, language=_language,
-    extensible=True, contexts=True, preparation=SURVEYED, alarms=CHECKS, review=review,
+    extensible=True, contexts=True, preparation=SURVEYED, alarms=CHECKS, analyses=OF_SERIES,
     examiner=ByForecasts(), forecast=forecast, bench=_bench,
 )  # fmt: skip

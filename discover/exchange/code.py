@@ -1,6 +1,6 @@
 """A law as source text that works without this package.
 
-LaTeX and sympy need neither numba nor pandas, so those load where they are used.
+An export for sympy needs neither numba nor pandas, so those load where they are used.
 """
 
 import keyword
@@ -19,11 +19,9 @@ from discover.grammar.model import table
 from discover.grammar.operators import OPERATORS
 from discover.present.fitted import FittedLaw, Parameter
 from discover.present.notation import plain
-from discover.present.printing import measured, one_line
+from discover.present.printing import one_line
 from discover.present.templates import render
-from discover.present.tex import greek, tex_text
 
-TARGETS = ("python", "sympy", "latex", "torch")
 _FUNCTIONS = {entry.sympy: entry for entry in OPERATORS.values() if entry.sympy and entry.written}
 _CHECKED_ROWS, _STIFF = 2000, 30.0
 """A law is stiff if a row spans so many time constants of its fastest decay."""
@@ -53,22 +51,18 @@ class _Variable:
     symbol: str = ""
 
 
-def export(law: FittedLaw, to: str) -> str:
-    """The source of a Python module for `python`, `torch` and `sympy`; a fragment for `latex`."""
-    if to not in TARGETS:
-        raise DiscoverError(f"--to takes one of {', '.join(TARGETS)}, not {to!r}")
-    if law.family == "none":
-        raise DiscoverError("no law was found, so there is nothing to export")
-    if to != "latex" and law.formulas:
+def module(law: FittedLaw, to: str) -> str:
+    """The source of a Python module. `to` is "python", "torch" or "sympy"."""
+    if law.formulas:
         return _formula_module(law, to)
-    if to != "latex" and law.field_rates:
+    if law.field_rates:
         return _field_module(law, to)
-    if to != "latex" and not law.dynamic:
+    if not law.dynamic:
         raise DiscoverError(
             f"only differential equations, maps and formulas are exported as {to}; use --to latex, "
             "or `discover simulate` for this law's predictions"
         )
-    return _latex(law) if to == "latex" else _module(law, to)
+    return _series_module(law, to)
 
 
 def _identifiers(names: Iterable[str]) -> dict[str, str]:
@@ -104,7 +98,7 @@ def _imports(functions: Iterable[str], library: str) -> list[str]:
     return [f"from {library} import {names}" for names in (*renamed, same) if names]
 
 
-def _module(law: FittedLaw, to: str) -> str:
+def _series_module(law: FittedLaw, to: str) -> str:
     equations, notation, dataset = law.scored.equations, law.notation, law.result.dataset
     dynamics, count = equations.dynamics, len(law.states)
     moves = [
@@ -277,42 +271,3 @@ def _start(law: FittedLaw) -> tuple[float, list[float], bool]:
     )
     stiff = bool((decays[:, 1:] * np.diff(head.times) > _STIFF).any())
     return float(piece.times[0]), equations.as_read(start[0]).tolist(), stiff
-
-
-def _tex_unit(unit: str) -> str:
-    parts = re.split(r"\^(-?\d+(?:\.\d+)?)", unit)
-    return "".join(f"$^{{{p}}}$" if i % 2 else tex_text(p) for i, p in enumerate(parts))
-
-
-def _tex_number(text: str) -> str:
-    powers = re.sub(r"e([-+]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", text)
-    return "$" + powers.replace("±", r"\pm").replace("inf", r"\infty") + "$"
-
-
-def _tex_math(formula: str) -> str:
-    """Math fonts hold no other scripts, so their letters are set as text."""
-    formula = "".join(f"{{{g}}}" if (g := greek(c)) else c for c in formula)
-    return re.sub(r"[^\x00-\x7f]+", lambda found: rf"\text{{{found[0]}}}", formula)
-
-
-def _latex(law: FittedLaw) -> str:
-    dataset = law.result.dataset
-    constants = [
-        (tex_text(p.name), _tex_number(measured(p)), _tex_unit(p.unit), tex_text(p.meaning))
-        for p in law.parameters
-    ]
-    columns = [
-        (tex_text(c.symbol), tex_text(c.name)) for c in (*dataset.observed, *law.notation.inputs)
-    ]
-    lines = [r"% Needs \usepackage{amsmath}.", r"\begin{equation}", _tex_math(law.latex)]
-    lines.append(r"\end{equation}")
-    for header, rows in (
-        (("constant", "value", "unit", "meaning"), constants),
-        (("symbol", "column"), [pair for pair in columns if pair[0] != pair[1]]),
-    ):
-        if rows:
-            lines += ["", r"\begin{center}", rf"\begin{{tabular}}{{{'l' * len(header)}}}"]
-            lines.append(" & ".join(header) + r" \\ \hline")
-            lines += [" & ".join(row) + r" \\" for row in rows]
-            lines += [r"\end{tabular}", r"\end{center}"]
-    return "\n".join(lines) + "\n"

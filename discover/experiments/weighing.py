@@ -140,12 +140,12 @@ def weigh(
     result: Result, protocol: Declared, budget: float | str, plugins: Sequence[Spec]
 ) -> Weighing:
     """J = N Σ p_j (mean loss of channel j) + code, where N = Σ p_j (events of channel j)."""
-    if result.dataset.layout != "series":
+    scorer = scorer_of(result, plugins)
+    if not isinstance(scorer, SeriesScorer) or result.dataset.logarithmic:
         raise DiscoverError(
             f"a protocol is declared on a time series, and these data are {result.dataset.layout}"
         )
-    asked, scorer = read_protocol(protocol, result.dataset), scorer_of(result, plugins)
-    assert isinstance(scorer, SeriesScorer)
+    asked = read_protocol(protocol, result.dataset)
     declared = [events(scorer, each) for each in asked]
     for own in (own for own in declared if own.asked.window and not own.windows):
         raise DiscoverError(

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from discover.columns import Columns
+from discover.columns import Columns, column_options
 from discover.extend.extensions import BUILT_IN, Extension, Spec, blaming, load_extensions
 from discover.extend.listing import kind_of, of_other_layouts
 from discover.extend.module_checks import Flaw, check_code, check_passivity, check_types
@@ -119,7 +119,7 @@ def _check_world(world: World) -> str:
     with TemporaryDirectory() as folder:
         suffix = "csv" if experiment.arrays is None else "npz"
         experiment.save(path := Path(folder) / f"{world.name}.{suffix}")
-        reading = read([path], Columns.of(experiment.options))
+        reading = read([path], Columns(**column_options(experiment.options)))
     if reading.question:
         raise Flaw(reading.question)
     names = ", ".join(channel.name for channel in reading.dataset.observed)

@@ -12,6 +12,7 @@ from discover.grammar.expr import TIME, Expr, lift, substitute
 from discover.grammar.formula import tokenise
 from discover.grammar.lower import delay_of
 from discover.grammar.modules import instrument, memory, readouts, runs
+from discover.grammar.modules.rates import rate
 from discover.grammar.modules.reactions import NOTHING, is_canonical, reaction
 from discover.grammar.modules.stated import stated
 from discover.grammar.parse import parse
@@ -235,7 +236,7 @@ class Reader:
                 known = recognise(slots, slot, summand)
                 usable = (
                     known
-                    and known.term.module != "rate"
+                    and known.term.module != rate.name
                     and known.term not in terms
                     and known.key.startswith(str(known.term))
                 )
@@ -278,7 +279,7 @@ class Reader:
                 shifted
                 and constant not in plain.leaves()
                 and all(
-                    p and (p.number == 1 or not p.constant) and p.term.module != "rate"
+                    p and (p.number == 1 or not p.constant) and p.term.module != rate.name
                     for p in parts
                 )
             ):

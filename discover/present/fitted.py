@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import sympy
-from sympy.core.alphabets import greeks
 
 from discover.evaluators.results import Scored
 from discover.grammar.expr import ZERO, Expr
@@ -16,7 +15,7 @@ from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
 from discover.present.notation import Notation, arranged, filled, plain
 from discover.present.printing import finite
-from discover.present.tex import tex_text
+from discover.present.tex import equation_row, field_row, tex_text
 from discover.present.words import worded
 from discover.result import Result
 from discover.search.records import Entry
@@ -278,14 +277,10 @@ class FittedLaw:
         """The equations as an `aligned` environment."""
         if self.family == "none":
             return rf"\text{{{tex_text(self.text)}}}"
-        rows = []
-        for name, order, right in self.lines(numeric=True):
-            names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
-            typeset = sympy.latex(right, symbol_names=names, order="none")
-            rows.append(f"{_tex(name + chr(39) * order)} &= {typeset}")
+        rows = [equation_row(name + "'" * order, right) for name, order, right in self.lines(True)]
         notes, axes = self.notes(numeric=True), self.result.dataset.axes
         if fields := self.field_rates if all(axis.kind != "objects" for axis in axes) else {}:
-            rows += [_field_row(name, fields) for name in fields]
+            rows += [field_row(name, fields) for name in fields]
             notes = [line for line in notes if line.partition("' = ")[0] not in fields]
         rows += [rf"& \text{{{tex_text(line)}}}" for line in notes]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
@@ -327,31 +322,3 @@ def _root(variance: Expr) -> Expr:
         if variance.op == "mul"
         else sqrt(variance)
     )
-
-
-def _field_row(field: str, rates: Mapping[str, Any]) -> str:
-    """With derivatives as subscripts, and the velocity u_dot as a dotted u."""
-
-    def typeset(name: str) -> str:
-        stem, _, along = name.rpartition("_")
-        if stem not in rates or (name in rates and along != "dot"):
-            return _tex(name)
-        return _tex(stem + "'") if name in rates else f"{{{typeset(stem)}}}_{{{along}}}"
-
-    right = rates[field].xreplace({x: sympy.Float(x, 5) for x in rates[field].atoms(sympy.Float)})
-    names = {symbol: typeset(symbol.name) for symbol in right.free_symbols}
-    return rf"\partial_t {typeset(field)} &= {sympy.latex(right, symbol_names=names)}"
-
-
-def _tex(name: str) -> str:
-    """A symbol is an identifier with primes, so the underscore is its only special character."""
-    bare = name.rstrip("'")
-    if bare in greeks:
-        body = sympy.latex(sympy.Symbol(bare))
-    else:
-        body = (
-            bare
-            if len(bare) == 1
-            else r"\mathrm{" + bare.replace("_", r"\_").replace(" ", r"\ ") + "}"
-        )
-    return ("{}", r"\dot{{{}}}", r"\ddot{{{}}}")[len(name) - len(bare)].format(body)

@@ -1,8 +1,11 @@
-"""Users' text, kept as text in LaTeX."""
+"""Equations in LaTeX, with users' text kept as text."""
 
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 import sympy
+from sympy.core.alphabets import greeks
 
 from discover.present.printing import one_line
 
@@ -24,3 +27,36 @@ def greek(letter: str) -> str | None:
 
 def tex_text(text: str) -> str:
     return "".join(f"${g}$" if (g := greek(c)) else _TEX.get(c, c) for c in one_line(text))
+
+
+def equation_row(left: str, right: Any) -> str:
+    names = {symbol: _tex(symbol.name) for symbol in right.free_symbols}
+    return f"{_tex(left)} &= {sympy.latex(right, symbol_names=names, order='none')}"
+
+
+def field_row(field: str, rates: Mapping[str, Any]) -> str:
+    """With derivatives as subscripts, and the velocity u_dot as a dotted u."""
+
+    def typeset(name: str) -> str:
+        stem, _, along = name.rpartition("_")
+        if stem not in rates or (name in rates and along != "dot"):
+            return _tex(name)
+        return _tex(stem + "'") if name in rates else f"{{{typeset(stem)}}}_{{{along}}}"
+
+    right = rates[field].xreplace({x: sympy.Float(x, 5) for x in rates[field].atoms(sympy.Float)})
+    names = {symbol: typeset(symbol.name) for symbol in right.free_symbols}
+    return rf"\partial_t {typeset(field)} &= {sympy.latex(right, symbol_names=names)}"
+
+
+def _tex(name: str) -> str:
+    """A symbol is an identifier with primes, so the underscore is its only special character."""
+    bare = name.rstrip("'")
+    if bare in greeks:
+        body = sympy.latex(sympy.Symbol(bare))
+    else:
+        body = (
+            bare
+            if len(bare) == 1
+            else r"\mathrm{" + bare.replace("_", r"\_").replace(" ", r"\ ") + "}"
+        )
+    return ("{}", r"\dot{{{}}}", r"\ddot{{{}}}")[len(name) - len(bare)].format(body)

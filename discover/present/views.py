@@ -11,8 +11,9 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
 from discover.grammar.expr import derivative
-from discover.grammar.modules.couplings import MAPS
-from discover.grammar.modules.instrument import SENSOR_NOISES
+from discover.grammar.modules.atlas import only, overlap, reads
+from discover.grammar.modules.couplings import MAPS, times
+from discover.grammar.modules.instrument import SENSOR_NOISES, between
 from discover.grammar.program import Term
 from discover.grammar.variables import input_of, rate_of, value_of
 from discover.present.derived import derived
@@ -143,8 +144,7 @@ def data_summary(dataset: Dataset) -> str:
     runs = f"{len(dataset.runs)} runs" if len(dataset.runs) > 1 else "1 run"
     clock = dataset.time_name if dataset.logarithmic else "t"
     span = f", {clock} from {start:.12g} to {end:.12g} {dataset.time.unit if dataset.time else ''}"
-    timed = bool(dataset.time) or dataset.layout == "series"
-    return f"{dataset.rows:,} rows in {runs}" + span.rstrip() * timed
+    return f"{dataset.rows:,} rows in {runs}" + span.rstrip() * dataset.timed
 
 
 def reading_text(reading: "Reading") -> str:
@@ -160,13 +160,15 @@ def term_text(law: FittedLaw, term: Term) -> str:
     if str(term) in equations.labels:
         return equations.labels[str(term)]
     own = [c for c in equations.constants if c.term == str(term)]
-    if term.module in ("times", "only"):
-        how = "in one chart" if term.module == "only" else f"by {_factor(law, term)}"
-        return f"{term_text(law, term.factors[0])} {how}"
-    if term.module == "between":
+    if term.module == only.name:
+        return f"{term_text(law, term.factors[0])} in one chart"
+    if term.module == times.name:
+        factor = notation.formula(MAPS[term.site[1]](input_of(term.site[0]).leaf))
+        return f"{term_text(law, term.factors[0])} by {plain(factor)}"
+    if term.module == between.name:
         way = equations.dynamics.between[term.site[0]]
         return f"{notation.inputs[term.site[0]].symbol} {way} between samples"
-    if term.module in ("reads", "overlap"):
+    if term.module in (reads.name, overlap.name):
         return f"{own[0].meaning}: {notation.variable(value_of(term.site[0]))}"
     if not own:
         return "your term" if term.formula else term.module.replace("_", " ")
@@ -179,10 +181,6 @@ def term_text(law: FittedLaw, term: Term) -> str:
     several = len(law.scored.program.slots) > 1
     meaning = worded(last.meaning, law.scored, law.result.outcome.protocol.scales)
     return meaning + f" {notation.constants[last.key]}" * several
-
-
-def _factor(law: FittedLaw, term: Term) -> str:
-    return plain(law.notation.formula(MAPS[term.site[1]](input_of(term.site[0]).leaf)))
 
 
 def difference(old: FittedLaw, new: FittedLaw) -> str:
@@ -231,10 +229,10 @@ def forecast_text(law: FittedLaw) -> str:
 
 
 def stretch_text(stretch: Stretch, several: bool) -> str:
-    times = f"{stretch.start:.10g}" + (
+    span = f"{stretch.start:.10g}" + (
         f" to {stretch.end:.10g}" if stretch.end > stretch.start else ""
     )
-    return f"{f'run {stretch.run + 1}, ' * several}t = {times}: {stretch.reason}"
+    return f"{f'run {stretch.run + 1}, ' * several}t = {span}: {stretch.reason}"
 
 
 def _protocol(result: Result) -> list[str]:

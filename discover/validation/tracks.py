@@ -71,7 +71,7 @@ def rows_of(single: Dataset, table: pd.DataFrame) -> Ints:
     (run,) = single.runs
     if len(table) == len(run) or not len(table):
         return np.arange(len(table))
-    if single.time_name in table and (single.time or single.axes or single.layout == "series"):
+    if single.time_name in table and (single.timed or single.axes):
         clock = np.exp(run.times) if single.logarithmic else run.times
         first = int(np.abs(clock - table[single.time_name].iloc[0]).argmin())
         return np.arange(first, first + len(table))

@@ -102,7 +102,10 @@ class _Residuals:
         }  # fmt: skip
 
     def polished(self, kind: str, start: Mapping[str, float]) -> _Found:
-        """One thing fitted by itself to what is left."""
+        """One thing fitted by itself to what is left, by a few undamped Gauss–Newton steps.
+
+        It only ranks many guesses, for which `Surface` is a tenth slower and no better.
+        """
         sizes = self.scorer.sizes(kind)
         fluxes = {name: size for name, size in sizes.items() if name.startswith("flux")}
         thing: dict[str, Any] = {**self.optics, **dict.fromkeys(fluxes, self.noise), **start}

@@ -12,7 +12,7 @@ import torch
 from operator_examples import X, Y, example
 
 import discover
-from discover.exchange.code import export
+from discover.exchange.targets import export
 from discover.grammar import expr
 from discover.grammar.constants import Constant, Support
 from discover.grammar.model import Dynamics, Observation
