@@ -1,7 +1,8 @@
 """What a cell holds, and a column of cells as numbers, times or labels."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from discover.evaluators.dataset import Mask
-from discover.reading.names import UNIT, named
+from discover.reading.names import UNIT, folded, named
 from discover.reading.stamps import STAMP, from_datetimes, parse_stamps, seconds
 from discover.reading.switches import LEVELS
 from discover.reading.table import Column, Origin, listed, printable, quoted
@@ -98,6 +99,22 @@ def _gap_words(words: Collection[str]) -> set[str]:
     signs = any(re.fullmatch(r"[+.*]+|[-+][-+a-z]{1,2}", word) for word in set(words) - MISSING)
     kept = {"none", *(["-", "--", "---", "–"] * signs)}
     return {word for word in words if word in MISSING and word.casefold() not in kept}
+
+
+def _usual_spellings(words: Sequence[str]) -> dict[str, str]:
+    """For a stray 'Steel' or 'steel.' among many of 'steel', that word.
+
+    Where case has a meaning, as in 'A' and 'a' or 'AaBb', the labels stay apart.
+    """
+    counts, found = Counter(words), {}
+    usual: dict[str, str] = {}
+    for word, count in counts.most_common(_SAMPLE):
+        key = folded(word).rstrip(".")
+        cased = word.islower() or word.isupper() or word == word.capitalize() or word.istitle()
+        if len(key) > 2 and key[0].isalpha() and cased:
+            commonest = usual.setdefault(key, word)
+            found |= {word: commonest} if 5 * count <= counts[commonest] else {}
+    return found
 
 
 def to_column(
@@ -190,10 +207,12 @@ def _from_objects(cells: Any, decimal: str | None, hint: str) -> tuple[Column, M
     numbers = plain + weight * sum(bool(_NUMBER.fullmatch(text)) for text in sample)
     if numbers <= half or "+" in sample:  # as in the preparations 0, 1, + and -
         gaps = _gap_words(set(words))
-        texts[~numeric] = [None if word in gaps else word for word in words]
+        usual = _usual_spellings(words)
+        texts[~numeric] = [None if word in gaps else usual.get(word, word) for word in words]
         codes, seen = pd.factorize(texts.where(np.isnan(values), pd.Series(values)))
         labels = tuple(each if isinstance(each, str) else f"{each:g}" for each in seen)
-        return Column(np.where(codes < 0, np.nan, codes), "text", labels=labels), unread
+        note = f"has {listed(usual, 3)}, read as {listed(usual.values(), 3)}" * bool(usual)
+        return Column(np.where(codes < 0, np.nan, codes), "text", note=note, labels=labels), unread
 
     mark, note = decimal_mark(written), ""
     if mark is None and (group := _grouping(written)):

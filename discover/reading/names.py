@@ -11,7 +11,7 @@ from discover.reading.table import Table, listed, quoted
 
 _BASE_UNIT = (
     r"(?:[pnuµμmcdhkMG]?(?:m|s|g|V|A|N|J|W|Hz|Pa|K|T|F|H|L|l|Ω|[Oo]hm|rad|mol|bar|eV)"
-    r"|°[CF]?|%|‰|[Dd]eg(?:rees?| ?[CF])?|radians?|sec(?:onds?)?|min(?:utes?)?|h|hr|hours?|d|days?"
+    r"|°[CF]?|%|‰|[Dd]eg(?:rees?| ?[CF])?|radians?|[Ss]ec(?:onds?)?|min(?:utes?)?|h|hr|hours?|d|days?"
     r"|yr|years?|[Vv]olts?|amps?|met(?:er|re)s?|px|pixels?|counts?|rpm|rev|dB|ppm|psi|in|ft|lb"
     r"|oz|a\.u\.)(?:\^?-?\d|[²³]|⁻[¹²³])?"
 )

@@ -73,6 +73,10 @@ def find_layout(grid: Sequence[Row], origin: Origin) -> Heading | None:
         header, units = above[at], None
         upper = above[at - 1]
         paired = upper.number == header.number - 1 and upper.comment == header.comment
+        # 'Horizontal Scale,0.001' is a setting, though 'x-axis,1' names a channel.
+        paired &= not (
+            len(upper.used) == 2 and upper.holding("value") and "." in "".join(upper.cells)
+        )
         if paired and is_units(header) and _names_all(upper, filled):
             header, units, at = upper, header, at - 1
         elif at + 1 < len(above) and (is_units(above[at + 1]) or _qualifies(*above[at : at + 2])):
@@ -114,7 +118,8 @@ def _leading(comment: Row, body: Sequence[Row]) -> int:
 def settings_above(grid: Sequence[Row], first_row: int) -> list[tuple[str, str]]:
     """Each cell above the data, with what follows its colon, stands beside it or under it."""
     rows = [[*filter(None, row.cells)] for row in grid if row.number < first_row]
-    split = (re.split(r"\s*[:=]\s*", " ".join(cells), maxsplit=1) for cells in rows)
+    texts = (text for cells in rows for text in (" ".join(cells), *cells))
+    split = (re.split(r"\s*[:=]\s*", text, maxsplit=1) for text in texts)
     found = [(cells[0], cells[1]) for cells in (*split, *rows) if len(cells) > 1]
     return found + [pair for a, b in pairwise(rows) for pair in zip(a, b, strict=False)]
 
@@ -249,11 +254,14 @@ def is_units(row: Row) -> bool:
 
 
 def with_units(names: Sequence[str], units: Sequence[str]) -> tuple[str, ...]:
+    def has_unit(name: str) -> bool:
+        """The brackets of 'X(CH1)' hold none."""
+        own = split_unit(name)[1]
+        return bool(own) and not (re.search(r"\S\(", name) and re.fullmatch(r"[A-Z]+\d+", own))
+
     return tuple(
         f"{name} ({unit.strip('()[]')})"
-        if name
-        and cell_kind(unit) == "text"
-        and not (split_unit(name)[1] or _DATE_FORM.search(unit))
+        if name and cell_kind(unit) == "text" and not (has_unit(name) or _DATE_FORM.search(unit))
         else name
         for name, unit in zip_longest(names, units, fillvalue="")
     )

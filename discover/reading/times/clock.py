@@ -45,6 +45,7 @@ def time_naming(name: str) -> int:
         return 2
     calendar = len(stem) > 1 and _TIME_UNIT.fullmatch(stem.casefold())
     calendar = calendar or re.fullmatch("ts|[Ee]poch|[Uu]nix|[Uu]ptime|[Aa]ge", stem)
+    unit = unit.casefold() if len(unit) > 2 else unit  # 'Second' is one, and 'S' is siemens
     return int(bool(stem == "T" and not unit) or bool(calendar or _TIME_UNIT.fullmatch(unit)))
 
 

@@ -11,7 +11,7 @@ from discover.reading.table import Column, Table, quoted
 from discover.reading.times.clock import is_counter, is_even, rises, time_naming
 
 _SAMPLE = r"sampl(e|ing)"
-_STEP = rf"dt|ts|delta[tx]|timestep|x?increment|{_SAMPLE}(time|interval|period)|abtastzeit"
+_STEP = rf"dt|ts|delta[tx]|timestep|tinc|x?increment|{_SAMPLE}(time|interval|period)|abtastzeit"
 _RATE = rf"fs|{_SAMPLE}(rate|freq(uency)?)|abtastrate"
 _START = r"t0|x0|t?start"
 _VALUE = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\W\d][\w/]*)?")

@@ -49,13 +49,17 @@ def only_run(source, **options):
         ),
         (["Column 1: time (s)", "Column 2: T (K)"], "{t},{y}", "T (K)"),
         (['\ufeff"t","T"'], '\ufeff"{t}",{y}', "T"),
+        (["X,CH1,", "Second,Volt,"], "{t},{y},", "CH1 (Volt)"),
+        (["X(CH1),CH1,X(CH2)", "Second,Volt,Second"], "{t},{y},{t}", "CH1 (Volt)"),
+        (["Vertical Scale,CH1: 0.05", "Horizontal Scale, 0.001", "Second,Volt"], "{t},{y}", "Volt"),
+        (["CH1V,t0 =0.0e+00, tInc = 5.0e-01,"], "{y},,", "CH1V"),
         (["% T flag"], "0 {t} {y} 1", "T"),
     ],
 )
 def test_an_instruments_text_gives_the_record(write, head, line, name):
     lines = [line.format(i=i, t=t, y=y) for i, (t, y) in enumerate(ROWS)]
-    _, times, observed = only_run(write([*head, *lines]))
-    assert list(observed) == [name]
+    reading, times, observed = only_run(write([*head, *lines]))
+    assert list(observed) == [name] and reading.question is None
     assert np.allclose(times, TIMES) and np.array_equal(observed[name], COOLING)
 
 
@@ -324,3 +328,12 @@ def test_full_width_numbers_are_numbers(write):
     wide = str.maketrans("0123456789.-", "０１２３４５６７８９．－")
     _, _, observed = only_run(write(["t,T", *(f"{t},{-y}".translate(wide) for t, y in ROWS)]))
     assert np.array_equal(observed["T"], -COOLING)
+
+
+@pytest.mark.parametrize("stray", ["Steel", "steel.", "ｓｔｅｅｌ"])
+def test_a_label_that_is_once_typed_otherwise_is_no_new_category(write, stray):
+    kinds = [stray, *["wood", "steel"] * 20]
+    lines = [f"{t},{kind},{y}" for (t, y), kind in zip(ROWS, kinds, strict=False)]
+    reading = read([write(["m,kind,E", *lines])], Columns(target="E"))
+    assert len(reading.dataset.inputs) == 2
+    assert any("read as 'steel'" in note for note in reading.notes)
