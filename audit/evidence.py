@@ -32,7 +32,7 @@ class Finalist:
 
 
 def role_of(other: Scored, selected: Scored) -> Role:
-    """By code, then by constants. A full tie counts as simpler: only the data can then decide."""
+    """Whether a rival is simpler or richer, by code and then by constants. A tie is simpler."""
     own, its = ((round(s.code_nats, 6), len(s.equations.constants)) for s in (selected, other))
     return "simpler" if its <= own else "richer"
 

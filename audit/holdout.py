@@ -81,7 +81,7 @@ def choose_holdout(
     dataset: Dataset, fraction: float | None, seed: int, repeats: Collection[int] = (),
     grain: Grain = _SERIES, shows: Callable[[Dataset, str], bool] = is_imposed,
 ) -> Holdout:  # fmt: skip
-    """Without a `fraction`, the default share is sealed only if it could reach a verdict.
+    """The rows to seal. Without a `fraction`, none unless they could reach a verdict.
 
     `shows` says whether an input stays visible. The defaults are those of a time series.
     """

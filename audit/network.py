@@ -83,7 +83,7 @@ def _loss(data: Transitions, inner: Floats, outer: Floats) -> tuple[float, Float
 
 
 def train(data: Transitions, hidden: int) -> Network:
-    """The same data always gives the same weights."""
+    """Fit the network. The same data always gives the same weights."""
     features = data.before.shape[1] + 1
     anchor = np.random.default_rng(0).normal(0, _SPREAD / math.sqrt(features), (features, hidden))
     start = np.append(anchor, np.zeros((features + hidden, len(data.driven))))

@@ -66,7 +66,7 @@ class Standing(Printable):
 
 
 def standing(ledger: Ledger, selected: Scored, candidates_scored: int) -> Standing | None:
-    """None if nothing was ever registered."""
+    """The state of the study's audit. None if nothing was ever registered."""
     try:
         dockets = ledger.dockets()
     except DiscoverError as error:  # the law can still be shown, without a verdict

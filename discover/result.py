@@ -57,7 +57,7 @@ class Result:
 
     @property
     def distinct(self) -> Dataset:
-        """The same with gaps for the runs that only repeat another."""
+        """`dataset` with gaps for the runs that only repeat another."""
         repeats, runs = self.settings.repeats, self.dataset.runs
         whole = tuple((run, 0, len(runs[run])) for run in repeats)
         return unsealed(self.dataset, whole) if repeats else self.dataset
@@ -72,7 +72,7 @@ class Result:
 
     @property
     def replayed(self) -> Dataset:
-        """The same with every input, which a free run of the study's own runs needs."""
+        """`searched` with every input, which a free run of the study's own runs needs."""
         pairs = zip(self.searched.runs, self.distinct.runs, strict=True)
         runs = tuple(replace(run, inputs=whole.inputs) for run, whole in pairs)
         return replace(self.dataset, runs=runs)

@@ -18,7 +18,7 @@ _NIGHT = 10.0
 
 
 def attitude(ra: float, dec: float, roll: float) -> Rotation:
-    """From the camera's axes, x and y of the image and the line of sight, to the sky's."""
+    """The rotation from the camera's axes (the image's x and y, the line of sight) to the sky's."""
     return Rotation.from_euler("ZXZ", [ra + 90, 90 - dec, roll], degrees=True)
 
 
@@ -68,7 +68,7 @@ def things(
 
 
 def render(found: list[Thing], time: float, frame: dict[str, float]) -> Floats:
-    """Without noise, in units of it."""
+    """The noise-free image, in units of the noise."""
     y, x = np.mgrid[:SIZE, :SIZE]
     band, pose = int(frame["band"]), attitude(frame["ra"], frame["dec"], frame["roll"])
     image = _BACKGROUND[band] + 1.5 * (x / SIZE - 0.5) + np.zeros((SIZE, SIZE))

@@ -79,7 +79,7 @@ def world(observe: Observe | None = None, /, **declared: Any) -> World | Callabl
 
 
 def noisy(values: Floats, share: float, random: np.random.Generator, spread: Any = None) -> Floats:
-    """With noise that is a share of the values' standard deviation, or of `spread`."""
+    """The values plus noise that is a share of their standard deviation, or of `spread`."""
     if share < 0:
         raise ValueError("the noise must be from 0 up")
     size = values.std() if spread is None else spread

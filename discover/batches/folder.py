@@ -33,7 +33,7 @@ def files_of(data: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """It appears whole or not at all, and a link of that name is not followed."""
+    """Write a file atomically. A link of that name is not followed."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("xb") as file:

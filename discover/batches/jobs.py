@@ -21,19 +21,19 @@ _SILENT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
-class Job:
+class FileSearch:
     file: Path
     study: Path
     options: Mapping[str, Any]
 
 
 def lasting(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that a study keeps for life. A resumed search takes the others afresh."""
+    """The options that a study keeps. A resumed search takes the others afresh."""
     return {n: v for n, v in options.items() if n not in (*Options.__annotations__, "budget")}
 
 
-def search(job: Job) -> tuple[Job, str]:
-    """With why it failed, if it did. One bad file must not cost the others."""
+def search(job: FileSearch) -> tuple[FileSearch, str]:
+    """Run the search, and return its error, if any. One bad file must not cost the others."""
     options: dict[str, Any] = {**job.options, "workers": 1}
     try:
         if job.study.exists():
@@ -47,7 +47,9 @@ def search(job: Job) -> tuple[Job, str]:
     return job, ""
 
 
-def in_processes(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, str], None, None]:
+def in_processes(
+    jobs: Sequence[FileSearch], workers: int
+) -> Generator[tuple[FileSearch, str], None, None]:
     """Whole searches share the interpreter's lock too much for threads to pay."""
     from joblib import Parallel, delayed
 
@@ -61,7 +63,7 @@ def in_processes(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, str]
             results.close()
 
 
-def _elsewhere(job: Job, content: bytes, study: bytes) -> tuple[bytes, str]:
+def _elsewhere(job: FileSearch, content: bytes, study: bytes) -> tuple[bytes, str]:
     """A node need share no folder, so the file and the study travel."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         here = replace(job, file=Path(scratch, job.file.name), study=Path(scratch, ".study"))
@@ -79,8 +81,8 @@ def _content(path: Path) -> bytes:
 
 
 def on_ray(
-    jobs: Sequence[Job], where: str, workers: int | None
-) -> Generator[tuple[Job, str], None, None]:
+    jobs: Sequence[FileSearch], where: str, workers: int | None
+) -> Generator[tuple[FileSearch, str], None, None]:
     from discover.search.execute.link import linked
     from discover.search.execute.relay import Done, Pulse, Share, Task, Trouble
     from discover.search.execute.worker import pack, unpack

@@ -16,7 +16,7 @@ from discover import api
 from discover.audit.registration import Printable
 from discover.auditing import as_list
 from discover.batches.folder import TABLE, files_of, replace_file, studies_for
-from discover.batches.jobs import Job, in_processes, lasting, on_ray
+from discover.batches.jobs import FileSearch, in_processes, lasting, on_ray
 from discover.grammar.errors import DiscoverError
 from discover.present.derived import Quantity
 from discover.present.fitted import Parameter
@@ -112,7 +112,7 @@ def batch(
     files, folder, problems = files_of(as_list(data)), Path(out), dict[Path, str]()
     try:
         studies = studies_for(files, folder, lasting(options))
-        due = {s: Job(f, s, options) for f, s in zip(files, studies, strict=True)}
+        due = {s: FileSearch(f, s, options) for f, s in zip(files, studies, strict=True)}
         jobs = [job for job in due.values() if not _finished(job.study, options)]
         jobs.sort(key=lambda job: job.study.exists())
         here = workers or os.cpu_count() or 1

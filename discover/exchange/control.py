@@ -11,7 +11,7 @@ import sympy
 from sympy.printing.numpy import NumPyPrinter
 
 from discover.evaluators.dataset import Floats
-from discover.exchange.origin import Origin
+from discover.exchange.origin import InitialValueProblem
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, ZERO, Expr
 from discover.grammar.model import Dynamics, Model, Observation
@@ -35,7 +35,9 @@ def _code(e: Expr, names: Mapping[Expr, str]) -> str:
     return str(_Printer().doprint(to_sympy(e, symbols)))
 
 
-def _rational(law: FittedLaw, origin: Origin) -> tuple[Model, dict[Variable, Variable | None]]:
+def _rational(
+    law: FittedLaw, origin: InitialValueProblem
+) -> tuple[Model, dict[Variable, Variable | None]]:
     """With a Padé filter for each delay. Also its states, each with the signal that it rests at."""
     equations, lags = law.scored.equations, law.scored.equations.dynamics.lags
     count, n = len(equations.states) - len(lags), _PADE_ORDER
@@ -57,7 +59,7 @@ def _rational(law: FittedLaw, origin: Origin) -> tuple[Model, dict[Variable, Var
 
 def control(law: FittedLaw) -> str:
     """The user's names reach the code only as quoted text."""
-    origin, held = Origin.of(law), steady(law)
+    origin, held = InitialValueProblem.of(law), steady(law)
     model, added = _rational(law, origin)
 
     def extended(state: Floats, inputs: Floats) -> Floats:

@@ -11,7 +11,7 @@ from discover.simulation.predicting import Scenario
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class InitialValueProblem:
     rates: tuple[Expr, ...]
     means: tuple[Expr, ...]
     """Like the rates, with that run's own values for what differs between runs."""
@@ -20,7 +20,7 @@ class Origin:
     inputs: Floats
 
     @staticmethod
-    def of(law: FittedLaw) -> "Origin":
+    def of(law: FittedLaw) -> "InitialValueProblem":
         equations, first = (
             law.scored.equations,
             next(launches(law, Scenario(None, 1, {}, None, {}))),
@@ -28,7 +28,7 @@ class Origin:
         count = len(equations.states)
         own = dict(zip(equations.unknowns[count:], map(lift, first.start[count:]), strict=True))
         own |= {presence_of(channel): ONE for channel in range(len(equations.observe))}
-        return Origin(
+        return InitialValueProblem(
             tuple(substitute(rate, own) for rate in equations.rates),
             tuple(substitute(observation.reading, own) for observation in equations.observe),
             float(first.piece.times[0]), first.start[:count], first.piece.inputs[0],

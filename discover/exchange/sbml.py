@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from discover.exchange.origin import Origin
+from discover.exchange.origin import InitialValueProblem
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import TIME, Expr, lift, substitute
 from discover.grammar.variables import input_of
@@ -78,7 +78,7 @@ def _applied(function: str, args: Iterable[Expr], names: Mapping[Expr, str]) -> 
 
 def sbml(law: FittedLaw) -> str:
     """Its time counts from the start of the first run. Each input is held at its value there."""
-    equations, notation, origin = law.scored.equations, law.notation, Origin.of(law)
+    equations, notation, origin = law.scored.equations, law.notation, InitialValueProblem.of(law)
     if equations.dynamics.step or "impulse" in equations.dynamics.between:
         raise DiscoverError("SBML is written for no map and no doses at rows; use --to control")
     observed, lags = law.result.dataset.observed, equations.dynamics.lags

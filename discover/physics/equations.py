@@ -81,7 +81,7 @@ def _primes(text: str) -> str:
 
 
 @dataclass
-class Reader:
+class EquationReader:
     dataset: Dataset
     physics: Physics
     fixed: dict[str, float] = field(default_factory=dict)

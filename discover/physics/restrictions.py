@@ -13,14 +13,14 @@ from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, runs
 from discover.grammar.program import Role, Slot, Term
 from discover.grammar.recognise import COEFFICIENTS, recognise, summands
-from discover.physics.equations import Reader
+from discover.physics.equations import EquationReader
 from discover.physics.lines import lines
 from discover.storage.settings import Physics
 
 _GROUPS = {kind.name.lower(): kind for kind in (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)}
 
 
-def _forbidden(reader: Reader, language: Language) -> tuple[list[Term], list[str]]:
+def _forbidden(reader: EquationReader, language: Language) -> tuple[list[Term], list[str]]:
     terms, modules = list[Term](), list[str]()
     for text in reader.physics.forbid:
         if "=" not in text:
@@ -61,7 +61,7 @@ def _noises(language: Language, slots: tuple[Slot, ...], words: list[str]) -> It
         yield from language.terms(slots, own[word])
 
 
-def _start_time(reader: Reader) -> float | None:
+def _start_time(reader: EquationReader) -> float | None:
     texts = [text for name, text in reader.physics.initial if name in reader.clocks]
     if not texts:
         return None
@@ -77,7 +77,7 @@ def _start_time(reader: Reader) -> float | None:
     return float(texts[0])
 
 
-def _per_run(reader: Reader) -> tuple[str, ...]:
+def _per_run(reader: EquationReader) -> tuple[str, ...]:
     names = tuple(name.strip() for text in reader.physics.per_run for name in text.split(","))
     known = reader.met - dict(reader.physics.fix).keys() or {
         *COEFFICIENTS.values(),
@@ -94,14 +94,14 @@ def _per_run(reader: Reader) -> tuple[str, ...]:
 
 def knowledge(physics: Physics, dataset: Dataset, language: Language) -> Knowledge:
     reader, given, asked = (
-        Reader(dataset, physics),
+        EquationReader(dataset, physics),
         [*physics.start, *physics.require],
         lines(physics.require),
     )
     start = reader.program(given) if lines(given).moved else None
     required = list(reader.program(physics.require).terms) if asked.moved else []
     if start:  # a fixed constant would mean nothing if its term could be dropped
-        pinned = Reader(dataset, Physics(guess=physics.guess)).program(given).terms
+        pinned = EquationReader(dataset, Physics(guess=physics.guess)).program(given).terms
         required += [
             t
             for t in start.terms

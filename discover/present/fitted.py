@@ -306,7 +306,7 @@ class FittedLaw:
 
 
 def ranked(result: Result, rank: int = 1) -> FittedLaw:
-    """By default the selected law."""
+    """The law of that rank, by default the selected one."""
     return FittedLaw(result.entry(rank), result)
 
 

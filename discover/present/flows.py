@@ -19,7 +19,7 @@ _REACH = 3.0
 
 
 @dataclass(frozen=True)
-class FixedPoint:
+class BetaZero:
     value: float
     attracts: bool
     """Whether the coupling, coming from its measured values, nears it as the scale grows."""
@@ -33,7 +33,7 @@ class Running:
     scale: str
     beta: Any
     """d coupling / d ln scale, in sympy."""
-    fixed_points: tuple[FixedPoint, ...]
+    fixed_points: tuple[BetaZero, ...]
     written: tuple[str, str]
     """β with the constants' names, and with their values."""
 
@@ -53,7 +53,7 @@ class Running:
 
 def _fixed_points(
     beta: Expr, leaf: Expr, known: dict[Expr, float], seen: Sequence[float]
-) -> list[FixedPoint]:
+) -> list[BetaZero]:
     from scipy.optimize import brentq
 
     def at(g: float | Floats) -> Any:
@@ -69,7 +69,7 @@ def _fixed_points(
     roots += [float(brentq(at, *sorted(grid[i : i + 2]))) for i in crossings]
     nudge = 1e-3 * typical
     return [
-        FixedPoint(root, bool(at(root + nudge) * nudge < 0), not min(seen) < root < max(seen))
+        BetaZero(root, bool(at(root + nudge) * nudge < 0), not min(seen) < root < max(seen))
         for root in roots
         if abs(at(root)) <= 1e-5 * size  # a pole also changes the sign
     ]

@@ -49,7 +49,7 @@ def _level(f: _Curve, path: Floats, size: float) -> float | None:
 
 @np.errstate(all="ignore")
 def landmarks(law: FittedLaw, values: Mapping[str, float]) -> Iterator[Landmark]:
-    """Of a formula in one input, at these values of its constants. Any other has none."""
+    """The derived quantities of a formula in one input, at these values of its constants."""
     equations, dataset = law.scored.equations, law.result.dataset
     mean, target = equations.observe[0].mean, dataset.observed[0]
     if len(used := {leaf.label for leaf in mean.leaves() if leaf.op == "input"}) != 1:

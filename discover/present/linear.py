@@ -24,7 +24,7 @@ _GONE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Linearised:
+class StateSpace:
     """dx = a x + b u and y = c x + d u, in deviations from `point`, which reads as `readings`."""
 
     point: Floats
@@ -108,7 +108,7 @@ class Steady:
             points = points - sizes * step / np.maximum(np.abs(step).max(axis=1) / 2, 1)[:, None]
         return np.where(np.abs(misses).max(axis=1, keepdims=True) <= 100 * _SETTLED, points, np.nan)
 
-    def at(self, point: Floats) -> Linearised | None:
+    def at(self, point: Floats) -> StateSpace | None:
         equations, leaves = self.equations, self._leaves(point[None])
         means = tuple(observation.mean for observation in equations.observe)
         inputs = [input_of(j).leaf for j in range(len(self.inputs))]
@@ -127,7 +127,7 @@ class Steady:
         poles.imag *= np.abs(poles.imag) * self.scales.time > _NEUTRAL
         poles = poles[np.argsort(np.abs(poles), kind="stable")]
         delays = tuple(table(self.delays, leaves)[:, 0].tolist())
-        return Linearised(point, table(means, leaves)[:, 0], a, b, c, d, poles, delays)
+        return StateSpace(point, table(means, leaves)[:, 0], a, b, c, d, poles, delays)
 
     @cached_property
     def _samples(self) -> Floats:
@@ -140,7 +140,7 @@ class Steady:
 
     @cached_property
     @np.errstate(all="ignore")
-    def fixed_points(self) -> list[Linearised]:
+    def fixed_points(self) -> list[StateSpace]:
         """The isolated ones near the data, the nearest first."""
         if not 0 < len(self.equations.states) <= _MOST_STATES:
             return []
@@ -156,7 +156,7 @@ class Steady:
         return [near for point in found if (near := self.at(point)) and near.poles.all()]
 
     @cached_property
-    def operating(self) -> Linearised | None:
+    def operating(self) -> StateSpace | None:
         """At the fixed point that the motion keeps near. A linear law needs none."""
         lasting = [point for point in self.fixed_points if point.stability in ("stable", "neutral")]
         if lasting or not (self.linear and self.equations.states):
@@ -164,12 +164,12 @@ class Steady:
         return self.at(self._samples.mean(axis=0))
 
     @cached_property
-    def central(self) -> Linearised | None:
+    def central(self) -> StateSpace | None:
         """At the operating point, or failing that in the middle of the data."""
         return self.operating or self.at(self._samples.mean(axis=0))
 
     @np.errstate(all="ignore")
-    def moved(self, values: Mapping[str, float], near: Linearised) -> Linearised | None:
+    def moved(self, values: Mapping[str, float], near: StateSpace) -> StateSpace | None:
         """The same fixed point under slightly different constants."""
         other = replace(self, values=values)
         point = other._settled(near.point[None])[0]
@@ -178,7 +178,7 @@ class Steady:
 
 @lru_cache(32)
 def steady_of(scored: Scored, scales: Scales) -> Steady:
-    """With each delayed signal in place of its delay, which moves no fixed point and no gain."""
+    """The law's steady states. Its delays are dropped, as they move no fixed point or gain."""
     lags = scored.equations.dynamics.lags
     equations = scored.equations.substituted({lag.state.leaf: lag.signal.leaf for lag in lags})
     count = len(equations.states) - len(lags)

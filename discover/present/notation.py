@@ -180,7 +180,7 @@ class Notation:
 
 
 def filled(formula: Any, numbers: Mapping[Any, Any]) -> Any:
-    """With these numbers. It is left as it stands if simplifying it would overflow a double."""
+    """The formula with numbers for its constants, unsimplified if a double would overflow."""
     found = formula.xreplace(numbers)
     if all(0 < abs(float(x)) < math.inf for x in found.atoms(sympy.Float) if x):
         return found

@@ -63,12 +63,12 @@ def measured(estimate: _Estimate) -> str:
 
 
 def finite(number: float) -> float | None:
-    """For JSON, which has no NaN."""
+    """The number, or None for NaN and infinities, which JSON lacks."""
     return float(number) if math.isfinite(number) else None
 
 
 def one_line(text: str) -> str:
-    """With a space for each character that a comment, LaTeX or XML cannot hold."""
+    """The text with a space for each character that a comment, LaTeX or XML cannot hold."""
     return "".join(c if c.isprintable() else " " for c in text).strip()
 
 

@@ -8,7 +8,7 @@ import sympy
 from numpy.typing import NDArray
 
 from discover.present.fitted import FittedLaw
-from discover.present.linear import Linearised
+from discover.present.linear import StateSpace
 from discover.present.notation import SHOWN_DIGITS, arranged, plain
 
 _MOST_ORDER = 8
@@ -28,7 +28,7 @@ def _of_amounts(law: FittedLaw) -> bool:
 
 
 def reactions(law: FittedLaw) -> tuple[str, ...]:
-    """Empty unless some term moves one level into another, and every term is a flux.
+    """The law as reactions, if every term is a flux and one moves an amount into another.
 
     Only amounts react, so no column may be negative by more than its noise could make it.
     """
@@ -71,8 +71,8 @@ def _short(formula: Any) -> str:
     return plain(formula.xreplace(rounded))
 
 
-def transfer(law: FittedLaw, near: Linearised) -> str:
-    """From the one input that acts to the one column, in Laplace's s."""
+def transfer(law: FittedLaw, near: StateSpace) -> str:
+    """The transfer function from the one input that acts to the one column, in Laplace's s."""
     dataset, dynamics = law.result.dataset, law.scored.equations.dynamics
     acting = [j for j in range(len(dataset.inputs)) if near.b[:, j].any()]
     if len(acting) != 1 or len(near.c) != 1 or len(near.a) > _MOST_ORDER or dynamics.step:
@@ -95,7 +95,7 @@ def transfer(law: FittedLaw, near: Linearised) -> str:
 
 
 def dispersion(law: FittedLaw) -> str:
-    """Of small waves about zero, for one or two fields."""
+    """The dispersion relation of small waves about zero, for one or two fields."""
     rates = law.field_rates
     axes = [axis.name for axis in law.result.dataset.axes if axis.kind == "sites"]
     if not (axes and 0 < len(rates) <= 2):

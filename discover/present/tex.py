@@ -35,7 +35,7 @@ def equation_row(left: str, right: Any) -> str:
 
 
 def field_row(field: str, rates: Mapping[str, Any]) -> str:
-    """With derivatives as subscripts, and the velocity u_dot as a dotted u."""
+    """A field's equation, with derivatives as subscripts and u_dot as a dotted u."""
 
     def typeset(name: str) -> str:
         stem, _, along = name.rpartition("_")

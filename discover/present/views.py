@@ -311,7 +311,7 @@ def trust_text(found: Trust) -> str:
 
 
 def fit_text(law: FittedLaw) -> str:
-    """Empty for a law that has no R²."""
+    """A sentence on how well the law predicts. Empty if it has no R²."""
     return forecast_text(law) * (law.family != "none" and r2_text(law) != "-")
 
 

@@ -96,7 +96,7 @@ def gather(
 
 
 def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
-    """With a column for each quantity, on one clock. `typed` names the columns that are wanted."""
+    """Pivot a long table, or merge the sensors' clocks. `typed` names the wanted columns."""
     found, time = None, data.time
     if columns.layout not in (None, "series", "long"):
         return data
@@ -128,7 +128,7 @@ def widened(data: Gathered, columns: Columns, typed: Sequence[str]) -> Gathered:
 
 
 def with_gaps(data: Gathered, choice: Roles) -> Gathered:
-    """With gaps in place of numbers such as -999."""
+    """The data with gaps in place of sentinels such as -999."""
     exempt = (data.time, choice.time, choice.run, *choice.context)
     table, notes = without_sentinels(data.table, exempt, choice.input)
     return replace(data, table=table, notes=(*data.notes, *notes))

@@ -70,7 +70,7 @@ READERS: Mapping[str, Reader] = {
 
 
 def plugged_in(layout: str, read: Callable[[Mapping[str, Floats]], Dataset]) -> Reader:
-    """For a function from one file's columns to a dataset. It claims only what it is given."""
+    """A reader from a plug-in's function. It takes data only if its layout was named."""
 
     def recognise(table: Table, choice: Roles, columns: Columns) -> Reading | None:
         if columns.layout != layout:

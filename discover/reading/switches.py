@@ -47,7 +47,7 @@ def as_levels(table: Table, names: Iterable[str]) -> tuple[Table, list[str]]:
 
 
 def doses_alone(table: Table, inputs: Iterable[str]) -> Table:
-    """With gaps for a dose's zeros, so that it outlasts a measurement's row of the same time."""
+    """Empty a dose column's zeros, so that a dose survives being joined to a measurement's row."""
     columns = dict(table.columns)
     for name in named(DOSE, inputs):
         values = columns[name].values

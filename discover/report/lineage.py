@@ -26,7 +26,7 @@ def best_fits(stage: Stage) -> dict[Program, Scored]:
 
 
 def lineage(selected: FittedLaw, stages: Sequence[Stage]) -> list[Ancestor]:
-    """From a starting program to the selected one, by the edit that first reached each."""
+    """The programs from a start to the selected one, each with the edit that first reached it."""
     first: dict[Program, tuple[int, Trial]] = {}
     earlier = 0
     for stage in stages:

@@ -70,7 +70,7 @@ def _holdout_opened(result: Result) -> bool:
 
 
 def pictures(law: FittedLaw, plugins: Sequence[Spec] = ()) -> list[tuple[Picture, str]]:
-    """Those of the domain, if it is at hand. Sealed rows are never drawn."""
+    """The domain's pictures, if its plug-in is loaded. Sealed rows are never drawn."""
     try:
         draw = domain_of(law.result.dataset.layout, plugins).pictures
     except UnknownLayout:

@@ -16,7 +16,7 @@ _KEPT = (
 
 
 def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
-    """Those formats have a list for each property of the channels. Today's tree passes through."""
+    """Turn the old lists of the channels' properties into observations. A new tree is unchanged."""
     if "observe" in tree:
         return tree
     observe = [

@@ -206,7 +206,7 @@ def band_of(law: FittedLaw, forecast: Forecaster) -> Band:
 def with_bands(
     law: FittedLaw, asked: Scenario, table: pd.DataFrame, forecast: Forecaster
 ) -> pd.DataFrame:
-    """With NAME_low and NAME_high after the columns that were there."""
+    """The table with the band's columns, NAME_low and NAME_high, appended."""
     if not (channels := predicted(law.result.dataset, table)):
         raise DiscoverError("this law predicts chances and no curve, so leave out --bands")
     variances = band_of(law, forecast)(asked, table)

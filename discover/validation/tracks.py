@@ -17,12 +17,12 @@ from discover.simulation.predicting import Scenario
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Simulated:
     table: pd.DataFrame
     diverged_at: float | None = None
 
 
-Forecaster = Callable[[FittedLaw, Scenario], Prediction]
+Forecaster = Callable[[FittedLaw, Scenario], Simulated]
 
 
 def forecaster(result: Result, plugins: Sequence[Spec]) -> Forecaster:
@@ -30,11 +30,11 @@ def forecaster(result: Result, plugins: Sequence[Spec]) -> Forecaster:
     domain = domain_of(result.dataset.layout, plugins)
     scorer = cache(partial(scorer_of, result, plugins))
 
-    def forecast(law: FittedLaw, asked: Scenario) -> Prediction:
+    def forecast(law: FittedLaw, asked: Scenario) -> Simulated:
         try:
-            return Prediction(domain.forecast(law, asked, scorer))
+            return Simulated(domain.forecast(law, asked, scorer))
         except Diverged as diverged:
-            return Prediction(diverged.partial, diverged.time)
+            return Simulated(diverged.partial, diverged.time)
 
     return forecast
 

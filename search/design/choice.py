@@ -91,7 +91,7 @@ def dense(matrix: Any) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Option:
+class PlannedRun:
     context: Context
     shares: Floats
     run: Run
@@ -103,7 +103,7 @@ class Option:
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    option: Option
+    option: PlannedRun
     aim: Aim
 
     @property
@@ -129,7 +129,7 @@ class Planner:
         nats = np.array([rival.scored.total_nats for rival in self.rivals])
         return np.asarray(_SEPARATED_NATS + (nats - nats[0]).clip(0))
 
-    def weigh(self, context: Context, shares: Floats) -> Option | None:
+    def weigh(self, context: Context, shares: Floats) -> PlannedRun | None:
         if not self.allowed(context) or (run := self.bench.plan(context)) is None:
             return None
         views = [self.bench.seen(rival.scored, run) for rival in self.rivals]
@@ -143,10 +143,10 @@ class Planner:
             for view, rival in zip(views, self.rivals, strict=True)
         ]
         return self._measured(
-            Option(context, shares, run, Disagreement(forecasts), 0, 0, far), _ROUGH_DRAWS
+            PlannedRun(context, shares, run, Disagreement(forecasts), 0, 0, far), _ROUGH_DRAWS
         )
 
-    def _measured(self, option: Option, draws: int) -> Option:
+    def _measured(self, option: PlannedRun, draws: int) -> PlannedRun:
         densities = option.disagreement.densities(draws)
         return replace(
             option,
@@ -155,14 +155,16 @@ class Planner:
             separations=separations(densities),
         )
 
-    def courses(self, option: Option, place: int, reach: float, ways: int) -> Iterator[Run | None]:
+    def courses(
+        self, option: PlannedRun, place: int, reach: float, ways: int
+    ) -> Iterator[Run | None]:
         """A rival's runs with its constants moved in the ways that matter most here."""
         rival = self.rivals[place]
         for which, sign in itertools.product(range(ways), (1, -1)):
             change = np.resize(option.disagreement.direction(place, which), rival.spread.shape[1])
             yield self.bench.course(rival.moved(sign * reach * change), option.run)
 
-    def safe(self, option: Option) -> bool:
+    def safe(self, option: PlannedRun) -> bool:
         """Whether every live rival keeps every limit, also at the edge of its uncertainty."""
         for place in range(len(self.rivals)) if self.limits else ():
             for run in self.courses(option, place, _SAFE_DEVIATIONS, 2):
@@ -174,7 +176,7 @@ class Planner:
                     return False
         return True
 
-    def _best(self, options: list[Option], safe: set[Option]) -> Choice | None:
+    def _best(self, options: list[PlannedRun], safe: set[PlannedRun]) -> Choice | None:
         """Unsafe options are taken out of the list as they come up."""
         while options:
             telling = [option for option in options if (option.separations > self.needed).any()]
@@ -190,7 +192,7 @@ class Planner:
 
     def choose(self, vary: Mapping[str, Range], looks: int) -> Choice | None:
         """None if every context that was tried breaks a limit."""
-        options, tried, safe = list[Option](), list[Context](), set[Option]()
+        options, tried, safe = list[PlannedRun](), list[Context](), set[PlannedRun]()
         points = first_look(len(vary), looks)
         for _ in range(2):  # then a closer look around the best
             for shares in points:

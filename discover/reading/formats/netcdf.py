@@ -81,7 +81,7 @@ def is_xarray(source: object) -> bool:
 
 
 def xarray_variables(source: Any) -> dict[str, Any]:
-    """Of a Dataset or a DataArray."""
+    """The named arrays of an xarray Dataset or DataArray."""
     data = source if isinstance(source, Mapping) else source.to_dataset(name=source.name or "u")
     return _plain(
         {

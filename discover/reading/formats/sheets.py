@@ -25,7 +25,7 @@ class Sheet:
 
 
 def load_sheets(file: File, stream: IO[bytes]) -> dict[str, Sheet | None]:
-    """None for a hidden sheet."""
+    """Each sheet's cells by its name. None for a hidden sheet."""
     modern = stream.read(2) == _XLSX
     stream.seek(0)
     if modern and file.suffix in (".ods", ".xlsb"):

@@ -66,7 +66,7 @@ def _paired(names: list[str]) -> list[str]:
 
 
 def guessed_roles(table: Table, choice: Roles, time: str | None) -> tuple[Roles, list[str]]:
-    """With the inputs and the dose, and a note. Naming any observed column or input ends it."""
+    """Guess the inputs and the dose, with a note, unless the user named either kind of column."""
     if choice.observe or choice.input:
         return choice, []
     free = [

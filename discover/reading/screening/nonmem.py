@@ -28,7 +28,7 @@ def is_nonmem(table: Table) -> bool:
 
 
 def as_plain_table(table: Table, time: str | None) -> tuple[Table, list[str]]:
-    """With a row for each dose, a column for each compartment, and DV only where it is measured."""
+    """Give each dose a row and each compartment a column, and empty DV where it is unmeasured."""
     dv = next(iter(named("dv", table.columns)), None)
     if dv is None or not is_nonmem(table):
         return table, []

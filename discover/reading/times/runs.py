@@ -116,7 +116,7 @@ def _stray_starts(times: Floats, groups: Ints) -> Mask:
 def timed_rows(
     table: Table, groups: Ints, time: str, *, as_written: bool
 ) -> tuple[Timeline, list[str]]:
-    """Unless the times are to stay `as_written`, their rounding is undone where it shows."""
+    """Order the rows into runs by their times. Visible rounding is undone, unless `as_written`."""
     column = table.columns[time]
     timed = ~np.isnan(column.values)
     notes = row_notes(table, ~timed & table.filled(), "skipped {}, with no time")

@@ -36,7 +36,7 @@ def _moved(table: Table, time: str, rows: Ints | list[int], by: float) -> Table:
 
 
 def in_zone(table: Table, time: str, zone: str) -> Table:
-    """With the offsets of the zone that the user named."""
+    """Apply the offsets of the zone that the user named."""
     column = table.columns[time]
     if not column.local:
         return table
