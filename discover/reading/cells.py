@@ -106,7 +106,7 @@ def _usual_spellings(words: Sequence[str]) -> dict[str, str]:
 
     Where case has a meaning, as in 'A' and 'a' or 'AaBb', the labels stay apart.
     """
-    counts, found = Counter(words), {}
+    counts, found = Counter(words), dict[str, str]()
     usual: dict[str, str] = {}
     for word, count in counts.most_common(_SAMPLE):
         key = folded(word).rstrip(".")

@@ -11,9 +11,9 @@ from discover.reading.table import Table, listed, quoted
 
 _BASE_UNIT = (
     r"(?:[pnuµμmcdhkMG]?(?:m|s|g|V|A|N|J|W|Hz|Pa|K|T|F|H|L|l|Ω|[Oo]hm|rad|mol|bar|eV)"
-    r"|°[CF]?|%|‰|[Dd]eg(?:rees?| ?[CF])?|radians?|[Ss]ec(?:onds?)?|min(?:utes?)?|h|hr|hours?|d|days?"
-    r"|yr|years?|[Vv]olts?|amps?|met(?:er|re)s?|px|pixels?|counts?|rpm|rev|dB|ppm|psi|in|ft|lb"
-    r"|oz|a\.u\.)(?:\^?-?\d|[²³]|⁻[¹²³])?"
+    r"|°[CF]?|%|‰|[Dd]eg(?:rees?| ?[CF])?|radians?|[Ss]ec(?:onds?)?|min(?:utes?)?|h|hr|hours?"
+    r"|d|days?|yr|years?|[Vv]olts?|amps?|met(?:er|re)s?|px|pixels?|counts?|rpm|rev|dB|ppm|psi"
+    r"|in|ft|lb|oz|a\.u\.)(?:\^?-?\d|[²³]|⁻[¹²³])?"
 )
 UNIT = rf"(?:1/)?{_BASE_UNIT}(?:[/*·]{_BASE_UNIT})*"
 """The common units. Needed only where no brackets say that a word is a unit."""

@@ -67,7 +67,7 @@ def test_a_stop_in_a_free_run_keeps_the_law(stall, straight):
 
 
 def test_a_stop_inside_an_alarm_marks_it_as_not_run(stall):
-    stall(review.bic, "bic")
+    stall(review.bic, "_rivals")
     study = find(DATA, rounds=1, alarms=True)
     assert study.selected.family == "H+port"
     assert {alarm.ran for alarm in study.alarms} == {False}

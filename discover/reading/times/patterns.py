@@ -73,7 +73,7 @@ def texts_of(column: Column, pattern: str) -> "pd.Series[Any]":
 
 
 def parsed(column: Column, pattern: str) -> Column:
-    """The times that strptime reads, with NaN where a cell does not fit. Seconds may have decimals."""
+    """The times by strptime, or NaN where a cell does not fit. Seconds may have decimals."""
     fraction = np.zeros(len(column.values))
     if column.kind == "number" and column.cells is None and "." not in pattern:
         whole = np.floor(column.values) if pattern.endswith("%S") else column.values
