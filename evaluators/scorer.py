@@ -93,6 +93,9 @@ class Preparation(Protocol[S_contra]):
     def refined(self, scorer: S_contra, selected: Scored) -> RowSelection | None:
         """One with more rows, if this law shows that the survey was too careful."""
 
+    def when_stalled(self, scorer: S_contra, selected: Scored) -> RowSelection | None:
+        """One with more rows, which may show what this law still lacks."""
+
     def is_long(self, scorer: S_contra) -> bool:
         """Whether the search sees only a part of the data, so that `in_full` may give more."""
 

@@ -25,7 +25,7 @@ def everywhere(language: Language, program: Program, *modules: Module) -> Progra
 
 
 def spellings(program: Program, term: Term) -> list[Term]:
-    """A rate term, its passive form, or both when only the passive one has a sign."""
+    """A rate term, its passive form, or both for the damping that often has the other sign."""
     passive = passive_form(program.slots, term)
     if passive is None:
         return [term]
@@ -124,6 +124,8 @@ def deletions(language: Language, program: Program) -> Iterator[Program]:
         yield program.edited(drop=[term])
         for factor in (f for f in term.factors if len(term.factors) > 1):
             plainer = Term(term.module, term.site, tuple(set(term.factors) - {factor}))
+            if language[term].product and len(term.site) == 1:
+                plainer = spellings(program, rates.rate.at(*term.site, factors=plainer.factors))[0]
             yield program.edited(add=[plainer], drop=[term])
         if passive := passive_form(program.slots, term):
             yield program.edited(add=[passive], drop=[term])

@@ -16,6 +16,7 @@ from discover.grammar.modules import (
     learned,
     mechanics,
     memory,
+    passive,
     rates,
     reactions,
     readouts,
@@ -31,6 +32,7 @@ BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
     *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *reactions.MODULES, *sector.MODULES,
     *central.MODULES, *memory.MODULES, *readouts.MODULES, *runs.MODULES, rates.cycle,
+    *passive.MODULES, readouts.shaped,
 )  # fmt: skip
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (
@@ -43,6 +45,14 @@ _PERIODIC = {
         mechanics.sine, mechanics.pendulum, mechanics.pendulum_degrees, mechanics.weight,
         mechanics.sine_link, mechanics.linkage, mechanics.hinge, rates.sin_of, rates.cos_of,
         rates.wave, rates.sin_difference,
+    )
+}  # fmt: skip
+_STRAIGHT = ([], *([m.name] for m in (rates.linear, rates.shifted, rates.difference)))
+_LINEAR = {
+    module.name
+    for module in (
+        mechanics.spring, mechanics.weight, mechanics.link, mechanics.bilinear, mechanics.viscous,
+        mechanics.dashpot,
     )
 }  # fmt: skip
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
@@ -172,10 +182,10 @@ class Language:
         """Whether a term is periodic in each spinning angle, or is the user's own."""
         if not self.spinning or term in self.inherited.terms or term.module in _PERIODIC:
             return True
-        if self[term].kind is Kind.ENERGY:
-            return not self.slots_of(term) & {*self.spinning}
         if self[term].product:
             return all(map(self._repeats, term.factors))
+        if self[term].kind is Kind.ENERGY:
+            return not self.slots_of(term) & {*self.spinning}
         angles = {*map(value_of, self.spinning)}
         return term.module != memory.block.name and not self.variables_of(term) & angles
 
@@ -198,10 +208,11 @@ class Language:
             and all(self._fits(slots, factor, not targeted) for factor in term.factors)
         ):
             return False
-        passive = passive_form(slots, term) if product else None
-        if product and _polynomial_spring(slots, term):
+        if (product and _polynomial_spring(slots, term)) or not (module.takes or bool)(term):
             return False
-        return self.multiplies(term.factors) and (not passive or self[passive].kind is Kind.PORT)
+        twin = passive_form(slots, term) if product else None
+        spare = twin and self[twin].kind is not Kind.PORT and not self[twin].product
+        return self.multiplies(term.factors) and not spare
 
     def multiplies(self, factors: Sequence[Term]) -> bool:
         """Whether these factors make a product that no shorter one equals."""
@@ -306,6 +317,12 @@ class Language:
         alone = [t for t in self.law(program) if len(self.slots_of(t)) == 1]
         return set[int]().union(*map(self.anchors, alone))
 
+    def is_nonlinear(self, term: Term) -> bool:
+        """Whether a term of a law is more than a constant or a multiple of one variable."""
+        if self[term].product:
+            return [factor.module for factor in term.factors] not in _STRAIGHT
+        return self[term].kind is not Kind.DRIVE and term.module not in _LINEAR
+
     def bent(self, program: Program) -> set[int]:
         """The channels whose zero matters to a rate term that is not linear."""
         products = (t for t in program.terms if self[t].product)
@@ -370,7 +387,8 @@ def passive_form(slots: Sequence[Slot], term: Term) -> Term | None:
             return memory.late_forcing.at(slot, other)
         if other.is_value and slots[other.slot].role is Role.POSITION:
             return Term(m.bilinear.name, (*sorted((slot, other.slot)),))
-    return None
+    products = (module for module in passive.MODULES if module.takes and module.takes(term))
+    return next((module.at(slot, factors=term.factors) for module in products), None)
 
 
 def _distinct(module: Module, site: tuple[int, ...]) -> bool:

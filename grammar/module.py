@@ -94,6 +94,8 @@ class Module:
     """Whether its terms come in numbers, so that one bit announces each further one."""
     latent: bool = False
     """Whether it brings in something unseen, which must then matter to be believed."""
+    takes: Callable[[Term], bool] | None = None
+    """For an energy or a port that is a product of factors, which products it may be."""
 
     def at(self, *site: int, factors: Iterable[Term] = ()) -> Term:
         """Its use at a site."""
@@ -107,7 +109,7 @@ class Module:
     @property
     def product(self) -> bool:
         """Whether its terms are products of factors."""
-        return self.kind is Kind.RATE and self.offered and not self.free_form
+        return bool(self.takes) or (self.kind is Kind.RATE and self.offered and not self.free_form)
 
 
 def choice(name: str, kind: Kind, meaning: str, *options: Sequence[Any], **more: Any) -> Module:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from discover.grammar.expr import Expr
 from discover.grammar.language import passive_form
 from discover.grammar.modules import mechanics, rates
+from discover.grammar.modules.passive import conservative, friction
 from discover.grammar.modules.stated import factors_of, multipliers
 from discover.grammar.program import Slot, Term
 from discover.grammar.variables import input_of, velocity_of
@@ -80,4 +81,7 @@ def recognise(slots: Sequence[Slot], slot: int, summand: Expr) -> Recognised | N
         return Recognised(passive, passive.key(COEFFICIENTS[passive.module]), sign * number, name)
     if any(factor.module == "sign" for factor in factors):
         return None
-    return Recognised(passive or term, term.key("r"), number, name)
+    if passive and passive.module == conservative.name:
+        return Recognised(passive, passive.key("k"), -number, name)
+    own = passive if passive and passive.module != friction.name else term  # its sign is the user's
+    return Recognised(own, term.key("r"), number, name)

@@ -77,7 +77,12 @@ class Stages:
         unproven = () if law(own) else pool.ranking.ranked[:1]
         tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1), *unproven])
         ripe = (s for s in tried if pool.idle_rounds or not s.equations.stochastic)
-        return next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)
+        found = next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)
+        if found or not pool.idle_rounds:
+            return found
+        tried = dict.fromkeys([pool.selected, pool.ranking.ranked[0]])
+        closer = (self.preparation.when_stalled(pool.scorer, scored) for scored in tried)
+        return next(filter(None, closer), None)
 
     def advance(self, pool: Pool, protocol: RowSelection) -> Pool:
         """Begin a stage, with the best programs of this one."""

@@ -60,8 +60,8 @@ class Policy:
     """A free run's miss varies by about this factor with its start, so less is not worse."""
     decisive_miss: float = 3.0
     """A miss that is this many times smaller is beyond such chance."""
-    driven_miss: float = 9.0
-    """An unseen part that follows an input with a third of the RMS miss is no sensor's flaw."""
+    driven_miss: float = 2.5
+    """No flaw of a sensor lets a law follow an input with a miss so many times smaller."""
     material_miss: float = 0.02
     """The share of the variance that a sensor's flaws may hold. Unseen parts must explain more."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.errors import DiscoverError
+from discover.grammar.modules.readouts import SENSOR_CURVES
 from discover.grammar.program import Program, Slot
 from discover.search.policy import POLICY
 from discover.search.propose.known import best_of
@@ -73,10 +74,10 @@ class Pool:
             for s in self.ranking.ranked
             if len(s.equations.states) <= states or len(s.program.slots) == channels
         )
-        best: dict[tuple[Slot, ...], Scored] = {selected.program.slots: selected}
+        best = {_frame(selected): selected}
         for scored in (*self.ranking.contenders, *modest):
             if scored.equations.family != "none":
-                best.setdefault(scored.program.slots, scored)
+                best.setdefault(_frame(scored), scored)
         reach = selected.total_nats + POLICY.role_reach(
             scorer.count, max(self.rounds - (channels > 1), 1)
         )
@@ -137,6 +138,11 @@ class Pool:
 
     def _trims(self, program: Program, parent: Scored) -> bool:
         return parent is self.selected and {*program.terms} < {*parent.program.terms}
+
+
+def _frame(scored: Scored) -> tuple[tuple[Slot, ...], bool]:
+    """What the columns stand for. No short way of edits leads from one to another."""
+    return scored.program.slots, bool(scored.program.using(*SENSOR_CURVES))
 
 
 def _shares_states(scored: Scored) -> bool:

@@ -65,6 +65,8 @@ def ladder(
             gap = scorer.gain_bound(classical, candidate) if _is_claim(scorer, candidate) else gap
             if gap < 0:
                 return False
+        if any(_is_shorter_throughout(candidate, held) for held in plain):
+            return True
         return not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
 
     others = (s for s in programs if s.equations.family not in _LIFTS)
@@ -83,6 +85,11 @@ def ladder(
             else:
                 close.append(candidate)
     return rungs
+
+
+def _is_shorter_throughout(candidate: Scored, held: Scored) -> bool:
+    """With less code and a better fit, it is a rival and no correction."""
+    return candidate.code_nats < held.code_nats and candidate.fit.data_nats < held.fit.data_nats
 
 
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:

@@ -20,6 +20,9 @@ class EveryRow:
     def refined(self, scorer: Scorer, selected: Scored) -> None:
         return None
 
+    def when_stalled(self, scorer: Scorer, selected: Scored) -> None:
+        return None
+
     def is_long(self, scorer: Scorer) -> bool:
         return False
 

@@ -23,7 +23,9 @@ from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.weak import FINEST
 from discover.grammar.constants import Support
+from discover.grammar.edits import everywhere
 from discover.grammar.language import Language
+from discover.grammar.modules.instrument import process_noise
 from discover.grammar.variables import input_of
 
 _HORIZON = 0.9
@@ -38,6 +40,9 @@ _UNRELATED = 0.1
 """The most for the correlation of neighbouring residuals."""
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
+_DENSE_ROWS = 1000
+_BIASED = 3.5
+"""In standard errors. Real ring-downs move by 5 to 400, and simulated records by under 3."""
 
 
 def survey(language: Language, dataset: Dataset) -> RowSelection:
@@ -145,6 +150,27 @@ def refined(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     return None if revised == protocol else revised
 
 
+def denser(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
+    """A protocol with closer rows, unless they would pull the law's constants aside.
+
+    This is Hausman's test. A sensor's backlash or smoothing biases a fit to close rows, and not one
+    to thinned rows. Where both agree, thinning only wastes evidence.
+    """
+    protocol, left = scorer.protocol, pieces(scorer.dataset, scorer.protocol.stretches)
+    step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
+    horizon = step * count / _DENSE_ROWS if count > 1.5 * _DENSE_ROWS else 0.0
+    if max(horizon, step) > protocol.horizon / 2 or selected.equations.family == "none":
+        return None
+    language, values, errors = scorer.language, selected.fit.values, selected.fit.errors
+    dense = replace(protocol, horizon=horizon)
+    rows = Rows(dense, scored_pieces(scorer.dataset, dense))
+    loose = scorer.lower(everywhere(language, selected.program, process_noise))
+    refitted = fit(filter_for(loose, rows), [values]).values
+    law = [c.key for c in selected.equations.constants if c.domain is not Support.NOISE]
+    agree = refitted and all(abs(refitted[k] - values[k]) < _BIASED * errors[k] for k in law)
+    return dense if agree else None
+
+
 @dataclass(frozen=True)
 class SeriesPreparation:
     surveyed: bool
@@ -158,6 +184,9 @@ class SeriesPreparation:
 
     def refined(self, scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
         return refined(scorer, selected)
+
+    def when_stalled(self, scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
+        return denser(scorer, selected)
 
     def is_long(self, scorer: SeriesScorer) -> bool:
         return sum(map(len, pieces(scorer.dataset, scorer.protocol.stretches))) > ROW_LIMIT

@@ -39,6 +39,9 @@ class SomeRows:
         more = _with_more_rows(scorer, selected)
         return more if more and not scorer.pattern(selected) else None
 
+    def when_stalled(self, scorer: TableScorer, selected: Scored) -> None:
+        return None
+
     def is_long(self, scorer: TableScorer) -> bool:
         return len(gaps.measured(scorer.dataset)[1]) > scorer.rows_scored
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from discover.grammar.expr import Expr
+from discover.grammar.expr import Expr, derivative, lift, substitute
 from discover.grammar.module import Kind, Socket, module
 from discover.grammar.modules import instrument
 from discover.grammar.operators import exp, log, maximum, minimum, tanh
@@ -59,9 +59,14 @@ SHAPES = tuple(CURVES)
 _CURVE = {"offered": False, "latent": True}
 
 
-def _curved(system: System, c: Constants, shape: int, x: Expr) -> Expr:
+def _centre(system: System, x: Expr) -> float:
+    """A round number near the mean."""
     digits = -int(f"{system.magnitude(x, about_mean=True):.0e}".partition("e")[2])
-    return CURVES[SHAPES[shape]](c, x, x - round(system.mean(x), digits))
+    return round(system.mean(x), digits)
+
+
+def _curved(system: System, c: Constants, shape: int, x: Expr) -> Expr:
+    return CURVES[SHAPES[shape]](c, x, x - _centre(system, x))
 
 
 @module(Kind.FRAME, Socket.CHANNEL, SHAPES, **_CURVE)
@@ -69,6 +74,19 @@ def curved(system: System, c: Constants, channel: int, shape: int) -> None:
     """the sensor's curve"""
     x = value_of(channel).leaf
     system.curves[channel] = _curved(system, c, shape, system.curves.get(channel, x))
+
+
+@module(Kind.FRAME, Socket.CHANNEL, free_form=True, offered=False, latent=True)
+def shaped(system: System, c: Constants, channel: int, shape: Expr) -> None:
+    """the sensor's curve"""
+    # An unseen state has no unit or zero of its own, so it takes the column's at the centre.
+    x = value_of(channel).leaf
+    centre = {x: lift(middle := _centre(system, x))}
+    value, slope = (substitute(e, centre) for e in (shape, derivative(shape, x)))
+    system.curves[channel] = (shape - value) / slope + middle
+
+
+SENSOR_CURVES = (curved, shaped)
 
 
 @module(Kind.FRAME, Socket.VARIABLE, SHAPES, **_CURVE)
@@ -90,7 +108,7 @@ def idle(program: Program, named: Collection[Variable]) -> list[Term]:
     read = {t.site[0] for t in program.using(observes) if slots[t.site[0]].role is Role.STILL}
     lasting = program.using(instrument.correlated_noise, instrument.wandering_zero)
     return [
-        *(t for t in program.using(curved) if t.site[0] not in moving),
+        *(t for t in program.using(*SENSOR_CURVES) if t.site[0] not in moving),
         *(t for t in program.using(bent) if t.site[0] not in named),
         *(t for t in program.using(observes) if t.site[0] not in read),
         *(t for t in program.using(*instrument.PROCESS_NOISES) if t.site[0] in read),

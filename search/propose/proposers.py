@@ -14,15 +14,15 @@ from discover.grammar.constants import term_of
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.language import Language
 from discover.grammar.module import Kind
-from discover.grammar.modules import instrument, mechanics, memory, rates, readouts
+from discover.grammar.modules import instrument, mechanics, memory, passive, rates, readouts
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import input_of
 from discover.search.policy import POLICY
 from discover.search.propose.charts import charts, overlaps
 from discover.search.propose.experiment.blocks import linear_blocks
+from discover.search.propose.experiment.curves import curves
 from discover.search.propose.experiment.delays import dead_times, state_delays
 from discover.search.propose.experiment.flaws import (
-    curves,
     run_differences,
     sensor_flaws,
     smooth_errors,
@@ -30,7 +30,7 @@ from discover.search.propose.experiment.flaws import (
 from discover.search.propose.experiment.maps import maps
 from discover.search.propose.experiment.parts import memories
 from discover.search.propose.experiment.schemes import compartments, schemes
-from discover.search.propose.formulas.explored import rate_formulas
+from discover.search.propose.formulas.explored import rate_formulas, readout_formulas
 from discover.search.propose.formulas.learned import learned_energy, pruned_formulas
 from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
@@ -89,9 +89,14 @@ def seeds(view: View) -> Iterator[Proposal]:
 
 
 def repairs(view: View) -> Iterator[Proposal]:
-    """A fit with a constant stuck at zero is really the program without that term."""
+    """A fit with a constant stuck at zero is really the program without that term. But friction
+    that is stuck there may be a force that pumps."""
     for trial in view.latest:
         scored, values = trial.scored, trial.scored.fit.values
+        for term in scored.program.using(passive.friction):
+            if values.get(term.key("c")) == 0:
+                active = rates.rate.at(*term.site, factors=term.factors)
+                yield Proposal(scored.program.edited(add=[active], drop=[term]), scored)
         if scored.fit.failure and scored.total_nats < trial.parent_nats - 1:
             zeros = {term_of(key) for key, value in values.items() if not value}
             smaller = scored.program.edited(
@@ -235,7 +240,7 @@ def _has_terms(scorer: SeriesScorer, scored: Scored) -> bool:
 def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
     """Whether its states can be read off the smoothed columns, and follow their present values."""
     equations = scored.equations
-    curved = scored.program.using(readouts.curved, readouts.observes)
+    curved = scored.program.using(*readouts.SENSOR_CURVES, readouts.observes)
     return _flows(scorer, scored) and not (equations.hidden or equations.nuisances or curved)
 
 
@@ -243,7 +248,7 @@ _ONE_BY_ONE = (
     combinations, linear_blocks, *_only(_flows, dead_times, memories),
     *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives),
     *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
-    state_delays, curves, run_differences, smooth_errors,
+    state_delays, curves, readout_formulas, run_differences, smooth_errors,
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy, rate_formulas),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (

@@ -10,9 +10,8 @@ from discover.evaluators.results import FOLLOWING_R2, Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.module import Module
-from discover.grammar.modules import instrument, mechanics, memory, rates, readouts, runs
-from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import Variable, input_of
+from discover.grammar.modules import instrument, mechanics, rates, runs
+from discover.grammar.program import Program, Role, Term
 from discover.search.records import Proposal, View
 
 _GROSS, _MAD = 6.0, 0.6745
@@ -21,7 +20,6 @@ _HINT_NATS = 8.0
 """About a term's code. A rough test must promise this much, for an edit to be fitted."""
 _FEW_VALUES = 40
 FEWEST_RUNS, _MOST_VARIED, _VARIED_SEEDS = 3, 6, 5
-_MOST_CURVED = 2
 _DOSE_SHARE = 0.3
 _SMOOTH = 0.3
 """The correlation of neighbouring misses that process noise would not leave."""
@@ -115,55 +113,6 @@ def smooth_errors(view: View) -> Iterator[Proposal]:
             if z[1:] @ z[:-1] > _SMOOTH * (z @ z) and scorer.short_run_r2(parent) > FOLLOWING_R2:
                 calm = parent.program.edited(drop=parent.program.using(*instrument.PROCESS_NOISES))
                 yield Proposal(edits.everywhere(language, calm, instrument.smooth_error), parent)
-
-
-def _rectified(scorer: SeriesScorer) -> Iterator[Proposal]:
-    """A swing seen through a magnitude or a square turns twice as often as it swings."""
-    scales, values = scorer.protocol.scales, scorer.weak_form.channels[0]
-    low = values < 0.2 * scales.spreads[0]
-    if values.min() > -4 * scales.noises[0] and np.count_nonzero(np.diff(low)) > 10:
-        law = [m.at(0) for m in (mechanics.spring, mechanics.viscous, instrument.sensor_noise)]
-        loose = Program((Slot(Role.POSITION),), (*law, instrument.process_noise.at(0)))
-        hints = tuple({law[0].key("k"): (share / scales.time) ** 2} for share in (0.5, 0.4, 0.6))
-        for shape in ("magnitude", "square"):
-            curve = readouts.curved.at(0, readouts.SHAPES.index(shape))
-            yield Proposal(loose.edited(add=[curve]), hints=hints, fitted=True)
-
-
-def curves(view: View) -> Iterator[Proposal]:
-    """A curve in a sensor, behind an input, or beside one that is already there."""
-    scorer, language = view.scorer, view.scorer.language
-    if view.settled or language.running or language.channels > _MOST_CURVED:
-        return
-    if view.leaders and language.channels == 1 and not scorer.dataset.inputs:
-        yield from _rectified(scorer)
-    # A block that was identified through a curve may trail until the curve is there too.
-    blocks = [seed for seed in view.seeds if seed.program.using(memory.block)]
-    blocks.sort(key=lambda seed: seed.total_nats)
-    for parent in (
-        *view.ripe * view.last_chance,
-        *(s for s in blocks[:1] if s not in view.leaders[:1]),
-    ):
-        program, columns = parent.program, scorer.rows.inputs.T[: len(scorer.dataset.inputs)]
-        graded = [input_of(j) for j, u in enumerate(columns) if len(np.unique(u)) > 2]
-        sources = {parent.equations.acting(u) for u in graded[:_MOST_CURVED]}
-        sources |= {Variable(term.site[0]) for term in program.using(readouts.bent)}
-        shapes = range(1, len(readouts.SHAPES))
-        terms = [readouts.bent.at(*site) for site in itertools.product(sorted(sources), shapes)]
-        smooth = itertools.product(range(language.channels), shapes[:4])
-        terms += [readouts.curved.at(*site) for site in smooth]
-        for term in (term for term in terms if term not in program.terms):
-            yield Proposal(program.edited(add=[term]), parent)
-    for trial in view.latest:  # the process noise may only have stood in for the curve
-        program = trial.scored.program
-        gained = trial.scored.total_nats < trial.parent_nats - _HINT_NATS
-        if (
-            gained
-            and program.using(readouts.bent, readouts.curved)
-            and not trial.scored.fit.failure
-        ):
-            jitter = program.using(*instrument.PROCESS_NOISES)
-            yield Proposal(program.edited(drop=jitter), trial.scored)
 
 
 def by_run(scorer: SeriesScorer, program: Program) -> Iterator[Program]:

@@ -1,5 +1,7 @@
-"""The search over expressions as a proposer of rates, once the library has done what it can."""
+"""The search over expressions for rates and readouts, once the library has done what it can."""
 
+import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,12 +15,21 @@ from discover.grammar.algebra.convert import expression, numbered
 from discover.grammar.algebra.form import Form, values_of
 from discover.grammar.expr import ONE, ZERO, Expr, lift, substitute
 from discover.grammar.language import Language
-from discover.grammar.modules import instrument, mechanics, rates
-from discover.grammar.program import Program, Role
+from discover.grammar.modules import instrument, mechanics, rates, readouts
+from discover.grammar.program import Program, Role, Term
+from discover.grammar.variables import value_of
 from discover.search.policy import POLICY
 from discover.search.propose.expressions.explorer import search
 from discover.search.propose.expressions.problem import Candidate, Problem
-from discover.search.propose.formulas.questions import Table, answers, beside, spread_out, table_of
+from discover.search.propose.formulas.questions import (
+    Table,
+    answers,
+    beside,
+    spread_out,
+    table_of,
+    unit_free,
+)
+from discover.search.propose.formulas.spelling import canonicalise
 from discover.search.propose.formulas.unexplained import FEWEST_ROWS, Motion
 from discover.search.records import Proposal, View
 
@@ -127,3 +138,31 @@ def rate_formulas(view: View) -> Iterator[Proposal]:
                 front = explore(sample, view.wanted, affine=True)
                 found = (rate for own in front for rate in _rates(own, table))
                 yield from answers(motion, base, found, _OFFERED)
+
+
+def _readouts(view: View, parent: Scored, channel: int) -> Iterator[Proposal]:
+    """The column's values as a formula of the states that the law predicts for them."""
+    scorer, program, x = view.scorer, parent.program, value_of(channel)
+    rows = scorer.rows.scored_rows[scorer.rows.scored_channels == channel]
+    states = scorer.trace(parent).states[rows, parent.equations.states.index(x)]
+    groups = np.array_split(np.argsort(states), min(_ROWS // 2, len(rows)))
+    leaf, column = unit_free(x.leaf, np.array([states[own].mean() for own in groups]))
+    values = np.array([scorer.rows.values[rows[own], channel].mean() for own in groups])
+    sample = Sample(column[None], (values - values.mean()) / values.std(), least_noise=_SLOPES / 3)
+    old = [term for term in program.using(*readouts.SENSOR_CURVES) if term.site[0] == channel]
+    for found in explore(sample, view.wanted):
+        with contextlib.suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+            shape = canonicalise(with_numbers(found.form, [leaf]))
+            if len(shape.tokens) > 1:
+                term = Term(readouts.shaped.name, (channel,), formula=shape.tokens)
+                yield Proposal(program.edited(add=[term], drop=old), parent, (shape.hints(term),))
+
+
+def readout_formulas(view: View) -> Iterator[Proposal]:
+    """Rewrite a sensor's curve if it takes several of the usual shapes, or leaves a pattern."""
+    for parent in view.leaders[:1] if view.last_chance else ():
+        curves = parent.program.using(readouts.curved)
+        counts = Counter(term.site[0] for term in curves if term.site[1])  # a magnitude is exact
+        for channel, count in counts.items():
+            if count > 1 or not view.settled:
+                yield from _readouts(view, parent, channel)

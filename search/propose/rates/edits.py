@@ -16,7 +16,7 @@ from discover.grammar import edits
 from discover.grammar.code import factor_nats
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.model import table
-from discover.grammar.modules import instrument, rates
+from discover.grammar.modules import instrument, passive, rates
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import value_of
 from discover.search.policy import POLICY
@@ -113,7 +113,8 @@ class _Rate:
 
 def _mutations(library: Library, parent: Scored, slot: int) -> list[Shape]:
     """Each term of an equation with one factor more, one less, or one exchanged."""
-    own = (t for t in parent.program.using(rates.rate, rates.transfer) if slot in t.site)
+    products = parent.program.using(rates.rate, rates.transfer, *passive.MODULES)
+    own = (term for term in products if slot in term.site)
     cores = {
         factors: library.fitted(factors, parent.fit.values)
         for term in own
