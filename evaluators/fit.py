@@ -16,6 +16,10 @@ _ITERATIONS = 40
 _HEAT = 2
 """Iterations after which the slower half of the starts is dropped."""
 _SETTLED_NATS = 0.01
+RIVAL_NATS = 40.0
+"""How far a search sets its bar behind its best program."""
+_ROUGH_SHARE, _ROUGHEST_NATS = 0.1, 2.0
+"""A fit may stop when it could gain only this share of what it trails by, and no more than this."""
 Starts = Sequence[Mapping[str, float]]
 Wanted = Callable[[], bool]
 
@@ -120,7 +124,7 @@ class Surface(ABC):
         return self.at(point.theta + step)
 
     def descend(self, point: Point, iterations: int, bar: float) -> Point:
-        damping = 0.0
+        damping, first = 0.0, point
         for iteration in range(iterations):
             step, promise = point.step(self.prior, damping)
             behind = point.nats - bar if iteration >= self.patience else 0.0
@@ -130,6 +134,9 @@ class Surface(ABC):
                     return replace(point, theta=point.theta + step, nats=point.nats - gain)
             if promise < max(_SETTLED_NATS, 0.03 * behind):
                 break
+            if point is not first and promise < _ROUGHEST_NATS and math.isfinite(bar):
+                if promise < _ROUGH_SHARE * (point.evidence() - bar + RIVAL_NATS):
+                    break
             moved = self.stepped(point, step)
             if moved is None or moved.nats >= point.nats:
                 damping = max(12 * damping, 3e-3)

@@ -5,6 +5,8 @@ The numbers were set on the project's worlds, ODEBench and the recordings in the
 
 from dataclasses import dataclass
 
+from discover.evaluators.fit import RIVAL_NATS
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -20,7 +22,7 @@ class Policy:
     """After a round that large, and with a gain, fewer parents keep the next one short."""
     start_rounds: int = 3
     """The user's own equation is edited this long, however badly it scores."""
-    rival_nats: float = 40.0
+    rival_nats: float = RIVAL_NATS
     """About five terms. No edit makes up more, so a fit further behind need not be exact."""
     near_nats: float = 8.0
     """About one term. Once the residuals are white, only a shorter code is left to gain."""

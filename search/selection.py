@@ -151,9 +151,12 @@ def _by_free_run(scorer: Scorer, held: Scored, candidate: Scored) -> bool | None
     old, new, shorter = held.equations, candidate.equations, candidate.total_nats < held.total_nats
     further = new.stochastic and new.unobserved > old.unobserved
     partial = shorter and old.family != "none" and bool(held.program.having(Role.STILL))
-    if not (further or old.forgiving or partial):
+    driven = shorter and bool(scorer.dataset.inputs and old.states)
+    if not (further or old.forgiving or partial or driven):
         return None
     before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
+    if driven and after < min(POLICY.trusted_miss, before / POLICY.driven_miss):
+        return True
     # Process noise lets the filter forgive a slow error, and so does a column without a law.
     decisive = after < min(POLICY.trusted_miss, before / POLICY.decisive_miss)
     if decisive and (old.forgiving or partial):

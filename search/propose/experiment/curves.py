@@ -55,8 +55,13 @@ def _instead_of_terms(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal
     """Terms can imitate a curved sensor, and it then gains nothing beside them."""
     if program := _straightened(scorer, parent):
         channels = range(scorer.language.channels)
-        for shape in _SMOOTH[:3]:
-            child = program.edited(add=[readouts.curved.at(i, shape) for i in channels])
+        powers = (
+            rates.rate.at(i, factors=[power.at(value_of(i))])
+            for i, power in itertools.product(channels, (rates.square, rates.cube))
+        )
+        cubic = program.edited(add=[edits.spellings(program, term)[0] for term in powers])
+        for law, shape in (*((program, own) for own in _SMOOTH[:3]), (cubic, _SMOOTH[0])):
+            child = law.edited(add=[readouts.curved.at(i, shape) for i in channels])
             yield Proposal(edits.tidy(scorer.language, child), parent)
 
 
