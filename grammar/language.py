@@ -72,6 +72,8 @@ class Language:
     """Whether the logarithm of a scale stands where the time would."""
     spinning: tuple[int, ...] = ()
     """The channels that are angles and go round, so that a law must repeat itself along them."""
+    stepped: tuple[int, ...] = ()
+    """The inputs that only step from a rest. Any effect that one has then looks like a push."""
     _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -175,8 +177,17 @@ class Language:
         """Whether a term is well typed for these slots."""
         if (slots, term) not in self._typed:
             allowed = self._fits(slots, term, False) and not self.knowledge.forbids(term)
-            self._typed[slots, term] = allowed and self._repeats(term)
+            self._typed[slots, term] = allowed and self._repeats(term) and self._adds(slots, term)
         return self._typed[slots, term]
+
+    def _adds(self, slots: Sequence[Slot], term: Term) -> bool:
+        """Whether a term is a plain multiple of any stepped input in it, or is the user's own."""
+        if not (self.stepped and self[term].product) or term in self.inherited.terms:
+            return True
+        steps = {*map(input_of, self.stepped)}
+        steps |= {value_of(i) for i, s in enumerate(slots) if s.role is Role.LAG and s.of in steps}
+        plain = [factor.module for factor in term.factors] == [rates.linear.name]
+        return plain or not steps & self.variables_of(term)
 
     def _repeats(self, term: Term) -> bool:
         """Whether a term is periodic in each spinning angle, or is the user's own."""

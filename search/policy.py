@@ -53,6 +53,8 @@ class Policy:
     """A gain of g nats varies by √(2g) under white noise, and its estimate by about this factor."""
     ample_values: int = 100
     """With fewer, a scatter or a whiteness is too uncertain to stand in for a proof."""
+    few_rows: int = 20
+    """Fewer make too few batches for a paired bound."""
     state_nats: float = 7.0
     """About one term. Where a term and an unobserved state explain the same, the state must prove
     itself, or a starting speed could stand in for any cause. It orders programs and scores none."""

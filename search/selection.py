@@ -89,7 +89,8 @@ def ladder(
 
 def _is_shorter_throughout(candidate: Scored, held: Scored) -> bool:
     """With less code and a better fit, it is a rival and no correction."""
-    return candidate.code_nats < held.code_nats and candidate.fit.data_nats < held.fit.data_nats
+    plainer = candidate.code_nats + POLICY.state_nats < held.code_nats
+    return plainer and candidate.fit.data_nats < held.fit.data_nats
 
 
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:
@@ -176,8 +177,10 @@ def _is_proven(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     evidence = max(held.fit.data_nats - candidate.fit.data_nats, 0)
     usual = gain - bound < POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * evidence)
     ample = bool(candidate.equations.states) and scorer.count >= POLICY.ample_values
-    sound = usual and ample and gain > POLICY.too_close_nats
-    return bound > 0 or (sound and _is_final(scorer, candidate))
+    sound = usual and ample and _is_final(scorer, candidate)
+    # A handful of values cannot show how far their losses scatter, and so neither can the bound.
+    few = bool(candidate.equations.states) and scorer.dataset.rows < POLICY.few_rows
+    return bound > 0 or (gain > POLICY.too_close_nats and (few or sound))
 
 
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:

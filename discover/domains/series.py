@@ -21,11 +21,27 @@ from discover.search.design.benches import SeriesBench
 from discover.search.propose import proposers
 from discover.simulation.forecast import forecast, states_by_name
 
+_LEVEL = 0.04
+"""The share of a column's range within which it counts as keeping one value."""
+
 
 def _spins(data: Dataset, channel: Channel) -> bool:
     columns = (run.observed[channel.name] for run in data.runs)
     spans = (np.ptp(own[np.isfinite(own)]) for own in columns if np.isfinite(own).any())
     return channel.turn is not None and bool(max(spans) > channel.turn[1] - channel.turn[0])
+
+
+def _only_steps(data: Dataset, source: Channel) -> bool:
+    """Whether an input has two levels, at one of which the system was seen in only one state."""
+    u = np.concatenate([run.inputs[source.name] for run in data.runs])
+    if not (known := u[np.isfinite(u)]).size or not np.ptp(known):
+        return False
+    levels = [np.abs(u - end) < _LEVEL * np.ptp(known) for end in (known.min(), known.max())]
+    columns = np.ma.masked_invalid(
+        [np.concatenate([run.observed[c.name] for run in data.runs]) for c in data.observed]
+    )
+    still = ((columns[:, at].std(axis=1) < _LEVEL * columns.ptp(axis=1)).all() for at in levels)
+    return bool(np.sum(levels) > (1 - _LEVEL) * known.size) and any(still)
 
 
 def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module]) -> Language:
@@ -43,6 +59,7 @@ def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module
         counts=tuple(i for i, channel in enumerate(data.observed) if channel.kind == "count"),
         running=data.logarithmic,
         spinning=tuple(i for i, channel in enumerate(data.observed) if _spins(data, channel)),
+        stepped=tuple(j for j, u in enumerate(data.inputs) if _only_steps(result.searched, u)),
     )
     known = replace(knowledge(physics, data, plain), factors=factors)
     return replace(plain, knowledge=known, _typed={})

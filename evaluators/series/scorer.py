@@ -36,6 +36,8 @@ _TRACED_VALUES = 2_000_000
 _RECORDED_ZERO_NATS = 1.0
 """The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
 _WHITE = 1.35
+_TURN = 1.1
+"""A range this much wider than the change from the first value to the last shows a turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +224,8 @@ class SeriesScorer:
         return iter(())
 
     def latent_part_count(self, scored: Scored) -> int:
-        """Charts, inferred drives, active forces, curves and hidden variables."""
+        """Charts, inferred drives, active forces, curves, hidden variables, and a free swing of a
+        body that is never seen to turn."""
         program, language = scored.program, self.language
         modules, bodies = [language[t] for t in program.terms], program.having(Role.POSITION)
         charts = sum(module.lift is Lift.CHART and not module.targeted for module in modules)
@@ -230,7 +233,19 @@ class SeriesScorer:
         drives = sum(constant.spectral for constant in scored.equations.constants)
         lags = (lag for lag in scored.equations.dynamics.lags if lag.signal.is_input)
         hidden = len(program.slots) - language.channels - len([*lags])  # a dead time is no claim
-        return charts + drives + active + hidden + sum(module.latent for module in modules)
+        lossless = not any(module.kind in (Kind.PORT, Kind.DRIVE) for module in modules)
+        swings = lossless * len(language.resting(program) & {*bodies} & self._one_way)
+        return charts + drives + active + hidden + swings + sum(m.latent for m in modules)
+
+    @cached_property
+    def _one_way(self) -> set[int]:
+        """The channels that go from one end of their range to the other in every piece."""
+
+        def turns(y: Floats) -> bool:
+            return len(y) > 2 and np.ptp(y) > _TURN * abs(y[-1] - y[0])
+
+        channels, parts = range(self.language.channels), self.rows.pieces
+        return {i for i in channels if not any(turns(series(piece, i)[1]) for piece in parts)}
 
     def _gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """A lower confidence bound on the nats that `richer` saves.

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection, thin
 from discover.evaluators.series.bank import has_parts, in_parts
-from discover.evaluators.series.filter import KalmanFilter, state_space
+from discover.evaluators.series.filter import KalmanFilter, jacobian, state_space
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows, start_up
 from discover.grammar.expr import evaluate
 from discover.grammar.model import Model
 
 _POLISH = 4
+_AHEAD = np.array([0, 1, 2, 3, 5, 8, 15, 40])
+"""In time scales: other phases of a swing, and at last a rest."""
 _NUDGE = 1e-7
 _RIDGE = 0.1
 """Keeps a state that the rows cannot show from wandering beyond a few typical sizes."""
@@ -100,6 +102,25 @@ class Simulator:
         starts = np.where(np.isnan(starts), space.record.guess, starts)
         if informed:
             return starts
+        tries = self._ahead(pieces, starts) if self._reads_through_a_curve() else starts[None]
+        found, misses = self._polished([*pieces] * len(tries), np.concatenate(tries))
+        best = misses.reshape(len(tries), -1).argmin(axis=0)
+        return np.asarray(found.reshape(tries.shape)[best, np.arange(len(starts))])
+
+    def _ahead(self, pieces: Sequence[Piece], starts: Floats) -> Floats:
+        """(try, piece, unknown): the starts, and where the law takes them with its inputs held."""
+        later, first = self.protocol.scales.time * _AHEAD, np.zeros(len(_AHEAD), np.int64)
+        held = [replace(piece.take(first), times=piece.times[0] + later) for piece in pieces]
+        states = self.run(held, starts, precise=False).states.reshape(len(pieces), len(later), -1)
+        return np.where(np.isfinite(states), states, starts[:, None]).swapaxes(0, 1)
+
+    def _reads_through_a_curve(self) -> bool:
+        """Several states may then give one reading, as both signs give one magnitude."""
+        means, states = [o.mean for o in self.equations.observe], self.equations.unknowns
+        return any(x in states for slope in jacobian(means, states) for x in slope.leaves())
+
+    def _polished(self, pieces: Sequence[Piece], starts: Floats) -> tuple[Floats, Floats]:
+        """The starts after Gauss-Newton steps, and their squared misses."""
         kalman = self._open_loop(pieces, starts)
         begins, _, ends = kalman.rows.segments.T
         best, least = starts, np.full(len(starts), math.inf)
@@ -111,7 +132,7 @@ class Simulator:
                 better = (miss < least)[:, None]
                 best, least = np.where(better, starts, best), np.minimum(miss, least)
                 starts = np.where(better, moved, (best + starts) / 2)
-        return best
+        return best, least
 
     def _step(self, kalman: KalmanFilter, starts: Floats, ends: Ints) -> tuple[Floats, Floats]:
         """One Gauss-Newton step on every segment's start, and the squared miss before it."""

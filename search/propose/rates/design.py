@@ -84,11 +84,8 @@ class Design:
 
     def _cost(self, shape: Shape) -> float:
         language, frame = self._library.scorer.language, self._library.frame
-        if (
-            language.knowledge.forbidden
-            or language.knowledge.forbidden_modules
-            or language.spinning
-        ):
+        known = language.knowledge
+        if known.forbidden or known.forbidden_modules or language.spinning or language.stepped:
             terms = edits.spellings(frame, rates.rate.at(self._slot, factors=shape.factors))
             if not any(language.fits(frame.slots, term) for term in terms):
                 return math.inf
