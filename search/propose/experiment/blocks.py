@@ -1,6 +1,5 @@
 """Linear blocks behind the inputs, with their orders and dead times, and curves between two."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +15,11 @@ from discover.grammar.lower import delay_of
 from discover.grammar.modules import instrument, mechanics, memory, rates, readouts
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, input_of, value_of
+from discover.search.propose.experiment.cascades import cascade
 from discover.search.propose.experiment.transfer import (
     Grid,
     Roots,
     Transfer,
-    regress,
-    respond,
     transfers,
 )
 from discover.search.records import Proposal, View
@@ -29,11 +27,6 @@ from discover.search.records import Proposal, View
 _MOST_CHANNELS, _MOST_INPUTS = 3, 4
 _NEAR_MISS = 1.5
 """A block whose free run misses by this much more than the selected law's is not worth a fit."""
-_SPLIT_GAIN = 0.7
-"""The share of a block's miss that a curve inside it may leave."""
-_DAMPED = 0.5
-_KNEES = (-1.0, -0.5, 0.0, 0.5, 1.0)
-_KNEE_WIDTH = 0.2
 
 
 @dataclass
@@ -145,55 +138,18 @@ def _whole(scorer: SeriesScorer, step: float, fits: Sequence[Transfer]) -> Itera
     return _offered(scorer, draft, fits[0])
 
 
-def _halves(roots: Roots) -> Iterator[tuple[Roots, Roots]]:
-    """Every way to part the roots that keeps conjugates together."""
-    groups = [[r, r.conjugate()][: 1 + bool(r.imag)] for r in roots if r.imag >= 0]
-    for sides in itertools.product((False, True), repeat=len(groups)):
-        pairs = list(zip(groups, sides, strict=True))
-        a, b = ([r for g, own in pairs if own == side for r in g] for side in (False, True))
-        yield np.array(a, complex), np.array(b, complex)
-
-
 def _split(scorer: SeriesScorer, grid: Grid, fit: Transfer) -> Iterator[Proposal]:
-    """Filter, curve, filter. A curve hardly moves the poles and zeros, but hides their sides."""
-    y, u, step = grid.values[0], grid.late(fit.delays)[0][0], grid.step
-    y = np.where(np.arange(len(y)) > len(y) // 10, y, np.nan)  # the start is not modelled here
-    zeros, tried = np.roots(fit.numerators[0, ::-1]).astype(complex), []
-    ways, damped = (
-        [*_halves(fit.poles)],
-        -fit.poles.real / np.abs(fit.poles) * (fit.poles.imag != 0),
-    )
-    if damped.max() > _DAMPED:  # a real pole on each side looks like such a pair
-        pair = damped == damped.max()
-        reals = -np.abs(fit.poles[pair][0]) * np.array([[0.8], [0.9]])
-        ways += [
-            (np.append(a, reals[0]), np.append(b, reals[1])) for a, b in _halves(fit.poles[~pair])
-        ]
-    for poles, own in itertools.product(ways, _halves(zeros)):
-        if all(len(a) > len(b) for a, b in zip(poles, own, strict=True)):
-            w = respond(poles[0], own[0], u)
-            gain = float(np.nanstd(y) / w.std())
-            w, spread = gain * w, float(np.nanstd(y))
-            line = respond(poles[1], own[1], w)
-            for knee in w.mean() + spread * np.array(_KNEES):
-                width = _KNEE_WIDTH * spread
-                bend = respond(poles[1], own[1], width * np.logaddexp(0, (w - knee) / width))
-                columns = np.array([np.ones(len(y)), line, bend])
-                solution = regress(columns, y)
-                miss = float(np.nanmean((y - solution @ columns) ** 2))
-                tried.append((miss, poles, own, gain, knee, width, solution))
-    if not tried or (best := min(tried, key=lambda each: each[0]))[0] > _SPLIT_GAIN * fit.miss:
+    """Filter, curve, filter."""
+    if (found := cascade(grid, fit)) is None:
         return
-    miss, poles, own, gain, knee, width, (offset, slope, turn) = best
     draft = _Draft([Slot(Role.LEVEL)] * 2)
-    sources = (draft.sources(fit, step)[0], value_of(1))
-    for side, (slot, factor) in enumerate(((1, gain), (0, slope))):
-        numerator = factor * np.atleast_1d(np.poly(own[side])).real[::-1]
-        feeds = {sources[side]: _in_time(numerator, len(poles[side]), step)}
-        draft.filter(slot, poles[side] / step, feeds)
+    sources = (draft.sources(fit, grid.step)[0], value_of(1))
+    for slot, source, own in zip((1, 0), sources, found.filters, strict=True):
+        feeds = {source: _in_time(own.numerator[::-1], len(own.poles), grid.step)}
+        draft.filter(slot, own.poles / grid.step, feeds)
     curve = readouts.bent.at(value_of(1), readouts.SHAPES.index("knee"))
-    draft.add(curve, knee=knee, width=width, turn=turn / slope)
-    draft.sense(0, fit, offset, miss)
+    draft.add(curve, knee=found.knee, width=found.width, turn=found.turn)
+    draft.sense(0, fit, found.offset, found.miss)
     yield from _offered(scorer, draft, fit)
 
 
