@@ -98,7 +98,7 @@ def bent(system: System, c: Constants, index: int, shape: int) -> None:
 
 @module(Kind.FRAME, Socket.CHANNEL, free_form=True, offered=False)
 def observes(system: System, c: Constants, channel: int, mean: Expr) -> None:
-    """readout, as you wrote it"""
+    """readout"""
     system.readings[channel] = mean
 
 

@@ -30,6 +30,7 @@ from discover.search.propose.experiment.flaws import (
 from discover.search.propose.experiment.maps import maps
 from discover.search.propose.experiment.parts import memories
 from discover.search.propose.experiment.schemes import compartments, schemes
+from discover.search.propose.experiment.sums import summed_readouts
 from discover.search.propose.formulas.explored import rate_formulas, readout_formulas
 from discover.search.propose.formulas.learned import learned_energy, pruned_formulas
 from discover.search.propose.hidden import hidden_variables, unseen_drives
@@ -234,7 +235,9 @@ def _flows(scorer: SeriesScorer, scored: Scored) -> bool:
 
 def _has_terms(scorer: SeriesScorer, scored: Scored) -> bool:
     """Whether each rate is a sum of terms, whose parts a regression may exchange."""
-    return _flows(scorer, scored) and not scored.program.using(memory.block, readouts.observes)
+    program = scored.program
+    behind = program.using(readouts.observes) and len(program.slots) > scorer.language.channels
+    return _flows(scorer, scored) and not (behind or program.using(memory.block))
 
 
 def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
@@ -252,7 +255,8 @@ _ONE_BY_ONE = (
     *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy, rate_formulas),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (
-    seeds, own_equations, first_guesses, maps, schemes, repairs, trimmings, sensor_flaws,
+    seeds, own_equations, first_guesses, maps, schemes, summed_readouts, repairs, trimmings,
+    sensor_flaws,
     *_only(_has_terms, rate_edits), *_only(_is_sparse, local_edits),
     *_only(_is_crowded, wide_edits, spliced), *_only(_is_narrow, *_ONE_BY_ONE),
 )  # fmt: skip

@@ -15,7 +15,7 @@ from discover.grammar.lower import delay_of
 from discover.grammar.modules import instrument, mechanics, memory, rates, readouts
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, input_of, value_of
-from discover.search.propose.experiment.cascades import cascade
+from discover.search.propose.experiment.cascades import Cascade, cascade
 from discover.search.propose.experiment.transfer import (
     Grid,
     Roots,
@@ -138,10 +138,8 @@ def _whole(scorer: SeriesScorer, step: float, fits: Sequence[Transfer]) -> Itera
     return _offered(scorer, draft, fits[0])
 
 
-def _split(scorer: SeriesScorer, grid: Grid, fit: Transfer) -> Iterator[Proposal]:
+def _split(scorer: SeriesScorer, grid: Grid, fit: Transfer, found: Cascade) -> Iterator[Proposal]:
     """Filter, curve, filter."""
-    if (found := cascade(grid, fit)) is None:
-        return
     draft = _Draft([Slot(Role.LEVEL)] * 2)
     sources = (draft.sources(fit, grid.step)[0], value_of(1))
     for slot, source, own in zip((1, 0), sources, found.filters, strict=True):
@@ -158,13 +156,14 @@ def linear_blocks(view: View) -> Iterator[Proposal]:
     scorer = view.scorer
     if not view.leaders or view.settled or not (found := identified(scorer)):
         return
-    spreads, step = scorer.protocol.scales.spreads, found[0][0].step
+    spreads = scorer.protocol.scales.spreads
     bar = _NEAR_MISS * (1 - scorer.short_run_r2(view.leaders[0]))
     ranked = [sorted(fits, key=lambda fit: fit.nats) for _, fits in found]
     best = [fits[0] for fits in ranked]
-    if len(found) == len(best[0].delays) == 1 and best[0].order > 1 and not best[0].rectified:
-        yield from _split(scorer, found[0][0], best[0])
+    grid, every = found[0]
+    if len(found) == len(best[0].delays) == 1 and (parted := cascade(grid, (*every,))):
+        yield from _split(scorer, grid, *parted)
     lower = ([next(f for f in fits if f.order <= most) for fits in ranked] for most in (1, 2, 3))
     for fits in dict.fromkeys(map(tuple, (*lower, best))):
         if np.mean([fit.miss / spread**2 for fit, spread in zip(fits, spreads, strict=True)]) < bar:
-            yield from _whole(scorer, step, fits)
+            yield from _whole(scorer, grid.step, fits)

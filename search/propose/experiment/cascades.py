@@ -16,9 +16,11 @@ from discover.search.propose.experiment.transfer import Grid, Roots, Transfer, r
 
 _GAIN = 0.7
 """The share of the linear fit's miss that a cascade may leave."""
-_KNEES, _WIDTH = (-1.0, -0.5, 0.0, 0.5, 1.0), 0.2
+_KNEES, _WIDTH = (-0.7, 0.0, 0.7), 0.2
 """In spreads of the column."""
 _REFINED, _STEPS = 3, 50
+_ORDERS = (4, 6)
+"""Tried beside the best linear fit's, since a strong curve hides the faster poles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,7 @@ def _refined(u: Floats, y: Floats, filters: tuple[Filter, Filter], knee: float) 
     return at(least_squares(lambda x: at(x).misses, start, x_scale="jac", max_nfev=_STEPS).x)
 
 
-@lru_cache(4)
-def cascade(grid: Grid, fit: Transfer) -> Cascade | None:
+def _parted(grid: Grid, fit: Transfer) -> Cascade | None:
     """None unless a curve clearly helps. The best parting of each pair of orders is refined."""
     y, u = grid.values[0], grid.late(fit.delays)[0][0]
     y = np.where(np.arange(len(y)) > len(y) // 10, y, np.nan)  # the start is not modelled here
@@ -116,3 +117,15 @@ def cascade(grid: Grid, fit: Transfer) -> Cascade | None:
         orders = {len(filters[0].poles): (miss, filters, knee) for miss, filters, knee in rough}
         best = sorted(orders.values(), key=lambda each: each[0])[:_REFINED]
         return min((_refined(u, y, *own[1:]) for own in best), key=lambda own: own.miss)
+
+
+@lru_cache(4)
+def cascade(grid: Grid, fits: tuple[Transfer, ...]) -> tuple[Transfer, Cascade] | None:
+    """From the linear fits of rising order: the first whose cascade is about as good as any."""
+    best = min(fits, key=lambda fit: fit.nats)
+    tried = (
+        fit for fit in fits if fit is best or (fit.order in _ORDERS and fit.order > best.order)
+    )
+    found = [(fit, own) for fit in tried if not fit.rectified and (own := _parted(grid, fit))]
+    least = min((own.miss for _, own in found), default=0.0)
+    return next((pair for pair in found if _GAIN * pair[1].miss < least), None)

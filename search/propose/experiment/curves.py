@@ -15,8 +15,8 @@ from discover.search.policy import POLICY
 from discover.search.records import Proposal, View
 
 _MOST_CURVED = 2
-_SMOOTH = range(1, 5)
-"""The shapes that a sensor is tried with."""
+_SMOOTH, _EVERY = range(1, 5), range(1, len(readouts.SHAPES))
+"""The shapes that a sensor is tried with, and those for an input."""
 _PATCHES = 2
 """A curved sensor makes at least so many terms out of a linear law."""
 
@@ -65,13 +65,29 @@ def _instead_of_terms(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal
             yield Proposal(edits.tidy(scorer.language, child), parent)
 
 
-def _beside_terms(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
-    program, columns = parent.program, scorer.rows.inputs.T[: len(scorer.dataset.inputs)]
+def _graded(scorer: SeriesScorer, parent: Scored) -> set[Variable]:
+    """The inputs that take enough values to show a curve, or their lags."""
+    columns = scorer.rows.inputs.T[: len(scorer.dataset.inputs)]
     graded = [input_of(j) for j, u in enumerate(columns) if len(np.unique(u)) > 2]
-    sources = {parent.equations.acting(u) for u in graded[:_MOST_CURVED]}
-    sources |= {Variable(term.site[0]) for term in program.using(readouts.bent)}
-    shapes, channels = range(1, len(readouts.SHAPES)), range(scorer.language.channels)
-    terms = [readouts.bent.at(*site) for site in itertools.product(sorted(sources), shapes)]
+    return {parent.equations.acting(u) for u in graded[:_MOST_CURVED]}
+
+
+def _instead_of_input_terms(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
+    """One curve in the place of the terms that bend an input."""
+    language, program = scorer.language, parent.program
+    for source in sorted(_graded(scorer, parent)):
+        own = (term for term in language.law(program) if language.variables_of(term) == {source})
+        patches = [term for term in own if language.is_nonlinear(term)]
+        pushes = (rates.rate.at(t.site[0], factors=[rates.linear.at(source)]) for t in patches)
+        plain = program.edited([edits.spellings(program, t)[0] for t in pushes], patches)
+        for shape in _EVERY if patches else ():
+            yield Proposal(plain.edited(add=[readouts.bent.at(source, shape)]), parent)
+
+
+def _beside_terms(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
+    program, channels = parent.program, range(scorer.language.channels)
+    sources = _graded(scorer, parent) | {Variable(t.site[0]) for t in program.using(readouts.bent)}
+    terms = [readouts.bent.at(*site) for site in itertools.product(sorted(sources), _EVERY)]
     terms += [readouts.curved.at(*site) for site in itertools.product(channels, _SMOOTH)]
     for term in (term for term in terms if term not in program.terms):
         yield Proposal(program.edited(add=[term]), parent)
@@ -84,6 +100,7 @@ def curves(view: View) -> Iterator[Proposal]:
         return
     for parent in view.ripe:
         yield from _instead_of_terms(scorer, parent)
+        yield from _instead_of_input_terms(scorer, parent)
     if view.settled:
         return
     if view.leaders and language.channels == 1 and not scorer.dataset.inputs:

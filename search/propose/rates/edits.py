@@ -197,7 +197,7 @@ def rate_edits(view: View) -> Iterator[Proposal]:
     """Add, exchange or rewrite terms. Polynomials come first, since they are cheap to test."""
     scorer = view.scorer
     for parent in dict.fromkeys([*view.members, *view.ripe]):
-        direct = len(parent.equations.states) == scorer.language.channels
+        direct = len(parent.equations.states) <= scorer.language.channels
         leads, moves = parent in view.leaders, parent.program.having(Role.LEVEL, Role.POSITION)
         # Terms in unseen states can mop up any flaw, so they wait until something is left over.
         wordy = view.last_chance and view.is_wordy(parent)
