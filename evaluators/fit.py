@@ -134,9 +134,9 @@ class Surface(ABC):
                     return replace(point, theta=point.theta + step, nats=point.nats - gain)
             if promise < max(_SETTLED_NATS, 0.03 * behind):
                 break
-            if point is not first and promise < _ROUGHEST_NATS and math.isfinite(bar):
-                if promise < _ROUGH_SHARE * (point.evidence() - bar + RIVAL_NATS):
-                    break
+            near = point is not first and promise < _ROUGHEST_NATS and math.isfinite(bar)
+            if near and promise < _ROUGH_SHARE * (point.evidence() - bar + RIVAL_NATS):
+                break
             moved = self.stepped(point, step)
             if moved is None or moved.nats >= point.nats:
                 damping = max(12 * damping, 3e-3)

@@ -80,9 +80,7 @@ class Stages:
         found = next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)
         if found or not pool.idle_rounds:
             return found
-        tried = dict.fromkeys([pool.selected, pool.ranking.ranked[0]])
-        closer = (self.preparation.when_stalled(pool.scorer, scored) for scored in tried)
-        return next(filter(None, closer), None)
+        return self.preparation.when_stalled(pool.scorer, pool.selected)
 
     def advance(self, pool: Pool, protocol: RowSelection) -> Pool:
         """Begin a stage, with the best programs of this one."""

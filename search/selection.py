@@ -120,6 +120,25 @@ def _is_final(scorer: Scorer, scored: Scored) -> bool:
     return not scored.equations.stochastic and scorer.residuals_are_white(scored)
 
 
+def _misses(scorer: Scorer, held: Scored, candidate: Scored) -> tuple[float, float]:
+    """The shares of the variance that their free runs leave."""
+    return 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
+
+
+def _follows_inputs_better(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    if not (scorer.dataset.inputs and held.equations.states):
+        return False
+    before, after = _misses(scorer, held, candidate)
+    return after < min(POLICY.trusted_miss, before / POLICY.driven_miss)
+
+
+def _needs_no_nonlinear_rate(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """It is then the held law's rival, and no correction."""
+    (before, after), bent = _misses(scorer, held, candidate), scorer.language.bent
+    straight = bool(bent(held.program)) and not bent(candidate.program)
+    return straight and after < before / POLICY.decisive_miss
+
+
 def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
@@ -128,68 +147,83 @@ def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     more = scorer.latent_part_count(candidate) > scorer.latent_part_count(held)
     if not more or _is_final(scorer, candidate):
         return False
-    before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
-    # No flaw of a sensor lets a law follow an input so much better.
-    if scorer.dataset.inputs and after < before / POLICY.driven_miss:
+    excuses = (_follows_inputs_better, _needs_no_nonlinear_rate)
+    if any(excuse(scorer, held, candidate) for excuse in excuses):
         return False
-    # One that does without the held law's nonlinear rates is its rival, and no correction.
-    bent = scorer.language.bent
-    if bent(held.program) and not bent(candidate.program) and after < before / POLICY.decisive_miss:
-        return False
+    before, after = _misses(scorer, held, candidate)
     return before < POLICY.material_miss or (
         before < POLICY.trusted_miss and after > before - POLICY.material_miss
     )
 
 
-def _clips(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    """Whether it has the same law, and is the first to let the sensor clip."""
+def _beats_no_law(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """The paired bound guards a law against mere corrections, and a null program is none."""
+    null = held.equations.family == "none" and bool(held.equations.states)
+    return null and held.total_nats - candidate.total_nats > POLICY.too_close_nats
+
+
+def _is_first_to_clip(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """A rail shows in the values themselves, however few the episodes that reach it."""
     law, before, after = scorer.language.law, held.program, candidate.program
-    return law(before) == law(after) and len(after.using(clipping)) > len(before.using(clipping))
+    clips = law(before) == law(after) and len(after.using(clipping)) > len(before.using(clipping))
+    return clips and held.total_nats - candidate.total_nats > POLICY.rival_nats
 
 
-def _by_free_run(scorer: Scorer, held: Scored, candidate: Scored) -> bool | None:
-    """Whether the candidate wins or loses by its free run. None if that leaves it to the score."""
-    old, new, shorter = held.equations, candidate.equations, candidate.total_nats < held.total_nats
-    further = new.stochastic and new.unobserved > old.unobserved
-    partial = shorter and old.family != "none" and bool(held.program.having(Role.STILL))
-    driven = shorter and bool(scorer.dataset.inputs and old.states)
-    if not (further or old.forgiving or partial or driven):
-        return None
-    before, after = 1 - scorer.short_run_r2(held), 1 - scorer.short_run_r2(candidate)
-    if driven and after < min(POLICY.trusted_miss, before / POLICY.driven_miss):
+def _runs_far_better(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Process noise lets the filter forgive a slow error, and so does a column without a law."""
+    shorter, old = candidate.total_nats < held.total_nats, held.equations
+    if shorter and _follows_inputs_better(scorer, held, candidate):
         return True
-    # Process noise lets the filter forgive a slow error, and so does a column without a law.
-    decisive = after < min(POLICY.trusted_miss, before / POLICY.decisive_miss)
-    if decisive and (old.forgiving or partial):
-        return True
-    # A further state that noise shakes can follow any smooth miss, and so explains none.
-    if further and before < min(POLICY.material_miss, POLICY.decisive_miss * after):
+    if not (
+        old.forgiving or (shorter and old.family != "none" and held.program.having(Role.STILL))
+    ):
         return False
-    worse = before < POLICY.trusted_miss and after > POLICY.miss_slack * before
-    return False if old.forgiving and new.forgiving and worse else None
+    before, after = _misses(scorer, held, candidate)
+    return after < min(POLICY.trusted_miss, before / POLICY.decisive_miss)
+
+
+def _only_adds_a_shaken_state(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """A further state that noise shakes can follow any smooth miss, and so explains none."""
+    old, new = held.equations, candidate.equations
+    if not (new.stochastic and new.unobserved > old.unobserved):
+        return False
+    before, after = _misses(scorer, held, candidate)
+    return before < min(POLICY.material_miss, POLICY.decisive_miss * after)
+
+
+def _runs_worse(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    if not (held.equations.forgiving and candidate.equations.forgiving):
+        return False
+    before, after = _misses(scorer, held, candidate)
+    return before < POLICY.trusted_miss and after > POLICY.miss_slack * before
 
 
 def _is_proven(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    if (gain := held.total_nats - candidate.total_nats) <= 0:
-        return False
-    bound = scorer.gain_bound(held, candidate)
-    # Where the losses scatter no more than white noise makes them, the score is the odds.
-    evidence = max(held.fit.data_nats - candidate.fit.data_nats, 0)
-    usual = gain - bound < POLICY.scatter * ONE_SIDED_95 * math.sqrt(2 * evidence)
+    return candidate.total_nats < held.total_nats and scorer.gain_bound(held, candidate) > 0
+
+
+def _leads_in_white_noise(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Where the losses scatter no more than white noise makes them, the score is the odds."""
+    gain = held.total_nats - candidate.total_nats
     ample = bool(candidate.equations.states) and scorer.count >= POLICY.ample_values
-    sound = usual and ample and _is_final(scorer, candidate)
-    # A handful of values cannot show how far their losses scatter, and so neither can the bound.
+    if not (ample and gain > POLICY.too_close_nats):
+        return False
+    evidence = max(held.fit.data_nats - candidate.fit.data_nats, 0)
+    noise = (gain - scorer.gain_bound(held, candidate)) / ONE_SIDED_95
+    return noise < POLICY.scatter * math.sqrt(2 * evidence) and _is_final(scorer, candidate)
+
+
+def _leads_on_few_rows(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """A handful of rows cannot show how far their losses scatter, so the bound means little."""
     few = bool(candidate.equations.states) and scorer.dataset.rows < POLICY.few_rows
-    return bound > 0 or (gain > POLICY.too_close_nats and (few or sound))
+    return few and held.total_nats - candidate.total_nats > POLICY.too_close_nats
 
 
 def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    gain = held.total_nats - candidate.total_nats
-    # The paired bound guards a law against mere corrections, and a null program is none.
-    if held.equations.family == "none" and held.equations.states and gain > POLICY.too_close_nats:
-        return True
-    # A rail shows in the values themselves, however few the episodes that reach it.
-    if gain > POLICY.rival_nats and _clips(scorer, held, candidate):
-        return True
-    verdict = _by_free_run(scorer, held, candidate)
-    return _is_proven(scorer, held, candidate) if verdict is None else verdict
+    """The first rule that applies decides."""
+    rules = (
+        (_beats_no_law, True), (_is_first_to_clip, True), (_runs_far_better, True),
+        (_only_adds_a_shaken_state, False), (_runs_worse, False),
+        (_is_proven, True), (_leads_in_white_noise, True), (_leads_on_few_rows, True),
+    )  # fmt: skip
+    return next((wins for rule, wins in rules if rule(scorer, held, candidate)), False)

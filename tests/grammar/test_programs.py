@@ -1,6 +1,7 @@
 """Canonical form, edits, and the equations that programs become."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,7 +44,9 @@ def power(program):
 
 def uses(kind):
     modules = [module for module in LANGUAGE.of_kind(kind) if not module.free_form]
-    return [next(LANGUAGE.terms((Slot(Role.POSITION),) * 3, module)) for module in modules]
+    products = {"conservative": Term("hyperbolic", (0,)), "friction": Term("cube", (1,))}
+    first = (next(LANGUAGE.terms((Slot(Role.POSITION),) * 3, module)) for module in modules)
+    return [replace(t, factors=(products[t.module],)) if t.module in products else t for t in first]
 
 
 @pytest.mark.parametrize("term", uses(Kind.ENERGY), ids=str)

@@ -20,6 +20,7 @@ from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.recognise import summands
 from discover.grammar.variables import value_of
+from discover.search.attempt import attempt
 from discover.search.propose.formulas.explored import explore, is_due, with_numbers
 from discover.search.propose.formulas.questions import unit_free
 from discover.search.propose.formulas.spelling import Template, canonicalise, prunings
@@ -50,6 +51,7 @@ class _Well:
     """A force with these values at the knots leaves |matrix @ force - target|² and the noise."""
     gain: float
     """The share of the parent's squares that the best potential removes, if that is clear."""
+    patched: bool
 
     @property
     def position(self) -> Expr:
@@ -94,7 +96,7 @@ def _survey(motion: Motion, patched: bool) -> _Well | None:
         return None
     matrix, target = matrix / np.linalg.norm(matrix @ knots), target / math.sqrt(whole)
     mean, spread = float(q.mean()), float(q.std())
-    return _Well(motion, base, mean, spread, knots, matrix, target, gain)
+    return _Well(motion, base, mean, spread, knots, matrix, target, gain, patched)
 
 
 Candidate = tuple[Program, Mapping[str, float]]
@@ -177,15 +179,22 @@ def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> I
         yield from motion.offer(program, values)
 
 
+def _gains(view: View, network: Proposal) -> bool:
+    """Whether the filter agrees with the weak form, which a clip or a delay may have misled."""
+    assert network.parent
+    scored = attempt(view.scorer, network, 0, -math.inf, view.wanted).scored
+    return scored.fit.data_nats < network.parent.fit.data_nats
+
+
 def _learn(well: _Well, view: View) -> Iterator[Proposal]:
     evidence = Evidence(well.z, well.matrix, well.target, view.device)
     if not (networks := list(train(evidence, _WIDEST))):
         return
-    teacher = min(networks, key=lambda pair: pair[1])[0]
-    energies = _distilled(well, teacher, view.wanted)
-    yield from _best(well, [_as_formula(well, energy) for energy in energies], _FORMULAS)
-    if well.gain:
-        yield from _best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)
+    offered = [*_best(well, [_as_network(well, network) for network, _ in networks], _NETWORKS)]
+    if well.patched or any(_gains(view, proposal) for proposal in offered):
+        energies = _distilled(well, min(networks, key=lambda pair: pair[1])[0], view.wanted)
+        yield from _best(well, [_as_formula(well, energy) for energy in energies], _FORMULAS)
+    yield from offered if well.gain else ()
 
 
 def pruned_formulas(view: View) -> Iterator[Proposal]:
