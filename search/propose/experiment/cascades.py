@@ -98,8 +98,11 @@ def _refined(u: Floats, y: Floats, filters: tuple[Filter, Filter], knee: float) 
         )
         return _fitted(u, y, first, second, place, float(np.exp(width)))
 
+    def misses(numbers: Floats) -> Floats:
+        return at(numbers).misses
+
     start = np.concatenate([*itertools.chain(*parts), [knee, np.log(_WIDTH)]])
-    return at(least_squares(lambda x: at(x).misses, start, x_scale="jac", max_nfev=_STEPS).x)
+    return at(least_squares(misses, start, x_scale="jac", max_nfev=_STEPS).x)
 
 
 def _parted(grid: Grid, fit: Transfer) -> Cascade | None:
