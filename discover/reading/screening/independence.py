@@ -24,6 +24,8 @@ from discover.reading.times.runs import Timeline
 
 _MOST_COMPARED = 40
 """Comparing each pair of more columns than this would be slow."""
+_WIDE_ROWS = 100
+"""The search of a wide system needs this many."""
 _DEAD_STEPS = 4
 _SPECTRUM = re.compile(r"(?<![a-z])(fft|psd|spe[ck]trum)(?![a-z])", re.IGNORECASE)
 _CLOCK = r"ts|epoch|unix|uptime|runtime|clock|timer|ticks?|stamp|m?jd|.*(ms|us|millis|secs?)"
@@ -77,6 +79,9 @@ def screen(timeline: Timeline, roles: Mapping[str, str], lacking: Mapping[str, s
             f"all {len(left())} columns are observed, too many to check whether some were computed "
             "from others; if so, or if they are separate experiments, choose with --observe"
         )
+        crowd = f"{len(left())} columns are too many for one law on {len(timeline.times)} rows"
+        if len(timeline.times) < _WIDE_ROWS:
+            return Screening(tuple(left()), reasons, f"{crowd}; choose some with --observe")
         return Screening(tuple(left()), reasons, notes=(note,))
     inputs = {name: columns[name].values for name, role in roles.items() if role == "input"}
     reasons |= _copies(left(), inputs)

@@ -165,6 +165,10 @@ def test_an_angle_beside_its_coordinates_is_a_question(direction):
     assert read([{"t": T, "x": x, "y": y}]).question is None
 
 
+def test_a_crowd_of_columns_on_few_rows_is_a_question():
+    assert "--observe" in read([{"t": T[:90], "q": noise(1, (90, 41))}]).question
+
+
 def test_a_crowd_of_columns_is_observed_without_its_copies():
     values = noise(1, (250, 100))
     reading = read([{"t": T, "q": values, "twin": values[:, 7]}])
