@@ -31,6 +31,8 @@ _GROWING = 0.8
 _STABLE = 0.6
 """The share of a diffusivity's largest value that is stepped exactly. A half is the least that
 keeps any step stable."""
+_MOMENTS = 5
+"""At so many rows, a coefficient that follows the time or an input is looked at."""
 
 
 def _is_diffusive(axes: str) -> bool:
@@ -129,10 +131,14 @@ class FieldDynamics:
     def stiffen(self, state: State) -> None:
         """Take into the linear part the most that any diffusivity reaches in this state, and the
         slope of a reaction, whose powers may nearly cancel against the linear one."""
-        now = self.at(state, 0, 0.0)
+        varies = TIME in self.model.uses or not self.model.uses.isdisjoint(self._series)
+        rows = np.linspace(0, len(self.windows.times) - 1, _MOMENTS if varies else 1)
+        moments = [self.at(state, row, 0.0) for row in rows.astype(int).tolist()]
         for to in range(len(self.model.fields)):
-            for axes, most in self._largest(now, to):
-                self._add(to, to, self.device.put(most * (_STABLE if axes else 1)), axes, True)
+            for own in zip(*(self._largest(now, to) for now in moments), strict=True):
+                axes, each = own[0][0], np.array([most for _, most in own])
+                most = _STABLE * each[np.abs(each[:, 0]).argmax()] if axes else each.mean(axis=0)
+                self._add(to, to, self.device.put(most), axes, True)
 
     def growth(self, state: State, field: int) -> Floats:
         """(mode,): about the rate at which an error of a field can grow by itself, for lane 0."""

@@ -15,7 +15,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.devices import Device
 from discover.evaluators.fields.dynamics import FieldDynamics, State
-from discover.evaluators.fields.sensors import Gains, Misses, sensors
+from discover.evaluators.fields.sensors import Gains, Misses, SiteSensor, sensors
 from discover.evaluators.fields.stepping import Stepper
 from discover.evaluators.fields.survey import Geometry, Survey
 from discover.evaluators.fields.windows import Windows
@@ -84,6 +84,10 @@ class Filter:
         for sensor, own in zip(self.sensors, gains, strict=True):
             for place, values in sensor.start(own, law).items():
                 state[sensor.kind][place] = values
+        for sensor in self.sensors:
+            if isinstance(sensor, SiteSensor) and sensor.is_flawed:
+                offsets = sensor.offsets(law.at(state, 0, 0.0))
+                state[0][sensor.place] -= sensor.space.encode(offsets, self.device)
         return state
 
     def error(self, a: State, b: State, variances: Sequence[Floats]) -> float:

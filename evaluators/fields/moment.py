@@ -48,6 +48,9 @@ class Fixed(dict[Expr, Array]):
         super().__init__({leaf: device.put(each[None]) for leaf, each in context.items()})
         self.geometry, self.constants, self.count, self.device = geometry, values, count, device
         self.functions = functions_of(device.xp) | _ARITHMETIC
+        log, root = self.functions["log"], self.functions["sqrt"]
+        self.functions["log"] = lambda a: log(abs(a) + 1e-150)
+        self.functions["sqrt"] = lambda a: root((a + abs(a)) / 2 + 1e-300)
         self._plans: dict[Any, Any] = {}
 
     def __missing__(self, leaf: Expr) -> Array:

@@ -37,6 +37,7 @@ from discover.grammar.constants import Constant, Support, sized
 from discover.grammar.edits import tidy
 from discover.grammar.fields.calculus import contents_of
 from discover.grammar.fields.catalogue import field_modules
+from discover.grammar.fields.formulas import formula_nats
 from discover.grammar.fields.statement import stated
 from discover.grammar.fields.system import MASS, FieldModel, Setting
 from discover.grammar.language import Language
@@ -167,7 +168,12 @@ class FieldScorer(DirectScorer):
         unlike = len(walls) - len({wall[:2] for wall in walls})
         powers = sum(i > 0 for t in program.terms if t.module == "reaction" for i in t.site[1:])
         powers += _BEYOND_CUBES * sum(term.module == "function" for term in program.terms)
-        return super().structure_nats(program) + _ODD_NATS * (unlike + powers)
+        formulas = [term for term in program.terms if term.formula]
+        nats = super().structure_nats(program.edited(drop=formulas))
+        for term in formulas:
+            nats += super().structure_nats(Program((), (replace(term, formula=()),)))
+            nats += formula_nats(term, self.scene.contents)
+        return nats + _ODD_NATS * (unlike + powers)
 
     def gain_bound(self, simpler: Scored, richer: Scored) -> float:
         """What a law misses lasts through a window. For L rows with a correlation of ρ, that

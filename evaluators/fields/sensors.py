@@ -16,6 +16,7 @@ from discover.evaluators.fields.moment import Moment
 from discover.evaluators.fields.stepping import exponentials
 from discover.evaluators.fields.survey import Geometry, Survey
 from discover.evaluators.fields.windows import Windows
+from discover.grammar.expr import ZERO, Expr
 from discover.grammar.fields.system import FieldModel
 
 _WIDEST = 1e11
@@ -89,6 +90,7 @@ class Sensor:
         self.kind, self.place = (0, place) if place < fields else (1, place - fields)
         states = model.variables if self.kind else model.fields
         self.leaf, self.space = states[self.place], geometry[states[self.place]]
+        self.is_flawed = self.leaf in model.zeros or self.leaf in model.shifts
         rate = model.velocities.get(self.leaf)
         self.hidden = None if rate in (None, *model.contents.variables) else states.index(rate)
         """The place of its velocity, if that is not measured."""
@@ -208,31 +210,39 @@ class SiteSensor(Sensor):
             1.0 * (w.known[self.place] & ~self._edges) * w.shown[..., *[None] * self._edges.ndim]
         )
 
-    def _zeros(self, now: Moment) -> Array:
-        zeros = self.model.zeros.get(self.leaf, ())
-        blank = sum(0 * now.full(zero, 1) for zero in zeros)
-        return (
-            now.device.xp.concatenate([blank + now.full(z, 1) for z in zeros], -1) if zeros else 0.0
-        )
+    def _flaws(self, now: Moment) -> tuple[Array, Array]:
+        """The zeros, as (lane, 1, site), and what the shifts add, as (lane, entry, site)."""
 
-    def start(self, gains: Gains, law: FieldDynamics) -> dict[int, Array]:
-        found = super().start(gains, law)
-        if self.leaf in self.model.zeros:
-            zeros = self._zeros(Moment(law.fixed, {}, {}, {}))
-            found[self.place] = found[self.place] - self.space.encode(zeros, law.device)
-        return found
+        def each(own: Sequence[Expr]) -> Floats:
+            values = (now.device.get(now.full(e, 1)) for e in own)
+            return np.concatenate(np.broadcast_arrays(*values), axis=-1)
+
+        zeros, moved = each(self.model.zeros.get(self.leaf, [ZERO])), None
+        if shifts := self.model.shifts.get(self.leaf):
+            ((_, line),) = self.space.intervals
+            places = line.places + each(shifts)[:, 0]
+            moved = line.functions(places.ravel()).reshape(*places.shape, -1)
+            moved = now.device.put((moved - line.functions(line.places)).mT)
+        return now.device.put(zeros), moved
+
+    def offsets(self, now: Moment) -> Array:
+        """(lane, window, site): what each sensor reads beyond the field at its stated place."""
+        if (key := Expr("flaws", label=self.leaf)) not in now.fixed:
+            now.fixed[key] = self._flaws(now)
+        (zeros, moved), modes = now.fixed[key], now.extended(self.leaf)
+        return zeros if moved is None else zeros + modes @ moved[:, : modes.shape[-1]]
 
     def miss(self, now: Moment, own: Array, row: int, wide: Floats) -> tuple[Array, Array]:
         device, space, scored = now.device, self.space, now.device.put(self._scored[row])
-        expected = space.decode(now.extended(self.leaf), device) + self._zeros(now)
+        expected = space.decode(now.extended(self.leaf), device)
+        expected = expected + self.offsets(now) if self.is_flawed else expected
         missed = (device.put(self.windows.samples[self.place][row]) - expected) * scored
         modal = space.encode(missed, device, "correct")
         coded = missed - space.decode(modal * device.put(1 - wide**-0.5), device) * scored
         return modal, coded.reshape(*coded.shape[:2], -1)
 
     def read(self, now: Moment) -> Any:
-        zeros = now.device.get(self._zeros(now))[0] if self.leaf in self.model.zeros else 0.0
-        return super().read(now) + zeros
+        return super().read(now) + (now.device.get(self.offsets(now))[0] if self.is_flawed else 0)
 
     def _edge_nats(self) -> tuple[Floats, Floats]:
         """Sites that are an input are coded first, each from its own last rows."""

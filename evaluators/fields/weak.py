@@ -270,6 +270,19 @@ class WeakFields:
         self._moments[model.stencil] = now
         return found
 
+    def values(self, leaf: Expr) -> Floats:
+        """Of a field, a slope or an axis, at every row and point of the grid."""
+        found = self._moment(None).full(leaf, math.prod(self.space.grid))[0]
+        return np.broadcast_to(found, (self.windows.times.size, found.shape[-1]))
+
+    def column(self, field: Expr, rate: Expr, stencil: str | None) -> Floats:
+        """Of a rate without constants, in a field's equations."""
+        now, place = self._moment(stencil), self.channels.index(field)
+        parts = (now.value(f.coefficient) * self._flow(now, f, field, stencil) for f in flows(rate))
+        found = np.zeros(len(self.response))
+        found[self.bounds[place] : self.bounds[place + 1]] = _real(sum(parts))
+        return found
+
     def model(self, terms: Sequence[Term]) -> FieldModel:
         if (key := frozenset(terms)) not in self._models:
             self._models[key] = self.scorer.model(Program((), tuple(terms)))

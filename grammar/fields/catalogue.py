@@ -1,12 +1,12 @@
 """Every module of fields and many objects."""
 
-from discover.grammar.fields import frames, objects, terms
+from discover.grammar.fields import formulas, frames, objects, terms
 from discover.grammar.fields.contents import Contents
 from discover.grammar.module import Module
 
 _DECLARED = (
     *frames.MODULES, *terms.ENERGIES, *objects.ENERGIES, *terms.RARER_ENERGIES,
-    *objects.RARER_ENERGIES, *terms.OTHERS, *objects.OTHERS,
+    *objects.RARER_ENERGIES, *terms.OTHERS, *objects.OTHERS, formulas.formula,
 )  # fmt: skip
 
 

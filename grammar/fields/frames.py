@@ -6,10 +6,12 @@ from discover.grammar.constants import Support, sized
 from discover.grammar.expr import ONE, ZERO, Expr
 from discover.grammar.fields.calculus import alias, among
 from discover.grammar.fields.modules import Pick, module, only_if
+from discover.grammar.fields.profiles import Along
 from discover.grammar.fields.system import CLAMPED, FREE, End, FieldModel, Use
 from discover.grammar.model import marked
 from discover.grammar.module import Kind
 from discover.grammar.modules.couplings import MAPS
+from discover.grammar.operators import tanh
 
 SIGNS = (1, -1)
 STENCILS = ("staggered", "centred", "compact")
@@ -156,6 +158,25 @@ def zeros(model: FieldModel, use: Use, f: Expr) -> None:
     model.notes.append(f"each sensor of {f.label} has a zero of its own")
 
 
+@module(_RIG, _F)
+def places(model: FieldModel, use: Use, f: Expr) -> None:
+    """a place for each inner sensor of {f0}"""
+    span, *others = model.contents.spans
+    only_if(span.sites <= MOST_SENSORS and not others)
+    # The outer two stay, or else a longer domain could make up for any diffusivity or speed.
+    inner = range(2, span.sites)
+    shifts = (use.inner(f"shift{i}", f"sensor {i} of", span.step / 10) for i in inner)
+    model.shifts[f] = [ZERO, *shifts, ZERO]
+    model.notes.append(f"each inner sensor of {f.label} lies at its stated place plus a shift")
+
+
+@module(_RIG)
+def onset(model: FieldModel, use: Use) -> None:
+    """a law that sets in after a time"""
+    only_if(not (model.contents.variables or model.by["inertial"]))
+    model.onset = (1 + tanh(Along.of(model, use, "").around())) / 2
+
+
 @module(_FRAME, Pick.CONTEXT, MAPS, targeted=True)
 def times(*_: object) -> None:
     """a context that multiplies a term"""
@@ -235,4 +256,5 @@ ENDS = (wall, held, measured, robin, driven, clamped, free)
 MODULES = (
     flux, conjugate, velocity, self_flux, inertial, coasting, located, times, each, member, heavy,
     inertia, absent, *ENDS[:-2], forgetting, stencil, margin, zeros, switching, *ENDS[-2:],
+    places, onset,
 )  # fmt: skip

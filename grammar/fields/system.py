@@ -162,6 +162,10 @@ class FieldModel:
         """By the axis and the side, where the user says that it ends."""
         self.zeros: dict[Expr, list[Expr]] = {}
         """For a field, each sensor's zero."""
+        self.shifts: dict[Expr, list[Expr]] = {}
+        """Likewise, how far each sensor lies beyond its stated place."""
+        self.onset = ONE
+        """A function of the time that multiplies every rate."""
         self.early: dict[Expr, float] = {}
         """For an input, the share of a row by which its jumps come before the data show them."""
         self.stencil: str | None = None
@@ -311,7 +315,12 @@ class FieldModel:
         for pushes in self.pushes.values():
             for state, rate in pushes.items():
                 rates[state] = sum(summands(rate), rates[state])
-        return rates
+        return rates if self.onset == ONE else {x: self._delayed(e) for x, e in rates.items()}
+
+    def _delayed(self, rate: Expr) -> Expr:
+        """The onset goes inside each derivative, where it leaves the flows as they are."""
+        parts = (f.coefficient * slope(self.onset * f.local, f.axes) for f in calculus.flows(rate))
+        return alias(self.onset * rate, sum(parts, ZERO))
 
     @property
     def orders(self) -> set[int]:
@@ -320,6 +329,8 @@ class FieldModel:
 
     def check_ends(self) -> None:
         """A beam's ends need a fourth derivative on a line. At a free one, lower ones would act."""
+        if self.shifts and not self.ends:
+            raise DiscoverError("it shifts sensors on a ring")
         if beam := {end.order for end in self.ends.values()} & {CLAMPED, FREE}:
             plain = all(end == End(end.order) for end in self.ends.values())
             bends = 4 in self.orders and (FREE not in beam or self.orders <= {0, 4})

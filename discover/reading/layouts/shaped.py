@@ -1,5 +1,6 @@
 """Arrays whose samples have a shape: fields on sites or modes, many objects, and images."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from discover.grammar.errors import DiscoverError
 from discover.reading.formats.arrays import is_real
 from discover.reading.formats.netcdf import is_xarray, xarray_variables
 from discover.reading.layouts.axes import (
+    FEWEST_SITES,
     Arrays,
     Frame,
     frame_of,
@@ -27,6 +29,8 @@ from discover.reading.sources import variables_of
 from discover.reading.table import check_rows, listed, quoted
 
 _PARTS, _MOST_PARTS = "xyz", 4
+_FEWEST_SNAPSHOTS = 4
+"""Many sites or objects make up for few rows."""
 _SOLVERS = 1e-4
 """An imaginary part this much smaller than the real one is the error of a spectral solver."""
 
@@ -235,6 +239,8 @@ def as_runs(first: Reading, others: Iterable[Reading | None], columns: Columns) 
                 "give all the data the same ones"
             )
         runs += other.dataset.runs
-    if not columns.lenient:
-        check_rows(sum(int(run.complete.sum()) for run in runs))
+    rows = sum(int(run.complete.sum()) for run in runs)
+    sites = max(math.prod(channel.shape) for channel in dataset.observed)
+    if not (columns.lenient or (rows >= _FEWEST_SNAPSHOTS and sites >= FEWEST_SITES)):
+        check_rows(rows)
     return replace(first, dataset=replace(dataset, runs=tuple(runs)))

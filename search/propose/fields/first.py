@@ -31,7 +31,7 @@ from discover.search.propose.fields.library import (
 from discover.search.propose.fields.spelling import respelled
 
 _ONE_BODY = ("rotation", "electric", "magnetic")
-_MOST_PAIRED = 32
+_MOST_PAIRED, _FEW_ROWS = 32, 8
 _KEPT = ("inertial", "zeros")
 _NEAR_NATS, _RIVAL_NATS, _DEARER = 60.0, 40.0, 4.0
 _MANY_TERMS = 3
@@ -270,6 +270,23 @@ class FirstLook:
         weak = self.weak(frozenset(self.contents.fields))
         yield Guess(weak, frame, tuple((Term("gradient", (f,)),) for f in places), {})
 
+    def _growing(self, frame: Frame) -> Iterator[Guess]:
+        """Densities that spread and grow to a limit, which a few snapshots hardly show the weak
+        form."""
+        nonnegative = self.scorer.setting.extents.nonnegative
+        places = [f for f, field in enumerate(self.contents.fields) if field in nonnegative]
+        for name, site in (("diffusion", lambda f: (f,)), ("spreading", lambda f: (f, f, f))):
+            terms = [
+                (Term(name, site(f)), Term("linear", (f, f, 0, 0)), Term("reaction", square))
+                for f in places
+                for square in [(f, 0, f + 1, f + 1)]
+            ]
+            yield Guess(self.weak(), frame, tuple((t,) for own in terms for t in own), {})
+
+    @property
+    def has_few_rows(self) -> bool:
+        return self.scorer.survey.rows < _FEW_ROWS
+
     @cached_property
     def has_few_sensors(self) -> bool:
         spans = self.contents.spans
@@ -298,11 +315,9 @@ class FirstLook:
                 found += self.rivals(
                     guess, math.inf if guess.unexplained.max() > ROUGH else _RIVAL_NATS
                 )
-            found += (
-                self._plainest(frame)
-                if self.has_few_sensors and weak.count and not self._required
-                else ()
-            )
+            if weak.count and not self._required:
+                found += self._plainest(frame) if self.has_few_sensors else ()
+                found += self._growing(frame) if self.has_few_rows else ()
         spelt = (self.respelled(guess) for guess in found if guess.pieces or guess.model.velocities)
         distinct = {
             guess.program: guess for guess in spelt if guess.pieces or guess.model.variables

@@ -231,7 +231,7 @@ def _is_own_cubic(term: Term) -> bool:
     return _is_cubic(term) and not others
 
 
-def _priced(guess: Guess, share: float) -> float:
+def priced(guess: Guess, share: float) -> float:
     return guess.solution.nats + share * sum(guess.prices.values())
 
 
@@ -251,7 +251,7 @@ def from_the_usual(guess: Guess, choices: Sequence[Option], share: float) -> Gue
         found += subsets.whittled(_is_own_cubic) + subsets.whittled(_is_cubic)
         distinct = {each.pieces: each for each in found}.values()
         ranked = (each.refined().pruned(share) for each in distinct)
-        guess = min(ranked, key=lambda each: _priced(each, share), default=guess)
+        guess = min(ranked, key=lambda each: priced(each, share), default=guess)
     return guess
 
 
@@ -269,7 +269,7 @@ def selected(
             found.append(from_the_usual(best, choices, own))
         distinct = {each.pieces: each for each in found}.values()
         ranked = (each.refined().pruned(own) for each in distinct)
-        new = min([best.pruned(own), *ranked], key=lambda each: _priced(each, own))
+        new = min([best.pruned(own), *ranked], key=lambda each: priced(each, own))
         settled, best = new.pieces == best.pieces and own == share, new
         if settled:
             break

@@ -6,7 +6,7 @@ A fit is dear, so the weak form tries the many subsets, and only its best few ed
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,7 +20,8 @@ from discover.grammar.module import Kind
 from discover.grammar.program import Program, Term
 from discover.search.propose.fields.ends import MEASURED, bent, given_ends
 from discover.search.propose.fields.first import FirstLook
-from discover.search.propose.fields.guess import IN_WEAK_FORM, Guess
+from discover.search.propose.fields.formulas import with_formulas
+from discover.search.propose.fields.guess import FINE, IN_WEAK_FORM, Guess
 from discover.search.propose.fields.library import (
     ENERGETIC,
     SIGN_FREE,
@@ -133,8 +134,16 @@ def _rig_edits(look: FirstLook, parent: Scored, correlated: bool) -> Iterator[Pr
             yield Proposal(program.edited(drop=own).edited(add=closure.terms), parent, (hints,))
         if scorer.scene.may_close(axis) and own and all(t.module == "measured" for t in own):
             yield Proposal(program.edited(drop=own), parent)
-    for term in having("stencil", "zeros") if look.effort else ():
+    for term in having("stencil", "zeros", "places", "onset") if look.effort else ():
         yield Proposal(program.edited(drop=[term]), parent)
+    if correlated and look.has_few_sensors and scorer.model(program).ends:
+        yield Proposal(program.edited(add=uses(look.weak(), "places")), parent)
+    unexplained = correlated or having("forgetting") or look.has_few_rows
+    if look.effort and unexplained and parent.equations.family == "rates":
+        first, last = scorer.dataset.time_range
+        for term in () if having("inertial") else uses(look.weak(), "onset"):
+            hint = {term.key("c"): first + (last - first) / 8, term.key("w"): (last - first) / 8}
+            yield Proposal(program.edited(add=[term]), parent, (hint,))
     if correlated and look.contents.fields and not scorer.scene.amplitudes:
         plain = program.edited(drop=having("stencil"))
         yield Proposal(plain.edited(add=[Term("stencil", (len(STENCILS) - 1,))]), parent)
@@ -194,6 +203,23 @@ def _edits(look: FirstLook, parent: Scored, most_terms: int, first: bool) -> Ite
         yield _proposal(look.respelled(other), parent)
 
 
+def _formulas(look: FirstLook, parent: Scored, wanted: Callable[[], bool]) -> Iterator[Proposal]:
+    """A velocity that was not measured may itself only stand in for a formula."""
+    scorer, contents = look.scorer, look.contents
+    local = not (contents.variables or scorer.scene.amplitudes or look.has_few_sensors)
+    if not local or "formula" in scorer.language.knowledge.forbidden_modules:
+        return
+    guesses = [Guess.of(look.weak_for(parent.program), parent.program, parent.fit.values)]
+    if guesses[0].weak.hidden and (
+        scorer.misses(parent) or scorer.model(parent.program).forgetting
+    ):
+        plain = tuple((Term("linear", (f, f, 2, 0)),) for f in range(len(contents.fields)))
+        guesses.append(Guess(look.weak(), frozenset(), plain, {}, FINE))
+    for guess in (each for each in guesses if each.pieces and each.weak.count):
+        for other in with_formulas(guess, wanted):
+            yield _proposal(look.respelled(other), parent)
+
+
 def _enclosed(
     look: FirstLook, starts: Sequence[tuple[Program, Mapping[str, float]]]
 ) -> Iterator[Proposal]:
@@ -238,6 +264,8 @@ def _proposals(view: View[FieldScorer]) -> Iterator[Proposal]:
     most = max((len(guess.pieces) for guess in look.guesses), default=0) + _MOST_CORRECTIONS
     fitted = (t.scored for t in view.latest if not t.scored.fit.failure)
     lawful = (scored for scored in fitted if scored.equations.family != "none")
+    if view.last_chance:
+        yield from _formulas(look, view.leaders[0], view.wanted)
     if (parent := view.leaders[0]).equations.family == "none":  # a law may yet overtake it
         parent = min(lawful, key=lambda scored: scored.total_nats, default=parent)
     elif parent not in view.members:
