@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.stats import rankdata
@@ -22,6 +23,7 @@ from discover.grammar.expr import Expr
 from discover.search.propose.expressions import rewrites, seeds
 from discover.search.propose.expressions.archive import Archive
 from discover.search.propose.expressions.dictionary import Dictionary
+from discover.search.propose.expressions.groups import reduced
 from discover.search.propose.expressions.growth import Growth
 from discover.search.propose.expressions.problem import Candidate, Problem
 from discover.search.propose.expressions.rewrites import Edit, made
@@ -35,7 +37,7 @@ _BLIND, _THOROUGH = 25, 100
 """Edits that nothing speaks for, of any parent and of a short new one on the front."""
 _STANDING_WORK, _MOST_RUINS = 1_500, 24
 """A formula that has stayed the best for this much work is rebuilt, from so many ruins."""
-_LONG_NATS = 80.0
+_LONG_NATS, _REDUCED_EFFORT = 80.0, 0.25
 _ROUGH = 0.04
 """With more noise than this share of the spread, more rows may show other seeds."""
 _MISFIT_PATIENCE, _MOST_WORK = 40_000, 200_000
@@ -57,6 +59,10 @@ class Explorer:
         self._order = self._random.permutation(len(sample))
         plugged, charge = len(problem.functions), parameter_nats(1, len(sample))
         self._code = Code(len(problem.leaves) - plugged, charge, problem.units, plugged)
+        direct = sample.mapping is None and problem.known is None
+        self._reducible = direct and self._code.complete
+        self._restored = list[Form]()
+        """What the search among dimensionless groups found, which may need more rows to win."""
         self._positive = np.flatnonzero((sample.columns > 0).all(axis=1)).tolist()
         knees = [proportional_knee(y), float(np.quantile(np.abs(y), 0.3))] if problem.links else []
         self._take(_ROWS[0], [sample.knee, *knees], problem.known_values)
@@ -100,7 +106,7 @@ class Explorer:
             knees = [refit.sample.knee for refit in refits if refit.misfit < best.misfit + 0.1]
             self._earlier_work += old.work
             self._take(rows, knees or [best.sample.knee], old.known)
-            self.archive.offer(carried)
+            self.archive.offer([*carried, *self._restored])
             share = 2.5 if rough and rows >= min(len(self._order), _ROWS[-1]) else 0.4
             yield from self._explore(sow=rough, share=share, held=text(best.form))
 
@@ -117,6 +123,8 @@ class Explorer:
                 part = share / (1 + (text(best.form) == held)) if white else min(share, 1)
                 if archive.work > archive.gained_at + patience * self._effort * part:
                     return
+                if self._reducible and archive.work > _STANDING_WORK and self._is_unlike(best):
+                    yield from self._reduce(best)
                 if rebuilt < archive.gained_at < archive.work - _STANDING_WORK:
                     rebuilt = archive.gained_at
                     yield from self._rebuild(best)
@@ -241,6 +249,26 @@ class Explorer:
             for child in parents:
                 archive.snap(child)
         archive.simplify()
+
+    def _is_unlike(self, best: Candidate) -> bool:
+        """Whether it is no law of the columns alone, by its misses or its constants' units."""
+        return not self.explained or any(self._code.with_units(best.form))
+
+    def _reduce(self, best: Candidate) -> Iterator[bool]:
+        """Search once among the dimensionless groups, where a long law has few variables."""
+        self._reducible, sample = False, replace(self.problem.sample, knee=best.sample.knee)
+        if not (reduction := reduced(self.problem, sample)):
+            return
+        inner = Explorer(reduction.problem, _REDUCED_EFFORT * self._effort)
+        while not inner.finished:
+            before = inner.work
+            inner.advance(_SCAN_WORK)
+            self._earlier_work += inner.work - before
+            yield False
+        front = inner.archive.front(_SURVEYED)
+        self._restored = list(made(partial(reduction.restored, each.form) for each in front))
+        self.archive.offer(self._restored, [best.sample])
+        self.archive.simplify()
 
     def _rebuild(self, best: Candidate) -> Iterator[bool]:
         """Take out each part in turn, and put in what the residuals then ask for.
