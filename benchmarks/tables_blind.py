@@ -16,6 +16,8 @@ _RIGHT = 0.05
 
 
 def miss(law: discover.Law, own: Draw) -> float:
+    if law.family == "none":
+        return np.inf
     found = law.simulate(like=own.test.drop(columns="y"))["y"].to_numpy()
     truth = own.test["y"].to_numpy()
     return float(np.nan_to_num(np.sqrt(np.mean((found - truth) ** 2)) / truth.std(), nan=np.inf))
