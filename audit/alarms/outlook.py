@@ -18,6 +18,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.series import bands
 from discover.evaluators.series.bank import filter_for
 from discover.grammar.constants import Support
+from discover.grammar.modules.tables import summand
 
 _RIVALS, _DIRECTIONS = 12, 12
 _TEMPERATURE = 2.0
@@ -103,7 +104,8 @@ def of_motion(case: Case, errors: Mapping[str, float], linked: Floats) -> Outloo
 
 def of_formula(case: Case[Any], errors: Mapping[str, float], linked: Floats) -> Outlook:
     own = _from_constants(case, spots := Spots(case), errors, linked)
-    return _outlook(case, spots, lambda scored: scored.equations.observe[0].mean, 0, own)
+    found = _outlook(case, spots, lambda scored: scored.equations.observe[0].mean, 0, own)
+    return replace(found, leeway=spots.leeway()) if case.selected.program.using(summand) else found
 
 
 def weighed(alarms: Sequence[Alarm], outlook: Outlook | None) -> tuple[Alarm, ...]:

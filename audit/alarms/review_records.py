@@ -84,6 +84,8 @@ class Outlook:
     """The one that adds the most doubt, by its difference from the selected law."""
     where: str = ""
     """The start or the row at which they differ most, in words."""
+    leeway: float = 0.0
+    """Of a formula that the search found: how far a correction that the rows allow may move it."""
 
 
 @dataclass(frozen=True)

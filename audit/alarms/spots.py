@@ -8,6 +8,9 @@ from discover.audit.alarms.alarm import Case, listed
 from discover.audit.alarms.trips import FAR, MARGIN, widened
 from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
+from discover.evaluators.tables.curve import Sample
+from discover.evaluators.tables.formula import inputs_in
+from discover.grammar.constants import Support
 from discover.grammar.expr import TIME
 from discover.grammar.model import table
 from discover.grammar.variables import input_of
@@ -16,6 +19,12 @@ _COUNT = 400
 _FEWEST_LEVELS = 4
 """A column with fewer values holds labels or switches, and is not moved."""
 _DECADES = 30.0
+_DEGREE, _USUAL_BEND = 4, 0.3
+"""Of the polynomial in each input by which a formula may be off, and the size of its terms."""
+
+
+def _is_wide(column: Floats) -> bool:
+    return bool(0 < _DECADES * column.min() < column.max() > _DECADES**0.5 * np.median(column))
 
 
 def _moved(column: Floats, rows: Floats, random: np.random.Generator) -> Floats:
@@ -23,7 +32,7 @@ def _moved(column: Floats, rows: Floats, random: np.random.Generator) -> Floats:
     if len(np.unique(column)) < _FEWEST_LEVELS:
         return rows
     steps = random.uniform(-MARGIN, MARGIN, len(rows))
-    if 0 < _DECADES * column.min() < column.max() > _DECADES**0.5 * np.median(column):
+    if _is_wide(column):
         return np.asarray(rows * (column.max() / column.min()) ** steps)
     return np.asarray(np.clip(rows + steps * np.ptp(column), *widened(column, MARGIN)))
 
@@ -48,6 +57,32 @@ class Spots:
         """In spreads, wherever the selected formula has a value."""
         gaps = np.fmin(np.abs(self._values(other) - self._own) / self._sizes, FAR)
         return np.where(np.isfinite(self._own), gaps, 0.0)
+
+    def leeway(self) -> float:
+        """In spreads, how far the spots may move if the formula is multiplied by a polynomial in
+        each input and refitted. A short look-alike has no rival, but leaves room for that."""
+        scorer, selected = self._case.scorer, self._case.selected
+        equations, sample = selected.equations, scorer.sample
+        columns = np.hstack([sample.columns, [*self._inputs.values()]])
+        own = [
+            selected.fit.values[c.key] for c in equations.constants if c.domain is not Support.NOISE
+        ]
+        values, slopes = scorer.curve(equations).slopes(Sample(columns, columns[0]), own)
+        bends, rows = [np.full(len(values), sample.target.std())], len(sample)
+        for x in columns[inputs_in(equations.observe[0].mean)]:
+            degree = min(_DEGREE, (levels := len(np.unique(x[:rows]))) - 2)
+            x = np.log(x) if _is_wide(x[:rows]) else x
+            x = (x - x[:rows].mean()) / x[:rows].std()
+            bends += [values * x**n for n in range(1, degree + 1) if levels >= _FEWEST_LEVELS]
+        table = np.nan_to_num(np.vstack([slopes, _USUAL_BEND * np.array(bends)]))
+        misses, gains = scorer.standardised(selected, sample)
+        seen, beyond = table[:, :rows] * gains, table[:, rows:] / self._sizes
+        sizes = np.linalg.norm(seen, axis=1, keepdims=True) + 1e-150
+        prior = (np.arange(len(table)) >= len(own)) / sizes[:, 0] ** 2 + 1e-12
+        seen, beyond = seen / sizes, beyond / sizes
+        moves = np.linalg.solve(seen @ seen.T + np.diag(prior), beyond)
+        squares = (seen @ misses.clip(-3, 3) @ moves) ** 2 + (beyond * moves).sum(axis=0)
+        return float(np.sqrt(np.fmin(squares, FAR**2).mean()))
 
     def place(self, index: int) -> str:
         used = set(self._case.selected.equations.observe[0].mean.leaves())

@@ -18,6 +18,8 @@ _GROSS = 0.3
 _FEWEST_ROWS, _ROWS_PER_CONSTANT = 20, 4
 """With fewer, the checks would pass almost any law."""
 _CALLED_NATS = 3.0
+_LEEWAY = 0.025
+"""Twice this is the miss from which `benchmarks.tables_blind` counts a formula as wrong."""
 _LONG_NATS, _BENDING = 35.0, 3
 """A longer formula with this many constants, not all of them coefficients, can mimic most laws."""
 _BESIDE_THE_POINT = ("stability", "second law")
@@ -82,6 +84,9 @@ def _from_rivals(law: FittedLaw, review: Review) -> Iterator[Doubt]:
         if alarm.remark and alarm.cause == NARROW_RANGE:
             yield Doubt("medium", "another formula fits as well, and predicts alike", alarm.remedy)
     if outlook := review.outlook:
+        if outlook.leeway > _LEEWAY and outlook.doubt < SLIGHT:
+            by = f"by {_percent(min(outlook.leeway, 1))} of the spread a little beyond them"
+            yield Doubt("medium", f"the rows leave room for a correction {by}", "Record more rows.")
         if outlook.doubt >= SLIGHT:
             level: Level = "medium" if outlook.doubt < _GROSS else "low"
             who = "laws that fit as well differ" if outlook.rival else "its constants leave it open"
