@@ -18,8 +18,8 @@ _GROSS = 0.3
 _FEWEST_ROWS, _ROWS_PER_CONSTANT = 20, 4
 """With fewer, the checks would pass almost any law."""
 _CALLED_NATS = 3.0
-_LEEWAY = 0.025
-"""Twice this is the miss from which `benchmarks.tables_blind` counts a formula as wrong."""
+_LEEWAY = 0.03
+"""In spreads. At one deviation of this, a formula stays within 5% nine times in ten."""
 _LONG_NATS, _BENDING = 35.0, 3
 """A longer formula with this many constants, not all of them coefficients, can mimic most laws."""
 _BESIDE_THE_POINT = ("stability", "second law")

@@ -47,8 +47,8 @@ class Fixed(dict[Expr, Array]):
         """`values` hold a number for each lane, and `context` is (window, 1 or object)."""
         super().__init__({leaf: device.put(each[None]) for leaf, each in context.items()})
         self.geometry, self.constants, self.count, self.device = geometry, values, count, device
-        self.functions = functions_of(device.xp) | _ARITHMETIC
-        log, root = self.functions["log"], self.functions["sqrt"]
+        self.functions: dict[str, Any] = functions_of(device.xp) | _ARITHMETIC
+        log, root = device.xp.log, device.xp.sqrt
         self.functions["log"] = lambda a: log(abs(a) + 1e-150)
         self.functions["sqrt"] = lambda a: root((a + abs(a)) / 2 + 1e-300)
         self._plans: dict[Any, Any] = {}

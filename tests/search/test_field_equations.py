@@ -203,6 +203,38 @@ def test_a_few_sensors_each_with_its_own_zero():
     assert np.allclose(study.selected.simulate()["T3"], table["T3"], atol=0.1)
 
 
+def test_a_sensor_that_is_not_where_it_was_said_to_be():
+    x, t = np.linspace(0, 0.6, 5), np.linspace(0, 8, 80)[:, None]
+    true = x + np.array([0, 0.04, 0, -0.03, 0])
+    u = sum(np.exp(1j * w * t - np.sqrt(1j * w / 0.2) * true).real for w in (1.0, 2.7))
+    study = find({"t": t.ravel(), "x": x, "u": noisy(u, 0.003)}, require="u_t = D*u_xx")
+    found = {p.name: p.value for p in study.selected.parameters}
+    assert rates(study) == close({"u_xx": 0.2})
+    assert [found[f"shift{i}"] for i in (2, 3, 4)] == pytest.approx(true[1:4] - x[1:4], abs=0.003)
+
+
+def test_a_reaction_that_no_list_holds():
+    x, t = np.linspace(0, 10, 65), np.linspace(0, 4, 60)
+    start = 0.6 + 2 * np.exp(-((x - 3) ** 2)) + 4 * np.exp(-((x - 7.5) ** 2))
+    u = by_differences(lambda u, second: 0.2 * second(u) + 6 * np.exp(-3 / u) - u, start, t, x)
+    law = find({"t": t, "x": x, "u": noisy(u, 0.005)}).selected
+    assert "k*exp(p0/u)" in law.form
+    found = {p.name: p.value for p in law.parameters if p.name != "noise_u"}
+    assert found == close({"nu": 0.2, "k": 6, "p0": -3, "sigma": 1})
+
+
+def test_a_few_snapshots_of_growth_that_sets_in_late():
+    t = np.linspace(0, 4, 7)
+    elapsed = (t + 0.4 * np.log(np.cosh((t - 1) / 0.4) / np.cosh(2.5))) / 2
+    start = 0.02 + 0.4 * np.exp(-((SITES - 0.3) ** 2) / 0.02)
+    u = by_differences(lambda u, second: 0.01 * second(u) + 1.5 * u * (1 - u), start, elapsed)
+    law = find({"t": t, "x": SITES, "u": noisy(u)}).selected
+    late, early = (sympy.expand(law.field_rates["u"].subs("t", when)) for when in (9, 1))
+    found = {str(term): float(k) for term, k in late.as_coefficients_dict().items()}
+    assert found == close({"u_xx": 0.01, "u": 1.5, "u**2": -1.5}, 0.06)
+    assert float(early.coeff("u_xx")) == close(0.005, 0.1)
+
+
 def test_the_users_equations_keep_their_names_and_are_compared():
     study = find(ROD, require="u_t = D*u_xx; u(x=0) = 0", compare="u' = -r*u*(1 - u/K)")
     assert {p.name: p.value for p in study.selected.parameters}["D"] == pytest.approx(0.1, rel=0.01)

@@ -11,8 +11,14 @@ from scipy.optimize import curve_fit
 from support import find, modules
 
 import discover
+from discover.evaluators.tables.curve import Sample
 from discover.evaluators.tables.gaps import blanked, too_empty
+from discover.grammar.algebra.units import unit_table
+from discover.grammar.expr import Expr
 from discover.present.trust import trust
+from discover.search.propose.expressions.explorer import search
+from discover.search.propose.expressions.groups import reduced
+from discover.search.propose.expressions.problem import Problem
 
 
 def draw(rows, *ranges, seed=0):
@@ -32,6 +38,27 @@ def test_exact_data_give_simple_numbers_and_one_spelling():
     m, u, v, _ = draw(200, (1, 5), (1, 5), (1, 5))
     law = find({"m": m, "u": u, "v": v, "K": m * (u * u + v * v) / 2}, target="K").selected
     assert str(law.formulas["K"]) == "m*(u**2 + v**2)/2"
+
+
+def test_units_reduce_a_law_to_its_dimensionless_groups():
+    rho, v, d, mu, _ = draw(40, *[(1, 5)] * 4)
+    units = unit_table(["kg/m3", "m/s", "m", "Pa s", "N"])
+    sample = Sample(np.array([rho, v, d, mu]), mu * v * d * (3.1 + 0.4 * (rho * v * d / mu) ** 0.7))
+    problem = Problem([Expr("input", label=j) for j in range(4)], sample, units=units)
+    reduction = reduced(problem, sample)
+    (group,) = reduction.problem.sample.columns
+    assert np.allclose(np.abs(np.log(group)), np.abs(np.log(rho * v * d / mu)))
+    best = search(reduction.problem, effort=0.1)[0]
+    assert np.allclose(problem.values(reduction.restored(best.form), sample), sample.target)
+
+
+@pytest.mark.parametrize(("rows", "level"), [(25, "medium"), (2000, "high")])
+def test_rows_that_leave_room_for_a_correction_lower_the_trust(rows, level):
+    a, b, noise = draw(rows, (1, 3), (1, 3))
+    study = find({"a": a, "b": b, "y": 2.7 * a / b + 0.1 * noise}, target="y", alarms=True)
+    found = trust(study.result)
+    assert (study.selected.form, found.level) == ("y = c*a/b", level)
+    assert any("room" in reason for reason in found.reasons) == (level == "medium")
 
 
 def test_fifty_decades_with_proportional_noise():

@@ -11,7 +11,7 @@ from discover.columns import Columns
 from discover.evaluators.dataset import Axis, Floats, Ints
 from discover.reading.cells import VALUE_HEADER
 from discover.reading.gathering import Gathered, present, with_gaps
-from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, SITES, Frame
+from discover.reading.layouts.axes import FEWEST_SENSORS, FEWEST_SITES, OBJECTS, SITES, Frame
 from discover.reading.layouts.sensors import sensor_table
 from discover.reading.layouts.shaped import as_runs, field_reading
 from discover.reading.layouts.special import groups_of, placed, run_of, varies
@@ -58,6 +58,24 @@ def _fills_grid(table: Table, names: list[str], rows: Ints) -> bool:
     return shape[0] > 1 and bool((counts == usual).sum() >= _FILLED * np.prod(shape))
 
 
+def _told_apart(table: Table, names: list[str], groups: Ints) -> tuple[Ints, list[str]]:
+    """The groups, split by each column whose every value has grids of its own, and those."""
+    cells, telling = _cells(table, names, np.arange(len(table)))[0], list[str]()
+    for name, column in table.columns.items():
+        repeats = pd.Series(cells).groupby([groups, cells]).size().max()
+        levels, codes = np.unique(column.values, return_inverse=True)
+        if name not in names and 1 < len(levels) <= repeats:
+            finer = np.unique(groups * len(levels) + codes, return_inverse=True)[1]
+            shares = (
+                len(np.unique(cells[rows])) / len(np.unique(cells[groups == groups[rows[0]]]))
+                for rows in groups_of(finer)
+                if _fills_grid(table, names, rows)
+            )
+            if sum(share >= _FILLED for share in shares) == finer.max() + 1:
+                groups, telling = finer, [*telling, name]
+    return groups, telling
+
+
 def _by_quantity(table: Table, places: list[str]) -> Table:
     """With a column for each field, if a column names the field that a row's value belongs to."""
     keys = [name for name in named(QUANTITY, table.columns) if table.columns[name].labels]
@@ -90,6 +108,8 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
         if n != time
         and (sites := _sites(table.columns[n].values, bool(named(_PLACE, [n])))) is not None
     }
+    if counted := named("|".join(OBJECTS), table.columns)[:1] * bool(columns.layout):
+        axes = {name: np.unique(table.columns[name].values) for name in counted}
     if not axes:
         return None
     table = _by_quantity(table, [time, *axes, *filter(None, [present(columns.run, table)])])
@@ -108,7 +128,8 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
             break
     else:
         return None
-    # A cell that comes again belongs to another run.
+    groups, telling = _told_apart(table, [time, *sited], groups)
+    # A cell that still comes again belongs to another run.
     cells, _ = _cells(table, [time, *sited], np.arange(len(table)))
     again = pd.Series(cells).groupby([groups, cells]).cumcount().to_numpy()
     runs = groups_of(groups * (again.max() + 1) + again)
@@ -119,9 +140,11 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
         if varies(column) or columns.lenient or name in choice.context
         if not is_counter(column.values, groups)
     ]
-    for name in (time, *sited, *others):
+    for name in (time, *sited * (not counted), *others):
         check_usable(table, name, "time" if name == time else "observed", data.lacking)
-    ring = [Axis(name, "sites", tuple(axes[name].tolist())) for name in sited]
+    ring = [
+        Axis(name, "objects" if counted else "sites", tuple(axes[name].tolist())) for name in sited
+    ]
     grids = [_grids(table, time, ring, others, rows) for rows in runs]
     for name in others:  # a column that no site changes is an input, or a setting
         for along in (tuple(range(2, 2 + len(ring))), (1,)):
@@ -131,8 +154,9 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
                 break
             for grid, values in zip(grids, low, strict=True):
                 grid[name] = values
+    spaces, objects = ([], ring[0]) if counted else (ring, None)
     first, *rest = (
-        field_reading(Frame(time, grid[time], list(ring), None, (time, *sited)), grid, columns)
+        field_reading(Frame(time, grid[time], spaces, objects, (time, *sited)), grid, columns)
         for grid in grids
     )
     if first is None:
@@ -141,12 +165,13 @@ def field_table(data: Gathered, columns: Columns) -> Reading | None:
     known = {role.name for role in reading.roles}
     roles = (
         ColumnRole(name, "run", "", "")
-        if name == run
+        if name in (run, *telling)
         else ColumnRole(name, "set aside", "", "not needed in such a table")
         for name in table.columns
         if name not in known
     )
-    note = f"read as a field, with a row for each time and each {listed(sited)}"
+    what = "objects" if counted else "a field"
+    note = f"read as {what}, with a row for each time and each {listed(sited)}"
     return replace(
         reading, roles=(*reading.roles, *roles), notes=(note, *notes, *said, *reading.notes)
     )

@@ -85,7 +85,7 @@ def distinct_times(table: Table, run_of: Ints, time: str) -> tuple[Table, Ints, 
             if name != time and labels_rows(column.values, ticks.of_row):
                 advice = (
                     f"if {quoted(name)} tells runs apart, name it with --run, or if it names "
-                    "quantities, give --layout long"
+                    "quantities or interacting objects, give --layout long or fields"
                 )
                 raise _repeated(table, time, repeats, advice)
         round_tick = abs(np.log10(ticks.usual) - round(np.log10(ticks.usual))) < 1e-3

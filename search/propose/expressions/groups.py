@@ -1,5 +1,5 @@
-"""Buckingham's theorem: a law without dimensional constants is a product that has the target's unit,
-times a function of a few products that have none."""
+"""Buckingham's theorem: a law without dimensional constants is a product with the target's unit,
+times a function of a few products with none."""
 
 import itertools
 from collections.abc import Mapping

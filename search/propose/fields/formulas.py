@@ -22,7 +22,7 @@ from discover.evaluators.tables.curve import Sample
 from discover.grammar.algebra.convert import numbered
 from discover.grammar.algebra.form import Form, values_of
 from discover.grammar.errors import DiscoverError
-from discover.grammar.expr import Expr, lift
+from discover.grammar.expr import ONE, Expr
 from discover.grammar.fields.formulas import ROLES, arguments
 from discover.grammar.operators import sqrt
 from discover.grammar.program import Term
@@ -35,6 +35,7 @@ from discover.search.propose.formulas.questions import spread_out
 
 _POINTS, _SAMPLED = (20, 48), 3000
 """That a function of one argument interpolates, and of two; and the values they are chosen from."""
+_FEWEST_POINTS = 8
 _SPANNED = 1e-4
 """A term is one of a function's own if that leaves less than this share of its squares."""
 _WORTH_NATS, _PATCHES, _ROWS = 30.0, 3, 128
@@ -69,40 +70,45 @@ def _topics(guess: Guess, f: int) -> Iterator[tuple[tuple[int, int, int], tuple[
             yield (f, _SOURCE, 0), (f, j)
 
 
-def _kernels(guess: Guess, leaves: list[Expr]) -> tuple[Floats, list[Expr], Floats]:
-    """Points that cover the data, a multiquadric about each, and its values at them all."""
-    weak, random = guess.weak, np.random.default_rng(0)
-    values = np.array([weak.values(leaf).ravel() for leaf in leaves])
-    values = values[:, random.permutation(values.shape[1])[:_SAMPLED]]
+def _points(guess: Guess, leaves: list[Expr], count: int) -> Floats:
+    """(argument, point): values in the data that are as far apart as can be."""
+    values = np.array([guess.weak.values(leaf).ravel() for leaf in leaves])
+    values = values[:, np.random.default_rng(0).permutation(values.shape[1])[:_SAMPLED]]
     for j, leaf in enumerate(leaves):  # noise must not rule out a logarithm or a root
         if leaf in guess.model.extents.nonnegative:
             values = values[:, values[j] > 0]
-    scales = np.ptp(values, axis=1, keepdims=True) + 1e-300
-    points = values[:, sorted({*spread_out(values / scales, _POINTS[len(leaves) - 1])})]
-    scales = scales * 2 * cdist((values / scales).T, (points / scales).T).min(axis=1).max() + 1e-300
-    kernels = [
-        sqrt(
-            sum(
-                (((x - c) / s) ** 2 for x, c, s in zip(leaves, own, scales.flat, strict=True)),
-                lift(1),
-            )
-        )
-        for own in points.T.tolist()
-    ]
-    return points, kernels, np.sqrt(1 + cdist(*[(points / scales).T] * 2, "sqeuclidean"))
+    if not values.size or not (ranges := np.ptp(values, axis=1, keepdims=True)).all():
+        return values[:, :0]
+    return values[:, sorted({*spread_out(values / ranges, count)})]
+
+
+def _kernels(leaves: list[Expr], points: Floats) -> tuple[list[Expr], Floats]:
+    """A multiquadric about each point, and its values at them all."""
+    ranges = np.ptp(points, axis=1)
+    apart = cdist(points.T / ranges, points.T / ranges)
+    width = 1.5 * np.sort(apart)[:, 1].mean()
+    kernels = []
+    for point in points.T.tolist():
+        parts = zip(leaves, point, (width * ranges).tolist(), strict=True)
+        kernels.append(sqrt(sum((((x - at) / size) ** 2 for x, at, size in parts), ONE)))
+    return kernels, np.hypot(1, apart / width)
 
 
 def _question(guess: Guess, site: tuple[int, int, int], used: tuple[int, ...]) -> Question | None:
     weak, model, regression = guess.weak, guess.model, guess.regression
     field, axis = weak.contents.fields[site[0]], weak.contents.axes[site[2]]
     rows = slice(*weak.bounds[site[0] : site[0] + 2])
-    points, kernels, matrix = _kernels(guess, [arguments(weak.contents)[j] for j in used])
-    if rows.stop - rows.start < 4 * len(kernels):
+    leaves = [arguments(weak.contents)[j] for j in used]
+    points = _points(guess, leaves, min(_POINTS[len(used) - 1], (rows.stop - rows.start) // 3))
+    if points.shape[1] < _FEWEST_POINTS * len(used) or not np.ptp(points, axis=1).all():
         return None
+    kernels, matrix = _kernels(leaves, points)
     rates = (ROLES[site[1]](model, field, kernel, axis) for kernel in kernels)
     weights = regression.weights(guess.solution)[rows] * math.sqrt(weak.trust)
-    free = guess.table(np.array([weak.column(field, rate, model.stencil) for rate in rates]))
-    free = np.linalg.lstsq(matrix, np.nan_to_num(free[:, rows]) * weights)[0]
+    each = guess.table(np.array([weak.column(field, rate, model.stencil) for rate in rates]))
+    free = np.linalg.pinv(matrix) @ each[:, rows] * weights
+    if not np.isfinite(free).all() or not free.any():
+        return None
     span, required = np.linalg.qr(free.T)[0], weak.scorer.language.knowledge.required
     columns = {piece: guess.columns(piece)[:, rows] * weights for piece in guess.pieces}
     spanned = [
@@ -146,21 +152,32 @@ def _answers(guess: Guess, question: Question, form: Form) -> Iterator[Guess]:
     yield from (each.refined().pruned() for each in others[:1])
 
 
+def _explored(guess: Guess, question: Question, wanted: Callable[[], bool]) -> Iterator[Guess]:
+    starts = made(seeds.familiar(question.sample, 0) if len(question.used) == 1 else ())
+    for candidate in explore(question.sample, wanted, starts):
+        with contextlib.suppress(DiscoverError, ArithmeticError, ValueError):
+            yield from _answers(guess, question, candidate.form)
+
+
 @np.errstate(all="ignore")
-def with_formulas(guess: Guess, wanted: Callable[[], bool]) -> Iterator[Guess]:
+def with_formulas(guess: Guess, wanted: Callable[[], bool]) -> list[Guess]:
     """For each equation that is patched or clearly lacks a function, the best few answers. The
     next equation starts from the best so far."""
+    offered = list[Guess]()
     for f in range(len(guess.weak.contents.fields)):
         asked = (_question(guess, *topic) for topic in _topics(guess, f) if wanted())
         if not (due := [each for each in asked if each and each.is_due]):
             continue
-        question, found = max(due, key=lambda each: each.gain), list[Guess]()
-        starts = made(seeds.familiar(question.sample, 0) if len(question.used) == 1 else ())
-        for candidate in explore(question.sample, wanted, starts):
-            with contextlib.suppress(DiscoverError, ArithmeticError, ValueError):
-                found += _answers(guess, question, candidate.form)
+        question = max(due, key=lambda each: each.gain)
+        found, growth = [*_explored(guess, question, wanted)], Term("linear", (f, f, 0, 0))
+        if question.site[1] == _SOURCE and not question.kept & question.spanned:
+            # Most reactions have a linear part. Beside it, only what bends is left to find.
+            wider = replace(guess, pieces=tuple(sorted({*guess.pieces, (growth,)})))
+            if beside := _question(wider, question.site, question.used):
+                found += _explored(wider, beside, wanted)
         # The weak form has errors of its own, which a longer formula follows.
         if found := [each for each in found if any(p[0].formula for p in each.pieces)]:
             best = [min(found, key=partial(priced, share=share)) for share in _DEARER]
-            yield from dict.fromkeys(best)
+            offered += dict.fromkeys(best)
             guess = min(guess, best[1], key=lambda each: each.cost)
+    return offered

@@ -166,6 +166,8 @@ class Guess:
             slopes = [left - each.residuals(solution) for each in nudged] / nudges[:, None]
             table = np.vstack([*slopes, guess.regression.table[1:]]) * weights
             sizes = np.linalg.norm(table, axis=1) + 1e-300
+            if not np.isfinite([*sizes, left @ weights]).all():
+                break
             step = np.linalg.lstsq(table.T / sizes, left * weights, 1e-9)[0] / sizes
             step = step[: len(theta)] / max(
                 (np.abs(step[: len(theta)]) / np.abs(theta).clip(1)).max(), 1

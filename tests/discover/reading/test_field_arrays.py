@@ -280,6 +280,22 @@ def test_a_long_table_may_have_uneven_sites_replicates_and_missing_rows():
     assert np.isnan(data.runs[1].observed["u"]).sum() == 3
 
 
+def test_any_label_tells_replicates_apart_in_any_order_of_rows():
+    one = pd.DataFrame({"t": np.repeat(T, 6), "x_mm": np.tile(PLACES, 20), "u": SENSED.ravel()})
+    both = pd.concat([one.assign(dish="A"), one.assign(dish="B", u=2 * one["u"])])
+    runs = read(both.assign(lamp=1.0 * (both["t"] > 1)).sample(frac=1, random_state=0)).runs
+    found = sorted((run.observed["u"] for run in runs), key=np.ptp)
+    assert np.array_equal(found, [SENSED, 2 * SENSED])
+    assert np.array_equal(runs[0].inputs["lamp"], T > 1)
+
+
+def test_a_long_table_of_tracks_is_objects_on_request():
+    table = pd.DataFrame({"t": np.repeat(T, 3), "particle": [*"abc"] * 20, "x": U[:, :3].ravel()})
+    data = read(table, layout="fields")
+    assert [axis.kind for axis in data.axes] == ["objects"]
+    assert np.array_equal(data.runs[0].observed["x"], U[:, :3])
+
+
 def test_meshes_give_the_axes_and_their_order():
     x, y = np.meshgrid(Y, 2 * Y)
     u = np.sin(x - T[:, None, None]) * y
