@@ -58,6 +58,8 @@ _TRUSTED_NATS = 100.0
 _FAR_NATS, _ODD_NATS = 1000.0, 1.5
 _BEYOND_CUBES = 4
 """Any other function of a field counts as this power, since a cubic may imitate it."""
+_WHOLE_ERRORS = 4.0
+"""An exponent that is nearer to a whole number could not pay for itself."""
 _ASSESSED = 4
 """A dataset of more than so many times the rows that are scored is sampled."""
 
@@ -180,7 +182,8 @@ class FieldScorer(DirectScorer):
         multiplies the variance of a sum by Kish's design effect, 1 + (L - 1) ρ."""
         rows = min(self.rows_scored / len(self.survey.scored.runs), self.survey.rows)
         bound = gain_bound(simpler, richer, 1 + (rows - 1) * richer.fit.values.get(MEMORY, 0.0))
-        return bound if self.is_material(simpler, richer) else min(bound, 0.0)
+        real = self.is_material(simpler, richer) and not _only_clips(simpler, richer)
+        return bound if real else min(bound, 0.0)
 
     def least_share(self, program: Program, added: Sequence[Term]) -> float:
         """Of a channel's motion, what these terms of a program must explain."""
@@ -429,6 +432,20 @@ class FieldScorer(DirectScorer):
 
     def predict(self, scored: Scored, request: Request) -> Forecast:
         return FreeRuns(self.survey, self.setting, scored, request).forecast()
+
+
+def _only_clips(simpler: Scored, richer: Scored) -> bool:
+    """Whether it swaps a term for a free power that comes out whole, and gains little. That gain is
+    the solver's, which takes a free power of no less than zero and so cuts off some noise."""
+    fit, (new, *others) = (
+        richer.fit,
+        [*set(richer.program.terms) - set(simpler.program.terms), None],
+    )
+    swapped = len(others) == 1 and len(richer.program.terms) == len(simpler.program.terms)
+    if not (new and swapped and (key := new.key("n")) in fit.errors):
+        return False
+    whole = abs(fit.values[key] - round(fit.values[key])) < _WHOLE_ERRORS * fit.errors[key]
+    return whole and simpler.total_nats < richer.total_nats + _TRUSTED_NATS
 
 
 def _worst(
