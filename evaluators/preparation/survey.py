@@ -41,8 +41,9 @@ _UNRELATED = 0.1
 _AMPLE_ROWS = 500
 """With more rows than this to score, the horizon grows, up to double."""
 _DENSE_ROWS = 1000
-_BIASED = 3.5
-"""In standard errors. Real ring-downs move by 5 to 400, and simulated records by under 3."""
+_BIASED, _NEARLY_WHITE = 3.5, 1.5
+"""How far close rows may move a constant, in errors, and what they may leave, in white noises.
+Each lab export exceeds one of them, and simulated records mostly neither."""
 
 
 def survey(language: Language, dataset: Dataset) -> RowSelection:
@@ -154,7 +155,7 @@ def denser(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     """A protocol with closer rows, unless they would pull the law's constants aside.
 
     This is Hausman's test. A sensor's backlash or smoothing biases a fit to close rows, and not one
-    to thinned rows. Where both agree, thinning only wastes evidence.
+    to thinned rows. Where both agree and little but white noise is left, thinning wastes evidence.
     """
     protocol, left = scorer.protocol, pieces(scorer.dataset, scorer.protocol.stretches)
     step, count = typical_step(left), sum(int(piece.seen.sum()) for piece in left)
@@ -162,13 +163,14 @@ def denser(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     if max(horizon, step) > protocol.horizon / 2 or selected.equations.family == "none":
         return None
     language, values, errors = scorer.language, selected.fit.values, selected.fit.errors
-    dense = replace(protocol, horizon=horizon)
-    rows = Rows(dense, scored_pieces(scorer.dataset, dense))
-    loose = scorer.lower(everywhere(language, selected.program, process_noise))
-    refitted = fit(filter_for(loose, rows), [values]).values
-    law = [c.key for c in selected.equations.constants if c.domain is not Support.NOISE]
-    agree = refitted and all(abs(refitted[k] - values[k]) < _BIASED * errors[k] for k in law)
-    return dense if agree else None
+    dense = SeriesScorer(language, scorer.dataset, replace(protocol, horizon=horizon))
+    loose = everywhere(language, selected.program, process_noise)
+    refitted = dense.score(loose, dense.lower(loose), [values])
+    if not (refitted.fit.values and dense.residuals_are_white(refitted, _NEARLY_WHITE)):
+        return None
+    law = (c.key for c in selected.equations.constants if c.domain is not Support.NOISE)
+    agree = all(abs(refitted.fit.values[k] - values[k]) < _BIASED * errors[k] for k in law)
+    return dense.protocol if agree else None
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from discover.grammar.model import Model
 
 MOST_STATES = 8
 """Of one filter, whose cost grows with the fourth power of this."""
-FEWEST_ROWS = 100
-"""With fewer, one filter is cheap, and a neighbour's path may not show between them."""
+FEWEST_ROWS, _DEAR_STATES = 100, 24
+"""With fewer rows a neighbour's path may not show, and one filter is cheap up to so many states."""
 _GAP = 3.5
 """In usual steps. No path is drawn across a longer one, if that is also half a time scale."""
 
@@ -144,7 +144,8 @@ def has_parts(equations: Model) -> bool:
 
 
 def is_wide(equations: Model, rows: Rows) -> bool:
-    return has_parts(equations) and len(rows.times) >= FEWEST_ROWS
+    dear = len(rows.times) >= FEWEST_ROWS or len(equations.states) > _DEAR_STATES
+    return has_parts(equations) and dear
 
 
 def in_parts(equations: Model, rows: Rows) -> Filter:

@@ -102,8 +102,9 @@ class SeriesScorer:
             found.append((np.hypot(rough[::step], floor), values[::step]))
         return found
 
-    def _residuals_are_white(self, scored: Scored) -> bool:
-        """Whether the program leaves nothing but the white noise between neighbouring rows."""
+    def _residuals_are_white(self, scored: Scored, within: float = _WHITE) -> bool:
+        """Whether the program leaves nothing but the white noise between neighbouring rows, or no
+        more than `within` times that."""
         equations, values = scored.equations, scored.fit.values
         constants = equations.at(values)
         for channel, (rough, y) in enumerate(self._roughness):
@@ -119,7 +120,7 @@ class SeriesScorer:
                 left = np.sqrt(sensor.variance(constants, y) + floor**2)
             # Far more roughness than misfit means coarse sampling, which hides the white noise.
             most = 2 * _WHITE if equations.stochastic else math.inf
-            if not 1 / _WHITE < trimmed_rms(rough / left) < most:
+            if not 1 / within < trimmed_rms(rough / left) < most:
                 return False
         return True
 

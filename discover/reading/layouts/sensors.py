@@ -90,9 +90,16 @@ def _is_sampled(table: Table, group: Group) -> bool:
     return bool(np.mean(np.diff(steps) ** 2) < _ALIKE * np.mean(steps**2))
 
 
+def _moves(table: Table, group: Group) -> bool:
+    """Whether most of the columns change, as the settings of a row of lamps do not."""
+    columns = (table.columns[header.name].values for header in group)
+    return 2 * sum(len(np.unique(own[np.isfinite(own)])) > 2 for own in columns) > len(group)
+
+
 def _evident(table: Table, names: Sequence[str], sure: bool) -> list[Group]:
     groups = [g for g in _groups(names) if len(g) >= FEWEST_SENSORS]
-    groups = [g for g in groups if _says_where(g) or _is_sampled(table, g)] or groups * sure
+    placed = (g for g in groups if _says_where(g) or _is_sampled(table, g))
+    groups = [group for group in placed if _moves(table, group)] or groups * sure
     places = [sorted(header.place or 0 for header in group) for group in groups]
     return groups if all(own == places[0] for own in places) else []
 

@@ -245,6 +245,11 @@ def test_headers_may_say_where_the_sensors_are(pattern, axis):
     assert shapes(data.inputs) == {"power": ()}
 
 
+def test_the_steady_settings_of_lamps_are_no_field():
+    lamps = dict.fromkeys([f"LED_{nm}nm_setpoint" for nm in (395, 457, 500, 523, 595, 623)], 0.1)
+    assert read(pd.DataFrame({"t": T, "od": np.exp(T / 9), **lamps})).layout == "series"
+
+
 def test_numbered_columns_are_a_field_only_with_their_positions():
     table = wide([f"probe_{i}/C" for i in range(6)])
     assert read(table).layout == "series"

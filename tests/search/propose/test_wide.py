@@ -63,3 +63,12 @@ def test_many_numbered_columns_that_share_a_trend_are_no_field():
     speeds = np.random.default_rng(0).uniform(1, 3, 40)
     columns = {f"x{i}": noisy(speed * TIMES[:50], seed=i) for i, speed in enumerate(speeds)}
     assert discover.peek({"t": TIMES[:50], **columns}).dataset.layout == "series"
+
+
+@pytest.mark.parametrize(("count", "kind"), [(12, KalmanFilter), (60, FilterBank)])
+def test_on_few_rows_only_a_crowd_of_columns_is_scored_in_parts(count, kind):
+    columns = {f"x{i}": noisy(np.exp(-TIMES[:40]), 0.1, i) for i in range(count)}
+    channels = tuple(Channel(name, name) for name in columns)
+    scorer = scorer_of(Dataset((Run(TIMES[:40], columns),), Channel("t", "t"), channels))
+    still = scorer.lower(edits.bare(scorer.language, Role.STILL))
+    assert isinstance(filter_for(still, scorer.rows), kind)
