@@ -16,8 +16,8 @@ _ITERATIONS = 40
 _HEAT = 2
 """Iterations after which the slower half of the starts is dropped."""
 _SETTLED_NATS = 0.01
-RIVAL_NATS = 40.0
-"""How far a search sets its bar behind its best program."""
+RIVAL_NATS, EXACT_NATS = 40.0, 6.0
+"""How far behind its selected program a search sets the bar, and how far behind fits are exact."""
 _ROUGH_SHARE, _ROUGHEST_NATS = 0.1, 2.0
 """A fit may stop when it could gain only this share of what it trails by, and no more than this."""
 Starts = Sequence[Mapping[str, float]]
@@ -135,7 +135,7 @@ class Surface(ABC):
             if promise < max(_SETTLED_NATS, 0.03 * behind):
                 break
             near = point is not first and promise < _ROUGHEST_NATS and math.isfinite(bar)
-            if near and promise < _ROUGH_SHARE * (point.evidence() - bar + RIVAL_NATS):
+            if near and promise < _ROUGH_SHARE * (point.evidence() - bar + RIVAL_NATS - EXACT_NATS):
                 break
             moved = self.stepped(point, step)
             if moved is None or moved.nats >= point.nats:

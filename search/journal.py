@@ -62,7 +62,7 @@ class Stages:
 
         Process noise can make a wrong law look complete, so edits get their chance first. Few rows
         may not prove it, so the selected law is also looked at with it, and so is the shortest
-        where none is selected.
+        where none is selected, or where it needs no process noise and edits have stalled.
         """
         if not pool.rounds:
             return None
@@ -74,7 +74,9 @@ class Stages:
             if s.equations.stochastic and (s.program.slots, law(s.program)) == (own.slots, law(own))
             if latent(s) == latent(pool.selected)  # a sensor's curve is more than another noise
         )
-        unproven = () if law(own) else pool.ranking.ranked[:1]
+        shortest = pool.ranking.ranked[0]
+        exact = pool.idle_rounds and not shortest.equations.stochastic
+        unproven = [shortest] if exact or not law(own) else []
         tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1), *unproven])
         ripe = (s for s in tried if pool.idle_rounds or not s.equations.stochastic)
         found = next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from discover.evaluators.fit import EXACT_NATS
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.errors import DiscoverError
@@ -36,6 +37,8 @@ class Pool:
     latest: Sequence[Trial] = ()
     rounds: int = 0
     idle_rounds: int = 0
+    rough: frozenset[Scored] = frozenset()
+    """The fits that trailed when they were made, and so may have stopped early."""
 
     @property
     def selected(self) -> Scored:
@@ -58,9 +61,13 @@ class Pool:
             raise DiscoverError(f"no program could be fitted: {trials[0].scored.fit.failure}")
         ranking = rank(self.scorer, valid)
         before, now = ({s.program for s in each.champions} for each in (self.ranking, ranking))
+        exact = self.bar_nats - POLICY.rival_nats + EXACT_NATS
+        rough = self.rough.difference(self.ranking.rungs[-1:]).union(
+            trial.scored for trial in latest if trial.scored.total_nats > exact
+        )
         return Pool(
             self.scorer, self.inherited, candidates, ranking, self.edited.union(self.parents()),
-            latest, self.rounds + 1, self.idle_rounds + 1 if before >= now else 0,
+            latest, self.rounds + 1, self.idle_rounds + 1 if before >= now else 0, rough,
         )  # fmt: skip
 
     def leaders(self) -> list[Scored]:
@@ -109,8 +116,8 @@ class Pool:
         return [scored for scored in members if scored and scored not in self.edited][:width]
 
     def carried(self) -> list[Proposal]:
-        """The inherited programs, to be fitted again in the first round."""
-        fitted = () if self.rounds else self.inherited
+        """To be fitted again: at first the inherited programs, and later a rough selected one."""
+        fitted = self.rough & {self.selected} if self.rounds else self.inherited
         return [Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in fitted]
 
     def admit(self, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
@@ -132,6 +139,9 @@ class Pool:
             if old and parent and (program not in settled or self._trims(program, parent)):
                 lead = POLICY.same_nats if parent is self.selected else POLICY.refit_nats
                 old = None if parent.total_nats < old.parent_nats - lead else old
+            unfinished = self.rounds and self.selected in self.rough
+            if unfinished and program == self.selected.program:
+                old = None
             if old is None and program not in admitted:
                 admitted.add(program)
                 yield proposal

@@ -1,8 +1,8 @@
 """Stretches in which something other than the law moved the system: a hand, a bump, a catch.
 
 A flexible oscillator predicts short windows all along the record. Windows that it misses by far
-more than their neighbours hold a disturbance, unless a stop that the widest swings hit
-explains them.
+more than their neighbours hold a disturbance, unless a more nonlinear law explains them,
+or a stop that the widest swings hit.
 """
 
 import itertools
@@ -23,8 +23,9 @@ from discover.grammar.edits import bare, everywhere
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.model import Model
-from discover.grammar.modules import atlas, instrument, mechanics
+from discover.grammar.modules import atlas, instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Term
+from discover.grammar.variables import value_of, velocity_of
 
 DISTURBANCES = ("lead-in", "disturbed")
 _POINTS = 4
@@ -33,6 +34,8 @@ _LAG = 0.9
 _FITTED_WINDOWS = 250
 _MOST_CHANNELS = 5
 """The pilot's cost grows with the fourth power of this: ten channels take about a minute."""
+_MOST_BENT, _FEWEST_BENT = 2, 6
+"""The channels that may get quadratic forces, and the bad windows that those could not all fit."""
 _WORK_ROWS = 400_000
 _MOST_WINDOWS = 20_000
 _OUTLYING = 6.0
@@ -139,15 +142,43 @@ def _pilot(
     return program, values
 
 
+def _under_old_noise(
+    equations: Model, found: Mapping[str, float], old: Mapping[str, float]
+) -> dict[str, float]:
+    """A fit that has raised the noise would excuse any disturbance."""
+    noises = (c.key for c in equations.constants if c.domain is Support.NOISE)
+    return {**found, **{key: old[key] for key in noises}}
+
+
+def _both_kinds(cuts: Sequence[Piece], bad: Mask, channels: int) -> list[Piece]:
+    return [cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own), channels)]
+
+
+def _bent(
+    language: Language, protocol: RowSelection, pilot: tuple[Program, Mapping[str, float]],
+    cuts: Sequence[Piece], bad: Mask,
+) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
+    """The misses of the pilot with all quadratic forces. A law is least linear in its widest swing,
+    and no such force could hold a body still there, as a hand does."""
+    (program, values), slots = pilot, range(language.channels)
+    if language.channels > _MOST_BENT or bad.sum() < _FEWEST_BENT:
+        return
+    states = [own(i) for i in slots for own in (value_of, velocity_of)]
+    products = [[rates.square.at(x)] for x in states]
+    products += [[*map(rates.linear.at, pair)] for pair in itertools.combinations(states, 2)]
+    terms = [rates.rate.at(i, factors=own) for i in slots for own in products]
+    equations = lower(language, program.edited(add=terms), protocol.scales)
+    if found := _fitted(equations, protocol, _both_kinds(cuts, bad, language.channels), [values]):
+        yield _misses(equations, _under_old_noise(equations, found, values), protocol, cuts)
+
+
 def _stopped(
     language: Language, protocol: RowSelection, pilot: tuple[Program, Mapping[str, float]],
     cuts: Sequence[Piece], bad: Mask,
 ) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
     """The misses of the pilot with a stop, wherever only bad windows go so far."""
     program, values = pilot
-    sample = [
-        cuts[i] for own in (bad, ~bad) for i in _spread(np.flatnonzero(own), language.channels)
-    ]
+    sample = _both_kinds(cuts, bad, language.channels)
     worst = [cuts[i] for i in _spread(np.flatnonzero(bad), language.channels)]
 
     def missed(equations: Model, values: Mapping[str, float]) -> float:
@@ -180,9 +211,7 @@ def _stopped(
         # A body that only ever leaves the stop may as well have left a hand.
         edge = sign * found[stop.key("boundary")]
         if (bad & (sign * places[:, 0, slot] < edge) & (reach > edge)).any():
-            # Under the pilot's noise: a fit that has raised it would excuse any disturbance.
-            noise = {c.key: values[c.key] for c in equations.constants if c.domain is Support.NOISE}
-            yield _misses(equations, {**found, **noise}, protocol, cuts)
+            yield _misses(equations, _under_old_noise(equations, found, values), protocol, cuts)
 
 
 def _spread(indices: Ints, channels: int) -> Ints:
@@ -237,7 +266,8 @@ def disturbances(
 
     bad = missed(surprise, miss)
     if bad.any() and not bad.all():
-        for own in itertools.starmap(missed, _stopped(language, protocol, pilot, cuts, bad)):
+        richer = (m for way in (_bent, _stopped) for m in way(language, protocol, pilot, cuts, bad))
+        for own in itertools.starmap(missed, richer):
             if own.sum() <= _LEFT_BY_STOP * bad.sum():
                 bad = own
                 break

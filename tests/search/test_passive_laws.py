@@ -93,3 +93,11 @@ def test_rows_stay_thinned_where_a_sensors_backlash_would_bias_the_law():
     study = find({"t": t, "x": noisy(np.array(read), 0.0005)}, holdout=0)
     assert study.result.outcome.rows_scored < len(t) / 4
     assert study.selected.free_run_r2 > 0.995
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_wide_first_swing_is_no_lead_in_but_a_hand_is(held):
+    x = swing(lambda x, v: -x - 0.3 * v + 0.4 * x * x, (1.9, 0.0))
+    x = np.concatenate([np.full(60 * held, x[0]), x])[: len(T)]
+    protocol = survey(Language(1, 0), dataset(T, noisy(x, 0.003)))
+    assert any(stretch.start == 0 for stretch in protocol.stretches) == held

@@ -21,3 +21,17 @@ def test_a_term_that_only_led_out_of_a_false_minimum_is_dropped_again():
     pool = pool.after([Trial(true, 2, padded.program, padded.total_nats)])
     assert pool.selected is true
     assert not list(pool.admit([drop]))
+
+
+def test_a_fit_that_stopped_early_is_finished_once_it_is_selected():
+    scorer = scorer_of(dataset(TIMES, noisy(swing()[0])))
+    true = scored(scorer, body("spring", "viscous"))
+    padded = scored(scorer, body("spring", "viscous", "cubic_spring"))
+    pool = Pool(scorer).after([Trial(padded, 0, None, math.inf)])
+    assert not pool.after([Trial(true, 1, None, math.inf)]).carried()
+
+    behind = replace(true, fit=replace(true.fit, data_nats=padded.total_nats + 10 - true.code_nats))
+    pool = pool.after([Trial(behind, 1, None, math.inf)])
+    pool = replace(pool, ranking=replace(pool.ranking, rungs=[behind]))
+    assert [proposal.program for proposal in pool.admit(pool.carried())] == [true.program]
+    assert not pool.after([Trial(true, 2, None, math.inf)]).carried()
