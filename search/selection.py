@@ -65,8 +65,6 @@ def ladder(
             gap = scorer.gain_bound(classical, candidate) if _is_claim(scorer, candidate) else gap
             if gap < 0:
                 return False
-        if any(_is_shorter_throughout(candidate, held) for held in plain):
-            return True
         return not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
 
     others = (s for s in programs if s.equations.family not in _LIFTS)
@@ -85,12 +83,6 @@ def ladder(
             else:
                 close.append(candidate)
     return rungs
-
-
-def _is_shorter_throughout(candidate: Scored, held: Scored) -> bool:
-    """With less code and a better fit, it is a rival and no correction."""
-    plainer = candidate.code_nats + POLICY.state_nats < held.code_nats
-    return plainer and candidate.fit.data_nats < held.fit.data_nats
 
 
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:
@@ -132,23 +124,13 @@ def _follows_inputs_better(scorer: Scorer, held: Scored, candidate: Scored) -> b
     return after < min(POLICY.trusted_miss, before / POLICY.driven_miss)
 
 
-def _needs_no_nonlinear_rate(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    """It is then the held law's rival, and no correction."""
-    (before, after), bent = _misses(scorer, held, candidate), scorer.language.bent
-    straight = bool(bent(held.program)) and not bent(candidate.program)
-    return straight and after < before / POLICY.decisive_miss
-
-
 def _incidental(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """Whether the candidate brings in something unseen for the sake of a slight correction.
 
     Such parts can always mop up some of a sensor's flaws, which is no evidence that they exist.
     """
     more = scorer.latent_part_count(candidate) > scorer.latent_part_count(held)
-    if not more or _is_final(scorer, candidate):
-        return False
-    excuses = (_follows_inputs_better, _needs_no_nonlinear_rate)
-    if any(excuse(scorer, held, candidate) for excuse in excuses):
+    if not more or _is_final(scorer, candidate) or _follows_inputs_better(scorer, held, candidate):
         return False
     before, after = _misses(scorer, held, candidate)
     return before < POLICY.material_miss or (
@@ -191,13 +173,6 @@ def _only_adds_a_shaken_state(scorer: Scorer, held: Scored, candidate: Scored) -
     return before < min(POLICY.material_miss, POLICY.decisive_miss * after)
 
 
-def _runs_worse(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    if not (held.equations.forgiving and candidate.equations.forgiving):
-        return False
-    before, after = _misses(scorer, held, candidate)
-    return before < POLICY.trusted_miss and after > POLICY.miss_slack * before
-
-
 def _is_proven(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     return candidate.total_nats < held.total_nats and scorer.gain_bound(held, candidate) > 0
 
@@ -223,7 +198,7 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """The first rule that applies decides."""
     rules = (
         (_beats_no_law, True), (_is_first_to_clip, True), (_runs_far_better, True),
-        (_only_adds_a_shaken_state, False), (_runs_worse, False),
-        (_is_proven, True), (_leads_in_white_noise, True), (_leads_on_few_rows, True),
+        (_only_adds_a_shaken_state, False), (_is_proven, True),
+        (_leads_in_white_noise, True), (_leads_on_few_rows, True),
     )  # fmt: skip
     return next((wins for rule, wins in rules if rule(scorer, held, candidate)), False)
