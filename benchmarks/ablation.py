@@ -52,6 +52,7 @@ RULES = ROWS | {
     "a lead on few rows is enough": _off(selection, "_leads_on_few_rows"),
     "a clip needs no proof": _off(selection, "_is_first_to_clip"),
     "a far better free run needs no proof": _off(selection, "_runs_far_better"),
+    "a free run may not get worse": _off(selection, "_runs_worse"),
     "a shaken state must mend the free run": _off(selection, "_only_adds_a_shaken_state"),
     "anything unseen must matter": _off(selection, "_incidental"),
     "unless it follows the inputs better": _off(selection, "_follows_inputs_better"),

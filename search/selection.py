@@ -173,6 +173,14 @@ def _only_adds_a_shaken_state(scorer: Scorer, held: Scored, candidate: Scored) -
     return before < min(POLICY.material_miss, POLICY.decisive_miss * after)
 
 
+def _runs_worse(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Where the filter forgives both their slow errors, only a free run shows them."""
+    if not (held.equations.forgiving and candidate.equations.forgiving):
+        return False
+    before, after = _misses(scorer, held, candidate)
+    return before < POLICY.trusted_miss and after > POLICY.miss_slack * before
+
+
 def _is_proven(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     return candidate.total_nats < held.total_nats and scorer.gain_bound(held, candidate) > 0
 
@@ -198,7 +206,7 @@ def _displaces(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     """The first rule that applies decides."""
     rules = (
         (_beats_no_law, True), (_is_first_to_clip, True), (_runs_far_better, True),
-        (_only_adds_a_shaken_state, False), (_is_proven, True),
-        (_leads_in_white_noise, True), (_leads_on_few_rows, True),
+        (_only_adds_a_shaken_state, False), (_runs_worse, False),
+        (_is_proven, True), (_leads_in_white_noise, True), (_leads_on_few_rows, True),
     )  # fmt: skip
     return next((wins for rule, wins in rules if rule(scorer, held, candidate)), False)

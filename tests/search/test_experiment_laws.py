@@ -229,6 +229,22 @@ def test_a_draught_does_not_turn_cooling_into_a_body_or_a_patchwork():
     assert "smooth_error" in modules(study)
 
 
+def two_coolings(seed):
+    t, random = 5.0 * np.arange(400), np.random.default_rng(seed)
+    errors = 0.03 * random.standard_normal(400)
+    errors += lfilter([0.02], [1, -0.9], random.standard_normal(400))
+    return {"t": t, "T": 21 + 40 * np.exp(-t / 700) + 15 * np.exp(-t / 90) + errors}
+
+
+def test_two_time_constants_are_found_under_a_lasting_error():
+    rate = coefficients(find(two_coolings(1)), "T_dot")
+    assert [rate["T_dot"], rate["T"]] == close([-1 / 700 - 1 / 90, -1 / 700 / 90], 0.05)
+
+
+def test_a_law_that_only_the_filter_forgives_does_not_replace_one_that_runs_well():
+    assert find(two_coolings(4)).selected.free_run_r2 > 0.9995
+
+
 def test_whole_numbers_from_a_noisy_sensor_are_no_events():
     ages, random = np.array([118, 484, 664, 1004, 1231, 1372, 1582]), np.random.default_rng(0)
     sizes = [

@@ -12,6 +12,7 @@ from discover.grammar import edits
 from discover.grammar.module import Module
 from discover.grammar.modules import instrument, mechanics, rates, runs
 from discover.grammar.program import Program, Role, Term
+from discover.search.policy import POLICY
 from discover.search.records import Proposal, View
 
 _GROSS, _MAD = 6.0, 0.6745
@@ -75,6 +76,21 @@ def _shaped(scorer: SeriesScorer, parent: Scored) -> Iterator[Proposal]:
         yield Proposal(program.edited(drop=old).edited(add=new), parent)
 
 
+def _lasting_with_other_roles(view: View) -> Iterator[Proposal]:
+    """Process noise that stands in for a lasting error may leave the true law just behind a patch.
+    Its free run gives it away."""
+    scorer, language = view.scorer, view.scorer.language
+    for selected in view.leaders[:1] if language.channels == 1 else ():
+        miss = POLICY.miss_slack * (1 - scorer.short_run_r2(selected))
+        for own in (trial.scored for trial in view.latest if not trial.scored.fit.failure):
+            near = own.code_nats < selected.code_nats and own.equations.stochastic
+            near &= own.total_nats < selected.total_nats + POLICY.near_nats
+            other = own.program.slots != selected.program.slots
+            if near and other and 1 - scorer.short_run_r2(own) < min(miss, POLICY.trusted_miss):
+                calm = own.program.edited(drop=own.program.using(*instrument.PROCESS_NOISES))
+                yield Proposal(edits.everywhere(language, calm, instrument.correlated_noise), own)
+
+
 def sensor_flaws(view: View) -> Iterator[Proposal]:
     """Clipping, outliers, noise that is shared, lasts, or differs by run or with the state."""
     scorer, language = view.scorer, view.scorer.language
@@ -100,6 +116,7 @@ def sensor_flaws(view: View) -> Iterator[Proposal]:
             calm = program.edited(drop=[*jitter, *drives * view.settled])
             for lasting in (instrument.correlated_noise, instrument.wandering_zero):
                 yield Proposal(edits.everywhere(language, calm, lasting), parent)
+    yield from _lasting_with_other_roles(view)
 
 
 def smooth_errors(view: View) -> Iterator[Proposal]:
