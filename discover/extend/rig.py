@@ -19,7 +19,7 @@ from discover.grammar.model import Model
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules import instrument, mechanics, rates
 from discover.grammar.program import Program, Role, Term
-from discover.grammar.variables import input_of
+from discover.grammar.variables import input_of, value_of, velocity_of
 
 NOISE = 0.002
 """The sensor noise, where signals have a size near 1."""
@@ -79,6 +79,9 @@ class Rig:
         }
         site = tuple(next(free[s]) if isinstance(s, Socket) else 0 for s in module.sockets)
         term = Term(module.name, site)
+        if module.takes:
+            factors = (rates.hyperbolic.at(value_of(0)), rates.cube.at(velocity_of(0)))
+            return next(filter(module.takes, (module.at(*site, factors=[f]) for f in factors)))
         return Term(rates.rate.name, (0,), (term,)) if module.kind is Kind.FACTOR else term
 
     def lower(self, program: Program) -> Model:
