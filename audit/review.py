@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from discover.audit.alarms import (
     bic,
     drift,
@@ -52,7 +50,7 @@ class _Attempt(Generic[T]):
 
 def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
     try:
-        return _Attempt(while_wanted(case.wanted, lambda: np.errstate(all="ignore")(work)(case)))
+        return _Attempt(while_wanted(case.wanted, lambda: work(case)))
     except Abandoned:
         return _Attempt(None, "Not run: the search was stopped first. `discover resume` runs it.")
     except Exception as error:  # whatever a check meets, the finished search must survive it

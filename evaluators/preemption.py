@@ -15,6 +15,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from discover.evaluators.fit import Abandoned
 
 T = TypeVar("T")
@@ -42,7 +44,8 @@ class Job(Generic[T]):
     def _run(self, work: Callable[[], T]) -> None:
         with contextlib.suppress(Abandoned):
             try:
-                result = work()
+                with np.errstate(all="ignore"):  # candidates overflow, and the user need not know
+                    result = work()
                 with self._lock:
                     self.future.set_result(result)
             except BaseException as error:

@@ -4,6 +4,7 @@ import importlib
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 from discover.evaluators import preemption
@@ -60,3 +61,8 @@ def test_grace_runs_from_the_stop(monkeypatch):
     for now[0] in (0.0, 9.0, 10.0, 10.5, 11.5):
         seen.append(wanted())
     assert seen == [True, True, True, True, False]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_in_the_work_prints_no_warning():
+    assert while_wanted(lambda: True, lambda: np.exp(np.float64(1e9))) == np.inf
