@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy
+from scipy.integrate import solve_ivp
 from scipy.signal import cheby1, lsim
 from support import close, coefficients, find, modules, noisy
 
@@ -94,6 +95,19 @@ def test_hysteresis_is_found_with_its_state():
     study = find({"t": T, "u": u, "y": noisy(x, 0.002)}, input="u")
     found = {p.name: p.value for p in study.selected.parameters}
     assert [found[name] for name in ("k_hyst", "beta", "k")] == close([2, 2, 2], 0.05)
+
+
+def test_friction_that_is_higher_at_rest_is_found():
+    def rates(t, s):
+        x, v = s
+        dry = (0.3 + 0.3 * np.exp(-((v / 0.25) ** 2))) * np.tanh(300 * v)
+        return v, np.interp(t, T, u) - x - dry
+
+    u = np.sin(0.7 * T) + 0.8 * np.sin(1.7 * T)
+    x = solve_ivp(rates, T[[0, -1]], (0, 0), "LSODA", T, rtol=1e-8, atol=1e-10, max_step=0.05).y[0]
+    study = find({"t": T, "u": u, "y": noisy(x, 0.003)}, input="u")
+    found = {p.name: p.value for p in study.selected.parameters}
+    assert [found[name] for name in ("mu", "mu_static", "v_static")] == close([0.3, 0.3, 0.25], 0.1)
 
 
 @pytest.mark.parametrize("rows_before", [15, 100])
