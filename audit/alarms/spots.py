@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from discover.audit.alarms.alarm import Case, listed
 from discover.audit.alarms.trips import FAR, MARGIN, widened
@@ -19,8 +20,8 @@ _COUNT = 400
 _FEWEST_LEVELS = 4
 """A column with fewer values holds labels or switches, and is not moved."""
 _DECADES = 30.0
-_DEGREE, _USUAL_BEND = 4, 0.3
-"""Of the polynomial in each input by which a formula may be off, and the size of its terms."""
+_DEGREE, _BENDS = 4, (0.3, 0.1, 0.03, 0.01, 0.003)
+"""Of the polynomial in each input by which a formula may be off, and how large its terms may be."""
 
 
 def _is_wide(column: Floats) -> bool:
@@ -60,7 +61,11 @@ class Spots:
 
     def leeway(self) -> float:
         """In spreads, how far the spots may move if the formula is multiplied by a polynomial in
-        each input and refitted. A short look-alike has no rival, but leaves room for that."""
+        each input and refitted. A short look-alike has no rival, but leaves room for that.
+
+        Each size of the terms counts by its evidence: where those that the rows fix are small, the
+        others likely are too.
+        """
         scorer, selected = self._case.scorer, self._case.selected
         equations, sample = selected.equations, scorer.sample
         columns = np.hstack([sample.columns, [*self._inputs.values()]])
@@ -74,15 +79,19 @@ class Spots:
             x = np.log(x) if _is_wide(x[:rows]) else x
             x = (x - x[:rows].mean()) / x[:rows].std()
             bends += [values * x**n for n in range(1, degree + 1) if levels >= _FEWEST_LEVELS]
-        table = np.nan_to_num(np.vstack([slopes, _USUAL_BEND * np.array(bends)]))
+        table = np.nan_to_num(np.vstack([slopes, *bends]))
         misses, gains = scorer.standardised(selected, sample)
         seen, beyond = table[:, :rows] * gains, table[:, rows:] / self._sizes
         sizes = np.linalg.norm(seen, axis=1, keepdims=True) + 1e-150
-        prior = (np.arange(len(table)) >= len(own)) / sizes[:, 0] ** 2 + 1e-12
         seen, beyond = seen / sizes, beyond / sizes
-        moves = np.linalg.solve(seen @ seen.T + np.diag(prior), beyond)
-        squares = (seen @ misses.clip(-3, 3) @ moves) ** 2 + (beyond * moves).sum(axis=0)
-        return float(np.sqrt(np.fmin(squares, FAR**2).mean()))
+        gram, pull, squares, evidence = seen @ seen.T, seen @ misses.clip(-3, 3), [], []
+        for bend in _BENDS:
+            prior = (np.arange(len(table)) >= len(own)) / (bend * sizes[:, 0]) ** 2 + 1e-12
+            moves = np.linalg.solve(precision := gram + np.diag(prior), beyond)
+            squares.append(np.fmin((pull @ moves) ** 2 + (beyond * moves).sum(0), FAR**2).mean())
+            volume = np.linalg.slogdet(precision)[1] - np.log(prior).sum()
+            evidence.append((pull @ np.linalg.solve(precision, pull) - volume) / 2)
+        return float(np.sqrt(softmax(evidence) @ squares))
 
     def place(self, index: int) -> str:
         used = set(self._case.selected.equations.observe[0].mean.leaves())

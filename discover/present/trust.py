@@ -20,7 +20,9 @@ _FEWEST_ROWS, _ROWS_PER_CONSTANT = 20, 4
 _CALLED_NATS = 3.0
 _LEEWAY = 0.03
 """In spreads. At one deviation of this, a formula stays within 5% nine times in ten."""
-_LONG_NATS, _BENDING = 35.0, 3
+_ALIKE = 0.01
+"""In spreads. Formulas that agree within this make one forecast. Set on blind tables."""
+_LONG_NATS, _BENDING = 45.0, 3
 """A longer formula with this many constants, not all of them coefficients, can mimic most laws."""
 _BESIDE_THE_POINT = ("stability", "second law")
 """These speak of the far future and of the energy's source, and fire on right laws too."""
@@ -80,7 +82,8 @@ def _from_alarms(law: FittedLaw, review: Review) -> Iterator[Doubt]:
 
 
 def _from_rivals(law: FittedLaw, review: Review) -> Iterator[Doubt]:
-    for alarm in review.alarms if law.family == "formula" else ():
+    alike = review.outlook and review.outlook.doubt < _ALIKE
+    for alarm in review.alarms if law.family == "formula" and not alike else ():
         if alarm.remark and alarm.cause == NARROW_RANGE:
             yield Doubt("medium", "another formula fits as well, and predicts alike", alarm.remedy)
     if outlook := review.outlook:
