@@ -48,7 +48,7 @@ def _search(case: Case, budget: float, **options: object) -> tuple[discover.Stud
 def _freedom(form: Form, leaves: list[Expr], clean: Sample) -> tuple[float, int]:
     """Its miss once refitted to noiseless rows, and its free constants beside an overall factor."""
     values = values_of(form)
-    curve = Curve(expression(form, leaves), leaves, [*map(numbered, range(len(values)))])
+    curve = Curve.of(expression(form, leaves), leaves, [*map(numbered, range(len(values)))])
     found, slopes = curve.slopes(clean, curve.fit(clean, values, 2000).values)
     table = np.nan_to_num(np.vstack([found, slopes]))
     table /= np.linalg.norm(table, axis=1, keepdims=True).clip(1e-300)

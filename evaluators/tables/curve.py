@@ -11,14 +11,13 @@ from scipy.sparse import csr_array
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series.lanes import WIDTH
-from discover.evaluators.series.tape import Assembler, as_code
 from discover.evaluators.tables import least_squares
+from discover.evaluators.tables.assembly import Writer
 from discover.evaluators.tables.least_squares import DEGREES, Packed, Tape
-from discover.grammar.expr import Expr, lift
+from discover.grammar.expr import Expr
 
 PRECISION = 1e-11
 """No noise is less than this share of the target."""
-_ALMOST_ZERO = lift(1e-300)
 _USUAL_POWER = 4.0
 """A power is a pure number, and the prior makes a much larger one rare."""
 
@@ -26,6 +25,13 @@ _USUAL_POWER = 4.0
 def _padded(values: Floats) -> Floats:
     widths = [*[(0, 0)] * (values.ndim - 1), (0, -values.shape[-1] % WIDTH)]
     return np.ascontiguousarray(np.pad(values, widths, mode="edge"), dtype=np.float64)
+
+
+def finite(values: Floats, infinity: float = 0.0) -> Floats:
+    """With zero where there is no number. Mostly there is, which is quick to see."""
+    if math.isfinite(values.sum()):
+        return values
+    return np.nan_to_num(values, posinf=infinity, neginf=0.0)
 
 
 def _rms(values: Floats) -> float:
@@ -130,40 +136,35 @@ class Estimate(NamedTuple):
         """A constant that the rows do not fix gets a huge variance."""
         gram = self.gram[:-1, :-1] * ((DEGREES + 1) / (DEGREES + 3) if robust else 1)
         sizes = np.sqrt(gram.diagonal()).clip(1e-150)
-        spectrum, axes = np.linalg.eigh(np.nan_to_num(gram / sizes / sizes[:, None]))
+        spectrum, axes = np.linalg.eigh(finite(gram / sizes / sizes[:, None]))
         root = axes / np.sqrt(spectrum.clip(1e-15)) / sizes[:, None] * self.noise
         return np.asarray(root @ root.T)
 
 
-class _Assembler(Assembler):
-    powers: frozenset[Expr] = frozenset()
-
-    def _emit(self, e: Expr, known: dict[Expr, int], code: list[tuple[int, ...]]) -> int:
-        if e.op == "pow":  # 0 ** p has a value, which exp(p log 0) has not
-            self.powers |= {e.args[1]}
-            e = Expr("pow", (Expr("add", (e.args[0], _ALMOST_ZERO)), e.args[1])).expanded()
-        return super()._emit(e, known, code)
-
-
+@dataclass(frozen=True, eq=False)
 class Curve:
     """A formula, ready for the kernel."""
 
-    def __init__(
-        self, e: Expr, leaves: Sequence[Expr], constants: Sequence[Expr],
-        linear: Sequence[bool] = (), growing: Sequence[bool] = (),
-    ) -> None:  # fmt: skip
-        """`leaves` are those of a sample's columns. See `Tape` for `linear` and `growing`."""
-        assembler, plain = _Assembler([*leaves, *constants], ()), [False] * len(constants)
-        code, (result,) = assembler.section([e])
-        self._powers = [j for j, leaf in enumerate(constants) if leaf in assembler.powers]
-        numbers = np.zeros(assembler.size)
-        for register, value in assembler.numbers.items():
-            numbers[register] = value
-        self._tape = Tape(
-            np.vstack([as_code(assembler.setup), code]) if assembler.setup else code, numbers,
-            int(result), np.array(linear or plain, dtype=bool),
-            np.array(growing or plain, dtype=bool),
-        )  # fmt: skip
+    tape: Tape
+    powers: Sequence[int]
+    """The constants that are exponents."""
+
+    @staticmethod
+    def written(
+        writer: Writer, result: int, linear: Sequence[bool], growing: Sequence[bool]
+    ) -> "Curve":
+        """See `Tape` for `linear` and `growing`."""
+        powers = sorted(j for j in writer.powers if 0 <= j < len(linear))
+        return Curve(writer.tape(result, linear, growing), powers)
+
+    @staticmethod
+    def of(
+        e: Expr, leaves: Sequence[Expr], constants: Sequence[Expr], linear: Sequence[bool] = ()
+    ) -> "Curve":
+        """`leaves` are those of a sample's columns."""
+        writer, plain = Writer(len(leaves), len(constants)), [False] * len(constants)
+        result = writer.expression(e, {leaf: j for j, leaf in enumerate([*leaves, *constants])})
+        return Curve.written(writer, result, linear or plain, plain)
 
     def fit(
         self, sample: Sample, start: Sequence[float] | Floats, iterations: int = 500,
@@ -172,9 +173,9 @@ class Curve:
         """Stops once a step promises under `tolerance` nats, or crawls far above the loss `bar`."""
         values, stretch = np.array(start, dtype=np.float64), sample.stretch_nats
         loss, averaging, noise, gram = least_squares.fit(
-            self._tape, sample.packed, values, iterations, tolerance, bar - stretch - len(sample)
+            self.tape, sample.packed, values, iterations, tolerance, bar - stretch - len(sample)
         )
-        steep = sum(2 * math.log(math.hypot(1, values[j] / _USUAL_POWER)) for j in self._powers)
+        steep = sum(2 * math.log(math.hypot(1, values[j] / _USUAL_POWER)) for j in self.powers)
         nats = loss + stretch + averaging + steep
         return Estimate(values, loss + stretch, nats if nats < math.inf else math.inf, noise, gram)
 
@@ -182,7 +183,7 @@ class Curve:
         """The formula at each point, and its slopes there as (constant, point)."""
         columns, theta = sample.packed.columns, np.array(values, dtype=np.float64)
         out = np.empty((len(theta) + 1, columns.shape[1]))
-        work = np.empty((2, len(self._tape.numbers), WIDTH))
-        least_squares.slopes(self._tape, columns, theta, out, work)
+        work = np.empty((2, len(self.tape.numbers), WIDTH))
+        least_squares.slopes(self.tape, columns, theta, out, work)
         points = sample.columns.shape[1]
         return out[-1, :points], out[:-1, :points]

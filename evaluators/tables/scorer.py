@@ -85,7 +85,7 @@ class TableScorer(DirectScorer):
     @staticmethod
     def warm_up() -> None:
         x, sample = Expr("input", label=0), Sample(np.ones((1, 3)), np.arange(3.0))
-        (curve := Curve(x, [x], [])).fit(sample, [])
+        (curve := Curve.of(x, [x], [])).fit(sample, [])
         curve.slopes(sample, [])
 
     def _complete(self, dataset: Dataset) -> list[Run]:
@@ -157,7 +157,7 @@ class TableScorer(DirectScorer):
     def curve(self, equations: Model) -> Curve:
         own = _law(equations)
         leaves, linear = [c.leaf for c in own], [c.linear for c in own]
-        return Curve(equations.observe[0].mean, leaves_of(self.dataset), leaves, linear)
+        return Curve.of(equations.observe[0].mean, leaves_of(self.dataset), leaves, linear)
 
     def noisy(self, sample: Sample, program: Program, values: Mapping[str, float]) -> Sample:
         """The sample under a fitted program's noise."""

@@ -79,7 +79,7 @@ def best_constants(
     inner, found = list(starts[0]), list[Estimate]()
     for law, additive in zip(laws, (True, False), strict=True):
         linear = [*[False] * len(inner), True, True, *[additive] * len(slopes)]
-        curve = Curve(law, leaves, [*inner, gain, level, *slopes], linear)
+        curve = Curve.of(law, leaves, [*inner, gain, level, *slopes], linear)
         points = ([*start.values(), 1.0, *[0.0] * (1 + len(slopes))] for start in starts)
         found += (curve.fit(few, point, _ITERATIONS, 1e-3) for point in points)
     return dict(zip(inner, min(found, key=lambda each: each.loss).values.tolist(), strict=False))

@@ -22,7 +22,7 @@ from discover.grammar.algebra.form import (
     Form,
     Product,
     text,
-    variables,
+    variables_in,
 )
 
 _KINDS = {
@@ -78,6 +78,7 @@ POWER_NATS = _costs(
 UNIT_NATS = 4.0
 """For a constant that must carry a unit, where the columns' units alone could give the target's."""
 Units = NDArray[np.float64]
+Unit = tuple[float, ...]
 
 
 def _bare_terms(form: Form, scaled: bool = True) -> int:
@@ -118,6 +119,8 @@ class Code:
     functions: int = 0
     """How many further leaves, after the variables, stand for functions from plug-ins."""
     _known: dict[tuple[str, int], float] = field(default_factory=dict)
+    _groups: dict[tuple[str, int], list[float]] = field(default_factory=dict)
+    _units: dict[str, Unit] = field(default_factory=dict)
 
     @cached_property
     def complete(self) -> bool:
@@ -177,13 +180,18 @@ class Code:
         """The nats of each factor. Those in one variable may be one familiar curve together."""
         groups = defaultdict[frozenset[int], list[Factor]](list)
         for factor in term.factors:
-            groups[frozenset(variables((Product(1.0, False, (factor,)),)))].append(factor)
+            groups[variables_in(factor.base)].append(factor)
         for used, group in groups.items():
-            alone = len(used) == 1 and not depth and min(used) < self.variables
-            for factors in [group] if alone and chance_of(group) else [[f] for f in group]:
-                nats = sum(self._factor(f, depth) - math.log(1 - _FAMILIAR) for f in factors)
-                chance = alone * _FAMILIAR * chance_of(factors) / self.variables
-                yield min(nats, -math.log(chance)) if chance else nats
+            if (key := ("".join([factor.text for factor in group]), depth)) not in self._groups:
+                alone = len(used) == 1 and not depth and min(used) < self.variables
+                self._groups[key] = list(self._group(group, depth, alone))
+            yield from self._groups[key]
+
+    def _group(self, group: list[Factor], depth: int, alone: bool) -> Iterator[float]:
+        for factors in [group] if alone and chance_of(group) else [[f] for f in group]:
+            nats = sum(self._factor(f, depth) - math.log(1 - _FAMILIAR) for f in factors)
+            chance = alone and _FAMILIAR * chance_of(factors) / self.variables
+            yield min(nats, -math.log(chance)) if chance else nats
 
     def _factor(self, factor: Factor, depth: int) -> float:
         costs = _FUNCTION_NATS if factor.name else _BRACKET_NATS
@@ -208,31 +216,35 @@ class Code:
         nats += _INSIDE_NATS * (depth + bent * (0.3 if factor.name == "exp" else 1))
         return nats - math.log(_KINDS[factor.name]) + self._sum(factor.inner, "argument", depth + 1)
 
-    def unit(self, term: Product) -> Units:
-        """Of a product without its coefficient. NaN if a unit is raised to a free power."""
+    @cached_property
+    def _columns(self) -> list[Unit]:
         assert self.units is not None
-        found = np.zeros(self.units.shape[1])
-        for factor in term.factors:
-            own = self._base_unit(factor)
-            found += np.where(own, math.nan, 0) if factor.free else factor.power * own
+        return [tuple(row) for row in self.units.round(9).tolist()]
+
+    def unit(self, term: Product) -> Unit:
+        """Of a product without its coefficient. Infinite if a unit is raised to a free power."""
+        if (found := self._units.get(term.shape)) is None:
+            sums = [0.0] * len(self._columns[0])
+            for factor in term.factors:
+                for base, own in enumerate(self._base_unit(factor)):
+                    if own:
+                        sums[base] += math.inf if factor.free else factor.power * own
+            found = self._units[term.shape] = tuple([round(own, 6) for own in sums])
         return found
 
-    def _base_unit(self, factor: Factor) -> Units:
-        assert self.units is not None
+    def _base_unit(self, factor: Factor) -> Unit:
         if not factor.inner:
-            return np.asarray(self.units[int(factor.name[1:])])
-        pivot = next((term for term in factor.inner if not term.free), factor.inner[0])
-        return self.unit(pivot) if factor.name in PROPORTIONAL else 0 * self.units[0]
+            return self._columns[int(factor.name[1:])]
+        if factor.name not in PROPORTIONAL:
+            return (0.0,) * len(self._columns[0])
+        return self.unit(next((term for term in factor.inner if not term.free), factor.inner[0]))
 
-    def with_units(self, form: Form, wanted: Units | None = None) -> Iterator[Product]:
+    def with_units(self, form: Form, wanted: Unit | None = None) -> Iterator[Product]:
         """The terms whose coefficient is no pure number."""
         if self.units is None:
             return
         for term in form:
-            if (
-                not np.abs(self.unit(term) - (self.units[-1] if wanted is None else wanted)).max()
-                < 1e-9
-            ):
+            if not math.dist(self.unit(term), wanted or self._columns[-1]) < 1e-5:
                 yield term
             for factor in term.factors:
                 if factor.inner:

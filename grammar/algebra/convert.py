@@ -21,9 +21,6 @@ from discover.grammar.algebra.form import (
 from discover.grammar.expr import ONE, ZERO, Expr, lift
 from discover.grammar.parse import parse
 
-Probe = Callable[[Expr, bool], Expr]
-"""Is given each sum, and each term with True, after all inside it. It returns what stands there."""
-
 
 @cache
 def numbered(place: int) -> Expr:
@@ -31,18 +28,18 @@ def numbered(place: int) -> Expr:
     return Expr("constant", label=f"p{place}")
 
 
-def expression(form: Form, leaves: Sequence[Expr], probe: Probe | None = None) -> Expr:
+def expression(form: Form, leaves: Sequence[Expr]) -> Expr:
     """`leaves` stand for x0, x1, …, and the free constants are `numbered` in the text's order."""
-    return _sum(form, leaves, map(numbered, itertools.count()), probe)
+    return _sum(form, leaves, map(numbered, itertools.count()))
 
 
-def _sum(form: Form, leaves: Sequence[Expr], fresh: Iterator[Expr], probe: Probe | None) -> Expr:
+def _sum(form: Form, leaves: Sequence[Expr], fresh: Iterator[Expr]) -> Expr:
     found = None
     for term in form:
         e = next(fresh) if term.free else None if term.coefficient == 1 else lift(term.coefficient)
         for factor in term.factors:
             if factor.inner:
-                base = _sum(factor.inner, leaves, fresh, probe)
+                base = _sum(factor.inner, leaves, fresh)
                 operands = (ZERO, base) if factor.name == "max" else (base,)
                 base = Expr(factor.name, operands) if factor.name else base
             else:
@@ -52,9 +49,9 @@ def _sum(form: Form, leaves: Sequence[Expr], fresh: Iterator[Expr], probe: Probe
                 e = Expr("div", (e or ONE, base))
             else:
                 e = Expr("mul", (e, base)) if e else base
-        e = probe(e or ONE, True) if probe else e or ONE
+        e = e or ONE
         found = Expr("add", (found, e)) if found else e
-    return probe(found or ZERO, False) if probe else found or ZERO
+    return found or ZERO
 
 
 def _power(base: Expr, factor: Factor) -> Expr:

@@ -6,8 +6,11 @@ They raise `ArithmeticError` or `ValueError` where a number leaves the reals.
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 FREE = "#"
@@ -16,9 +19,13 @@ FUNCTIONS = ("exp", "log", "sin", "cos", "tanh", "atan", "abs", "max")
 PROPORTIONAL = ("", "abs", "max")
 """A bracket and these functions let a positive factor, and a unit, pass through."""
 _ODD, _EVEN = ("sin", "tanh", "atan"), ("cos", "abs")
+_VARIABLE = re.compile(r"x(\d+)")
 _SIMPLE = "1 2 1/2 3 1/3 4 1/4 3/2 2/3 3/4 4/3 5 5/2 6 8 1/8 12"
 NUMBERS = {s * float(Fraction(n)): "-" * (s < 0) + n for n in _SIMPLE.split() for s in (1, -1)}
 """What a coefficient or an exponent may be fixed at, with its text. Any other number is free."""
+_POWER_TEXTS = {
+    n: ("*" if n > 0 else "/", f"**({NUMBERS[abs(n)]})" * (abs(n) != 1)) for n in NUMBERS
+}
 
 
 class Factor(NamedTuple):
@@ -37,10 +44,10 @@ class Factor(NamedTuple):
 
     @property
     def text(self) -> str:
-        sign, size = "/" if self.divides else "*", abs(self.power)
         if self.free:
             return f"*{self.base}**{FREE}"
-        return sign + self.base if size == 1 else f"{sign}{self.base}**({NUMBERS[size]})"
+        sign, power = _POWER_TEXTS[self.power]
+        return f"{sign}{self.base}{power}"
 
     def to(self, power: float, free: bool = False) -> "Factor":
         return Factor(self.name, self.inner, self.base, power, free or power not in _FIXED)
@@ -73,6 +80,7 @@ class Product(NamedTuple):
 Form = tuple[Product, ...]
 _FIXED = {0.0, *NUMBERS}
 UNITY = Product(1.0, False)
+_SHAPE = attrgetter("shape")
 
 
 def text(form: Form) -> str:
@@ -94,7 +102,9 @@ def _wrapped(name: str, inner: Form) -> Factor:
 
 def product(coefficient: float, free: bool, factors: Iterable[Factor]) -> Product:
     """Like factors are merged. So are all exponentials, whose constant joins a free coefficient."""
-    rigid, others, exponent = dict[str, Factor](), list[Factor](), list[Product]()
+    rigid: dict[str, Factor] = {}
+    others: list[Factor] = []
+    exponent: list[Product] = []
     for factor in factors:
         if factor.name == "exp":
             exponent += [term.scaled(factor.power, factor.free) for term in factor.inner]
@@ -115,7 +125,8 @@ def product(coefficient: float, free: bool, factors: Iterable[Factor]) -> Produc
             turned = tuple(term.scaled(-1) for term in factor.inner)
             kept[place], coefficient = _wrapped("", turned).to(factor.power), -coefficient
             break
-    kept.sort(key=lambda factor: (factor.divides, bool(factor.inner), factor.base))
+    if len(kept) > 1:
+        kept.sort(key=lambda f: (f.power < 0 and not f.free, bool(f.inner), f.base))
     shape = "".join([factor.text for factor in kept])
     return Product(coefficient, free or coefficient not in _FIXED, tuple(kept), shape)
 
@@ -135,8 +146,9 @@ def _opened(term: Product) -> Sequence[Product]:
 
 def total(terms: Iterable[Product]) -> Form:
     """Like terms are merged, and the constant comes first."""
-    rigid, others = dict[str, Product](), list[Product]()
-    for term in (part for whole in terms for part in _opened(whole)):
+    rigid: dict[str, Product] = {}
+    others: list[Product] = []
+    for term in [part for whole in terms for part in _opened(whole)]:
         if FREE in term.shape:
             others.append(term)
         elif old := rigid.get(term.shape):
@@ -144,7 +156,7 @@ def total(terms: Iterable[Product]) -> Form:
         else:
             rigid[term.shape] = term
     kept = [term for term in (*rigid.values(), *others) if term.free or term.coefficient]
-    return tuple(sorted(kept, key=lambda term: term.shape))
+    return tuple(sorted(kept, key=_SHAPE))
 
 
 def _lone_variable(form: Form) -> Factor | None:
@@ -215,7 +227,8 @@ def constants(form: Form) -> Iterator[tuple[Product, Factor | None]]:
         if term.free:
             yield term, None
         for factor in term.factors:
-            yield from constants(factor.inner)
+            if FREE in factor.base:
+                yield from constants(factor.inner)
             if factor.free:
                 yield term, factor
 
@@ -228,7 +241,11 @@ def revalued(form: Form, values: Iterator[tuple[float, bool]]) -> Form:
     """With a new value for each free constant, and whether it stays free."""
     terms = []
     for term in form:
-        own, parts = next(values) if term.free else (term.coefficient, False), list[Product]()
+        own = next(values) if term.free else (term.coefficient, False)
+        if FREE not in term.shape and own[0] > 0:
+            terms.append(term.at(*own))
+            continue
+        parts = []
         for factor in term.factors:
             inner = revalued(factor.inner, values) if FREE in factor.base else None
             new = factor.to(*next(values)) if factor.free else factor
@@ -240,8 +257,10 @@ def revalued(form: Form, values: Iterator[tuple[float, bool]]) -> Form:
     return total(terms)
 
 
-def variables(form: Form) -> set[int]:
-    factors = (factor for term in form for factor in term.factors)
-    return set[int]().union(
-        *(variables(f.inner) if f.inner else {int(f.name[1:])} for f in factors)
-    )
+@lru_cache(10_000)
+def variables_in(text: str) -> frozenset[int]:
+    return frozenset(map(int, _VARIABLE.findall(text)))
+
+
+def variables(form: Form) -> frozenset[int]:
+    return variables_in(text(form))

@@ -76,10 +76,42 @@ def test_a_form_and_its_text_keep_the_values(e):
 @given(expressions)
 def test_the_compiled_slopes_are_the_derivatives(e):
     expected = tame(e)
-    found, slopes = Curve(e, LEAVES, CONSTANTS).slopes(Sample(COLUMNS, expected), [*NAMED.values()])
+    found, slopes = Curve.of(e, LEAVES, CONSTANTS).slopes(
+        Sample(COLUMNS, expected), [*NAMED.values()]
+    )
     assert found == pytest.approx(expected)
     for leaf, own in zip(CONSTANTS, slopes, strict=True):
         assert own == pytest.approx(evaluate(derivative(e, leaf), AT) * np.ones(37), abs=1e-9)
+
+
+@QUICK
+@given(expressions)
+def test_a_compiled_form_has_the_values_and_slopes_of_its_expression(e):
+    expected, form = tame(e), form_of(e, as_variables(LEAVES), NAMED)
+    own, sample = values_of(form), Sample(COLUMNS, expected)
+    at, problem = AT | {numbered(k): v for k, v in enumerate(own)}, Problem(LEAVES, sample)
+    probes = [float(place.is_term) for place in rewrites.places(form)]
+    for curve, values in (
+        (problem.curve(form), own),
+        (problem.probed(form, len(probes)), own + probes),
+    ):
+        found, slopes = curve.slopes(sample, values)
+        assert found == pytest.approx(expected)
+        for k in range(len(own)):
+            slope = evaluate(derivative(expression(form, LEAVES), numbered(k)), at) * np.ones(37)
+            assert slopes[k] == pytest.approx(slope, abs=1e-9)
+    assert slopes[-1] == pytest.approx(np.ones(37))  # the last probe is added to the whole
+
+
+@pytest.mark.parametrize("idle", ["max(0, x)*y", "abs(x)*y", "x*y**2", "x*y*exp(y)"])
+def test_a_part_that_does_nothing_on_the_rows_is_trimmed_without_a_search(idle):
+    x, y = COLUMNS[0], np.arange(37) % 2.0
+    noise = 0.01 * np.random.default_rng(1).standard_normal(37)
+    archive = Explorer(Problem(LEAVES, Sample(np.array([x, y]), 2.7 * x * y + noise))).archive
+    archive.offer([form_of(written(f"c*{idle}"), as_variables(LEAVES), NAMED)])
+    with np.errstate(all="ignore"):
+        archive.simplify()
+    assert text(archive.best.form) == "#*x0*x1"
 
 
 @pytest.mark.parametrize(
@@ -120,7 +152,9 @@ def test_constants_get_their_units_from_the_formula():
 def test_the_fit_maximises_the_likelihood_that_it_reports(knee, robust):
     e = written("a*exp(-b*x) + c*y")
     y = evaluate(e, AT) + 0.05 * np.random.default_rng(1).standard_t(3, 37)
-    found = Curve(e, LEAVES, CONSTANTS).fit(Sample(COLUMNS, y, knee=knee, robust=robust), [1, 1, 1])
+    found = Curve.of(e, LEAVES, CONSTANTS).fit(
+        Sample(COLUMNS, y, knee=knee, robust=robust), [1, 1, 1]
+    )
 
     def loss(theta):
         f = evaluate(e, AT | dict(zip(CONSTANTS, theta, strict=True)))
@@ -134,7 +168,7 @@ def test_the_fit_maximises_the_likelihood_that_it_reports(knee, robust):
 
 def test_a_power_of_zero_has_a_value():
     sample = Sample(np.array([[0.0, 1, 4]]), np.zeros(3))
-    found, slopes = Curve(written("x**a"), LEAVES[:1], CONSTANTS[:1]).slopes(sample, [0.5])
+    found, slopes = Curve.of(written("x**a"), LEAVES[:1], CONSTANTS[:1]).slopes(sample, [0.5])
     assert (found, slopes[0]) == (pytest.approx([0, 1, 2]), pytest.approx([0, 0, 2 * np.log(4)]))
 
 

@@ -46,6 +46,7 @@ class Archive:
         self._table, self._kinds = np.empty((256, 4)), dict[object, int]()
         """For each member: its misfit, its code, its kind and how often it was chosen."""
         self._tries, self._simplified = Counter[tuple[str, float]](), set[str]()
+        self._codes = dict[str, float]()
 
     def fit(
         self, form: Form, sample: Sample, bar: float = math.inf, *, again: bool = False,
@@ -65,7 +66,8 @@ class Archive:
         estimate = self._problem.curve(form).fit(sample, start, iterations, _SETTLED_NATS, bar)
         if estimate.nats == math.inf:
             return None
-        code = self._code.nats(form) + count * self._code.constant_nats
+        if (code := self._codes.get(key)) is None:
+            code = self._codes[key] = self._code.nats(form) + count * self._code.constant_nats
         found = Candidate(form, sample, estimate, code)
         if key.count(FREE) <= _MOST_CONSTANTS and code < _MOST_NATS + 4 * len(others):
             self._keep(key, found)
@@ -108,10 +110,10 @@ class Archive:
 
     def _in_order(self, old: Candidate) -> Candidate:
         """One whose `form` has the constants of its covariance. A change of sign may upset that."""
-        now, fitted = old.values, old.estimate.values
+        now, fitted = old.values, old.estimate.values.tolist()
         return (
             old
-            if len(now) == len(fitted) and np.allclose(now, fitted, 1e-9, 0)
+            if len(now) == len(fitted) and all(map(math.isclose, now, fitted))
             else self.refit(old)
         )
 
@@ -121,7 +123,7 @@ class Archive:
             if (f"**{FREE}" if powers else FREE) in text(old.start):
                 with contextlib.suppress(ArithmeticError, ValueError):
                     own = self._in_order(old)
-                    forms = snapped(own.form, slack * own.covariance(), self._code, powers=powers)
+                    forms = snapped(own.form, slack * own.covariance, self._code, powers=powers)
                     found = (self.fit(form, old.sample, again=slack == 1) for form in forms if form)
                     old = min([old, *filter(None, found)], key=lambda c: c.tempered(slack))
         return old
@@ -131,7 +133,7 @@ class Archive:
         if loose is None:
             return []
         own = self._in_order(loose)
-        forms = made([partial(rounded, own.form, own.covariance())])
+        forms = made([partial(rounded, own.form, own.covariance)])
         return [*filter(None, (self.fit(f, own.sample) for f in forms)), self.snap(own, slack)]
 
     def relax(
@@ -149,7 +151,8 @@ class Archive:
         while self.best and (key := text(self.best.start)) not in self._simplified:
             self._simplified.add(key)
             best = self.snap(self.polish(self.best))
-            edits = (*rewrites.deletions(best.form), *rewrites.respellings(best.form))
+            ways = rewrites.deletions, rewrites.trimmings, rewrites.respellings
+            edits = [edit for way in ways for edit in way(best.form)]
             for child in [best, *sorted(self.children(edits, best), key=lambda c: c.nats)[:6]]:
                 if child.misfit < best.misfit + 0.1:
                     steps = 1 if child is not best else 25 if best.is_exact else 3

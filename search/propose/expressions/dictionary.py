@@ -166,7 +166,7 @@ class Dictionary:
         found, code = list[Base](), self._code
         for base in (*map(self._base, self._exponents()), *self._differences()):
             if 0 < base.values.std() < math.inf:
-                carries = code.complete and code.unit(base.form[0]).any()
+                carries = code.complete and any(code.unit(base.form[0]))
                 found.append(base._replace(nats=base.nats + UNIT_NATS / 2 * carries))
         return sorted(found, key=lambda base: base.nats)
 

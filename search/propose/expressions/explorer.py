@@ -5,6 +5,7 @@ those up to a random length, and as if there were only a few rows, or some more,
 """
 
 import contextlib
+import gc
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -39,7 +40,8 @@ _STANDING_WORK, _MOST_RUINS = 1_500, 24
 """A formula that has stayed the best for this much work is rebuilt, from so many ruins."""
 _LONG_NATS, _REDUCED_EFFORT = 80.0, 0.25
 _ROUGH = 0.04
-"""With more noise than this share of the spread, more rows may show other seeds."""
+"""With more noise than this share of the spread, more rows may show other seeds. Beside a settled
+formula they show only what the edits find too."""
 _MISFIT_PATIENCE, _MOST_WORK = 40_000, 200_000
 _SUSPICION = (0.1, 0.1, 0.4, 1.0)
 """By its number of constants, the share of the patience for a formula that leaves only noise. A
@@ -47,6 +49,20 @@ stand-in for another law needs constants to bend with."""
 _HIDDEN_PATIENCE, _HIDING = 12_000, 0.06
 """Few rows cannot show that noise of this share of their spread is a misfit, so it may be one."""
 _SCAN_WORK, _SEED_WORK, _DICTIONARY_WORK = 40, 200, 300
+_YOUNG_OBJECTS = 200_000
+
+
+@contextlib.contextmanager
+def _few_collections() -> Iterator[None]:
+    """Forms are many small tuples with no cycles, which Python would keep searching for some."""
+    if not 0 < (old := gc.get_threshold())[0] < _YOUNG_OBJECTS:
+        yield
+        return
+    try:
+        gc.set_threshold(_YOUNG_OBJECTS)
+        yield
+    finally:
+        gc.set_threshold(*old)
 
 
 class Explorer:
@@ -76,7 +92,7 @@ class Explorer:
 
     def advance(self, work: float, wanted: Callable[[], bool] = lambda: True) -> None:
         end = self.work + work
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _few_collections():
             while not self.finished and self.work < end and wanted():
                 self.finished = next(self._steps, True)
 
@@ -108,7 +124,9 @@ class Explorer:
             self._take(rows, knees or [best.sample.knee], old.known)
             self.archive.offer([*carried, *self._restored])
             share = 2.5 if rough and rows >= min(len(self._order), _ROWS[-1]) else 0.4
-            yield from self._explore(sow=rough, share=share, held=text(best.form))
+            yield from self._explore(
+                sow=rough and not self._settled, share=share, held=text(best.form)
+            )
 
     def _explore(self, *, sow: bool, share: float, held: str) -> Iterator[bool]:
         """Edit until a `share` of the patience is spent, or less if the formula `held` stands."""
@@ -181,7 +199,7 @@ class Explorer:
 
     def _focus(self) -> tuple[int, ...]:
         """The variables to combine: mostly those that the best formula uses."""
-        used = variables(self.archive.best.form) if self.archive.best else set()
+        used = variables(self.archive.best.form) if self.archive.best else frozenset()
         if used and (len(self.problem.leaves) > _MOST_FOCUS or self._random.random() < 0.7):
             return tuple(sorted(used)[: _MOST_FOCUS + 3])
         return self._likeliest()
@@ -285,6 +303,7 @@ class Explorer:
                     children = archive.children(growth.guided(len(best.sample) / 4, 4), ruin)
                     for child in sorted(children, key=lambda child: child.nats)[:2]:
                         archive.snap(child)
+            archive.simplify()
             yield False
 
     def _some(self, edits: Iterable[Edit], count: int) -> list[Edit]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats
 from discover.evaluators.tables.least_squares import DEGREES
-from discover.grammar.algebra.convert import expression, form_of
+from discover.grammar.algebra.convert import form_of
 from discover.grammar.algebra.form import (
     FREE,
     UNITY,
@@ -88,16 +88,10 @@ class Growth:
     @cached_property
     def _probed(self) -> tuple[Floats, Floats, list[Site]]:
         """The formula's values, its slopes by its constants, and its sites."""
-        parent, probes = self.parent, dict[Expr, float]()
-
-        def probe(e: Expr, is_term: bool) -> Expr:
-            probes[leaf := Expr("constant", label=len(probes))] = float(is_term)
-            return e.apply("mul" if is_term else "add", leaf)
-
-        e = expression(parent.form, self.problem.leaves, probe)
-        curve = self.problem.probed(parent.form, e, list(probes))
-        values, slopes = curve.slopes(parent.sample, [*parent.values, *probes.values()])
-        count = len(parent.values)
+        parent, count = self.parent, len(self.parent.values)
+        probes = [float(place.is_term) for place in places(parent.form)]
+        curve = self.problem.probed(parent.form, len(probes))
+        values, slopes = curve.slopes(parent.sample, [*parent.values, *probes])
         sites = list(map(Site, places(parent.form), slopes[count:]))
         for (terms, put, is_term, depth), own in sites[:]:
             if len(terms) > 1 and not is_term:  # the sum as one term

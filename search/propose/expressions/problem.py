@@ -1,16 +1,16 @@
 """What the search is asked, and what it finds."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-
-import numpy as np
+from itertools import count
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.tables.curve import Curve, Estimate, Sample
+from discover.evaluators.series.tape import ADD
+from discover.evaluators.tables.assembly import Writer
+from discover.evaluators.tables.curve import Curve, Estimate, Sample, finite
 from discover.grammar.algebra.code import Units
-from discover.grammar.algebra.convert import expression, numbered
 from discover.grammar.algebra.form import (
     FREE,
     Form,
@@ -20,7 +20,7 @@ from discover.grammar.algebra.form import (
     values_of,
     variables,
 )
-from discover.grammar.expr import Expr, substitute
+from discover.grammar.expr import Expr
 from discover.search.propose.expressions.snapping import grows
 
 _KEPT_CURVES = 5_000
@@ -66,35 +66,37 @@ class Problem:
         """The latest ones, by the form's text and whether it stands alone."""
         return {}
 
-    def _kept(self, form: Form, alone: bool, make: Callable[[], Curve]) -> Curve:
+    def curve(self, form: Form, *, alone: bool = False) -> Curve:
+        """Its constants are the form's, and then the `others` unless it stands `alone`."""
         if (key := (text(form), alone)) not in self._curves:
             if len(self._curves) > _KEPT_CURVES:
                 self._curves.clear()
-            self._curves[key] = make()
+            self._curves[key] = self.probed(form, 0, alone=alone)
         return self._curves[key]
 
-    def curve(self, form: Form) -> Curve:
-        """Its constants are the form's, and then the `others`."""
-        return self._kept(form, False, lambda: self.probed(form, expression(form, self.leaves)))
-
-    def probed(self, form: Form, e: Expr, probes: Sequence[Expr] = ()) -> Curve:
-        """The `curve` of a form's expression `e`, in which the probes are further constants."""
-        own, rest = list(constants(form)), [*self.others(form), *probes]
-        outer, plain = set(map(id, form)), [False] * len(rest)
-        e = substitute(e, self.functions) if self.functions else e
-        return Curve(
-            e if self.known is None else e.apply("add", self.known), self.leaves,
-            [*map(numbered, range(len(own))), *rest],
-            [*(not factor and id(term) in outer for term, factor in own), *plain],
-            [*(not factor and grows(term) for term, factor in own), *plain],
-        )  # fmt: skip
+    def probed(self, form: Form, probes: int, *, alone: bool = False) -> Curve:
+        """With one more constant at each of its places, to multiply a term or add to a sum."""
+        linear, growing, outer = list[bool](), list[bool](), set(map(id, form))
+        for term, factor in constants(form):
+            linear.append(not factor and id(term) in outer)
+            growing.append(not factor and grows(term))
+        others = [] if alone else self.others(form)
+        first, plain = len(self.leaves) + len(linear), [False] * (len(others) + probes)
+        writer, plugged = Writer(len(self.leaves), len(linear) + len(plain)), dict[str, int]()
+        if whole := not alone and (self.known is not None or self.functions):
+            known = {leaf: j for j, leaf in enumerate(self.leaves)}
+            known |= {leaf: j for j, leaf in enumerate(others, first)}
+            for j in sorted(variables(form)):
+                if function := self.functions.get(self.leaves[j]):
+                    plugged[f"x{j}"] = writer.expression(function, known)
+        result = writer.form(form, plugged, count(first + len(others)) if probes else None)
+        if whole and self.known is not None:
+            result = writer.emit(ADD, result, writer.expression(self.known, known))
+        return Curve.written(writer, result, linear + plain, growing + plain)
 
     def values(self, form: Form, sample: Sample) -> Floats:
         """Of a form alone, at the sample's points."""
-        own, leaves = values_of(form), self.leaves
-        slots = [*map(numbered, range(len(own)))]
-        curve = self._kept(form, True, lambda: Curve(expression(form, leaves), leaves, slots))
-        return curve.slopes(sample, own)[0]
+        return self.curve(form, alone=True).slopes(sample, values_of(form))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,7 @@ class Candidate:
         packed = self.sample.packed
         return self.estimate.noise <= packed.floor < 1e-6 * packed.spread
 
+    @cached_property
     def covariance(self) -> Floats:
-        count = text(self.start).count(FREE)
-        found = self.estimate.covariance()[:count, :count]
-        return np.nan_to_num(found, posinf=math.exp(300), neginf=0)
+        own = text(self.start).count(FREE)
+        return finite(self.estimate.covariance()[:own, :own], math.exp(300))

@@ -23,6 +23,7 @@ from discover.grammar.algebra.form import (
     times,
     total,
     variables,
+    variables_in,
 )
 
 _PRECISION_NATS = 10.0
@@ -57,7 +58,7 @@ def _inside(put: Put, term: Product, place: int, new: Iterable[Product]) -> Form
 
 
 def places(form: Form, put: Put = total, depth: int = 0) -> Iterator[Place]:
-    """In the order in which a `Probe` meets them, which ends with the whole."""
+    """Each after all inside it, as the probes of a `Writer` are."""
     for i, term in enumerate(form):
         own = partial(_between, put, form[:i] + form[i + 1 :])
         for j, factor in enumerate(term.factors):
@@ -107,11 +108,28 @@ def deletions(form: Form) -> Iterator[Edit]:
             yield partial(place.put, place.terms[:i] + place.terms[i + 1 :])
 
 
+def _with_factor(put: Put, term: Product, place: int, base: Form, power: float) -> Form:
+    return put([times(term.without(place).scaled(1.0, True), raised(base, power))])
+
+
+def trimmings(form: Form) -> Iterator[Edit]:
+    """Without what may do nothing on the data: a factor, a threshold that is never reached, or the
+    power of a column of 0 and 1."""
+    for terms, put, is_term, _ in places(form):
+        for place, factor in enumerate(terms[0].factors) if is_term else ():
+            swap = partial(_with_factor, put, terms[0], place)
+            yield partial(swap, (UNITY,), 1.0)
+            if factor.name in ("abs", "max"):
+                yield partial(swap, factor.inner, factor.power)
+            elif not factor.inner and factor.power > 0 and factor.power != 1:
+                yield partial(swap, (product(1.0, False, [factor.to(1.0)]),), 1.0)
+
+
 def _blind_to(terms: Form, variable: int) -> Form:
     """Without the variable, and without any function or bracket that it alone is in."""
 
     def blind(term: Product) -> Product:
-        kept = (f for f in term.factors if variables((Product(1.0, False, (f,)),)) != {variable})
+        kept = (f for f in term.factors if variables_in(f.base) != {variable})
         return product(term.coefficient, True, kept)
 
     return _each_term(terms, blind)

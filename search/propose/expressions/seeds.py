@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from discover.evaluators.dataset import Floats
-from discover.evaluators.tables.curve import Sample
+from discover.evaluators.tables.curve import Sample, finite
 from discover.grammar.algebra.curves import CURVES, curve_form
 from discover.grammar.algebra.form import (
     UNITY,
@@ -101,9 +102,10 @@ def power_laws(
             continue
         basis = np.linalg.qr((plain * weights).T)[0]
         columns, left = table * weights, response * weights
-        sizes = np.linalg.norm(columns, axis=1)
-        columns -= columns @ basis @ basis.T
-        columns[np.linalg.norm(columns, axis=1) < 1e-7 * sizes] = 0
+        along = columns @ basis
+        columns = dgemm(-1.0, basis, along.T, 1.0, columns.T, overwrite_c=True).T  # in place
+        squares = np.einsum("ij,ij->i", columns, columns)
+        columns[squares < 1e-14 * np.einsum("ij,ij->i", along, along)] = 0
         for chosen in _subsets(columns, left - basis @ (basis.T @ left), nats, names, 3):
             yield partial(law, response, weights, back, chosen)
 
@@ -119,8 +121,9 @@ def sums(
     own, sign = list(family or range(len(atoms.nats))), math.copysign(1, np.median(y))
     sign, weights = 1.0 if power == 1 else sign, sample.gain(y) * np.abs(y) ** (1 - power)
     response = np.nan_to_num((sign * y) ** power * weights, posinf=0, neginf=0)
-    columns = sample.mapped(np.vstack([atoms.values[own], np.ones(sample.columns.shape[1])]))
-    columns = np.nan_to_num(columns * weights, posinf=0, neginf=0)
+    values = atoms.values[own] if family else atoms.values
+    columns = sample.mapped(np.vstack([values, np.ones(sample.columns.shape[1])]))
+    columns = finite(np.multiply(columns, weights, out=columns))
 
     def term(column: int, c: float) -> Product:
         if column == len(own):
