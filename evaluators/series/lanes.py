@@ -11,13 +11,17 @@ import math
 import operator
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
-from numba.extending import intrinsic, is_jitted, models, overload, register_model
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, is_jitted, lower_builtin, models, register_model
 
 WIDTH = 16
 
@@ -26,9 +30,6 @@ Lanes = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
-_INTERNAL: dict[str, Any] = {
-    "error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True,
-}  # fmt: skip
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -69,6 +70,31 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs only the next start
             super().save_overload(sig, data)
+
+
+class _Linkable(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only linked into a kernel. numba would optimise it and make machine code of it,
+    and again as a part of each of its callers, which is most of the time that compiling takes."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ForLinking(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Linkable(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_INTERNAL: dict[str, Any] = {
+    "error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True,
+    "pipeline_class": _ForLinking,
+}  # fmt: skip
 
 
 def kernel(function: _F) -> _F:
@@ -122,9 +148,19 @@ def _llvm(name: str) -> Any:
 
 
 def _arithmetic(symbols: tuple[Any, ...], instruction: str) -> None:
-    apply = _lanewise(lambda ll, a, b: getattr(ll, instruction)(a, b, flags=("contract",)), 2)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b = (
+            _broadcast(context, builder, *own) for own in zip(signature.args, args, strict=True)
+        )
+        return getattr(builder, instruction)(a, b, flags=("contract",))
+
+    def generic(_: Any, kinds: Any, named: Any) -> Any:
+        return _LANES(*kinds) if _LANES in kinds else None
+
     for symbol in symbols:
-        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+        infer_global(symbol)(type("Arithmetic", (AbstractTemplate,), {"generic": generic}))
+        for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
+            lower_builtin(symbol, *kinds)(generate)
 
 
 _arithmetic((operator.add, operator.iadd), "fadd")
