@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any
 
 from discover.audit.alarms import (
     bic,
@@ -24,12 +25,13 @@ from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned
-from discover.evaluators.preemption import while_wanted, with_grace
+from discover.evaluators.preemption import with_grace
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import DEAR_ROWS
 from discover.evaluators.scorer import Scorer
+from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.tasks import Executor, InTurn, Task, results
 
-T = TypeVar("T")
 Check = Callable[[Case[Any]], Alarm]
 CHECKS: Mapping[str, Check] = {
     residuals.NAME: residuals.residuals,
@@ -42,47 +44,77 @@ CHECKS: Mapping[str, Check] = {
 """The alarms that follow BIC, by name. The costly come last, to be the first that are cut short."""
 
 
-@dataclass(frozen=True)
-class _Attempt(Generic[T]):
-    result: T | None
-    excuse: str = ""
+@dataclass(frozen=True, eq=False)
+class _Look(Task):
+    """Work on a case, which travels without its scorer."""
+
+    work: Callable[[Case[Any]], Any]
+    selected: Scored
+    rivals: Sequence[Scored]
+    describe: Describer | None
+
+    def run(self, scorer: Scorer, wanted: Callable[[], bool]) -> Any:
+        return self.work(Case(scorer, self.selected, self.rivals, wanted, self.describe))
 
 
-def _attempt(work: Callable[[Case[Any]], T], case: Case[Any]) -> _Attempt[T]:
-    try:
-        return _Attempt(while_wanted(case.wanted, lambda: work(case)))
-    except Abandoned:
-        return _Attempt(None, "Not run: the search was stopped first. `discover resume` runs it.")
-    except Exception as error:  # whatever a check meets, the finished search must survive it
-        reason = f"{type(error).__name__}: {error}"
-        return _Attempt(None, f"Not run: the check failed ({reason}). Its silence means nothing.")
+def _looked(
+    executor: Executor, case: Case[Any], *works: Callable[[Case[Any]], Any] | None
+) -> list[Any]:
+    """Whatever a check meets, the finished search must survive it. So each result may be an
+    exception, and is None where there is no such work."""
+    tasks = [_Look(work, case.selected, case.rivals, case.describe) for work in works if work]
+    found = iter(results(executor, case.scorer, tasks, case.wanted))
+    return [work and next(found) for work in works]
 
 
-def _result(work: Callable[[Case[Any]], T | None] | None, case: Case[Any]) -> T | None:
-    """None if there is no such work, or it did not end."""
-    return _attempt(work, case).result if work else None
+def _if_done(result: Any) -> Any:
+    return None if isinstance(result, BaseException) else result
+
+
+def _not_run(name: str, error: BaseException) -> Alarm:
+    if isinstance(error, Abandoned):
+        why = "the search was stopped first. `discover resume` runs it"
+    else:
+        why = f"the check failed ({type(error).__name__}: {error}). Its silence means nothing"
+    return Alarm(name, False, f"Not run: {why}.", ran=False)
+
+
+def _errors(case: Case[Any]) -> Mapping[str, float]:
+    return dict(case.scorer.errors(case.selected))
+
+
+def _ahead(
+    outlook: Callable[..., Outlook], errors: Mapping[str, float], linked: Floats, case: Case[Any]
+) -> Outlook:
+    return outlook(case, errors, linked)
+
+
+def _energy_drift(case: Case[Any]) -> float | None:
+    drift: float | None = case.scorer.energy_drift(case.selected)
+    return drift
 
 
 def _twins(case: Case) -> list[Scored]:
     return [twin.scored for twin in twins(case.scorer, case.selected)]
 
 
-def _alarms(checks: Mapping[str, Check], case: Case[Any]) -> list[Alarm]:
-    attempts = {name: _attempt(check, case) for name, check in checks.items()}
-    return [a.result or Alarm(name, False, a.excuse, ran=False) for name, a in attempts.items()]
-
-
-def _on_excerpts(case: Case) -> Case | None:
+def _excerpts(scorer: SeriesScorer) -> SeriesScorer | None:
     """The alarms take dozens of passes, and need no more rows than the search did."""
-    if len(case.scorer.rows.times) <= DEAR_ROWS:
+    return scorer.excerpted() if len(scorer.rows.times) > DEAR_ROWS else None
+
+
+def _again(scored: Scored, case: Case[Any]) -> Scored:
+    scorer: Scorer = case.scorer
+    return scorer.score(scored.program, scored.equations, [scored.fit.values], wanted=case.wanted)
+
+
+def _refitted(executor: Executor, case: Case[Any], scorer: Scorer) -> Case[Any] | None:
+    works = (partial(_again, scored) for scored in (case.selected, *case.rivals))
+    own, *others = map(_if_done, _looked(executor, replace(case, scorer=scorer), *works))
+    valid = sorted((s for s in others if s and not s.fit.failure), key=lambda s: s.total_nats)
+    if not own or own.fit.failure:
         return None
-    short = case.scorer.excerpted()
-    own, *others = (
-        short.score(s.program, s.equations, [s.fit.values], wanted=case.wanted)
-        for s in (case.selected, *case.rivals)
-    )
-    valid = sorted((s for s in others if not s.fit.failure), key=lambda s: s.total_nats)
-    return None if own.fit.failure else replace(case, scorer=short, selected=own, rivals=valid)
+    return replace(case, scorer=scorer, selected=own, rivals=valid)
 
 
 @dataclass(frozen=True)
@@ -95,8 +127,8 @@ class Analyses:
     """Between the constants."""
     outlook: Callable[[Case[Any], Mapping[str, float], Floats], Outlook] | None = None
     """How far forecasts may be off, given the constants' errors and correlations."""
-    shortened: Callable[[Case[Any]], Case[Any] | None] | None = None
-    """The case on fewer rows, if the alarms would take too long on all."""
+    shortened: Callable[[Any], Scorer | None] | None = None
+    """A scorer for fewer rows, if the alarms would take too long on all."""
     bic: Callable[[Case[Any]], tuple[Alarm, Sequence[BicRow]]] | None = None
     symmetries: Callable[[Case[Any]], Sequence[Symmetry]] | None = None
     lyapunov: Callable[[Case[Any]], tuple[float, float] | None] | None = None
@@ -106,11 +138,11 @@ class Analyses:
 
 
 OF_SERIES = Analyses(
-    _twins, constant_correlations, of_motion, _on_excerpts, bic.bic, symmetries, lyapunov,
+    _twins, constant_correlations, of_motion, _excerpts, bic.bic, symmetries, lyapunov,
     remarks=True,
 )  # fmt: skip
 OF_FORMULAS = Analyses(correlations=formula_correlations, outlook=of_formula)
-OF_OTHERS = Analyses(energy_drift=lambda case: case.scorer.energy_drift(case.selected))
+OF_OTHERS = Analyses(energy_drift=_energy_drift)
 
 
 def review(
@@ -121,30 +153,33 @@ def review(
     wanted: Callable[[], bool] = lambda: True,
     checks: Mapping[str, Check] = CHECKS,
     analyses: Analyses = OF_SERIES,
+    executor: Executor | None = None,
 ) -> Review:
     """`others` are all other valid programs, shortest first.
 
     Once `wanted` turns false, each unfinished alarm says that it was not run. The error bars and
     the candidate set take a few passes over the data. They come first, and get a little longer.
     """
-    case = Case[Any](scorer, selected, others, wanted, describe)
+    case, executor = Case[Any](scorer, selected, others, wanted, describe), executor or InTurn()
     first_things = replace(case, wanted=with_grace(wanted))
-    errors = dict(_result(lambda c: scorer.errors(selected), first_things) or selected.fit.errors)
-    candidates = candidate_set(first_things, _result(analyses.twins, first_things) or ())
-    linked, outlook = _result(analyses.correlations, first_things), None
-    case = _result(analyses.shortened, case) or case
-    alarms, table = list[Alarm](), tuple[BicRow, ...]()
-    if analyses.bic:
-        compared = _attempt(analyses.bic, case)
-        first, rows = compared.result or (Alarm(bic.NAME, False, compared.excuse, ran=False), ())
-        alarms, table = [first], tuple(rows)
-    alarms += _alarms(checks, case)
-    if (ahead := analyses.outlook) and linked is not None and selected.equations.family != "none":
-        outlook = _result(lambda c: ahead(c, errors, linked), case)
+    first = _looked(executor, first_things, _errors, analyses.twins, analyses.correlations)
+    errors, alike, linked = map(_if_done, first)
+    errors, candidates = errors or dict(selected.fit.errors), candidate_set(case, alike or ())
+    if short := analyses.shortened and wanted() and analyses.shortened(scorer):
+        case = _refitted(executor, case, short) or case
+    forecasts = linked is not None and selected.equations.family != "none"
+    ahead = analyses.outlook and partial(_ahead, analyses.outlook, errors, linked)
+    compared, *found = _looked(
+        executor, case, analyses.bic, *checks.values(), ahead if forecasts else None, parts,
+        analyses.symmetries, analyses.energy_drift, analyses.lyapunov,
+    )  # fmt: skip
+    verdict, table = _if_done(compared) or (compared, ())
+    named = {bic.NAME: verdict} | dict(zip(checks, found, strict=False))
+    alarms = [_if_done(own) or _not_run(name, own) for name, own in named.items() if own]
+    outlook, gains, kept, energy_drift, exponent = map(_if_done, found[len(checks) :])
     return Review(
-        weighed(alarms, outlook if analyses.remarks else None), errors, candidates, table,
-        tuple(_result(parts, case) or ()), tuple(_result(analyses.symmetries, case) or ()),
-        energy_drift=_result(analyses.energy_drift, case), outlook=outlook,
+        weighed(alarms, outlook if analyses.remarks else None), errors, candidates, tuple(table),
+        tuple(gains or ()), tuple(kept or ()), energy_drift=energy_drift, outlook=outlook,
         correlations=() if linked is None else tuple(map(tuple, linked.tolist())),
-        lyapunov=_result(analyses.lyapunov, case),
+        lyapunov=exponent,
     )  # fmt: skip

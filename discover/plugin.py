@@ -51,7 +51,7 @@ class NamedProposer:
     name: str
     kind: Literal["edit", "proposer"]
     meaning: str
-    propose: Proposer
+    propose: Callable[[View], Iterable[Proposal]]
 
     def __call__(self, view: View) -> Iterable[Proposal]:
         return self.propose(view)

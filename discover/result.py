@@ -139,6 +139,13 @@ class Result:
             )
         return entries[rank - 1]
 
+    def answer_only(self) -> "Result":
+        """A copy that can name the answer's parts in another process: it has no store or rows."""
+        light = object.__new__(Result)
+        light.dataset, light.outcome = replace(self.dataset, runs=()), self.outcome
+        light.refitted, light.review = self.refitted, None
+        return light
+
     def refresh(self) -> None:
         """Read the answer again, after a search has written to the study."""
         for name in ("outcome", "review", "refitted"):

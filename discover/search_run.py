@@ -16,6 +16,7 @@ from discover.dispatch import domain_of
 from discover.domains.domain import Domain
 from discover.evaluators.devices import check_device
 from discover.evaluators.results import Scored
+from discover.evaluators.tasks import Executor
 from discover.extend.extensions import Extensions, load_extensions
 from discover.grammar.errors import DiscoverError
 from discover.grammar.expr import Expr
@@ -26,7 +27,7 @@ from discover.present.fitted import FittedLaw, ranked
 from discover.present.notation import arranged, plain
 from discover.present.views import difference, term_text
 from discover.result import Result
-from discover.search.execute.executors import Executor, Threads
+from discover.search.execute.executors import Threads
 from discover.search.loop import Search
 from discover.search.pool import Pool
 from discover.search.records import Proposer
@@ -167,7 +168,7 @@ class SearchRun:
             beam = search.run(left, self.rounds, reserve)
             reviewed = result.review and all(alarm.ran for alarm in result.alarms)
             if beam and self.alarms and not reviewed:
-                _review(result, domain, beam, stop, deadline)
+                _review(result, domain, beam, executor, stop, deadline)
 
     def _executor(self, stack: contextlib.ExitStack) -> Executor:
         here = self.workers or min(os.cpu_count() or 1, 8)
@@ -189,14 +190,16 @@ class SearchRun:
 
 
 def _review(
-    result: Result, domain: Domain, beam: Pool, stop: threading.Event, deadline: float
-) -> None:
+    result: Result, domain: Domain, beam: Pool, executor: Executor, stop: threading.Event,
+    deadline: float,
+) -> None:  # fmt: skip
     def wanted() -> bool:
         return not stop.is_set() and time.monotonic() < deadline
 
-    selected, words = beam.selected, _Words(ranked(result))
+    selected, words = beam.selected, _Words(ranked(result.answer_only()))
     others = [scored for scored in beam.ranking.ranked if scored is not selected]
-    found = review(beam.scorer, selected, others, words, wanted, domain.alarms, domain.analyses)
+    checks, analyses = domain.alarms, domain.analyses
+    found = review(beam.scorer, selected, others, words, wanted, checks, analyses, executor)
     result.store.write("review", found)
     result.refresh()
 

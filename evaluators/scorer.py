@@ -20,6 +20,8 @@ class Scorer(Protocol):
 
     language: Language
     dataset: Dataset
+    replayed: Dataset
+    """The dataset with its sealed inputs too, for free runs."""
     protocol: RowSelection
     device: str | None
 
@@ -72,7 +74,7 @@ class ScorerClass(Protocol):
         self, language: Language, dataset: Dataset, protocol: RowSelection, *,
         device: str | None = None, replayed: Dataset | None = None,
     ) -> Scorer:  # fmt: skip
-        """`replayed` is the dataset with its sealed inputs too, for free runs."""
+        ...
 
     def warm_up(self) -> None:
         """Compile any kernels, or load them from disk, so that no budget is charged for it."""
@@ -87,8 +89,8 @@ class Preparation(Protocol[S_contra]):
     def every_row(self, dataset: Dataset) -> RowSelection:
         """A selection that leaves nothing out, and so needs no fit."""
 
-    def survey(self, language: Language, dataset: Dataset) -> RowSelection:
-        """The selection that a search starts with."""
+    def survey(self, scorer: S_contra) -> RowSelection:
+        """The selection that a search starts with, given the scorer of `every_row`."""
 
     def refined(self, scorer: S_contra, selected: Scored) -> RowSelection | None:
         """One with more rows, if this law shows that the survey was too careful."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import singledispatch
 
 from discover.evaluators.fit import Abandoned
@@ -9,12 +10,27 @@ from discover.evaluators.results import Fit, Scored
 from discover.evaluators.row_selection import EDITION
 from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.scorer import BLOCK_ENDS, SeriesScorer
+from discover.evaluators.tasks import Task
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model
 from discover.search.records import Proposal, Trial
 from discover.search.starts import warm_starts
 
 _NO_EQUATIONS = Model.stated("none", (), (), {})
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt(Task):
+    proposal: Proposal
+    round: int = 0
+    bar_nats: float = math.inf
+
+    def run(self, scorer: Scorer, wanted: Callable[[], bool]) -> Trial:
+        return attempt(scorer, self.proposal, self.round, self.bar_nats, wanted)
+
+    @property
+    def dear(self) -> bool:
+        return self.proposal.task is not None
 
 
 def attempt(

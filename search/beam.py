@@ -2,18 +2,75 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted
 from discover.evaluators.results import Scored
+from discover.evaluators.tasks import Executor, Task, unwrapped
+from discover.grammar.program import Program
+from discover.search.attempt import Attempt
 from discover.search.clock import Clock
-from discover.search.execute.executors import Executor, Round
 from discover.search.journal import Stages
 from discover.search.policy import POLICY
 from discover.search.pool import Pool
-from discover.search.records import Ending, Proposal, Proposer, Trial, View
+from discover.search.records import (
+    Ending,
+    Errand,
+    Offer,
+    Proposal,
+    Proposer,
+    Trial,
+    View,
+    well_formed,
+)
+
+
+class Round:
+    """Fits what is offered, each program once, while errands are still out for more.
+
+    Proposals are taken in the proposers' order, so it does not matter which errand ends first.
+    """
+
+    def __init__(
+        self, pool: Pool, offers: Iterable[Offer], stored: Mapping[Program, Trial]
+    ) -> None:
+        """The `stored` trials are reused, not fitted again."""
+        self.pool, self.stored, self.reused = pool, stored, list[Trial]()
+        self._line, self._back = deque(offers), dict[Task, list[Offer]]()
+        self._tasks = deque[Task](offer for offer in self._line if isinstance(offer, Errand))
+        self._seen, self._fitted, self._hurried = set[Program](), 0, False
+
+    @property
+    def finished(self) -> bool:
+        whole = not (self._line or self._hurried)
+        return whole and self._fitted + len(self.reused) == len(self._seen)
+
+    def trials(self, executor: Executor, wanted: Callable[[], bool]) -> Iterator[Trial]:
+        self._admit()
+        for task, result in executor.run(self.pool.scorer, self._tasks, wanted):
+            if isinstance(result := unwrapped(result), Trial):
+                self._fitted += 1
+                yield result
+            else:
+                self._back[task] = result
+                self._hurried |= not wanted()  # it may have offered only what it had so far
+                self._tasks.extendleft(own for own in result[::-1] if isinstance(own, Errand))
+                self._admit()
+
+    def _admit(self) -> None:
+        pool, line = self.pool, self._line
+        while line and (isinstance(line[0], Proposal) or line[0] in self._back):
+            if isinstance(offer := line.popleft(), Errand):
+                line.extendleft(self._back.pop(offer)[::-1])
+            elif offer.program not in self._seen and pool.admits(offer):
+                self._seen.add(offer.program)
+                if offer.program in self.stored:
+                    self.reused.append(self.stored[offer.program])
+                else:
+                    self._tasks.append(Attempt(offer, pool.rounds, pool.bar_nats))
 
 
 @dataclass(frozen=True)
@@ -29,7 +86,7 @@ class BeamSearch:
         """Edit, score and select until nothing gains, or time or `rounds` are spent."""
         for number in itertools.count():
             try:
-                finer = self.clock.in_time(self.stages.finer, pool)
+                finer = self.stages.finer(pool)
             except Abandoned:
                 break
             if pool.idle_rounds >= POLICY.patience and not finer:
@@ -39,44 +96,39 @@ class BeamSearch:
             if number >= rounds:
                 return pool, "rounds"
             pool = self.stages.advance(pool, finer) if finer else pool
-            proposals = self._propose(pool, wanted)  # edits of the beam's programs
-            trials, finished = self._score(pool, proposals, wanted)  # each fitted, and its J
+            offers = self._propose(pool, wanted)  # edits of the beam's programs
+            trials, finished = self._score(pool, offers, wanted)  # each fitted, and its J
             pool, finished = self.stages.take_in(pool, trials, finished)  # rank, select, store
             if not finished:
                 break
         return self.stages.answer(pool), self.clock.ending
 
-    def proposals(self, pool: Pool, wanted: Callable[[], bool]) -> Iterator[Proposal]:
-        """What the proposers offer, as far as it is worth scoring."""
+    def offers(self, pool: Pool, wanted: Callable[[], bool]) -> Iterator[Offer]:
         last_chance = pool.idle_rounds == POLICY.patience - 1
         view = View(
             pool.scorer, pool.parents(), pool.leaders(), pool.latest, last_chance, wanted,
             self.device, bool(pool.inherited),
         )  # fmt: skip
-        offered = (proposal for proposer in self.proposers for proposal in proposer(view))
-        yield from pool.admit(itertools.chain(pool.carried(), offered))
+        offered = (offer for proposer in self.proposers for offer in proposer(view))
+        return well_formed(pool.scorer.language, itertools.chain(pool.carried(), offered))
 
-    def fit(
-        self, pool: Pool, proposals: Sequence[Proposal], wanted: Callable[[], bool]
-    ) -> Iterator[Trial]:
-        return self.executor.run(Round(pool.scorer, proposals, pool.rounds, pool.bar_nats), wanted)
+    def fit(self, pool: Pool, offers: Iterable[Offer], wanted: Callable[[], bool]) -> list[Trial]:
+        return [*Round(pool, offers, {}).trials(self.executor, wanted)]
 
-    def _propose(self, pool: Pool, wanted: Callable[[], bool]) -> list[Proposal]:
+    def _propose(self, pool: Pool, wanted: Callable[[], bool]) -> list[Offer]:
         with contextlib.suppress(Abandoned):
-            return while_wanted(wanted, lambda: list(self.proposals(pool, wanted)))
+            return while_wanted(wanted, lambda: list(self.offers(pool, wanted)))
         return []
 
     def _score(
-        self, pool: Pool, proposals: Sequence[Proposal], wanted: Callable[[], bool]
+        self, pool: Pool, offers: Sequence[Offer], wanted: Callable[[], bool]
     ) -> tuple[list[Trial], bool]:
         """The trials, and whether they are all. Those of a round that was cut short are reused."""
-        all_proposed, stored, fresh = wanted(), self.stages.cut_short, list[Trial]()
-        todo = [proposal for proposal in proposals if proposal.program not in stored]
-        done = self.stages.candidates_scored(pool) + len(proposals) - len(todo)
-        for trial in self.fit(pool, todo, wanted):
+        all_offered, work = wanted(), Round(pool, offers, self.stages.cut_short)
+        done, fresh = self.stages.candidates_scored(pool), list[Trial]()
+        for trial in work.trials(self.executor, wanted):
             fresh.append(trial)
             best = pool.ranking.rungs[-1:] or pool.inherited
-            self.on_progress(done + len(fresh), next(iter(best), None))
-        finished = all_proposed and len(fresh) == len(todo)
-        reused = [p.program for p in proposals if p.program in stored] if finished else stored
-        return [*(stored[program] for program in reused), *fresh], finished
+            self.on_progress(done + len(work.reused) + len(fresh), next(iter(best), None))
+        finished = all_offered and work.finished
+        return [*(work.reused if finished else work.stored.values()), *fresh], finished

@@ -31,7 +31,11 @@ class Clock:
 
     def in_time(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Work that turns fits into an answer, and so may go on a little after a stop."""
-        return while_wanted(with_grace(self._before(self.seconds)), lambda: work(*arguments))
+        return while_wanted(self.at_most(), lambda: work(*arguments))
+
+    def at_most(self) -> Callable[[], bool]:
+        """Whether such work is still wanted."""
+        return with_grace(self._before(self.seconds))
 
     def _before(self, seconds: float) -> Callable[[], bool]:
         return lambda: not self.interrupted() and time.monotonic() < self.began + seconds

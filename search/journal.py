@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from discover.evaluators.fit import Abandoned
+from discover.evaluators.preemption import while_wanted
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import EDITION, RowSelection
 from discover.evaluators.scorer import Preparation, Scorer
+from discover.evaluators.tasks import Call, Executor, results, unwrapped
 from discover.grammar.program import Program
 from discover.search.clock import Clock
 from discover.search.outcome import outcome
@@ -25,6 +27,7 @@ class Stages:
     journal: Journal
     scorer_for: Callable[[RowSelection], Scorer]
     preparation: Preparation[Any]
+    executor: Executor
     clock: Clock
     on_record: Callable[[], None]
     cut_short: dict[Program, Trial] = field(default_factory=dict)
@@ -36,18 +39,28 @@ class Stages:
     _unfinished: bool = False
     """Whether the pool has taken in a round that was cut short."""
 
-    def resume(
-        self, stages: Sequence[Stage], stored: Outcome | None, added: int,
-        survey: Callable[[], RowSelection],
-    ) -> Pool:  # fmt: skip
+    def resume(self, every_row: Callable[[], RowSelection], added: int) -> Pool:
         """Replay the stages with all `added` runs and today's score. Others hand on their best."""
+        stages, wanted = self.journal.stages(), self.clock.until()
         marks = [(stage.protocol.added, stage.protocol.edition) for stage in stages]
         self._index = sum(mark != (added, EDITION) for mark in marks)
         older, current = stages[: self._index], stages[self._index :]
         self._past_candidates = sum(len({t.scored.program for t in s.trials}) for s in older)
-        first = replace(current[0].protocol if current else survey(), added=added)
-        pool = Pool(self.scorer_for(first), _handed_on(older, stored))
-        for index, stage in enumerate(current):
+        if current:
+            first = current[0].protocol
+        else:
+            whole = while_wanted(wanted, lambda: self.scorer_for(every_row()))
+            first = self._ask(whole, Call(self.preparation.survey), wanted)
+        inherited = _handed_on(older, self.journal.outcome())
+        return while_wanted(
+            wanted, lambda: self._replayed(replace(first, added=added), inherited, current)
+        )
+
+    def _replayed(
+        self, first: RowSelection, inherited: Sequence[Scored], stages: Sequence[Stage]
+    ) -> Pool:
+        pool = Pool(self.scorer_for(first), inherited)
+        for index, stage in enumerate(stages):
             pool = self.advance(pool, stage.protocol) if index else pool
             for number in range(stage.rounds):
                 pool = pool.after([trial for trial in stage.trials if trial.round == number])
@@ -78,11 +91,14 @@ class Stages:
         exact = pool.idle_rounds and not shortest.equations.stochastic
         unproven = [shortest] if exact or not law(own) else []
         tried = dict.fromkeys([pool.selected, *itertools.islice(alike, 1), *unproven])
-        ripe = (s for s in tried if pool.idle_rounds or not s.equations.stochastic)
-        found = next(filter(None, (self.preparation.refined(pool.scorer, s) for s in ripe)), None)
-        if found or not pool.idle_rounds:
-            return found
-        return self.preparation.when_stalled(pool.scorer, pool.selected)
+        ripe = [s for s in tried if pool.idle_rounds or not s.equations.stochastic]
+        stalled = pool.selected if pool.idle_rounds else None
+        task = Call(_finer, (self.preparation, ripe, stalled))
+        found: RowSelection | None = self._ask(pool.scorer, task, self.clock.at_most())
+        return found
+
+    def _ask(self, scorer: Scorer, task: Call, wanted: Callable[[], bool]) -> Any:
+        return unwrapped(*results(self.executor, scorer, [task], wanted))
 
     def advance(self, pool: Pool, protocol: RowSelection) -> Pool:
         """Begin a stage, with the best programs of this one."""
@@ -117,7 +133,7 @@ class Stages:
 
     def record(self, pool: Pool, trials: Sequence[Trial], ending: Ending | None) -> None:
         stage = Stage(pool.scorer.protocol, pool.rounds - self._unfinished, trials)
-        found = outcome(pool, ending, self.candidates_scored(pool), self.clock)
+        found = outcome(pool, ending, self.candidates_scored(pool), self.executor, self.clock)
         self.journal.record(self._index, stage, found)
         self.on_record()
 
@@ -130,6 +146,13 @@ class Stages:
         """There was no time to improve on the stored answer."""
         if (stored := self.journal.outcome()) and stored.status != "converged":
             self.conclude(replace(stored, status=ending))
+
+
+def _finer(
+    scorer: Scorer, preparation: Preparation[Any], ripe: Sequence[Scored], stalled: Scored | None
+) -> RowSelection | None:
+    found = next(filter(None, (preparation.refined(scorer, scored) for scored in ripe)), None)
+    return found or (preparation.when_stalled(scorer, stalled) if stalled else None)
 
 
 def _handed_on(stages: Sequence[Stage], stored: Outcome | None) -> list[Scored]:

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from discover.evaluators.dataset import Dataset
@@ -15,10 +15,10 @@ from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.evaluators.scorer import Preparation, Scorer
 from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.tasks import Executor
 from discover.grammar.language import Language
 from discover.search.beam import BeamSearch
 from discover.search.clock import Clock
-from discover.search.execute.executors import Executor
 from discover.search.gaps import gaps
 from discover.search.journal import Stages
 from discover.search.outcome import compared, milestones, outcome
@@ -56,16 +56,15 @@ class Search:
         clock, journal = Clock(seconds, spare, self.interrupted), self.journal
         # The search goes on with the null program's scorer if it can: a field's is dear.
         scorer_for = lru_cache(1)(partial(self.scorer, self.language, self.dataset))
-        stages = Stages(journal, scorer_for, self.preparation, clock, self.on_record)
+        stages = Stages(journal, scorer_for, self.preparation, self.executor, clock, self.on_record)
         beam = BeamSearch(
             self.proposers, self.executor, stages, clock, self.on_progress, self.device
         )
+        every_row = cache(partial(self.preparation.every_row, self.dataset))
         if journal.outcome() is None:
-            stages.conclude(_null_outcome(beam, self.preparation.every_row(self.dataset)))
-        survey = partial(self.preparation.survey, self.language, self.dataset)
-        resume = partial(stages.resume, journal.stages(), journal.outcome(), self.added, survey)
+            stages.conclude(_null_outcome(beam, every_row()))
         try:
-            pool = while_wanted(clock.until(), resume)
+            pool = stages.resume(every_row, self.added)
         except Abandoned:
             stages.let_stand(clock.ending)
             return None
@@ -87,11 +86,11 @@ def _null_outcome(beam: BeamSearch, every_row: RowSelection) -> Outcome:
     This alone cannot be cut short, so every layout first proposes its cheapest program.
     """
     pool, trials = Pool(beam.stages.scorer_for(every_row)), list[Trial]()
-    for proposal in beam.proposals(pool, lambda: True):
-        trials += beam.fit(pool, [proposal], lambda: True)
-        if not trials[-1].scored.fit.failure:
+    for offer in beam.offers(pool, lambda: True):
+        trials += beam.fit(pool, [offer], lambda: True)
+        if not all(trial.scored.fit.failure for trial in trials):
             break
-    return outcome(pool.after(trials), None, len(trials), None)
+    return outcome(pool.after(trials), None, len(trials), beam.executor, None)
 
 
 def _finalists(stages: Stages, pool: Pool) -> Pool | None:
@@ -109,11 +108,11 @@ def _full_pass(beam: BeamSearch, pool: Pool, ending: Ending) -> Pool:
     stages, clock, wanted = beam.stages, beam.clock, beam.clock.until()
     if (final := while_wanted(wanted, partial(_finalists, stages, pool))) is None:
         return pool
-    selected, *others = final.admit(final.carried())
-    first = list(beam.fit(final, [selected], wanted))
+    selected, *others = final.carried()
+    first = beam.fit(final, [selected], wanted)
     if not first or first[0].scored.fit.failure:
         return pool
     final = clock.in_time(final.after, first)  # the others need be exact only if they come near
-    final = clock.in_time(final.after, list(beam.fit(final, others, wanted)))
-    stages.conclude(outcome(final, ending, stages.candidates_scored(pool), clock))
+    final = clock.in_time(final.after, beam.fit(final, others, wanted))
+    stages.conclude(outcome(final, ending, stages.candidates_scored(pool), beam.executor, clock))
     return final

@@ -4,11 +4,13 @@ import contextlib
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from discover.evaluators.fit import Abandoned
+from discover.evaluators.preemption import while_wanted
 from discover.evaluators.results import FOLLOWING_R2, Gap, Scored
 from discover.evaluators.row_selection import DEAR_ROWS
+from discover.evaluators.scorer import Scorer
+from discover.evaluators.tasks import Call, Executor, results, unwrapped
 from discover.grammar.modules.instrument import SENSOR_NOISES
 from discover.search.clock import Clock
 from discover.search.gaps import gaps
@@ -41,7 +43,16 @@ def _distinct(ranked: Sequence[Scored], selected: Scored) -> list[Scored]:
     return list(first.values())
 
 
-def outcome(pool: Pool, ending: Ending | None, candidates: int, clock: Clock | None) -> Outcome:
+def _run_freely(scorer: Scorer, scored: Scored, ahead: bool) -> Entry:
+    """With `ahead`, and if the run loses the record, also how far it forecasts."""
+    r2 = scorer.free_run_r2(scored)
+    lost = ahead and r2 < FOLLOWING_R2
+    return Entry(scored, r2, scorer.forecast_horizon(scored) if lost else math.nan)
+
+
+def outcome(
+    pool: Pool, ending: Ending | None, candidates: int, executor: Executor, clock: Clock | None
+) -> Outcome:
     """With the free runs and gaps that the `clock` has time for, the selected program's first.
 
     Without an `ending` the search goes on, and spends no time on rivals. Nor does it run them
@@ -51,25 +62,23 @@ def outcome(pool: Pool, ending: Ending | None, candidates: int, clock: Clock | N
     listed, ladder, own = _distinct(ranked, selected), milestones(pool), compared(pool)
     place = listed.index(selected)
     rivals, unproven = listed[place + 1 :][: POLICY.rivals], listed[:place][: POLICY.unproven]
-    entries, found = dict[Scored, Entry](), list[Gap]()
     dear = bool(selected.equations.states) and scorer.dataset.rows > DEAR_ROWS
-
-    def measure() -> None:
-        if ending or not dear:
-            entries[selected] = top = Entry(selected, scorer.free_run_r2(selected))
-        if ending:
-            if top.free_run_r2 < FOLLOWING_R2:
-                entries[selected] = replace(top, forecast_horizon=scorer.forecast_horizon(selected))
-            found.extend(gaps(scorer, selected, ranked))
-            for scored in filter(None, own if dear else (*own, *ladder, *rivals, *unproven)):
-                entries.setdefault(scored, Entry(scored, scorer.free_run_r2(scored)))
+    shown = (selected, *own) if dear else (selected, *own, *ladder, *rivals, *unproven)
+    run = dict.fromkeys(filter(None, shown if ending else () if dear else (selected,)))
+    tasks = [Call(_run_freely, (s, bool(ending) and s is selected)) for s in run]
+    entries, found = dict[Scored, Entry](), list[Gap]()
+    if clock:
+        with contextlib.suppress(Abandoned):
+            done = results(executor, scorer, tasks, wanted := clock.at_most())
+            whole = (unwrapped(each) for each in done if not isinstance(each, Abandoned))
+            entries = {each.scored: each for each in whole}
+            found = (
+                while_wanted(wanted, lambda: [*gaps(scorer, selected, ranked)]) if ending else []
+            )
 
     def entry(scored: Scored) -> Entry:
         return entries.get(scored, Entry(scored, math.nan))
 
-    if clock:
-        with contextlib.suppress(Abandoned):
-            clock.in_time(measure)
     return Outcome(
         ending or "interrupted",
         scorer.protocol,

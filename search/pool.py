@@ -1,8 +1,9 @@
 """All that a search has scored under one row selection, and which of it is worth editing."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from discover.evaluators.fit import EXACT_NATS
 from discover.evaluators.results import Scored
@@ -120,31 +121,25 @@ class Pool:
         fitted = self.rough & {self.selected} if self.rounds else self.inherited
         return [Proposal(old.program, hints=(old.fit.values,), fitted=True) for old in fitted]
 
-    def admit(self, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
-        """Each program once, and an old one only if a better parent now offers it.
+    def admits(self, proposal: Proposal) -> bool:
+        """A new program, and an old one only if a better parent now offers it.
 
         One that has been edited is settled, unless the selected program offers it by dropping a
         term. That term may only have led the fit out of a false minimum.
         """
-        language, admitted = self.scorer.language, set[Program]()
-        settled = {scored.program for scored in self.edited}
-        for proposal in proposals:
-            if not language.admits(proposal.program):
-                whole = proposal.program.edited(add=language.knowledge.required)
-                if whole == proposal.program or not language.admits(whole):
-                    continue
-                proposal = replace(proposal, program=whole)
-            program, parent = proposal.program, proposal.parent
-            old = self.candidates.get(program)
-            if old and parent and (program not in settled or self._trims(program, parent)):
-                lead = POLICY.same_nats if parent is self.selected else POLICY.refit_nats
-                old = None if parent.total_nats < old.parent_nats - lead else old
-            unfinished = self.rounds and self.selected in self.rough
-            if unfinished and program == self.selected.program:
-                old = None
-            if old is None and program not in admitted:
-                admitted.add(program)
-                yield proposal
+        program, parent = proposal.program, proposal.parent
+        if not (old := self.candidates.get(program)):
+            return True
+        if program == self.selected.program and self.selected in self.rough:
+            return True
+        if not parent or (program in self._settled and not self._trims(program, parent)):
+            return False
+        lead = POLICY.same_nats if parent is self.selected else POLICY.refit_nats
+        return parent.total_nats < old.parent_nats - lead
+
+    @cached_property
+    def _settled(self) -> set[Program]:
+        return {scored.program for scored in self.edited}
 
     def _trims(self, program: Program, parent: Scored) -> bool:
         return parent is self.selected and {*program.terms} < {*parent.program.terms}

@@ -2,14 +2,16 @@
 
 import math
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, Literal
 
 from typing_extensions import TypeVar
 
 from discover.evaluators.results import Gap, Scored
 from discover.evaluators.row_selection import RowSelection
+from discover.evaluators.tasks import Task
+from discover.grammar.language import Language
 from discover.grammar.program import Program, Role
 from discover.search.policy import POLICY
 
@@ -119,8 +121,42 @@ class View(Generic[S]):
         """The selected program, when it is first edited and again before the search ends."""
         return [own for own in self.leaders[:1] if own in self.members or self.last_chance]
 
+    def errand(
+        self, work: Callable[..., Iterable["Offer"]], *arguments: object, dear: bool = True
+    ) -> "Errand":
+        """`work(view, *arguments)`, for any worker. Of the last round it sees only the seeds, and
+        the trials of the members and the leaders."""
+        own = {*self.members, *self.leaders}
+        latest = [trial for trial in self.latest if trial.parent is None or trial.scored in own]
+        light = replace(typing.cast(View[None], self), scorer=None, wanted=bool, latest=latest)
+        return Errand(work, light, arguments, dear)
 
-Proposer = Callable[[View[typing.Any]], Iterable[Proposal]]
+
+@dataclass(frozen=True, eq=False)
+class Errand(Task):
+    """A part of a proposer's work. What it offers takes its place among the proposals."""
+
+    work: Callable[..., Iterable["Offer"]]
+    view: View[typing.Any]
+    arguments: tuple[object, ...]
+    dear: bool = True
+
+    def run(self, scorer: typing.Any, wanted: Callable[[], bool]) -> list["Offer"]:
+        view = replace(self.view, scorer=scorer, wanted=wanted)
+        return [*well_formed(scorer.language, self.work(view, *self.arguments))]
+
+
+Offer = Proposal | Errand
+Proposer = Callable[[View[typing.Any]], Iterable[Offer]]
+
+
+def well_formed(language: Language, offers: Iterable[Offer]) -> Iterator[Offer]:
+    """Without the programs that the grammar refuses, even with the user's required terms."""
+    for offer in offers:
+        if isinstance(offer, Errand) or language.admits(offer.program):
+            yield offer
+        elif language.admits(whole := offer.program.edited(add=language.knowledge.required)):
+            yield replace(offer, program=whole)
 
 
 @dataclass(frozen=True, eq=False)

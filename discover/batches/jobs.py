@@ -84,7 +84,7 @@ def on_ray(
     jobs: Sequence[FileSearch], where: str, workers: int | None
 ) -> Generator[tuple[FileSearch, str], None, None]:
     from discover.search.execute.link import linked
-    from discover.search.execute.relay import Done, Pulse, Share, Task, Trouble
+    from discover.search.execute.relay import Done, Pulse, Share, Trouble, Work
     from discover.search.execute.worker import pack, unpack
 
     waiting, tries, flying, cpus = deque(range(len(jobs))), [0] * len(jobs), 0, 1
@@ -94,7 +94,7 @@ def on_ray(
             while waiting and flying < (workers or cpus):
                 job, flying = jobs[number := waiting.popleft()], flying + 1
                 work = partial(_elsewhere, job, job.file.read_bytes(), _content(job.study))
-                link.send(Task(number, pack(work)))
+                link.send(Work(number, pack(work)))
             match link.receive(_SILENT_SECONDS):
                 case Done(number, None):
                     flying, tries[number] = flying - 1, tries[number] + 1

@@ -4,7 +4,6 @@ from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import RowSelection
 from discover.evaluators.scorer import Scorer
-from discover.grammar.language import Language
 from discover.grammar.scales import Scales
 
 
@@ -14,8 +13,8 @@ class EveryRow:
     def every_row(self, dataset: Dataset) -> RowSelection:
         return RowSelection(Scales(1.0, 0.0, (), (), (), ()), ())
 
-    def survey(self, language: Language, dataset: Dataset) -> RowSelection:
-        return self.every_row(dataset)
+    def survey(self, scorer: Scorer) -> RowSelection:
+        return scorer.protocol
 
     def refined(self, scorer: Scorer, selected: Scored) -> None:
         return None

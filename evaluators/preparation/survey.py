@@ -181,8 +181,8 @@ class SeriesPreparation:
     def every_row(self, dataset: Dataset) -> RowSelection:
         return measure(pieces(dataset))[0]
 
-    def survey(self, language: Language, dataset: Dataset) -> RowSelection:
-        return survey(language, dataset) if self.surveyed else self.every_row(dataset)
+    def survey(self, scorer: SeriesScorer) -> RowSelection:
+        return survey(scorer.language, scorer.dataset) if self.surveyed else scorer.protocol
 
     def refined(self, scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
         return refined(scorer, selected)

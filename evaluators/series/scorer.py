@@ -63,7 +63,7 @@ class SeriesScorer:
     ) -> None:  # fmt: skip
         """`rows` replaces those of the protocol. `replayed` is the dataset with all its inputs."""
         self.language, self.dataset, self.protocol = language, dataset, protocol
-        self.device, self._replayed = device, replayed or dataset
+        self.device, self.replayed = device, replayed or dataset
         self.rows = rows or Rows(protocol, scored_pieces(dataset, protocol))
         self.trace = lru_cache(max(3, min(64, _TRACED_VALUES // len(self.rows.times))))(self._trace)
         self.short_run_r2 = lru_cache(1024)(self._short_run_r2)
@@ -83,7 +83,7 @@ class SeriesScorer:
         """For stretches spread along the same rows, as many as a search scores."""
         protocol = replace(self.protocol, excerpts=True)
         return SeriesScorer(
-            self.language, self.dataset, protocol, device=self.device, replayed=self._replayed
+            self.language, self.dataset, protocol, device=self.device, replayed=self.replayed
         )
 
     @cached_property
@@ -209,7 +209,7 @@ class SeriesScorer:
 
     @cached_property
     def _replay(self) -> Replay:
-        return Replay(self._replayed, self.protocol)
+        return Replay(self.replayed, self.protocol)
 
     def free_run_r2(self, scored: Scored) -> float:
         return self._replay.r2(scored)

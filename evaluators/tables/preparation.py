@@ -11,7 +11,6 @@ from discover.evaluators.row_selection import RowSelection
 from discover.evaluators.tables import gaps
 from discover.evaluators.tables.formula import inputs_in
 from discover.evaluators.tables.scorer import TableScorer
-from discover.grammar.language import Language
 
 
 def _with_more_rows(scorer: TableScorer, selected: Scored) -> RowSelection | None:
@@ -29,10 +28,10 @@ class SomeRows:
     def every_row(self, dataset: Dataset) -> RowSelection:
         return replace(EveryRow().every_row(dataset), left_out=gaps.too_empty(dataset))
 
-    def survey(self, language: Language, dataset: Dataset) -> RowSelection:
+    def survey(self, scorer: TableScorer) -> RowSelection:
         """No column is left out unasked from an equation of the user's."""
-        stated = language.knowledge.programs
-        return (EveryRow() if stated else self).every_row(dataset)
+        stated = scorer.language.knowledge.programs
+        return replace(scorer.protocol, left_out=()) if stated else scorer.protocol
 
     def refined(self, scorer: TableScorer, selected: Scored) -> RowSelection | None:
         """Once only noise is left, the other columns have nothing to explain."""

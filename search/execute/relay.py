@@ -30,7 +30,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Task:
+class Work:
     number: int
     packed: bytes
 
@@ -61,7 +61,7 @@ class Trouble:
     text: str
 
 
-Order = Share | Task | Cancel
+Order = Share | Work | Cancel
 Report = Done | Pulse | Trouble
 
 
@@ -124,7 +124,7 @@ def _relay(ray: Any, link: Connection, inbox: queue.SimpleQueue[Order | int]) ->
             match inbox.get(timeout=_PULSE_SECONDS):
                 case Share(packed):
                     shared = ray.put(packed)
-                case Task(number, packed):
+                case Work(number, packed):
                     running[number] = fit.remote([shared], packed)
                     running[number].future().add_done_callback(lambda _, n=number: inbox.put(n))
                 case Cancel():

@@ -9,26 +9,49 @@ import io
 import pickle
 import sys
 import time
+import uuid
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from discover.evaluators.results import Scored
 from discover.evaluators.scorer import Scorer
 from discover.evaluators.series.scorer import SeriesScorer
+from discover.evaluators.tasks import Task, results
 from discover.grammar.errors import DiscoverError
-from discover.grammar.expr import Expr
 from discover.grammar.language import BUILT_IN
 from discover.grammar.module import Module
-from discover.search.execute.executors import Round, Threads
-from discover.search.records import Proposal
+from discover.search.execute.executors import Threads
 
 _BUILT_IN = {module.name: module for module in BUILT_IN}
 _FROZEN = 3
 """After this many patiences without the GIL, a worker ends itself."""
 _held: dict[str, tuple[Scorer, Threads]] = {}
 """This process's scorer, under the name of its data in the object store."""
+_tickets = WeakKeyDictionary[Scored, tuple[bytes, bytes]]()
+_named = WeakValueDictionary[bytes, Scored]()
+_lately = deque[Scored](maxlen=256)
+
+
+def _ticket(scored: Scored) -> tuple[bytes, bytes]:
+    """A name and a pickle. A search and its scorer know a fitted program by its identity, so each
+    process keeps one copy of it, however often it travels."""
+    if scored not in _tickets:
+        _named[name := uuid.uuid4().bytes] = scored
+        _tickets[scored] = name, pickle.dumps(scored)
+        _lately.append(scored)
+    return _tickets[scored]
+
+
+def _recalled(name: bytes, packed: bytes) -> Scored:
+    if (scored := _named.get(name)) is None:
+        _named[name] = scored = unpack(packed)
+        _tickets[scored] = name, packed
+        _lately.append(scored)
+    return scored
 
 
 def _built_in(name: str) -> Module:
@@ -43,8 +66,8 @@ def pack(thing: object, plugins: Sequence[str] = ()) -> bytes:
 
     class Pickler(pickling.Pickler):  # type: ignore[misc]
         def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, Expr):  # its cached hash holds only in this process
-                return Expr, (part.op, part.args, part.label)
+            if isinstance(part, Scored):
+                return _recalled, _ticket(part)
             if isinstance(part, Module) and _BUILT_IN.get(part.name) is part:
                 return _built_in, (part.name,)
             if isinstance(part, contextlib._GeneratorContextManager):  # used as a decorator
@@ -69,7 +92,9 @@ def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
     try:
         kind: Callable[..., Scorer] = type(scorer)
         arguments = replace(scorer.language, _typed={}), scorer.dataset, scorer.protocol
-        return pack(partial(kind, *arguments, device=scorer.device), plugins)
+        return pack(
+            partial(kind, *arguments, device=scorer.device, replayed=scorer.replayed), plugins
+        )
     except (pickle.PicklingError, TypeError) as error:
         raise DiscoverError(
             f"a plug-in cannot be sent to Ray workers: {error}; "
@@ -79,18 +104,8 @@ def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
 
 @dataclass(frozen=True)
 class Batch:
-    proposals: Sequence[tuple[Proposal, bytes]]
-    """Each without its parent, which is packed apart so that a worker knows it again."""
-    round: int
-    bar_nats: float
+    tasks: Sequence[Task]
     patience_seconds: float
-
-
-@lru_cache(64)
-def _parent(packed: bytes) -> Scored | None:
-    """The scorer remembers a parent's trace by the parent's identity."""
-    parent: Scored | None = unpack(packed)
-    return parent
 
 
 def prepare() -> None:
@@ -99,7 +114,7 @@ def prepare() -> None:
 
 
 def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
-    """Fit one batch, by the same executor and with the same watch for hangs as without Ray."""
+    """Run one batch, by the same executor and with the same watch for hangs as without Ray."""
     batch: Batch | Callable[[], object] = unpack(packed)
     if not isinstance(batch, Batch):  # a whole search, from `discover batch`
         return pack(batch())
@@ -108,7 +123,6 @@ def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
         prepare()
         _held[name] = unpack(fetch())(), Threads(1, batch.patience_seconds)
     scorer, threads = _held[name]
-    proposals = [replace(p, parent=_parent(old)) for p, old in batch.proposals]
     wound = 0.0
 
     def wind() -> bool:
@@ -121,6 +135,6 @@ def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
 
     try:
         wind()
-        return pack(list(threads.run(Round(scorer, proposals, batch.round, batch.bar_nats), wind)))
+        return pack(results(threads, scorer, batch.tasks, wind))
     finally:
         faulthandler.cancel_dump_traceback_later()

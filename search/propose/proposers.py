@@ -40,7 +40,7 @@ from discover.search.propose.rates.edits import rate_edits
 from discover.search.propose.rates.guesses import first_guesses
 from discover.search.propose.rates.zeros import rest_points
 from discover.search.propose.wide import spliced, wide_edits
-from discover.search.records import Proposal, Proposer, View
+from discover.search.records import Errand, Offer, Proposal, Proposer, View
 
 _CLEAR_ERRORS = 3.0
 _COMBINED = 4
@@ -181,14 +181,26 @@ def _sure(scorer: SeriesScorer, parent: Scored) -> set[Term]:
     return {t for t, share in shares.items() if count / 2 * math.log1p(share) > POLICY.sure_nats}
 
 
-def local_edits(view: View) -> Iterator[Proposal]:
-    """Add, drop, swap and specialise the terms that need no ranking."""
+def _neighbours(view: View, parent: Scored) -> Iterator[Proposal]:
     scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
-    for parent in view.members:
-        sure = _sure(scorer, parent)
-        for child in edits.neighbours(scorer.language, parent.program, parent.fit.values, sure):
-            if several_runs or not child.using(instrument.rezeroed):
-                yield Proposal(child, parent, _hints(scorer, child, parent))
+    sure = _sure(scorer, parent)
+    for child in edits.neighbours(scorer.language, parent.program, parent.fit.values, sure):
+        if several_runs or not child.using(instrument.rezeroed):
+            yield Proposal(child, parent, _hints(scorer, child, parent))
+
+
+def local_edits(view: View) -> Iterator[Errand]:
+    """Add, drop, swap and specialise the terms that need no ranking."""
+    return (view.errand(_neighbours, parent, dear=False) for parent in view.members)
+
+
+def _sent(*proposers: Proposer, dear: bool = False) -> Iterator[Proposer]:
+    """The proposers, each as one errand. Those that only join the last round's trials stay."""
+
+    def sender(proposer: Proposer) -> Proposer:
+        return functools.wraps(proposer)(lambda view: [view.errand(proposer, dear=dear)])
+
+    return map(sender, proposers)
 
 
 Suits = Callable[[SeriesScorer, Scored], bool]
@@ -199,7 +211,7 @@ def _only(suits: Suits, *proposers: Proposer) -> Iterator[Proposer]:
 
     def restricted(proposer: Proposer) -> Proposer:
         @functools.wraps(proposer)
-        def propose(view: View) -> Iterable[Proposal]:
+        def propose(view: View) -> Iterable[Offer]:
             fits = functools.partial(suits, view.scorer)
             members, leaders = ([*filter(fits, own)] for own in (view.members, view.leaders))
             if view.leaders and not leaders:
@@ -248,15 +260,16 @@ def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
 
 
 _ONE_BY_ONE = (
-    combinations, linear_blocks, *_only(_flows, dead_times, memories),
-    *_only(_is_plain, *_only(_is_sparse, rest_points), unseen_drives),
-    *_only(_has_terms, hidden_variables), central_forces, context_edits, events, compartments,
-    state_delays, curves, readout_formulas, run_differences, smooth_errors,
-    *_only(_is_plain, charts, overlaps, pruned_formulas, learned_energy, rate_formulas),
+    combinations, *_sent(linear_blocks), *_only(_flows, *_sent(dead_times), memories),
+    *_only(_is_plain, *_only(_is_sparse, *_sent(rest_points)), *_sent(unseen_drives)),
+    *_only(_has_terms, *_sent(hidden_variables)), *_sent(central_forces, context_edits), events,
+    *_sent(compartments, state_delays), curves,
+    *_sent(readout_formulas, run_differences, smooth_errors),
+    *_only(_is_plain, *_sent(charts, overlaps, pruned_formulas, learned_energy, rate_formulas)),
 )  # fmt: skip
 BUILT_IN: tuple[Proposer, ...] = (
-    seeds, own_equations, first_guesses, maps, schemes, summed_readouts, repairs, trimmings,
-    sensor_flaws,
+    seeds, own_equations, *_sent(first_guesses, dear=True), *_sent(maps, schemes, summed_readouts),
+    repairs, trimmings, sensor_flaws,
     *_only(_has_terms, rate_edits), *_only(_is_sparse, local_edits),
-    *_only(_is_crowded, wide_edits, spliced), *_only(_is_narrow, *_ONE_BY_ONE),
+    *_only(_is_crowded, *_sent(wide_edits), spliced), *_only(_is_narrow, *_ONE_BY_ONE),
 )  # fmt: skip

@@ -14,7 +14,7 @@ from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import instrument, mechanics
 from discover.grammar.program import Program, Role, Term
-from discover.search.records import Proposal, View
+from discover.search.records import Errand, Proposal, View
 
 _SPLICED = 40
 
@@ -60,12 +60,12 @@ def _shares(scorer: SeriesScorer, scored: Scored) -> Floats:
     return np.where(np.isnan(nats), math.inf, nats)
 
 
-def spliced(view: View) -> Iterator[Proposal]:
+def spliced(view: View) -> Iterator[Errand]:
     """For each variable, the terms of whichever program explains it best.
 
     A body can imitate a level whose rate still lacks a term, so roles are mixed only at the end.
     """
-    scorer, language = view.scorer, view.scorer.language
+    language = view.scorer.language
     latest = sorted((trial.scored for trial in view.latest), key=lambda scored: scored.total_nats)
     donors = [
         scored
@@ -75,8 +75,12 @@ def spliced(view: View) -> Iterator[Proposal]:
         if view.last_chance
         or all(s.program.slots == scored.program.slots for s in view.leaders[:1])
     ]
-    if len(donors) < 2:
-        return
+    if len(donors) > 1:
+        yield view.errand(_splice, donors)
+
+
+def _splice(view: View, donors: list[Scored]) -> Iterator[Proposal]:
+    scorer, language = view.scorer, view.scorer.language
     chosen = [donors[i] for i in np.argmin([_shares(scorer, own) for own in donors], axis=0)]
     slots = tuple(donor.program.slots[i] for i, donor in enumerate(chosen))
     terms = [t for i, d in enumerate(chosen) for t in d.program.terms if _owner(language, t) == i]

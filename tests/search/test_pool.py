@@ -17,10 +17,10 @@ def test_a_term_that_only_led_out_of_a_false_minimum_is_dropped_again():
     assert stuck in pool.edited
 
     drop = Proposal(true.program, padded)
-    assert list(pool.admit([drop])) == [drop]
+    assert pool.admits(drop)
     pool = pool.after([Trial(true, 2, padded.program, padded.total_nats)])
     assert pool.selected is true
-    assert not list(pool.admit([drop]))
+    assert not pool.admits(drop)
 
 
 def test_a_fit_that_stopped_early_is_finished_once_it_is_selected():
@@ -33,5 +33,5 @@ def test_a_fit_that_stopped_early_is_finished_once_it_is_selected():
     behind = replace(true, fit=replace(true.fit, data_nats=padded.total_nats + 10 - true.code_nats))
     pool = pool.after([Trial(behind, 1, None, math.inf)])
     pool = replace(pool, ranking=replace(pool.ranking, rungs=[behind]))
-    assert [proposal.program for proposal in pool.admit(pool.carried())] == [true.program]
+    assert [proposal.program for proposal in filter(pool.admits, pool.carried())] == [true.program]
     assert not pool.after([Trial(true, 2, None, math.inf)]).carried()

@@ -31,7 +31,7 @@ from discover.search.propose.formulas.questions import (
 )
 from discover.search.propose.formulas.spelling import canonicalise
 from discover.search.propose.formulas.unexplained import FEWEST_ROWS, Motion
-from discover.search.records import Proposal, View
+from discover.search.records import Errand, Proposal, View
 
 _WORK, _EFFORT = 7000, 0.2
 """About two seconds for each question, and less once nothing gains."""
@@ -120,7 +120,16 @@ def is_due(view: View, parent: Scored, slot: int) -> bool:
     return patched and (view.last_chance or (new and not waits))
 
 
-def rate_formulas(view: View) -> Iterator[Proposal]:
+def _rewritten(view: View, parent: Scored, slot: int) -> Iterator[Proposal]:
+    motion = Motion(view.scorer, parent, slot)
+    base = beside(view.scorer, parent.program, slot, rewrite=True)
+    if table := table_of(motion, base, _ROWS):
+        sample = Sample(table.columns, table.target, least_noise=_SLOPES)
+        front = explore(sample, view.wanted, affine=True)
+        yield from answers(motion, base, (e for own in front for e in _rates(own, table)), _OFFERED)
+
+
+def rate_formulas(view: View) -> Iterator[Errand]:
     """Rewrite the first-order equations that are patched, or clearly lack a function."""
     scorer, language = view.scorer, view.scorer.language
     for parent in view.leaders[:1]:
@@ -128,16 +137,10 @@ def rate_formulas(view: View) -> Iterator[Proposal]:
             return
         levels = [slot for slot in parent.program.having(Role.LEVEL) if slot < language.channels]
         due = [slot for slot in levels if is_due(view, parent, slot)]
-        stalled = view.last_chance and view.wants_more
-        motions = (Motion(scorer, parent, slot) for slot in (levels if stalled else due))
-        needs = {motion: motion.slot in due or _room(motion) for motion in motions}
-        for motion in sorted(filter(needs.get, needs), key=lambda m: -needs[m])[:_MOST_EQUATIONS]:
-            base = beside(scorer, parent.program, motion.slot, rewrite=True)
-            if table := table_of(motion, base, _ROWS):
-                sample = Sample(table.columns, table.target, least_noise=_SLOPES)
-                front = explore(sample, view.wanted, affine=True)
-                found = (rate for own in front for rate in _rates(own, table))
-                yield from answers(motion, base, found, _OFFERED)
+        asked = levels if view.last_chance and view.wants_more else due
+        needs = {slot: slot in due or _room(Motion(scorer, parent, slot)) for slot in asked}
+        for slot in sorted(filter(needs.get, needs), key=lambda i: -needs[i])[:_MOST_EQUATIONS]:
+            yield view.errand(_rewritten, parent, slot)
 
 
 def _readouts(view: View, parent: Scored, channel: int) -> Iterator[Proposal]:

@@ -23,7 +23,7 @@ from discover.search.policy import POLICY
 from discover.search.propose.rates.design import Design, Side, front, with_shapes
 from discover.search.propose.rates.library import FEW_VARIABLES, Library, Shape, hint_of
 from discover.search.propose.subsets import Subset
-from discover.search.records import Proposal, View
+from discover.search.records import Errand, Proposal, View
 
 _WHOLE = (3, 2, 4)
 """Whole right-hand sides to offer from each tier of the library."""
@@ -193,7 +193,12 @@ def _uncentred(scorer: SeriesScorer, parent: Scored) -> Scored | None:
     return replace(parent, program=program, equations=scorer.lower(program), fit=fit)
 
 
-def rate_edits(view: View) -> Iterator[Proposal]:
+def _edits(view: View, parent: Scored, rich: bool, leads: bool) -> Iterator[Proposal]:
+    with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError):
+        yield from _proposals(view.scorer, parent, rich, leads)
+
+
+def rate_edits(view: View) -> Iterator[Errand]:
     """Add, exchange or rewrite terms. Polynomials come first, since they are cheap to test."""
     scorer = view.scorer
     for parent in dict.fromkeys([*view.members, *view.ripe]):
@@ -208,5 +213,4 @@ def rate_edits(view: View) -> Iterator[Proposal]:
         open_ended |= view.last_chance
         rich = (few and (leads or not view.settled)) or (parent in view.leaders[:2] and open_ended)
         for own in filter(None, (parent, _uncentred(scorer, parent) if leads else None)):
-            with contextlib.suppress(ArithmeticError, np.linalg.LinAlgError):
-                yield from _proposals(scorer, own, rich, leads)
+            yield view.errand(_edits, own, rich, leads)

@@ -15,10 +15,10 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fitting import trials_of
 
 import discover
 from discover.evaluators.preparation.survey import survey
@@ -29,9 +29,9 @@ from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
 from discover.search.execute import link
 from discover.search.execute.cluster import CRASHES, RayExecutor
-from discover.search.execute.executors import HANGS, Round, Threads
+from discover.search.execute.executors import HANGS, Threads
 from discover.search.execute.link import private_environment
-from discover.search.execute.relay import Pulse, Task
+from discover.search.execute.relay import Pulse, Work
 from discover.search.execute.worker import pack_scorer
 from discover.search.records import Proposal
 from discover.search_run import SearchRun
@@ -153,12 +153,12 @@ def edits(scorer, *names):
     seed = Proposal(SPRING, hints=({"spring(0)/k": 2.25},))
     parent = attempt(scorer, seed, 0, math.inf, lambda: True).scored
     proposals = [Proposal(SPRING.edited(add=[Term(name, (0,))]), parent) for name in names]
-    return Round(scorer, proposals, 1, math.inf)
+    return scorer, proposals
 
 
 def results(executor, work):
-    found = {t.scored.program: t.scored for t in executor.run(work, lambda: True)}
-    return [(found[p.program].equations, found[p.program].fit) for p in work.proposals]
+    found = {t.scored.program: t.scored for t in trials_of(executor, *work)}
+    return [(found[p.program].equations, found[p.program].fit) for p in work[1]]
 
 
 @isolated
@@ -187,8 +187,7 @@ def test_a_local_ray_is_private_and_survives_its_candidates(tmp_path):
         assert ray.retries == 4
 
         work, done = edits(scorer, "viscous"), []
-        many = replace(work, proposals=[replace(work.proposals[0]) for _ in range(500)])
-        for trial in ray.run(many, lambda: not done):
+        for trial in trials_of(ray, scorer, work[1] * 500, lambda: not done):
             done.append(trial)
         assert 0 < len(done) < 500
         assert results(ray, work) == expected[:1]
@@ -350,5 +349,5 @@ def test_workers_bounds_the_fits_on_a_cluster(monkeypatch):
     work = edits(scorer_with(), *["viscous"] * 100)
     with contextlib.ExitStack() as stack:
         executor = SearchRun.of(1, workers=3, ray="auto")._executor(stack)
-        assert not list(executor.run(work, lambda: orders.count(None) < 3))
-    assert sum(isinstance(order, Task) for order in orders) == 3
+        assert not list(trials_of(executor, *work, lambda: orders.count(None) < 3))
+    assert sum(isinstance(order, Work) for order in orders) == 3

@@ -6,9 +6,9 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 
 import pytest
+from fitting import trials_of
 
 import discover
 from discover.evaluators.preparation.survey import survey
@@ -18,7 +18,7 @@ from discover.grammar.module import port
 from discover.grammar.operators import exp
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.search.attempt import attempt
-from discover.search.execute.executors import HANGS, Round, Threads
+from discover.search.execute.executors import HANGS, Threads
 from discover.search.records import Proposal
 from discover.worlds.oscillator import Oscillator
 
@@ -34,16 +34,16 @@ def edits(names, *modules):
     seed = Proposal(SPRING, hints=({"spring(0)/k": 2.25},))
     parent = attempt(scorer, seed, 0, math.inf, lambda: True).scored
     proposals = [Proposal(SPRING.edited(add=[Term(name, (0,))]), parent) for name in names]
-    return Round(scorer, proposals, 1, math.inf)
+    return scorer, proposals
 
 
 def fits(executor, work):
-    return {t.scored.program: t.scored.fit for t in executor.run(work, lambda: True)}
+    return {t.scored.program: t.scored.fit for t in trials_of(executor, *work)}
 
 
 def failures(executor, work):
     found = fits(executor, work)
-    return [found[proposal.program].failure for proposal in work.proposals]
+    return [found[proposal.program].failure for proposal in work[1]]
 
 
 def trials(study):
@@ -56,7 +56,7 @@ def trials(study):
 
 def test_the_number_of_threads_changes_no_fit():
     work = edits(["viscous", "drag", "cubic_spring", "quadratic_spring"])
-    alone = [attempt(work.scorer, p, 1, math.inf, lambda: True).scored for p in work.proposals]
+    alone = [attempt(work[0], p, 1, math.inf, lambda: True).scored for p in work[1]]
     assert fits(Threads(1), work) == fits(Threads(3), work) == {s.program: s.fit for s in alone}
 
 
@@ -113,16 +113,15 @@ def test_a_blocked_candidate_holds_up_neither_the_round_nor_a_stop():
 
     work = edits(["blocked", "viscous"], blocked)
     try:
-        assert list(Threads(1, math.inf).run(work, lambda: not entered.is_set())) == []
+        assert list(trials_of(Threads(1, math.inf), *work, lambda: not entered.is_set())) == []
         assert failures(Threads(1, patience_seconds=0.5), work) == [HANGS, ""]
     finally:
         release.set()
 
 
 def test_unwanted_work_is_left_out():
-    work, done = edits(["viscous"]), []
-    work = replace(work, proposals=list(work.proposals) * 2000)
-    for trial in Threads(2).run(work, lambda: not done):
+    (scorer, proposals), done = edits(["viscous"]), []
+    for trial in trials_of(Threads(2), scorer, proposals * 2000, lambda: not done):
         done.append(trial)
     assert 0 < len(done) < 2000
 

@@ -6,11 +6,12 @@ import pickle
 
 import numpy as np
 import pytest
+from fitting import trials_of
 from support import find
 
 import discover
 from discover.dispatch import scorer_of
-from discover.search.execute.executors import Round, Threads
+from discover.search.execute.executors import Threads
 from discover.search.propose import tables
 from discover.search.propose.pysr import PySR
 from discover.search.records import View
@@ -85,8 +86,8 @@ def test_an_answer_of_pysr_is_fitted_in_the_users_units(chirp, tmp_path, monkeyp
     (tmp_path / "pysr.py").write_text(MOCK)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with PySR() as pysr:
-        work = Round(chirp.scorer, list(pysr(chirp)), 0, math.inf)
-    best = min((t.scored for t in Threads(1).run(work, lambda: True)), key=lambda s: s.total_nats)
+        work = chirp.scorer, list(pysr(chirp))
+    best = min((t.scored for t in trials_of(Threads(1), *work)), key=lambda s: s.total_nats)
     assert [term.formula for term in best.program.terms] == [("#*sin(#*x0**(2))",)]
     assert [*best.fit.values.values()][:2] == pytest.approx([3e-9, 1.3e-6], rel=0.02, abs=0)
     assert find({"x": [1, 2, 3, 5], "y": [2, 4, 6, 10]}, target="y", pysr=True).selected.text
@@ -100,7 +101,7 @@ def test_a_stalled_search_hands_out_tasks_that_give_one_answer_anywhere(monkeypa
     stalled.explorer.advance(math.inf)
     tasks, answers = list(stalled.restarts()), []
     for workers, own in ((1, tasks), (3, pickle.loads(pickle.dumps(tasks)))):  # noqa: S301
-        trials = Threads(workers).run(Round(view.scorer, own, 0, math.inf), lambda: True)
+        trials = trials_of(Threads(workers), view.scorer, own)
         answers.append(sorted((t.scored.total_nats, t.scored.program) for t in trials))
     assert answers[0] == answers[1]
     assert len(answers[0]) == 3
