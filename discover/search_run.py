@@ -27,7 +27,7 @@ from discover.present.fitted import FittedLaw, ranked
 from discover.present.notation import arranged, plain
 from discover.present.views import difference, term_text
 from discover.result import Result
-from discover.search.execute.executors import Threads
+from discover.search.execute.executors import Threads, rare_collections
 from discover.search.loop import Search
 from discover.search.pool import Pool
 from discover.search.records import Proposer
@@ -136,6 +136,7 @@ class SearchRun:
         domain = self.domain(result.dataset.layout)
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
+            stack.enter_context(rare_collections())
             known = result.settings.plugin_modules
             if (domain.extensible or domain.takes_modules) and {*self.module_names} - {*known}:
                 names = tuple(dict.fromkeys([*known, *self.module_names]))

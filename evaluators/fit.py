@@ -119,6 +119,10 @@ class Surface(ABC):
     def enter(self, theta: Floats) -> Point | None:
         return self.at(theta)
 
+    def entries(self, starts: Starts, bar: float) -> list[Point]:
+        """The points that race."""
+        return [point for start in starts if (point := self.enter(self.prior.theta(start)))]
+
     def stepped(self, point: Point, step: Floats) -> Point | None:
         """Where a step leads. None if it is known to gain nothing."""
         return self.at(point.theta + step)
@@ -152,8 +156,7 @@ class Surface(ABC):
         """
         prior = self.prior
         with np.errstate(all="ignore"):
-            points = [point for start in starts if (point := self.enter(prior.theta(start)))]
-            if not points:
+            if not (points := self.entries(starts, bar)):
                 return Fit({}, {}, math.inf, "it runs away from every start")
             while len(points) > 1:
                 points = [self.descend(point, _HEAT, bar) for point in points]

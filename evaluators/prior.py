@@ -28,6 +28,7 @@ class Prior:
         self.bounded = np.array([c.domain in _BOUNDED for c in constants], dtype=bool)
         self.logarithmic = np.array([c.domain in _LOG_WIDTH for c in constants], dtype=bool)
         self._signed = np.array([c.domain is Support.UNKNOWN for c in constants], dtype=bool)
+        self._unusual = any(c.domain in (Support.UNKNOWN, Support.FRACTION) for c in constants)
         self._sizes = np.array([constant.size for constant in constants])
         self._centres = np.array([constant.centre for constant in constants])
         self._precision = np.array([_LOG_WIDTH.get(c.domain, 1.0) ** -2 for c in constants])
@@ -38,8 +39,9 @@ class Prior:
     def values(self, theta: Floats) -> Floats:
         """The constants in the user's units. The last axis of `theta` is the constant."""
         grown = np.exp(np.minimum(theta, 200), where=self.logarithmic, out=theta.copy())
-        grown[..., self._signed] = np.sinh(theta[..., self._signed].clip(-200, 200))
-        grown[..., self.fraction] = np.exp(-theta[..., self.fraction].clip(0, 200))
+        if self._unusual:
+            grown[..., self._signed] = np.sinh(theta[..., self._signed].clip(-200, 200))
+            grown[..., self.fraction] = np.exp(-theta[..., self.fraction].clip(0, 200))
         return np.asarray(self._centres + self._sizes * grown)
 
     def named(self, numbers: Floats) -> dict[str, float]:
@@ -70,5 +72,7 @@ class Prior:
         square = theta * theta
         nats = np.where(self.logarithmic, 0.5 * self._precision * square, np.log1p(square))
         curvature = np.where(self.logarithmic, self._precision, 2 / (1 + square))
-        signs = np.where(theta[self._signed] < 0, NEGATIVE_SHARE, 1 - NEGATIVE_SHARE)
-        return self._normaliser + float(nats.sum() - np.log(2 * signs).sum()), curvature
+        if self._unusual:
+            signs = np.where(theta[self._signed] < 0, NEGATIVE_SHARE, 1 - NEGATIVE_SHARE)
+            nats[self._signed] -= np.log(2 * signs)
+        return self._normaliser + float(nats.sum()), curvature

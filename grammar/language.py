@@ -1,9 +1,10 @@
 """Which programs exist for a dataset of a given shape."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from discover.grammar import formula
 from discover.grammar.knowledge import Knowledge
@@ -57,6 +58,18 @@ _LINEAR = {
 }  # fmt: skip
 LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _remembered(method: _Method) -> _Method:
+    @wraps(method)
+    def recall(language: "Language", *arguments: object) -> object:
+        if (found := language.answers.get(key := (method, *arguments))) is None:
+            found = language.answers[key] = method(language, *arguments)
+        return found
+
+    return cast(_Method, recall)
+
 
 @dataclass(frozen=True)
 class Language:
@@ -74,7 +87,11 @@ class Language:
     """The channels that are angles and go round, so that a law must repeat itself along them."""
     stepped: tuple[int, ...] = ()
     """The inputs that only step from a rest. Any effect that one has then looks like a push."""
-    _typed: dict[tuple[tuple[Slot, ...], Term], bool] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def answers(self) -> dict[tuple[object, ...], Any]:
+        """What the methods about single terms have worked out. The search asks them very often."""
+        return {}
 
     @cached_property
     def inherited(self) -> Program:
@@ -150,14 +167,15 @@ class Language:
             if _distinct(module, site):
                 yield Term(module.name, site)
 
-    def variables_of(self, term: Term) -> set[Variable]:
+    @_remembered
+    def variables_of(self, term: Term) -> frozenset[Variable]:
         """The states and inputs that a term names."""
         found = set(map(Variable, formula.variables(term.formula)))
         found.update(*map(self.variables_of, term.factors))
         for socket, index in zip(self[term].sockets, term.site, strict=True):
             if socket in (Socket.VARIABLE, Socket.INPUT, Socket.CONTEXT):
                 found.add(Variable(index) if socket is Socket.VARIABLE else input_of(index))
-        return found
+        return frozenset(found)
 
     def targets_of(self, term: Term) -> list[int]:
         """The slots that a term acts on."""
@@ -165,20 +183,18 @@ class Language:
         found = [index for socket, index in pairs if socket in _SLOT_SOCKETS]
         return [*reactions.changes(term.site)] if Socket.SPECIES in self[term].sockets else found
 
-    def slots_of(self, term: Term) -> set[int]:
+    @_remembered
+    def slots_of(self, term: Term) -> frozenset[int]:
         """The slots whose motion a term changes or depends on."""
-        return {
-            *(x.slot for x in self.variables_of(term) if not x.is_input),
-            *self.targets_of(term),
-            *(reactions.reactants(term.site) if Socket.SPECIES in self[term].sockets else ()),
-        }
+        read = (x.slot for x in self.variables_of(term) if not x.is_input)
+        used = reactions.reactants(term.site) if Socket.SPECIES in self[term].sockets else ()
+        return frozenset((*read, *self.targets_of(term), *used))
 
+    @_remembered
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
-        if (slots, term) not in self._typed:
-            allowed = self._fits(slots, term, False) and not self.knowledge.forbids(term)
-            self._typed[slots, term] = allowed and self._repeats(term) and self._adds(slots, term)
-        return self._typed[slots, term]
+        allowed = self._fits(slots, term, False) and not self.knowledge.forbids(term)
+        return allowed and self._repeats(term) and self._adds(slots, term)
 
     def _adds(self, slots: Sequence[Slot], term: Term) -> bool:
         """Whether a term is a plain multiple of any stepped input in it, or is the user's own."""
@@ -310,10 +326,11 @@ class Language:
             len({*own}) == len(own) for own in (ways, starts)
         )
 
-    def anchors(self, term: Term) -> set[int]:
+    @_remembered
+    def anchors(self, term: Term) -> frozenset[int]:
         """The channels whose zero matters to a term, so that an offset would change it."""
         if self[term].kind is Kind.ENERGY and self.channels:
-            slots = set() if term.module == mechanics.weight.name else self.slots_of(term)
+            slots = set() if term.module == mechanics.weight.name else {*self.slots_of(term)}
         elif Socket.SPECIES in self[term].sockets:
             slots = {*reactions.reactants(term.site)}
         elif term.module == memory.block.name:
@@ -321,7 +338,7 @@ class Language:
         else:
             factors = (f for f in term.factors if self[term].product and not self[f].located)
             slots = {x.slot for f in factors for x in self.variables_of(f) if x.is_value}
-        return {slot for slot in slots if slot < self.channels}  # a hidden variable has no origin
+        return frozenset(i for i in slots if i < self.channels)  # a hidden variable has no origin
 
     def resting(self, program: Program) -> set[int]:
         """The channels with a term in themselves alone, which says where they come to rest."""

@@ -58,6 +58,9 @@ class Term:
     def __str__(self) -> str:
         return self._text
 
+    def __hash__(self) -> int:
+        return hash(self._text)
+
     @cached_property
     def _text(self) -> str:
         head = f"{self.module}({','.join([*map(str, self.site), *self.formula])})"

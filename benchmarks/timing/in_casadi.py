@@ -12,9 +12,10 @@ import casadi
 import numpy as np
 
 from discover.evaluators.series.filter import KalmanFilter
-from discover.evaluators.series.kalman import _STAGES, information
+from discover.evaluators.series.kalman import information
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.rows import Rows
+from discover.evaluators.series.stepping import _STAGES
 from discover.grammar.expr import Expr, derivative
 from discover.grammar.model import Model
 from discover.grammar.variables import variable
@@ -33,8 +34,10 @@ def ours(equations: Model, rows: Rows) -> Evaluate:
 
     def evaluate(values):
         seen = model.run(values[:, None] * (1 + _NUDGE * np.eye(count, WIDTH, 1)))
-        loss, gradient, _ = information(seen.innovations[None], seen.variances[None])
-        return loss, gradient[1 : count + 1] / _NUDGE
+        (gradient, *work), fisher = np.zeros((3, 1, WIDTH)), np.zeros((WIDTH, WIDTH))
+        both = seen.innovations[None], seen.variances[None]
+        loss = information(*both, rows.count, gradient, fisher, *work)
+        return loss, gradient[0, 1 : count + 1] / _NUDGE
 
     return evaluate
 

@@ -62,7 +62,7 @@ def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module
         stepped=tuple(j for j, u in enumerate(data.inputs) if _only_steps(result.searched, u)),
     )
     known = replace(knowledge(physics, data, plain), factors=factors)
-    return replace(plain, knowledge=known, _typed={})
+    return replace(plain, knowledge=known)
 
 
 def _bench(law: FittedLaw, scorer: SeriesScorer) -> SeriesBench:

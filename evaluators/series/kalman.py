@@ -345,24 +345,24 @@ def run_filter(
 
 
 @kernel
-def information(innovations: Floats, variances: Floats) -> tuple[float, Floats, Floats]:
-    """The log loss less its 2π, then its gradient and Fisher information per lane difference.
+def information(
+    innovations: Floats, variances: Floats, count: int, gradient: Floats, fisher: Floats,
+    mean: Floats, spread: Floats,
+) -> float:  # fmt: skip
+    """The log loss of the first `count` values, less its 2π. It adds their gradient and Fisher
+    information per lane difference to those arrays. `mean` and `spread` are scratch space.
 
-    The arguments are (group, value, lane), and every group's lane 0 is the point itself.
+    The first two are (group, value, lane), and every group's lane 0 is the point itself.
     """
-    groups, count = innovations.shape[0], innovations.shape[1]
-    size = groups * WIDTH
-    gradient, fisher = np.zeros((groups, WIDTH)), np.zeros((size * groups, WIDTH))
-    mean, spread = np.empty((groups, WIDTH)), np.empty((groups, WIDTH))
-    loss = 0.0
+    groups, stride, loss = innovations.shape[0], innovations.shape[1], 0.0
     for k in range(count):
         e, variance = innovations[0, k, 0], variances[0, k, 0]
         weight = 1 / math.sqrt(variance)
         z = e * weight
         loss += 0.5 * z * z - math.log(weight)
         for g in range(groups):
-            dm = (load(innovations, g * count + k) - e) * weight
-            dv = (load(variances, g * count + k) - variance) * (weight * weight)
+            dm = (load(innovations, g * stride + k) - e) * weight
+            dv = (load(variances, g * stride + k) - variance) * (weight * weight)
             store(mean, g, dm)
             store(spread, g, dv)
             store(gradient, g, load(gradient, g) + z * dm + (0.5 * (1 - z * z)) * dv)
@@ -374,4 +374,4 @@ def information(innovations: Floats, variances: Floats) -> tuple[float, Floats, 
                     store(
                         fisher, cell, load(fisher, cell) + mean[h, lane] * dm + spread[h, lane] * dv
                     )
-    return loss, gradient.reshape(size), fisher.reshape((size, size))
+    return loss

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.fit import Abandoned, Point, Surface
+from discover.evaluators.fit import Abandoned, Point, Starts, Surface
 from discover.evaluators.prior import Prior
 from discover.evaluators.results import Fit
 from discover.evaluators.row_selection import DEAR_ROWS
@@ -20,7 +20,7 @@ from discover.evaluators.series.lanes import WIDTH
 from discover.grammar.constants import Constant
 
 _PROBES = WIDTH - 1
-_TRUSTED_NATS = 5.0
+_TRUSTED_NATS, _FAR_NATS = 5.0, 30.0
 _THREAD = threading.local()
 
 
@@ -56,17 +56,17 @@ class _Probe:
         index = np.arange(len(self.prior.keys))
         self._lanes = index // _PROBES * WIDTH + index % _PROBES + 1
         self._groups = max(math.ceil(len(index) / _PROBES), 1)
-        self._coded = slice(None if start_ups else rows.count)
+        self._nudged = np.arange(self._groups * WIDTH)[:, None] == self._lanes
+        self._values = int(rows.coded.sum())
+        self._coded = self._values if start_ups else rows.count
         units = math.sqrt(2 * math.pi) / np.array(rows.spreads)
         self._unit_nats = float(rows.coded @ np.log(units))
 
     def _run(self, theta: Floats) -> tuple[Floats, Floats] | None:
         """The nudges, and the innovations and variances as (2, group, value, lane)."""
         nudges = np.where(self.prior.noise, 1e-4, 3e-8 * np.maximum(1, np.abs(theta)))
-        thetas = np.tile(theta, (self._groups * WIDTH, 1))
-        thetas[self._lanes, np.arange(len(theta))] += nudges
-        values = self.prior.values(thetas).T
-        out = _scratch((2, self._groups, self.kalman.rows.coded.sum(), WIDTH))
+        values = self.prior.values(theta + self._nudged * nudges).T
+        out = _scratch((2, self._groups, self._values, WIDTH))
         for group in range(self._groups):
             lanes = values[:, group * WIDTH : (group + 1) * WIDTH]
             if self.kalman.run(lanes, out=out[:, group]).failed_at is not None:
@@ -94,7 +94,9 @@ class _Probe:
         if not (found := self._run(theta)):
             return None
         (nudges, out), lanes = found, self._lanes
-        loss, gradient, fisher = information(*map(np.ascontiguousarray, out[:, :, self._coded]))
+        size, work = self._groups * WIDTH, np.zeros((3, self._groups, WIDTH))
+        gradient, fisher = work[0].reshape(size), np.zeros((size, size))
+        loss = information(out[0], out[1], self._coded, gradient, fisher, work[1], work[2])
         misses, variances = out[:, 0, : self.kalman.rows.count, 0]
         fisher = fisher[lanes][:, lanes] / nudges / nudges[:, None]
         return loss + self._unit_nats, gradient[lanes] / nudges, fisher, misses / variances @ misses
@@ -109,7 +111,7 @@ def _scratch(shape: tuple[int, ...]) -> Floats:
 
 def _walled(prior: Prior, theta: Floats, precision: Floats) -> Floats:
     """Fisher's information misses the wall that holds down a noise the data do not need."""
-    return np.asarray(precision * (1 + 2 * np.where(prior.noise, -theta, 0).clip(0)))
+    return np.asarray(precision * (1 - 2 * prior.noise * np.minimum(theta, 0)))
 
 
 def places_of(kalman: KalmanFilter, constants: Sequence[Constant]) -> Ints:
@@ -122,8 +124,10 @@ class _Surface(Surface):
     """Of filters that share constants."""
 
     def __init__(
-        self, filters: Sequence[KalmanFilter], wanted: Callable[[], bool], start_ups: bool
-    ) -> None:
+        self, filters: Sequence[KalmanFilter], wanted: Callable[[], bool], start_ups: bool,
+        prefix: Callable[[], Filter] | None = None,
+    ) -> None:  # fmt: skip
+        self._prefix = prefix
         constants = {c.key: c for kalman in filters for c in kalman.space.constants}
         super().__init__([*constants.values()], wanted)
         self._parts = [(_Probe(own, start_ups), places_of(own, self.constants)) for own in filters]
@@ -147,6 +151,23 @@ class _Surface(Surface):
         if not math.isfinite(nats + curvature.sum()):
             return None
         return Point(theta, nats, slope, curvature, math.sqrt(squares / self._count), blind)
+
+    def entries(self, starts: Starts, bar: float) -> list[Point]:
+        """On a long record, a fit with far to go takes its first steps on a prefix. Where that
+        leads to the best point yet, it has won the race."""
+        points = super().entries(starts, bar)
+        if not (self._prefix and points and math.isfinite(bar)):
+            return points
+        if len(points) == 1 and points[0].step(self.prior)[1] < _FAR_NATS:
+            return points
+        short = _Surface(self._prefix().filters, self._wanted, True)
+        entered = [self.prior.named(self.prior.values(point.theta)) for point in points]
+        rough = short.fit(entered, bar * short._count / self._count).values
+        led = self.enter(self.prior.theta(rough)) if rough else None
+        if led is None or led.nats > min(point.nats for point in points):
+            return points
+        self.patience = 0
+        return [led]
 
     def enter(self, theta: Floats) -> Point | None:
         """Raise the noise to cover the misfit first, or any step would pass for a gain."""
@@ -174,14 +195,16 @@ def fit(
     wanted: Callable[[], bool] = lambda: True,
     *,
     start_ups: bool = True,
+    prefix: Callable[[], Filter] | None = None,
 ) -> Fit:
     """See `Surface.fit`. Without `start_ups` the starts are free, and the result is no score.
+    `prefix` makes the same filter for the first rows.
 
     Parts of a bank that share no constant are separate problems. One that an edit has not touched
     starts at its optimum, and so costs one pass.
     """
     if isinstance(kalman, KalmanFilter):
-        return _Surface([kalman], wanted, start_ups).fit(starts, bar)
+        return _Surface([kalman], wanted, start_ups, prefix).fit(starts, bar)
     groups, fits = _apart(kalman.filters), list[Fit]()
     for group in groups:
         own = bar if len(groups) == 1 or bar == -math.inf else math.inf

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pi
 from discover.evaluators.scaling import roughness, series, trimmed_rms
 from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.errors import spread
+from discover.evaluators.series.filter import KalmanFilter
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.replay import Replay
 from discover.evaluators.series.rows import Rows
@@ -32,6 +33,7 @@ from discover.grammar.scales import Scales
 BLOCK_ENDS = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """Each block reaches this far into every piece of the data."""
 _SMALLEST_BLOCK = 12
+_RACED_VALUES, _PREFIX_SHARE = 4000, 1 / 6
 _TRACED_VALUES = 2_000_000
 _RECORDED_ZERO_NATS = 1.0
 """The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
@@ -68,6 +70,7 @@ class SeriesScorer:
         self.trace = lru_cache(max(3, min(64, _TRACED_VALUES // len(self.rows.times))))(self._trace)
         self.short_run_r2 = lru_cache(1024)(self._short_run_r2)
         self.residuals_are_white = lru_cache(1024)(self._residuals_are_white)
+        self.latent_part_count = lru_cache(4096)(self._latent_part_count)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
 
     @property
@@ -89,6 +92,12 @@ class SeriesScorer:
     @cached_property
     def weak_form(self) -> WeakForm:
         return WeakForm(self.dataset, self.protocol)
+
+    @cached_property
+    def _prefix(self) -> Rows | None:
+        """The first part of every piece, if the rows are so many that fits should begin there."""
+        head = self.rows.head(_PREFIX_SHARE) if self.count >= _RACED_VALUES else None
+        return head if head and head.count > _PREFIX_SHARE * self.count / 2 else None
 
     @cached_property
     def _roughness(self) -> list[tuple[Floats, Floats]]:
@@ -167,7 +176,9 @@ class SeriesScorer:
     ) -> Scored:
         """The blocks' scores telescope into the evidence of all of them, so one fit is enough."""
         code, zero = self.code(program, equations), self._zero_nats(program, equations)
-        result = fit(filter_for(equations, self.rows), starts, bar_nats - sum(code) - zero, wanted)
+        kalman, bar = filter_for(equations, self.rows), bar_nats - sum(code) - zero
+        prefix = partial(KalmanFilter, equations, self._prefix) if self._prefix else None
+        result = fit(kalman, starts, bar, wanted, prefix=prefix)
         result = replace(result, data_nats=result.data_nats + zero)
         zeros = {term_of(key) for key, value in result.values.items() if not value}
         if zeros and zeros <= set(map(str, self.language.knowledge.required)):
@@ -224,7 +235,7 @@ class SeriesScorer:
     def contrasts(self, selected: Scored) -> Iterator[Contrast]:
         return iter(())
 
-    def latent_part_count(self, scored: Scored) -> int:
+    def _latent_part_count(self, scored: Scored) -> int:
         """Charts, inferred drives, active forces, curves, hidden variables, and a free swing of a
         body that is never seen to turn."""
         program, language = scored.program, self.language

@@ -1,6 +1,7 @@
 """Threads that run tasks, and survive a plug-in that hangs."""
 
 import contextlib
+import gc
 import queue
 import threading
 import time
@@ -22,7 +23,20 @@ PATIENCE_SECONDS = 10.0
 """How long a program may take to become equations, which is normally under a millisecond."""
 HANGS = "it hangs"
 _GRACE_SECONDS = 0.3
+_YOUNG_OBJECTS = 200_000
 _OWN_MODULES = frozenset(module.name for module in BUILT_IN)
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """A search makes many small objects and few cycles, so Python's usual pace is a waste."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS))
+    try:
+        yield
+    finally:
+        if usual[0] < _YOUNG_OBJECTS:  # else another search, or the user, has set it
+            gc.set_threshold(*usual)
 
 
 def failure(task: Task, reason: str) -> object:

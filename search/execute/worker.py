@@ -24,7 +24,7 @@ from discover.evaluators.tasks import Task, results
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import BUILT_IN
 from discover.grammar.module import Module
-from discover.search.execute.executors import Threads
+from discover.search.execute.executors import Threads, rare_collections
 
 _BUILT_IN = {module.name: module for module in BUILT_IN}
 _FROZEN = 3
@@ -91,7 +91,7 @@ def unpack(packed: bytes) -> Any:
 def pack_scorer(scorer: Scorer, plugins: Sequence[str]) -> bytes:
     try:
         kind: Callable[..., Scorer] = type(scorer)
-        arguments = replace(scorer.language, _typed={}), scorer.dataset, scorer.protocol
+        arguments = replace(scorer.language), scorer.dataset, scorer.protocol
         return pack(
             partial(kind, *arguments, device=scorer.device, replayed=scorer.replayed), plugins
         )
@@ -113,6 +113,7 @@ def prepare() -> None:
     SeriesScorer.warm_up()
 
 
+@rare_collections()
 def serve(name: str, fetch: Callable[[], bytes], packed: bytes) -> bytes:
     """Run one batch, by the same executor and with the same watch for hangs as without Ray."""
     batch: Batch | Callable[[], object] = unpack(packed)

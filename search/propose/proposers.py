@@ -36,6 +36,7 @@ from discover.search.propose.formulas.learned import learned_energy, pruned_form
 from discover.search.propose.hidden import hidden_variables, unseen_drives
 from discover.search.propose.known import own_equations
 from discover.search.propose.lifts import central_forces, context_edits, events
+from discover.search.propose.noises import NoiseTest
 from discover.search.propose.rates.edits import rate_edits
 from discover.search.propose.rates.guesses import first_guesses
 from discover.search.propose.rates.zeros import rest_points
@@ -183,9 +184,9 @@ def _sure(scorer: SeriesScorer, parent: Scored) -> set[Term]:
 
 def _neighbours(view: View, parent: Scored) -> Iterator[Proposal]:
     scorer, several_runs = view.scorer, len(view.scorer.dataset.runs) > 1
-    sure = _sure(scorer, parent)
+    sure, noises = _sure(scorer, parent), NoiseTest(scorer, parent)
     for child in edits.neighbours(scorer.language, parent.program, parent.fit.values, sure):
-        if several_runs or not child.using(instrument.rezeroed):
+        if (several_runs or not child.using(instrument.rezeroed)) and not noises.rules_out(child):
             yield Proposal(child, parent, _hints(scorer, child, parent))
 
 

@@ -156,7 +156,8 @@ def run_differences(view: View) -> Iterator[Proposal]:
     # Runs that differ hide a plain law behind process noise, so the best seeds get their turn.
     seeds = sorted(view.seeds, key=lambda seed: seed.total_nats)
     for seed in () if view.settled else seeds[:_VARIED_SEEDS]:
-        yield from (Proposal(program, seed) for program in by_run(scorer, seed.program))
+        if not (scorer.protocol.horizon and scorer.residuals_are_white(seed)):  # it hides nothing
+            yield from (Proposal(program, seed) for program in by_run(scorer, seed.program))
     varying = [parent for parent in view.members if parent.equations.varies]
     for parent in () if view.settled else (*varying, *view.ripe * view.last_chance):
         calm = parent.program.edited(drop=parent.program.using(*instrument.PROCESS_NOISES))
