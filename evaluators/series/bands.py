@@ -113,7 +113,7 @@ def _probed(
     kalman, found = KalmanFilter(equations, rows), np.full((2, *probe.values.shape), np.nan)
     if not isinstance(origin, Piece):
         certain = 0 * kalman.record.prior_covariance
-        kalman.record = kalman.record._replace(
+        kalman.revise(
             guess=origin[None].copy(), prior_covariance=certain, leads=np.full(1, math.nan)
         )
     centre = np.array([simulator.values[c.key] for c in equations.constants])[:, None]

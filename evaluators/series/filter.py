@@ -173,6 +173,15 @@ class KalmanFilter:
         sensors = {x for o in observe for e in (o.absolute, o.relative) for x in e.leaves()}
         self._noises = [(i, c.leaf) for i, c in enumerate(space.constants) if c.leaf in sensors]
         self.record = space.record
+        self.revise()
+
+    def revise(self, **changes: object) -> None:
+        """Replace parts of the record. numba would compile the filter anew for an array in
+        another order, so none is let in."""
+        parts = self.record._replace(**changes)  # type: ignore[arg-type]
+        self.record = Record._make(
+            np.ascontiguousarray(part) if isinstance(part, np.ndarray) else part for part in parts
+        )
 
     @property
     def filters(self) -> Sequence["KalmanFilter"]:

@@ -45,7 +45,7 @@ class Simulator:
         rows = Rows(self.protocol, pieces, [0] * len(pieces))
         kalman = KalmanFilter(self.equations, rows, state_space(self.equations, rows, True))
         certain = 0 * kalman.record.prior_covariance
-        kalman.record = kalman.record._replace(
+        kalman.revise(
             guess=np.array(starts, float),
             prior_covariance=certain,
             leads=np.full(len(pieces), math.nan),
@@ -75,7 +75,7 @@ class Simulator:
         blind = [p.take(slice(None), p.times <= end) for p, end in zip(pieces, ends, strict=True)]
         kalman = self._open_loop(blind, starts)
         if precise:
-            kalman.record = kalman.record._replace(tolerance=_TOLERANCE, effort=_EFFORT)
+            kalman.revise(tolerance=_TOLERANCE, effort=_EFFORT)
         result, rows = kalman.predict(self.values), kalman.rows
         leaves = equations.along(self.values, rows.times, result.states, rows.inputs)
         readings = equations.readings(leaves, np.concatenate([piece.values for piece in pieces]))
@@ -97,7 +97,7 @@ class Simulator:
         space = state_space(equations, opening, not equations.drifts)
         guess = in_parts(equations, opening) if wide else KalmanFilter(equations, opening, space)
         for part in guess.filters if informed and self.reach < 0 else ():
-            part.record = part.record._replace(settling=_AMPLE_OPENING)
+            part.revise(settling=_AMPLE_OPENING)
         starts = guess.predict(self.values).states[opening.segments[:, 0]]
         starts = np.where(np.isnan(starts), space.record.guess, starts)
         if informed:
@@ -146,7 +146,7 @@ class Simulator:
             probed = np.arange(first, min(first + WIDTH - 1, count))
             nudges = np.zeros((count, WIDTH))
             nudges[probed, probed - first + 1] = _NUDGE * sizes[probed]
-            kalman.record = kalman.record._replace(
+            kalman.revise(
                 segments=np.column_stack([begins, begins, ends]), guess=starts, nudges=nudges
             )
             seen = kalman.predict(self.values)

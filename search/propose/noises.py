@@ -37,16 +37,17 @@ class NoiseTest:
         """It knows only plain sensors, on enough values that a law leaves white."""
         self._parent, self._losses = parent.program, list[Floats]()
         language, channels = scorer.language, range(scorer.language.channels)
-        flawed = any(language[term].flaw for term in parent.program.terms)
+        others = parent.program.edited(drop=parent.program.using(*SENSOR_NOISES)).terms
+        flawed = any(language[term].flaw or language[term].is_sensor_noise for term in others)
+        flawed |= parent.equations.counts
         ample = np.bincount(scorer.rows.scored_channels, minlength=len(channels)).min() >= _FEWEST
         if ample and not flawed and scorer.residuals_are_white(parent):
             self._losses = [_losses(scorer, parent, channel) for channel in channels]
 
     def _nats(self, program: Program) -> float:
         def reach(channel: int) -> tuple[slice, ...]:
-            return tuple(
-                slice(None if m.at(channel) in program.terms else 1) for m in SENSOR_NOISES
-            )
+            has = (module.at(channel) in program.terms for module in SENSOR_NOISES)
+            return tuple(slice(None if own else 1) for own in has)
 
         return sum(float(own[reach(channel)].min()) for channel, own in enumerate(self._losses))
 
