@@ -13,7 +13,7 @@ ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
 DEAR_ROWS = 50_000
 """With more, a pass over all of them is made only where the answer depends on it."""
-EDITION = 6
+EDITION = 7
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
 _INPUT_ROWS, _SPARE = 12, 4

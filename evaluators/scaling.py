@@ -24,19 +24,20 @@ def roughness(times: Floats, values: Floats, reach: int = 3) -> Floats:
     """Divided differences over 2 reach + 1 values, scaled so that white noise keeps its size.
 
     They are blind to polynomials of degree below 2 reach, at even or uneven times.
+    Several series at the same times may be the rows of `values`.
     """
     width = 2 * reach + 1
     count = len(times) - width + 1
     if count < 1:
-        return np.empty(0)
+        return np.empty((*values.shape[:-1], 0))
     span = times[width - 1 :] - times[:count]
-    total, norm = np.zeros(count), np.zeros(count)
+    total, norm = np.zeros((*values.shape[:-1], count)), np.zeros(count)
     with np.errstate(all="ignore"):
         for i in range(width):
             weight = np.ones(count)
             for j in set(range(width)) - {i}:
                 weight *= span / (times[i : i + count] - times[j : j + count])
-            total += weight * (values[i : i + count] - values[reach : reach + count])
+            total += weight * (values[..., i : i + count] - values[..., reach : reach + count])
             norm += weight**2
         return np.nan_to_num(total / np.sqrt(norm))
 

@@ -2,11 +2,12 @@
 
 Lists are coded with a continuation bit before each item. A module is its kind, then its place
 among the modules of that kind in Elias's gamma code, so loading a plug-in lengthens no other code.
+In a system of many variables, a term is followed by the other places where it is repeated.
 """
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from discover.grammar.formula import ARITY, WHOLE, Tokens
@@ -14,6 +15,7 @@ from discover.grammar.language import Language
 from discover.grammar.module import Kind, Module, Socket
 from discover.grammar.modules.instrument import offset
 from discover.grammar.modules.reactions import NOTHING, SHAPES
+from discover.grammar.patterns import pattern, placed
 from discover.grammar.program import Program, Role, Slot, Term
 
 _T = TypeVar("_T")
@@ -175,6 +177,42 @@ def _targets(language: Language, terms: Sequence[Term]) -> list[Term]:
     return language.targets(list({*terms, *_anchored(language, terms)}))
 
 
+def _alike(language: Language, terms: Iterable[Term]) -> Iterable[list[Term]]:
+    """In the groups that name their module once."""
+    groups = dict[object, list[Term]]()
+    for term in terms:
+        own = pattern(language, term)
+        key = own[0] if own else term.module if language[term].listed else (term,)
+        groups.setdefault(key, []).append(term)
+    return groups.values()
+
+
+def _next_along(slots: Sequence[Slot], places: Sequence[int]) -> list[int]:
+    return [(i + 1) % len(slots) for i in places]
+
+
+def _repeat(slots: Sequence[Slot], before: Sequence[int], places: Sequence[int]) -> str:
+    """One bit if it is the next link of a chain. In a network, its slots are named."""
+    if [*places] == _next_along(slots, before):
+        return "0"
+    return "1" + "".join(_uniform(i, range(len(slots))) for i in places)
+
+
+def _read_repeats(
+    bits: Iterator[str], language: Language, slots: Sequence[Slot], first: Term
+) -> list[Term]:
+    found = list[Term]()
+    if own := pattern(language, first):
+        form, places = own[0], [*own[1]]
+        while next(bits) == "1":
+            if _read_number(bits, 1):
+                places = [_read_uniform(bits, range(len(slots))) for _ in places]
+            else:
+                places = _next_along(slots, places)
+            found.append(placed(language, form, places))
+    return found
+
+
 def encode(language: Language, program: Program) -> str:
     bits = ""
     for slot in program.slots[: language.channels]:
@@ -191,14 +229,16 @@ def encode(language: Language, program: Program) -> str:
     bits += "".join("01"[term in program.terms] for term in known)
     spelt = (term for term in program.terms if term not in (*known, *offsets))
     ordered = sorted(spelt, key=lambda term: language[term].targeted)
-    for _, (first, *rest) in itertools.groupby(
-        ordered, lambda t: t.module if language[t].listed else t
-    ):
+    for first, *rest in _alike(language, ordered):
         targets = _targets(language, program.terms) if language[first].targeted else ()
         bits += "1" + _uniform(language[first].kind, _TERM_KINDS)
         bits += _term(language, program.slots, first, targets)
-        bits += "".join("1" + _site(language, program.slots, term, targets) for term in rest)
-        bits += "0" * language[first].listed
+        if language[first].listed:
+            bits += "".join("1" + _site(language, program.slots, t, targets) for t in rest) + "0"
+        elif pattern(language, first):
+            places = [own[1] for t in (first, *rest) if (own := pattern(language, t))]
+            steps = itertools.pairwise(places)
+            bits += "".join("1" + _repeat(program.slots, *step) for step in steps) + "0"
     return bits + "0" + "".join("01"[term in program.terms] for term in offsets)
 
 
@@ -222,6 +262,7 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
             terms.append(_read_term(bits, language, slots, kind, terms))
             while (module := language[terms[-1]]).listed and next(bits) == "1":
                 terms.append(_read_site(bits, language, slots, module, terms))
+            terms += _read_repeats(bits, language, slots, terms[-1])
         terms += [term for term in _anchored(language, terms) if _read_number(bits, 1)]
     except (StopIteration, IndexError, UnicodeDecodeError) as error:
         raise ValueError("these bits do not start with a program's code") from error
@@ -230,6 +271,20 @@ def decode(language: Language, bits: Iterator[str]) -> Program:
 
 def factor_nats(language: Language, slots: Sequence[Slot], factor: Term) -> float:
     return (1 + len(_term(language, slots, factor))) * math.log(2)
+
+
+def repeat_nats(language: Language, forms: Container[Term], term: Term) -> float | None:
+    """What a term adds to a program with these patterns, if it repeats one of them."""
+    own = pattern(language, term)
+    if own is None or own[0] not in forms:
+        return None
+    return 2 * math.log(2) + len(own[1]) * math.log(language.channels)
+
+
+def repeated(language: Language, program: Program) -> set[Term]:
+    """The patterns that the program has in several places."""
+    groups = (own for own in _alike(language, program.terms) if len(own) > 1)
+    return {own[0] for first, *_ in groups if (own := pattern(language, first))}
 
 
 def structure_nats(language: Language, program: Program) -> float:

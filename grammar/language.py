@@ -61,10 +61,12 @@ LAW = (Kind.ENERGY, Kind.PORT, Kind.DRIVE, Kind.RATE)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _remembered(method: _Method) -> _Method:
+def remembered(method: _Method) -> _Method:
+    """For a function of a language and a term, which the search calls very often."""
+
     @wraps(method)
     def recall(language: "Language", *arguments: object) -> object:
-        if (found := language.answers.get(key := (method, *arguments))) is None:
+        if (found := language.answers.get(key := (method, *arguments), recall)) is recall:
             found = language.answers[key] = method(language, *arguments)
         return found
 
@@ -90,7 +92,7 @@ class Language:
 
     @cached_property
     def answers(self) -> dict[tuple[object, ...], Any]:
-        """What the methods about single terms have worked out. The search asks them very often."""
+        """Those of the `remembered` functions."""
         return {}
 
     @cached_property
@@ -167,7 +169,7 @@ class Language:
             if _distinct(module, site):
                 yield Term(module.name, site)
 
-    @_remembered
+    @remembered
     def variables_of(self, term: Term) -> frozenset[Variable]:
         """The states and inputs that a term names."""
         found = set(map(Variable, formula.variables(term.formula)))
@@ -183,14 +185,14 @@ class Language:
         found = [index for socket, index in pairs if socket in _SLOT_SOCKETS]
         return [*reactions.changes(term.site)] if Socket.SPECIES in self[term].sockets else found
 
-    @_remembered
+    @remembered
     def slots_of(self, term: Term) -> frozenset[int]:
         """The slots whose motion a term changes or depends on."""
         read = (x.slot for x in self.variables_of(term) if not x.is_input)
         used = reactions.reactants(term.site) if Socket.SPECIES in self[term].sockets else ()
         return frozenset((*read, *self.targets_of(term), *used))
 
-    @_remembered
+    @remembered
     def fits(self, slots: tuple[Slot, ...], term: Term) -> bool:
         """Whether a term is well typed for these slots."""
         allowed = self._fits(slots, term, False) and not self.knowledge.forbids(term)
@@ -326,7 +328,7 @@ class Language:
             len({*own}) == len(own) for own in (ways, starts)
         )
 
-    @_remembered
+    @remembered
     def anchors(self, term: Term) -> frozenset[int]:
         """The channels whose zero matters to a term, so that an offset would change it."""
         if self[term].kind is Kind.ENERGY and self.channels:

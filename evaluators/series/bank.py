@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece
-from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.scaling import roughness, trimmed_rms
 from discover.evaluators.series.filter import KalmanFilter, Prediction, StateSpace, state_space
 from discover.evaluators.series.rows import Rows
 from discover.grammar.expr import ZERO, Expr, derivative
@@ -28,33 +28,49 @@ _GAP = 3.5
 """In usual steps. No path is drawn across a longer one, if that is also half a time scale."""
 
 
-def _path(piece: Piece, channel: int, rows: Rows) -> Floats:
-    """(row, 2, 4): cubics of a channel's path, and of its integral's variance in unit time."""
+def _path(piece: Piece, channels: list[int], rows: Rows) -> Floats:
+    """(row, channel, 2, 4): cubics of each path, and of its integral's variance in unit time."""
     from scipy.interpolate import CubicSpline
 
-    scales, found = rows.protocol.scales, np.zeros((len(piece), 2, 4))
-    times, values = series(piece, channel)
-    times, first = np.unique(times, return_index=True)
-    found[:, :, 3] = scales.centres[channel], scales.spreads[channel] ** 2 * scales.time
+    scales, found = rows.protocol.scales, np.zeros((len(piece), len(channels), 2, 4))
+    seen = np.isfinite(piece.values[:, channels[0]])
+    times, first = np.unique(piece.times[seen], return_index=True)
+    values = piece.values[seen][first][:, channels]
+    found[:, :, 0, 3] = np.take(scales.centres, channels)
+    found[:, :, 1, 3] = np.take(scales.spreads, channels) ** 2 * scales.time
     if len(times) < 5:
         return found
-    spline, steps = CubicSpline(times, values[first]), np.diff(times)
+    spline, steps = CubicSpline(times, values), np.diff(times)
     place = (np.searchsorted(times, piece.times, "right") - 1).clip(0, len(steps) - 1)
     near = steps[place] <= max(_GAP * np.median(steps), scales.time / 2)
     near &= (times[0] <= piece.times) & (piece.times <= times[-1])
-    found[:, 0, 3] = np.interp(piece.times, times, values[first])
-    found[:, 0, 2] = (np.diff(values[first]) / steps)[place] * (piece.times < times[-1])
+    slopes = (np.diff(values, axis=0) / steps[:, None])[place]
+    since = piece.times.clip(times[0], times[-1]) - times[place]
+    found[:, :, 0, 3] = values[place] + slopes * since[:, None]
+    found[:, :, 0, 2] = slopes * (piece.times < times[-1])[:, None]
     for order, factorial in enumerate((1, 1, 2, 6)):
-        found[near, 0, 3 - order] = spline(piece.times[near], order) / factorial
+        found[near, :, 0, 3 - order] = spline(piece.times[near], order) / factorial
     # Fourth differences hold the white noise, and far more than the spline's own error.
-    found[near, 1, 3] = trimmed_rms(roughness(times, values[first], 2)) ** 2 * steps[place[near]]
+    noises = np.array([trimmed_rms(own) for own in roughness(times, values.T, 2)])
+    found[near, :, 1, 3] = noises**2 * steps[place[near], None]
+    return found
+
+
+def _paths_of(piece: Piece, rows: Rows) -> Floats:
+    """Channels with the same gaps are drawn together."""
+    found = np.empty((len(piece), piece.values.shape[1], 2, 4))
+    alike = dict[bytes, list[int]]()
+    for channel, seen in enumerate(np.isfinite(piece.values).T):
+        alike.setdefault(seen.tobytes(), []).append(channel)
+    for channels in alike.values():
+        found[:, channels] = _path(piece, channels, rows)
     return found
 
 
 @lru_cache(4)
 def _paths(rows: Rows) -> list[Floats]:
-    channels = range(rows.values.shape[1])
-    return [np.concatenate([_path(piece, c, rows) for piece in rows.pieces]) for c in channels]
+    found = np.concatenate([_paths_of(piece, rows) for piece in rows.pieces])
+    return [*np.ascontiguousarray(found.swapaxes(0, 1))]
 
 
 def _groups(equations: Model, space: StateSpace) -> list[list[int]]:

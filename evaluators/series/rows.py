@@ -77,6 +77,7 @@ class Rows:
         self.least_floors: list[float] = self.floors.min(axis=0).tolist()
         self.spreads: Sequence[float] = protocol.scales.spreads
         self._inputs: dict[tuple[str, ...], Floats] = {}
+        self._parts: dict[tuple[int, ...], Rows] = {}
 
     @property
     def count(self) -> int:
@@ -85,7 +86,10 @@ class Rows:
 
     def only(self, channels: list[int]) -> "Rows":
         """The values of some channels, which are counted afresh. The pieces stay whole."""
+        if (part := self._parts.get(tuple(channels))) is not None:
+            return part
         part, own = copy.copy(self), np.isin(self.scored_channels, channels)
+        part._parts = {}
         part.values, part.floors = (
             np.take(a, channels, axis=1) for a in (self.values, self.floors)
         )
@@ -93,7 +97,7 @@ class Rows:
         part.scored_channels = np.searchsorted(channels, self.scored_channels[own])
         part.least_floors = [self.least_floors[channel] for channel in channels]
         part.spreads = [self.spreads[channel] for channel in channels]
-        return part
+        return self._parts.setdefault(tuple(channels), part)
 
     def head(self, fraction: float) -> "Rows":
         """The first part of every piece."""

@@ -9,7 +9,7 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
-from discover.grammar.code import factor_nats
+from discover.grammar.code import factor_nats, repeat_nats, repeated
 from discover.grammar.language import Language
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import instrument, mechanics
@@ -49,8 +49,10 @@ def _shares(scorer: SeriesScorer, scored: Scored) -> Floats:
     language, losses, program = scorer.language, scorer.trace(scored).losses, scored.program
     nats = np.bincount(scorer.rows.scored_channels, losses, language.channels).astype(np.float64)
     terms = {str(term): _owner(language, term) for term in program.terms}
+    patterns = repeated(language, program)
     for term in program.terms:
-        nats[terms[str(term)]] += factor_nats(language, program.slots, term)
+        again = repeat_nats(language, patterns, term)
+        nats[terms[str(term)]] += again or factor_nats(language, program.slots, term)
     for constant in scored.equations.constants:
         stuck = scored.fit.failure and not scored.fit.values[constant.key]
         nats[terms.get(constant.term, constant.slot)] += (

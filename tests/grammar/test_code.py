@@ -11,6 +11,7 @@ from discover.grammar import edits
 from discover.grammar.code import decode, encode, structure_nats
 from discover.grammar.knowledge import Knowledge
 from discover.grammar.language import Language
+from discover.grammar.modules import rates
 from discover.grammar.program import Program, Role, Slot, Term
 
 
@@ -74,3 +75,29 @@ def test_the_users_own_terms_cost_a_bit_whether_kept_or_dropped():
     # A spring has a rest position, and one more bit says whether that is fitted.
     assert len(encode(told, own)) - 1 == len(encode(told, empty)) == len(encode(plain, empty)) + 2
     assert decode(told, iter(encode(told, own))) == own
+
+
+WIDE = Language(12, 1)
+
+
+def _network(edges):
+    sines = (rates.sin_difference.at(*sorted((2 * i, 2 * j))) for i, j in edges)
+    terms = [rates.rate.at(i, factors=[sine]) for (i, _), sine in zip(edges, sines, strict=True)]
+    return edits.bare(WIDE, Role.LEVEL).edited(add=terms)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(programs(Language(5, 1)), st.lists(st.permutations(range(12)), max_size=6))
+def test_repeated_terms_survive_the_code(small, orders):
+    for language, program in ((Language(5, 1), small), (WIDE, _network([o[:2] for o in orders]))):
+        bits = iter(encode(language, program) + "1")
+        assert (decode(language, bits), list(bits)) == (program, ["1"])
+
+
+def test_a_chain_states_its_link_once_and_a_network_only_adds_the_places():
+    def bits(edges):
+        return len(encode(WIDE, _network(edges)))
+
+    chain, link = [(i, i + 1) for i in range(11)], bits([(0, 1)]) - bits([])
+    assert bits(chain) - bits(chain[:1]) == 2 * 10
+    assert 2 < bits([(0, 1), (3, 9)]) - bits([(0, 1)]) < link / 2

@@ -9,6 +9,7 @@ import numpy as np
 from discover.evaluators.dataset import Floats
 from discover.evaluators.series.weak import Equation
 from discover.grammar import edits
+from discover.grammar.code import repeat_nats
 from discover.grammar.modules import rates
 from discover.grammar.program import Program, Term
 from discover.search.propose.rates.library import Library, Shape
@@ -89,6 +90,10 @@ class Design:
             terms = edits.spellings(frame, rates.rate.at(self._slot, factors=shape.factors))
             if not any(language.fits(frame.slots, term) for term in terms):
                 return math.inf
+        if self._library.repeated:
+            term = edits.spellings(frame, rates.rate.at(self._slot, factors=shape.factors))[0]
+            if nats := repeat_nats(language, self._library.repeated, term):
+                return nats + self.term_nats - TERM_NATS
         return shape.nats + self.term_nats
 
     def shapes(self, subset: Subset) -> list[Shape]:

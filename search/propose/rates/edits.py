@@ -13,7 +13,7 @@ from discover.evaluators.series.bank import is_wide
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.tangent import Tangent
 from discover.grammar import edits
-from discover.grammar.code import factor_nats
+from discover.grammar.code import factor_nats, repeat_nats, repeated
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.model import table
 from discover.grammar.modules import instrument, passive, rates
@@ -43,6 +43,7 @@ class _Rate:
         tiers: Sequence[Sequence[Shape]],
     ) -> None:  # fmt: skip
         language, equations, self.slot = library.scorer.language, parent.equations, slot
+        slots = parent.program.slots
         state, law = parent.program.pushed(slot), language.law(parent.program)
         rate = equations.rates[equations.states.index(state)]
         used, owned, parts = set(rate.leaves()), dict[Term, list[str]](), []
@@ -65,7 +66,8 @@ class _Rate:
         self._held = dict[Term, Subset]()
         for (term, keys), column in zip(owned.items(), view.columns(values), strict=True):
             self._held[term] = tuple(range(count + len(given), count + len(given) + 1 + len(keys)))
-            given.append((column, factor_nats(language, parent.program.slots, term) + 2 + charge))
+            nats = repeat_nats(language, library.repeated, term)
+            given.append((column, (nats or factor_nats(language, slots, term) + 2) + charge))
             given += [(view.slopes[key], charge) for key in keys]
         self.design = Design(library, slot, equation, tiers, given)
         self.kept = self.design.regression.nats(self._rest(())), self._rest(())
@@ -97,10 +99,12 @@ class _Rate:
             side for own, count in zip(ranked, _WHOLE, strict=False) for side in front(own, count)
         ]
 
-    def best(self) -> Side:
-        """Some steps of a local search from the terms that it has, or else a fresh start."""
-        steps = self.design.regression.improved(self.kept[1], self.design.ends[-1], 99)
-        return min([*itertools.islice(steps, _WIDE_STEPS + 1), self.design.sides(0)[0]])
+    def best(self, afresh: bool) -> Side:
+        """Some steps of a local search from the terms that it has, or else a fresh start. That is
+        dear, and is tried unasked only where a step has gained."""
+        search = self.design.regression.improved(self.kept[1], self.design.ends[-1], 99)
+        steps = [*itertools.islice(search, _WIDE_STEPS + 1)]
+        return min([*steps, *(self.design.sides(0)[:1] if afresh or len(steps) > 1 else ())])
 
     def edited(self, program: Program, side: Side) -> list[Program]:
         gone = [term for term, own in self._held.items() if own[0] not in side[1]]
@@ -133,7 +137,8 @@ def _rates(scorer: SeriesScorer, parent: Scored, rich: bool) -> Iterator[_Rate]:
     tangent, values = Tangent(scorer.weak_form, parent), parent.fit.values
     values = {**values, **scorer.language.knowledge.fixed}
     zeros = tuple((slot, values[instrument.zero_key(slot)]) for slot in parent.equations.centred)
-    library = Library(scorer, parent.program.slots, tangent.leaves, zeros)
+    patterns = repeated(scorer.language, parent.program)
+    library = Library(scorer, parent.program.slots, tangent.leaves, zeros, patterns)
     # Where the misses are not white, closer rows than those that are scored say no more.
     share = 1 if scorer.residuals_are_white(parent) else min(scorer.count / tangent.count, 1)
     for slot in parent.program.having(Role.LEVEL, Role.POSITION):
@@ -156,7 +161,7 @@ def _proposals(scorer: SeriesScorer, parent: Scored, rich: bool, leads: bool) ->
         # A short equation that leaves only white noise has no shorter one to give way to.
         closed = len(rate.kept[1]) <= plain and scorer.residuals_are_white(parent)
         closed &= len(parent.equations.states) > FEW_VARIABLES or not rich
-        near = [rate.best()] if wide else rate.near()
+        near = [rate.best(rich and not scorer.residuals_are_white(parent))] if wide else rate.near()
         whole = (
             rate.whole()
             if leads and not (wide or (closed and not parent.equations.stochastic))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -90,8 +90,11 @@ def _lowered(
 
 class Library:
     def __init__(
-        self, scorer: SeriesScorer, slots: tuple[Slot, ...], leaves: Leaves, zeros: Zeros
-    ) -> None:
+        self, scorer: SeriesScorer, slots: tuple[Slot, ...], leaves: Leaves, zeros: Zeros,
+        repeated: Container[Term] = (),
+    ) -> None:  # fmt: skip
+        """The `repeated` patterns are cheap to have once more."""
+        self.repeated = repeated
         self.frame = Program(slots, tuple(offset.at(i) for i, _ in zeros))
         self.scorer, self._zeros = scorer, {value_of(slot): zero for slot, zero in zeros}
         self._leaves = leaves | {
