@@ -17,9 +17,8 @@ from discover.audit.alarms import (
 from discover.audit.alarms.alarm import Alarm, Case, Describer
 from discover.audit.alarms.candidates import candidate_set
 from discover.audit.alarms.excitation.twins import twins
-from discover.audit.alarms.outlook import constant_correlations, of_formula, of_motion, weighed
+from discover.audit.alarms.outlook import constant_correlations, of_motion, weighed
 from discover.audit.alarms.review_records import BicRow, Outlook, Review, Symmetry
-from discover.audit.alarms.tables import formula_correlations
 from discover.audit.structure.chaos import lyapunov
 from discover.audit.structure.parts import parts
 from discover.audit.structure.symmetry import symmetries
@@ -141,7 +140,6 @@ OF_SERIES = Analyses(
     _twins, constant_correlations, of_motion, _excerpts, bic.bic, symmetries, lyapunov,
     remarks=True,
 )  # fmt: skip
-OF_FORMULAS = Analyses(correlations=formula_correlations, outlook=of_formula)
 OF_OTHERS = Analyses(energy_drift=_energy_drift)
 
 

@@ -37,6 +37,8 @@ class Policy:
     """An equation with more may be a long way to write a short law, even if it fits perfectly."""
     tested_nats: float = 16.0
     """How far behind its parent the score test may put an edit: the candidate set, and a little."""
+    slight_miss: float = 0.005
+    """A white law whose free run leaves less of the variance is edited before blocks are sought."""
     sure_nats: float = 200.0
     """A term that Wald's test values at this, among white residuals, is not tried without."""
 

@@ -117,6 +117,13 @@ class View(Generic[S]):
         return any(map(self.scorer.residuals_are_white, calm))
 
     @property
+    def nearly_settled(self: "View[SeriesScorer]") -> bool:
+        """Or else follows the record so closely that edits may yet rid it of its process noise."""
+        if self.settled or not self.leaders or self.wants_more:
+            return self.settled
+        return 1 - self.scorer.short_run_r2(self.leaders[0]) < POLICY.slight_miss
+
+    @property
     def ripe(self) -> list[Scored]:
         """The selected program, when it is first edited and again before the search ends."""
         return [own for own in self.leaders[:1] if own in self.members or self.last_chance]

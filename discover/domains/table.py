@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from discover.audit.alarms.tables import CHECKS
-from discover.audit.review import OF_FORMULAS
+from discover.audit.alarms.outlook import of_formula
+from discover.audit.alarms.tables import CHECKS, formula_correlations
+from discover.audit.review import Analyses
 from discover.domains.domain import Domain
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.tables.formula import constant_leaves, term_expression
@@ -98,5 +99,6 @@ DOMAIN = Domain(
     "table", lambda data: tables.MODULES, TableScorer, [propose], pictures=pictures,
     listed=tables.MODULES, language=_language, preparation=SomeRows(), alarms=CHECKS,
     forecast=_forecast, bench=lambda law, scorer: TableBench(scorer, law.scored),
-    takes_modules=True, module_kinds=(Kind.FACTOR,), takes_pysr=True, analyses=OF_FORMULAS,
+    takes_modules=True, module_kinds=(Kind.FACTOR,), takes_pysr=True,
+    analyses=Analyses(correlations=formula_correlations, outlook=of_formula),
 )  # fmt: skip

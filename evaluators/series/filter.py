@@ -130,6 +130,15 @@ def jacobian(expressions: Sequence[Expr], leaves: Sequence[Expr]) -> list[Expr]:
     return [derivative(e, x) if x in used else ZERO for e, used in pairs for x in leaves]
 
 
+def _is_invariant(space: StateSpace, slopes: Sequence[Expr]) -> bool:
+    plain = not any(_flaws(space.observe)[0]) and space.shaken
+    if not plain or any(o.counts or o.relative != ZERO for o in space.observe):
+        return False
+    sensing = jacobian([o.mean for o in space.observe], space.states)
+    parts = (*slopes, *space.diffusion, *sensing)
+    return all(x.op in ("number", "constant") for e in parts for x in e.leaves())
+
+
 class KalmanFilter:
     def __init__(self, equations: Model, rows: Rows, space: StateSpace | None = None) -> None:
         self.equations, self.rows = equations, rows
@@ -165,6 +174,7 @@ class KalmanFilter:
             *_flaws(observe), np.array(lags, np.int64).reshape(-1, 4), start_code,
             starts.reshape(-1, 1 + len(states)),
             *kick_tape, float(dynamics.step),
+            not (dynamics.step or lags) and _is_invariant(space, slopes),
         )  # fmt: skip
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():

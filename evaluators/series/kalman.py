@@ -4,6 +4,7 @@ A segment's first rows are its start-up. Gauss-Newton on them finds the state at
 that the filter is linearised in the right place from its first step. They are then predicted from
 the prior of that state, which is how a program pays for its start.
 With no prior variance and no process noise, the filter ignores the data and makes a free run.
+Under a linear law the gain settles, and is then kept for as long as the rows are alike.
 """
 
 import math
@@ -31,6 +32,7 @@ from discover.evaluators.series.machine import (
     NEXT_STEP,
     NODES,
     REACHED,
+    STEADY,
     STEPS_LEFT,
     STIFF,
     Layout,
@@ -42,6 +44,7 @@ from discover.evaluators.series.stepping import carry, predict
 from discover.evaluators.series.tape import execute_aside
 
 _ROOT2 = math.sqrt(2)
+_SAME_STEP, _SETTLED = 1e-6, 1e-10
 _STRIDE = 3.0
 """In typical sizes: the most that one Gauss-Newton step beyond the start-up may move a start."""
 
@@ -181,6 +184,12 @@ def _take_in(
         mean, own = _select(w, at, j, starting)
     else:
         mean, own = _linearise(w, at, m, record, row, channel, starting)
+    gain = at.gains + channel * (n + 1)
+    if at.pace[STEADY]:
+        own = load(w, gain + n)
+    elif m.invariant:
+        copy(w, gain, at.column, n)
+        store(w, gain + n, own)
     floor = splat(record.floors[row, channel])
     if m.counted[channel]:  # a count is exact, but a density is its chance only while this wide
         floor = if_less(own, floor, floor - own, 0.0) + 1e-6 * floor
@@ -208,6 +217,10 @@ def _take_in(
     if at.pace[CERTAIN]:
         return miss, variance
     inverse = 1.0 / (own + noise)
+    if at.pace[STEADY]:
+        for i in range(n):
+            store(w, at.x + i, load(w, at.x + i) + load(w, gain + i) * inverse * innovation)
+        return miss, variance
     _update(w, at, innovation, inverse, starting)
     if j >= 0:
         for i in range(n):  # what `_mend` comes to for such a mean
@@ -220,12 +233,36 @@ def _take_in(
 
 
 @inner
+def _is_like_the_last(record: Record, row: int) -> bool:
+    """In its step, its gaps and its floors."""
+    times, values, floors = record.times, record.values, record.floors
+    step = times[row] - times[row - 1]
+    alike = abs(step - (times[row - 1] - times[row - 2])) < _SAME_STEP * step
+    for channel in range(values.shape[1]):
+        alike &= math.isnan(values[row, channel]) == math.isnan(values[row - 1, channel])
+        alike &= floors[row, channel] == floors[row - 1, channel]
+    return bool(alike)
+
+
+@inner
+def _has_settled(w: Floats, at: Layout, m: Machine) -> bool:
+    """Whether the variances are those of the last call."""
+    settled, kept = True, at.gains + len(m.sensed) * (at.n + 1)
+    for i in range(at.n):
+        variance = w[at.cov + i * at.n + i, 0]
+        settled &= abs(variance - w[kept + i, 0]) < _SETTLED * variance
+        w[kept + i, 0] = variance
+    return settled
+
+
+@inner
 def _restart(w: Floats, at: Layout, m: Machine, record: Record, segment: int) -> None:
     n, pace, begin, lead = at.n, at.pace, record.segments[segment, 0], record.leads[segment]
     pace[CUT] = math.isnan(lead)
     told = len(m.starts) > 0 and not pace[CUT]
     pace[NEXT_STEP], pace[STEPS_LEFT] = record.longest_step, 50 * record.effort
     pace[STIFF], pace[CERTAIN], pace[BEGAN] = 0, 0, record.times[begin] - (lead if told else 0)
+    pace[STEADY] = 0
     for k in range(len(at.cursors)):
         at.cursors[k] = -1
     for channel in range(len(m.sensed)):
@@ -264,6 +301,8 @@ def _sweep(
             for i in range(at.n):
                 distance = load(w, at.linear + i * (at.n + 1) + at.n)
                 store(w, at.x + i, load(w, at.x + i) + distance)
+        alike = m.invariant and row > settled + 2 and _is_like_the_last(record, row)
+        at.pace[STEADY] *= alike
         if not predict(w, at, m, record, begin, row, row < settled):
             return False
         for i in range(at.n):
@@ -279,6 +318,8 @@ def _sweep(
             store(innovations, places[kind], e)
             store(variances, places[kind], variance)
             places[kind] += 1 - 2 * kind
+        if m.invariant and not at.pace[STEADY]:
+            at.pace[STEADY] = _has_settled(w, at, m) and alike
     return True
 
 
@@ -308,10 +349,11 @@ def run_filter(
     x, slopes, column, origin, shift = top, top + n, top + 8 * n, top + 9 * n, top + 10 * n
     cov = top + 11 * n
     levels, ring = cov + 5 * big, NODES * (lags > 0)
+    gains = levels + channels
     at = Layout(
         n, x, cov, slopes, cov + big, cov + 2 * big, cov + 3 * big, column, origin, shift,
-        cov + 4 * big, levels, levels + channels, np.empty(BEGAN + 1), np.empty(lags + 1, np.int64),
-        np.empty(ring), np.empty(channels),
+        cov + 4 * big, levels, gains, gains + channels * (n + 1) + n, np.empty(BEGAN + 1),
+        np.empty(lags + 1, np.int64), np.empty(ring), np.empty(channels),
     )  # fmt: skip
     rows = at.history + 2 * lags * ring
     raw = np.empty(rows * WIDTH + 8)

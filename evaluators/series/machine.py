@@ -8,7 +8,7 @@ from typing import NamedTuple
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series.lanes import inner, load, store
 
-NEXT_STEP, STEPS_LEFT, REACHED, STIFF, CERTAIN, CUT, BEGAN = range(7)
+NEXT_STEP, STEPS_LEFT, REACHED, STIFF, CERTAIN, STEADY, CUT, BEGAN = range(8)
 """The places in `Layout.pace`."""
 NODES = 2048
 """The most steps that a delayed state may reach back."""
@@ -60,6 +60,8 @@ class Machine(NamedTuple):
     """Registers: what a row's doses add to each state. Empty without doses."""
     step: float
     """Of a discrete map, whose rates are its changes over a step. Otherwise 0."""
+    invariant: bool
+    """Whether the covariance follows one law at all times, whatever the states are."""
 
 
 class Record(NamedTuple):
@@ -114,6 +116,8 @@ class Layout(NamedTuple):
     """n by n+1: the covariance with the origin, then the mean's distance from the free run."""
     levels: int
     """For each channel, this run's noise variance over the usual one."""
+    gains: int
+    """For each channel, P Hᵀ and H P Hᵀ at the last row. Then the variances after that row."""
     history: int
     """For each lag, a ring of `NODES` values and slopes."""
     pace: Floats

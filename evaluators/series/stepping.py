@@ -17,6 +17,7 @@ from discover.evaluators.series.machine import (
     CERTAIN,
     NEXT_STEP,
     REACHED,
+    STEADY,
     STEPS_LEFT,
     STIFF,
     Layout,
@@ -332,7 +333,7 @@ def predict(
             store(w, i, 0.5 * (before + after) + (0.0 if implicit else h / 8) * bend)
             store(w, at.x + i, after)
         copy(w, at.slopes, at.slopes + 6 * n, n)
-        if not pace[CERTAIN]:
+        if not (pace[CERTAIN] or pace[STEADY]):
             set_clock(w, at, m, record, row, elapsed + h / 2)
             execute(m.jacobian_code, w)
             _spread(w, at, m, h, starting)

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from scipy.spatial import KDTree
-from scipy.stats import rankdata
 
 from discover.evaluators.dataset import Floats
 
@@ -23,7 +23,7 @@ def likeness(columns: Floats, residuals: Floats) -> tuple[float, float]:
     own, count = residuals[::stride], len(residuals[::stride])
     if count <= 2 * _NEAREST or not len(columns) or not own.any():
         return 0.0, 0.0
-    points = rankdata(columns[:, ::stride], axis=1).T
+    points = scipy.stats.rankdata(columns[:, ::stride], axis=1).T
     points += np.random.default_rng(0).uniform(0, 1e-3, points.shape)  # repeats pair at random
     near = np.asarray(KDTree(points).query(points, min(_NEAREST, count // 8) + 1, eps=0.5)[1])
     near = near.reshape(count, -1)[:, 1:]

@@ -56,6 +56,26 @@ def test_it_equals_an_exact_kalman_filter_with_uneven_times_and_gaps(seed):
     assert seen.variances[:, 0] == pytest.approx(variances, rel=1e-3)
 
 
+def test_a_steady_gain_changes_no_prediction_or_slope_across_a_gap_and_a_change_of_step():
+    times = np.cumsum(np.repeat([0.1, 0.17], 600))
+    x = noisy(swing(times, c=C)[0], 0.05, 0)
+    x[400:403] = np.nan
+    scorer = scorer_of(dataset(times, x))
+    steady, full, bent = (
+        KalmanFilter(scorer.lower(body(force, "viscous", "process_noise")), scorer.rows)
+        for force in ("spring", "spring", "sine")
+    )
+    assert (steady._machine.invariant, bent._machine.invariant) == (True, False)
+    full._machine = full._machine._replace(invariant=False)
+    values = np.array([VALUES[constant.key] for constant in steady.space.constants])
+    a, b = (own.run(values[:, None] * (1 + 1e-7 * np.eye(4, WIDTH, 1))) for own in (steady, full))
+    assert np.ptp(a.variances[300:390, 0]) == 0 < np.ptp(b.variances[150:390, 0])
+    for mine, theirs in ((a.innovations, b.innovations), (a.variances, b.variances)):
+        assert mine[:, 0] == pytest.approx(theirs[:, 0], rel=1e-6, abs=1e-9)
+        slopes = theirs[:, 1:5] - theirs[:, :1]
+        assert mine[:, 1:5] - mine[:, :1] == pytest.approx(slopes, abs=1e-4 * np.abs(slopes).max())
+
+
 def observed(model, mean):
     return replace(model, observe=(replace(model.observe[0], mean=mean),))
 

@@ -4,7 +4,8 @@ import itertools
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from programs import ANY_VALUES, LANGUAGE, programs, quick
 
 from discover.grammar import edits

@@ -154,7 +154,11 @@ def _split(scorer: SeriesScorer, grid: Grid, fit: Transfer, found: Cascade) -> I
 def linear_blocks(view: View) -> Iterator[Proposal]:
     """The inputs through a linear block of the order and the dead time that the record suggests."""
     scorer = view.scorer
-    if not view.leaders or view.settled or not (found := identified(scorer)):
+    if (
+        not (view.leaders and scorer.dataset.inputs)
+        or view.nearly_settled
+        or not (found := identified(scorer))
+    ):
         return
     spreads = scorer.protocol.scales.spreads
     bar = _NEAR_MISS * (1 - scorer.short_run_r2(view.leaders[0]))

@@ -54,7 +54,7 @@ def dead_times(view: View) -> Iterator[Proposal]:
             old, signal = value_of(len(rest)), Variable(last.of)
             program, values = _redirected(scorer, parent, (*rest,), old, signal)
             yield Proposal(program, parent, (values,))
-    for parent in () if view.settled else view.ripe:
+    for parent in () if not scorer.dataset.inputs or view.nearly_settled else view.ripe:
         slots = parent.program.slots
         for j in range(len(scorer.dataset.inputs)):
             lag = Slot(Role.LAG, input_of(j))

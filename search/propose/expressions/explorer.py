@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from discover.evaluators.prior import parameter_nats
 from discover.evaluators.tables.curve import Sample, proportional_knee
@@ -191,7 +191,8 @@ class Explorer:
         sample, count = self.archive.samples[0], len(self.problem.leaves)
         if count <= _MOST_FOCUS or sample.mapping is not None:
             return tuple(range(min(count, _MOST_FOCUS + 3)))
-        ranks = rankdata(np.vstack([sample.columns, sample.target]), axis=1) - (len(sample) + 1) / 2
+        both = np.vstack([sample.columns, sample.target])
+        ranks = scipy.stats.rankdata(both, axis=1) - (len(sample) + 1) / 2
         x, y = ranks[:-1], ranks[-1]
         bent = np.abs(x) - np.abs(x).mean(axis=1, keepdims=True)
         ties = sum((a @ b) ** 2 / (b @ b) / (a * a).sum(1) for a in (x, bent) for b in (y, abs(y)))
