@@ -20,7 +20,7 @@ from discover.audit.alarms.excitation.twins import twins
 from discover.audit.alarms.outlook import constant_correlations, of_motion, weighed
 from discover.audit.alarms.review_records import BicRow, Outlook, Review, Symmetry
 from discover.audit.structure.chaos import lyapunov
-from discover.audit.structure.parts import parts
+from discover.audit.structure.parts import by_gain, removals
 from discover.audit.structure.symmetry import symmetries
 from discover.evaluators.dataset import Floats
 from discover.evaluators.fit import Abandoned
@@ -168,16 +168,17 @@ def review(
     forecasts = linked is not None and selected.equations.family != "none"
     ahead = analyses.outlook and partial(_ahead, analyses.outlook, errors, linked)
     compared, *found = _looked(
-        executor, case, analyses.bic, *checks.values(), ahead if forecasts else None, parts,
-        analyses.symmetries, analyses.energy_drift, analyses.lyapunov,
+        executor, case, analyses.bic, *checks.values(), ahead if forecasts else None,
+        analyses.symmetries, analyses.energy_drift, analyses.lyapunov, *removals(case),
     )  # fmt: skip
     verdict, table = _if_done(compared) or (compared, ())
     named = {bic.NAME: verdict} | dict(zip(checks, found, strict=False))
     alarms = [_if_done(own) or _not_run(name, own) for name, own in named.items() if own]
-    outlook, gains, kept, energy_drift, exponent = map(_if_done, found[len(checks) :])
+    outlook, kept, energy_drift, exponent, *parts = map(_if_done, found[len(checks) :])
+    gains = () if None in parts else by_gain(part for own in parts for part in own)
     return Review(
         weighed(alarms, outlook if analyses.remarks else None), errors, candidates, tuple(table),
-        tuple(gains or ()), tuple(kept or ()), energy_drift=energy_drift, outlook=outlook,
+        tuple(gains), tuple(kept or ()), energy_drift=energy_drift, outlook=outlook,
         correlations=() if linked is None else tuple(map(tuple, linked.tolist())),
         lyapunov=exponent,
     )  # fmt: skip

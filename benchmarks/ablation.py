@@ -24,8 +24,7 @@ from benchmarks.parts.blind_laws import draw
 from benchmarks.rigs import EXPORTS
 from discover.dispatch import language_of
 from discover.evaluators.preparation import survey
-from discover.search import beam, loop, selection
-from discover.search.execute import executors
+from discover.search import attempt, beam, loop, records, selection
 
 _MATTERS, _SLIGHT = 1.25, 0.01
 """A miss is worse if it grows by this factor, and by this share of the spread."""
@@ -92,7 +91,8 @@ def _shared_work(rule: list[str]) -> Iterator[None]:
 
     with (
         _remembered(beam.BeamSearch, "_propose", view),
-        _remembered(executors, "attempt", fit),
+        _remembered(records.Errand, "run", lambda errand, *_: errand),
+        _remembered(attempt, "attempt", fit),
         _remembered(survey, "survey", lambda *_: rule[0] * (rule[0] in ROWS)),
         _remembered(survey, "denser", lambda *given: given),
         _remembered(survey, "refined", lambda *given: given),

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 
@@ -20,6 +21,18 @@ def in_parallel(function: Callable, cases: Iterable[tuple], jobs: int) -> Iterat
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         for future in [pool.submit(function, *case) for case in cases]:
             yield future.result()
+
+
+@dataclass(frozen=True)
+class Line:
+    measure: str
+    value: str
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
+        return f"| {self.measure} | {self.value} | {self.target} | {verdict} |"
 
 
 def header(*names: str) -> None:

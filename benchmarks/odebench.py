@@ -13,10 +13,13 @@ import typer
 import discover
 from benchmarks.common import data_folder, header, in_parallel, row
 from benchmarks.parts.odebench_data import System, exact, r2, systems, terms
+from discover.dispatch import scorer_of
 from discover.law import Law
 from discover.search.records import Entry
 
 NOISES = (0.01, 0.05)
+_UNSEEN_NATS = 15.0
+"""About what one term and a start cost."""
 INEXPRESSIBLE = {10: "(1 - x)^c", 35: "cot, and squared sines", 62: "a sigmoid of two variables"}
 """No product of the built-in factors writes these."""
 
@@ -33,6 +36,7 @@ class Result:
     alarms: tuple[str, ...] = ()
     truth_kept: bool = False
     miss: str = ""
+    shortfall: float = 0.0
 
     @property
     def silently_wrong(self) -> bool:
@@ -64,6 +68,17 @@ def _spellings_of_truth(system: System, study: discover.Study) -> list[Law]:
     return found
 
 
+def _shortfall(system: System, noise: float, study: discover.Study) -> float:
+    """The nats by which the selected law predicts the scored values worse than the true path."""
+    scorer, path = scorer_of(study.result), system.measure(0.0)
+    rows, losses = scorer.rows, scorer.trace(study.selected.scored).losses
+    true = np.column_stack([np.interp(rows.times, path["t"], path[str(x)]) for x in system.states])
+    cells = rows.scored_rows, rows.scored_channels
+    variances = (noise * true[cells]) ** 2 + rows.floors[cells]
+    misses = rows.values[cells] - true[cells]
+    return float(np.sum(losses - (misses**2 / variances + np.log(variances)) / 2))
+
+
 def ours(system: System, noise: float, seed: int, budget: float, alarms: bool) -> Result:
     began = time.perf_counter()
     study = discover.run(
@@ -77,6 +92,7 @@ def ours(system: System, noise: float, seed: int, budget: float, alarms: bool) -
         review = study.result.review
         kept = {member.program for member in review.candidates.members} if review else set()
         result.truth_kept = any(truth.scored.program in kept for truth in truths)
+        result.shortfall = _shortfall(system, noise, study)
         if truths:
             result.miss = "outscored" if r2(system, truths[0].rates, 0) > 0.9 else "badly fitted"
         else:
@@ -130,6 +146,8 @@ def main(
     print(*(f"{name}: {np.mean(own):.1%}" for name, own in shares.items()), sep="\n")
     seconds = [r.seconds for r in results]
     print(f"seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
+    hidden = sum(r.shortfall < _UNSEEN_NATS for r in results if r.miss)
+    print(f"misses that predict the data within {_UNSEEN_NATS:g} nats of the true path: {hidden}")
     print("misses:", dict(Counter(r.miss for r in results if r.miss)))
 
 

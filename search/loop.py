@@ -24,8 +24,8 @@ from discover.search.journal import Stages
 from discover.search.outcome import compared, milestones, outcome
 from discover.search.policy import POLICY
 from discover.search.pool import Pool
-from discover.search.propose.proposers import BUILT_IN
-from discover.search.records import Ending, Journal, Outcome, Proposer, Trial
+from discover.search.propose.proposers import BUILT_IN, without_idle_terms
+from discover.search.records import Ending, Journal, Outcome, Proposer, Trial, well_formed
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,12 @@ class Search:
             stages.let_stand(ending)
             return None
         stages.record(pool, [], ending)
+        scored = stages.candidates_scored(pool)
         with contextlib.suppress(Abandoned):
-            return _full_pass(beam, pool, ending) if long else pool
+            if ending in ("budget", "rounds") and (plainer := _pruned(beam, pool)):
+                stages.conclude(outcome(plainer, ending, scored, self.executor, clock))
+                pool = plainer
+            return _full_pass(beam, pool, ending, scored) if long else pool
         return pool
 
 
@@ -93,6 +97,22 @@ def _null_outcome(beam: BeamSearch, every_row: RowSelection) -> Outcome:
     return outcome(pool.after(trials), None, len(trials), beam.executor, None)
 
 
+def _pruned(beam: BeamSearch, pool: Pool) -> Pool | None:
+    """A search that was cut short may hold terms that do nothing. None if it holds none.
+
+    Resuming goes on from `pool`, not from this.
+    """
+    plainer, wanted = pool, beam.clock.at_most()
+    for _ in range(POLICY.prunings):
+        held = plainer.selected
+        offers = well_formed(pool.scorer.language, without_idle_terms(pool.scorer.language, held))
+        if trials := beam.fit(plainer, offers, wanted):
+            plainer = while_wanted(wanted, partial(plainer.after, trials))
+        if plainer.selected is held:
+            break
+    return None if plainer.selected is pool.selected else plainer
+
+
 def _finalists(stages: Stages, pool: Pool) -> Pool | None:
     selected, ranked = pool.selected, pool.ranking.ranked
     if not (whole := stages.preparation.in_full(pool.scorer, selected)):
@@ -103,7 +123,7 @@ def _finalists(stages: Stages, pool: Pool) -> Pool | None:
     return Pool(stages.scorer_for(whole), list(finalists))
 
 
-def _full_pass(beam: BeamSearch, pool: Pool, ending: Ending) -> Pool:
+def _full_pass(beam: BeamSearch, pool: Pool, ending: Ending, scored: int) -> Pool:
     """Compare the finalists on all rows. Resuming goes on from `pool`, not from this."""
     stages, clock, wanted = beam.stages, beam.clock, beam.clock.until()
     if (final := while_wanted(wanted, partial(_finalists, stages, pool))) is None:
@@ -114,5 +134,5 @@ def _full_pass(beam: BeamSearch, pool: Pool, ending: Ending) -> Pool:
         return pool
     final = clock.in_time(final.after, first)  # the others need be exact only if they come near
     final = clock.in_time(final.after, beam.fit(final, others, wanted))
-    stages.conclude(outcome(final, ending, stages.candidates_scored(pool), beam.executor, clock))
+    stages.conclude(outcome(final, ending, scored, beam.executor, clock))
     return final

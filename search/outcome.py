@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.preemption import while_wanted
@@ -63,18 +63,20 @@ def outcome(
     place = listed.index(selected)
     rivals, unproven = listed[place + 1 :][: POLICY.rivals], listed[:place][: POLICY.unproven]
     dear = bool(selected.equations.states) and scorer.dataset.rows > DEAR_ROWS
-    shown = (selected, *own) if dear else (selected, *own, *ladder, *rivals, *unproven)
-    run = dict.fromkeys(filter(None, shown if ending else () if dear else (selected,)))
-    tasks = [Call(_run_freely, (s, bool(ending) and s is selected)) for s in run]
+    others = filter(None, own if dear else (*own, *ladder, *rivals, *unproven))
     entries, found = dict[Scored, Entry](), list[Gap]()
-    if clock:
+
+    def run(programs: Iterable[Scored], ahead: bool, wanted: Callable[[], bool]) -> None:
+        tasks = [Call(_run_freely, (s, ahead)) for s in dict.fromkeys(programs) if s not in entries]
+        for done in map(unwrapped, results(executor, scorer, tasks, wanted)):
+            entries[done.scored] = done
+
+    if clock and (ending or not dear):
         with contextlib.suppress(Abandoned):
-            done = results(executor, scorer, tasks, wanted := clock.at_most())
-            whole = (unwrapped(each) for each in done if not isinstance(each, Abandoned))
-            entries = {each.scored: each for each in whole}
-            found = (
-                while_wanted(wanted, lambda: [*gaps(scorer, selected, ranked)]) if ending else []
-            )
+            run([selected], bool(ending), wanted := clock.at_most())
+            if ending:
+                found = while_wanted(wanted, lambda: [*gaps(scorer, selected, ranked)])
+                run(others, False, wanted)
 
     def entry(scored: Scored) -> Entry:
         return entries.get(scored, Entry(scored, math.nan))

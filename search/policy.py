@@ -72,6 +72,10 @@ class Policy:
     """The share of the variance that a sensor's flaws may hold. Unseen parts must explain more."""
 
     # What is kept
+    idle_errors: float = 2.0
+    """A term whose coefficient is within so many errors of zero does nothing that the data show."""
+    prunings: int = 4
+    """Rounds that only drop such terms, after a search that was cut short."""
     rivals: int = 8
     unproven: int = 3
     final_rungs: int = 4

@@ -6,8 +6,9 @@ the selected program's. What is left is fitted again, and may take up process no
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from discover.audit.alarms.alarm import Case
@@ -27,6 +28,7 @@ from discover.grammar.variables import value_of
 
 _MOST_TERMS = 40
 _GROUPS = 4
+_HOPELESS_NATS = 1000.0
 
 
 def without(language: Language, program: Program, term: Term) -> Program:
@@ -49,12 +51,15 @@ def refitted(case: Case[Any], programs: Sequence[Program]) -> Scored | None:
 
 
 def _gain(case: Case[Any], program: Program) -> float | None:
-    language, programs = case.scorer.language, [program]
+    """Where even process noise leaves it far behind, the program without any is not fitted."""
+    language, own, best = case.scorer.language, case.selected.total_nats, math.inf
+    noisy = program
     if instrument.process_noise in language.modules:
-        noisy = edits.everywhere(language, program, instrument.process_noise)
-        programs.append(edits.tidy(language, noisy))
-    best = refitted(case, programs)
-    return best.total_nats - case.selected.total_nats if best else None
+        noisy = edits.tidy(language, edits.everywhere(language, program, instrument.process_noise))
+    for each in dict.fromkeys([noisy, program]):
+        if not _HOPELESS_NATS < best - own < math.inf and (found := refitted(case, [each])):
+            best = min(best, found.total_nats)
+    return best - own if math.isfinite(best) else None
 
 
 def _variables(case: Case[SeriesScorer]) -> Iterator[Part]:
@@ -96,18 +101,30 @@ def _shared_law(case: Case[SeriesScorer]) -> Iterator[Part]:
         yield Part("concept", f"one law for all {len(runs)} runs", apart - selected.total_nats)
 
 
-def parts(case: Case[Any]) -> list[Part]:
+def _term(term: Term, case: Case[Any]) -> Iterator[Part]:
+    language, module = case.scorer.language, case.scorer.language[term]
+    gain = _gain(case, without(language, case.selected.program, term))
+    kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
+    yield Part(kind, case.names.term(term), gain)  # type: ignore[arg-type]
+
+
+def _listed(find: Callable[[Case[Any]], Iterable[Part]], case: Case[Any]) -> list[Part]:
+    return [*find(case)]
+
+
+def removals(case: Case[Any]) -> list[Callable[[Case[Any]], list[Part]]]:
+    """The work of finding the parts, in pieces that need not wait for each other."""
     language, selected = case.scorer.language, case.selected
     many = len(selected.program.terms) > _MOST_TERMS or len(selected.equations.states) > MOST_STATES
     if selected.equations.family == "none" or many:
         return []
-    found = []
-    for term in selected.program.terms:
-        module = language[term]
-        if module.kind is not Kind.NOISE and module.removable:
-            gain = _gain(case, without(language, selected.program, term))
-            kind = "object" if module.is_object else "term" if module.kind in LAW else "attribute"
-            found.append(Part(kind, case.names.term(term), gain))  # type: ignore[arg-type]
-    if selected.program.slots:
-        found += [*_variables(case), *_shared_law(case)]
-    return sorted(found, key=lambda part: -math.inf if part.gain_nats is None else -part.gain_nats)
+    modules = ((term, language[term]) for term in selected.program.terms)
+    terms = [
+        partial(_term, t) for t, own in modules if own.kind is not Kind.NOISE and own.removable
+    ]
+    others = (_variables, _shared_law) if selected.program.slots else ()
+    return [partial(_listed, find) for find in (*terms, *others)]
+
+
+def by_gain(parts: Iterable[Part]) -> list[Part]:
+    return sorted(parts, key=lambda part: -math.inf if part.gain_nats is None else -part.gain_nats)

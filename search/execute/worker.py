@@ -5,6 +5,7 @@ Pickles pass only between a search and its own workers. None is ever stored.
 
 import contextlib
 import faulthandler
+import importlib
 import io
 import pickle
 import sys
@@ -110,6 +111,7 @@ class Batch:
 
 def prepare() -> None:
     """Load the filter. No watch for hangs may run meanwhile: a new node has to compile it."""
+    importlib.import_module("discover.domains.series")  # or the first tasks would wait for it
     SeriesScorer.warm_up()
 
 

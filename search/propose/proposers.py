@@ -133,6 +133,18 @@ def trimmings(view: View) -> Iterator[Proposal]:
                 yield Proposal(edits.tidy(language, child), parent)
 
 
+def without_idle_terms(language: Language, parent: Scored) -> Iterator[Proposal]:
+    """Without the weakest of them, and without all. Two that do the same are both weak."""
+    fit, strengths = parent.fit, dict[str, float]()
+    for c in (c for c in parent.equations.constants if c.linear and fit.errors.get(c.key)):
+        own = abs(fit.values[c.key]) / fit.errors[c.key]
+        strengths[c.term] = max(strengths.get(c.term, 0.0), own)
+    idle = [t for t in parent.program.terms if strengths.get(str(t), math.inf) < POLICY.idle_errors]
+    idle.sort(key=lambda term: strengths[str(term)])
+    for gone in (idle[:1], idle) if idle else ():
+        yield Proposal(edits.tidy(language, parent.program.edited(drop=gone)), parent)
+
+
 def combinations(view: View) -> Iterator[Proposal]:
     """Edits that each helped one parent, made together: in pairs, and all that do not clash."""
     language = view.scorer.language

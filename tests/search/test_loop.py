@@ -90,6 +90,20 @@ def test_a_spent_budget_still_leaves_an_answer():
     assert (study.status, study.selected.family) == ("budget", "none")
 
 
+@pytest.mark.parametrize("force", [0.0, 0.3])
+def test_a_search_that_is_cut_short_keeps_no_term_that_does_nothing(force):
+    study = discover.run(Oscillator(damping=0.1, force=force).observe(0), rounds=1, alarms=False)
+    (stage,) = study.result.store.stages()
+    seed = min((trial.scored for trial in stage.trials), key=lambda scored: scored.total_nats)
+    before, after = ({t.module for t in s.program.terms} for s in (seed, study.selected.scored))
+    assert {"spring", "viscous", "forcing"} <= before
+    assert after & {"spring", "viscous", "forcing"} == {
+        "spring",
+        "viscous",
+        *["forcing"] * (force > 0),
+    }
+
+
 def test_long_data_is_searched_in_part_and_its_finalists_see_every_row():
     t = 0.05 * np.arange(3 * protocol.ROW_LIMIT)
     x = np.exp(-0.001 * t) * np.cos(1.5 * t)

@@ -7,11 +7,15 @@ from support import TIMES, find, modules, noisy, scorer_of, swing
 
 import discover
 from discover.audit.alarms.alarm import Case
-from discover.audit.structure.parts import parts
+from discover.audit.structure.parts import by_gain, removals
 from discover.audit.structure.symmetry import symmetries
 from discover.grammar.program import Program, Role, Slot, Term
 
 T = TIMES[:200]
+
+
+def parts(case):
+    return by_gain(part for work in removals(case) for part in work(case))
 
 
 def reviewed(data, **options):
