@@ -6,8 +6,9 @@ any other. From then on it is looked up: an input in its rows, and a state in th
 
 import math
 
+from discover.evaluators.compiling import aside, inner
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.lanes import aside, inner, load, store
+from discover.evaluators.series.lanes import load, store
 from discover.evaluators.series.machine import BEGAN, CUT, NODES, Layout, Machine, Record, copy
 from discover.evaluators.series.tape import execute_aside
 

@@ -11,20 +11,11 @@ import math
 
 import numpy as np
 
+from discover.evaluators.compiling import inner, kernel
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series import lanes
 from discover.evaluators.series.delays import run_at
-from discover.evaluators.series.lanes import (
-    WIDTH,
-    Lanes,
-    first,
-    if_less,
-    inner,
-    kernel,
-    load,
-    splat,
-    store,
-)
+from discover.evaluators.series.lanes import WIDTH, Lanes, first, if_less, load, splat, store
 from discover.evaluators.series.machine import (
     BEGAN,
     CERTAIN,

@@ -5,8 +5,9 @@ All scratch space is rows of one array `w`: the tape's registers first, then the
 
 from typing import NamedTuple
 
+from discover.evaluators.compiling import inner
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.lanes import inner, load, store
+from discover.evaluators.series.lanes import load, store
 
 NEXT_STEP, STEPS_LEFT, REACHED, STIFF, CERTAIN, STEADY, CUT, BEGAN = range(8)
 """The places in `Layout.pace`."""

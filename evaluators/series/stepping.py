@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
+from discover.evaluators.compiling import aside, inner
 from discover.evaluators.dataset import Floats
 from discover.evaluators.series.delays import next_break, remember, run_at, set_clock
-from discover.evaluators.series.lanes import aside, inner, load, splat, store
+from discover.evaluators.series.lanes import load, splat, store
 from discover.evaluators.series.machine import (
     BEGAN,
     CERTAIN,

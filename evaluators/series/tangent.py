@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
+from discover.evaluators.compiling import kernel
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.results import Scored
 from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.filter import KalmanFilter, jacobian
-from discover.evaluators.series.lanes import kernel
 from discover.evaluators.series.likelihood import linearise
 from discover.evaluators.series.weak import Equation, WeakForm
 from discover.grammar.constants import Support

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from discover.evaluators.compiling import aside, inner
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.series import lanes
-from discover.evaluators.series.lanes import aside, if_less, inner, load, store
+from discover.evaluators.series.lanes import if_less, load, store
 from discover.grammar.expr import Expr
 
 _OPS = (

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from discover.evaluators.compiling import kernel
 from discover.evaluators.dataset import Dataset, Floats, Ints, spans
 from discover.evaluators.direct import (
     Assessment,
@@ -19,7 +20,6 @@ from discover.evaluators.direct import (
 )
 from discover.evaluators.fit import Starts, Wanted
 from discover.evaluators.results import Fit, Scored
-from discover.evaluators.series.lanes import kernel
 from discover.grammar.constants import Support, sized
 from discover.grammar.errors import DiscoverError
 from discover.grammar.model import Model, marked

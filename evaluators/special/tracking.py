@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from discover.evaluators.compiling import inner, kernel
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.lanes import inner, kernel
 
 _MOST_TRACKS = 600
 _FORGOTTEN = 1e-5

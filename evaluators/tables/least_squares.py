@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from discover.evaluators.compiling import inner, kernel
 from discover.evaluators.dataset import Floats, Ints, Mask
 from discover.evaluators.series import lanes, tape
-from discover.evaluators.series.lanes import WIDTH, Lanes, if_less, inner, kernel, load, store
+from discover.evaluators.series.lanes import WIDTH, Lanes, if_less, load, store
 
 DEGREES = 3.0
 """Of the Student distribution that stands for noise with outliers."""

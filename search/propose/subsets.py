@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from discover.evaluators.compiling import kernel
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.lanes import kernel
 from discover.evaluators.series.weak import TRUST
 
 _WIDTH = 10

@@ -13,7 +13,7 @@ from numba.core import caching
 from support import find
 
 import discover
-from discover.evaluators.series.lanes import kernel
+from discover.evaluators.compiling import kernel
 from discover.evaluators.tables.curve import Sample
 from discover.grammar.expr import derivative, evaluate
 from discover.grammar.variables import variable
@@ -75,13 +75,13 @@ def test_searches_that_start_together_choose_different_names(tmp_path):
 def test_a_kernel_is_compiled_again_when_a_file_that_it_draws_on_changes(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    lanes = "from discover.evaluators.series.lanes import inner, kernel\n"
+    imports = "from discover.evaluators.compiling import inner, kernel\n"
     (tmp_path / "whole.py").write_text(
-        f"{lanes}from part import part\n@kernel\ndef whole():\n    return part()\n"
+        f"{imports}from part import part\n@kernel\ndef whole():\n    return part()\n"
     )
     seen = []
     for number in (1, 1, 2):
-        (tmp_path / "part.py").write_text(f"{lanes}@inner\ndef part():\n    return {number}\n")
+        (tmp_path / "part.py").write_text(f"{imports}@inner\ndef part():\n    return {number}\n")
         whole = __import__("whole").whole
         seen.append((whole(), len(whole.stats.cache_hits)))
         del sys.modules["whole"], sys.modules["part"]

@@ -7,8 +7,9 @@ import pytest
 from scipy.linalg import expm
 from support import body, dataset, noisy, scorer_of, swing
 
+from discover.evaluators.compiling import kernel
 from discover.evaluators.series.filter import KalmanFilter
-from discover.evaluators.series.lanes import WIDTH, kernel
+from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.tape import Assembler, as_code, execute
 from discover.grammar import expr

@@ -12,6 +12,7 @@ from support import dataset, scorer_of
 
 import discover
 from discover import plugin
+from discover.evaluators.compiling import kernel
 from discover.evaluators.series import lanes
 from discover.evaluators.series.tape import Assembler, as_code, execute
 from discover.grammar.code import decode, encode
@@ -49,7 +50,7 @@ def test_the_derivative_matches_finite_differences(e, leaf):
     np.testing.assert_allclose(evaluate(derivative(e, leaf), AT), expected, rtol=1e-6, atol=1e-8)
 
 
-@lanes.kernel
+@kernel
 def run(code, registers):
     execute(code, registers)
 

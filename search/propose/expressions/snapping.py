@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from discover.evaluators.compiling import kernel
 from discover.evaluators.dataset import Floats, Ints
-from discover.evaluators.series.lanes import kernel
 from discover.grammar.algebra.code import COEFFICIENT_NATS, POWER_NATS, Code
 from discover.grammar.algebra.form import (
     FREE,
