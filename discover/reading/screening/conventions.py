@@ -15,7 +15,7 @@ from discover.reading.times.clock import words_of
 _SET = {"pwm", "duty", "command", "cmd", "setpoint", "throttle", "sollwert"}
 _LIKELY_SET = {
     "u", "q", "input", "control", "target", "ref", "reference", "sp", "heater", "valve", "pump",
-    "stimulus", "step", "eingang", "entrada",
+    "stimulus", "step", "eingang", "entrada", "infusion", "rate", "power",
 }  # fmt: skip
 _PAIRS = (
     (r"u\d*", r"y\d*"),
@@ -29,11 +29,12 @@ _LEAP = 0.1
 
 
 def _is_command(name: str, table: Table) -> bool:
-    """A name that may also be a measurement's needs levels that are kept exactly for many rows."""
+    """A name that may also be a measurement's, or none, needs levels that are kept exactly for many
+    rows."""
     column = table.columns[name]
     values = column.values[~np.isnan(column.values)]
     words, readable = set(words_of(name)), column.kind == "number" or bool(levels(column))
-    if words & _SET or not (words & _LIKELY_SET and readable):
+    if words & _SET or not ((words & _LIKELY_SET or words == {"column"}) and readable):
         return bool(words & _SET and readable and np.ptp(values))
     known = table.parts[~np.isnan(column.values)]
     changes = np.flatnonzero((np.diff(values) != 0) & (np.diff(known) == 0))
@@ -85,9 +86,12 @@ def guessed_roles(table: Table, choice: Roles, time: str | None) -> tuple[Roles,
     if not (inputs or doses) or not {*varying} - {*inputs, *doses}:
         return choice, []
     notes = [
-        f"{listed(names)} was taken as {role}, by its name and values; if it is not, name the "
-        "measurements with --observe"
-        for names, role in ((inputs, "an input"), (doses, "each run's dose"))
+        f"{listed(names)} {many if len(names) > 1 else one}; if not, name the measurements with "
+        "--observe"
+        for names, one, many in (
+            (inputs, "was taken as an input", "were taken as inputs"),
+            (doses, "was taken as each run's dose", "were taken as each run's doses"),
+        )
         if names
     ]
     return replace(choice, input=tuple(inputs), context=(*choice.context, *doses)), notes

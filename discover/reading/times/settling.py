@@ -13,13 +13,15 @@ from discover.reading.stamps import (
     MINUTES_FIRST,
 )
 from discover.reading.table import Column, Table, quoted
-from discover.reading.times.clock import time_naming
+from discover.reading.times.clock import time_naming, words_of
 from discover.reading.times.packed import joined_parts, one_way, unpacked, unusual
 from discover.reading.times.patterns import (
     NUMBER,
     by_pattern,
     parsed,
 )
+
+_RISING = 0.9
 
 
 def settle_times(
@@ -62,7 +64,8 @@ def _settle(table: Table, given: list[str], taken: set[str], pattern: str, stric
                     break
         if strict and (not fitted or (given and not {*given} & {*fitted})):
             raise _misfit(table, (given or likely or [*columns])[0], pattern)
-    for name in likely or free[:1]:
+    unnamed = [name for name in free[1:] if words_of(name) == ["column"]]
+    for name in likely or [*free[:1], *filter(lambda n: _ticks(columns[n]), unnamed)]:
         if name not in fitted and pattern != NUMBER:
             columns[name] = unpacked(table, name) or unusual(table, name) or columns[name]
     columns |= fitted
@@ -74,6 +77,11 @@ def _settle(table: Table, given: list[str], taken: set[str], pattern: str, stric
             hint = hint if ":" in column.form else hint.replace(":", "")
             columns[name] = by_pattern(table, name, hint) or column
     return replace(table, columns={n: replace(c, cells=None) for n, c in columns.items()})
+
+
+def _ticks(column: Column) -> bool:
+    """Whether it rises at nearly every row, which few measurements do."""
+    return column.kind == "number" and bool(np.mean(np.diff(column.values) > 0) > _RISING)
 
 
 def _is_named(name: str) -> bool:

@@ -337,3 +337,20 @@ def test_a_label_that_is_once_typed_otherwise_is_no_new_category(write, stray):
     reading = read([write(["m,kind,E", *lines])], Columns(target="E"))
     assert len(reading.dataset.inputs) == 2
     assert any("read as 'steel'" in note for note in reading.notes)
+
+
+def test_held_levels_without_a_header_are_an_input_and_a_coarse_sensor_is_none(write):
+    heater, coarse = 50 * (np.arange(120) // 30 % 2), np.round(COOLING / 3)
+    dataset = read(
+        [write([f"{a},{b},{c}" for a, b, c in zip(TIMES, heater, coarse, strict=True)])]
+    ).dataset
+    assert [channel.name for channel in dataset.inputs] == ["column 2"]
+    assert [channel.name for channel in dataset.observed] == ["column 3"]
+
+
+def test_a_packed_clock_without_a_header_need_not_come_first(write):
+    minutes = 9 * 60 + 5 + np.arange(120)
+    lines = [f"{y},{m // 60}{m % 60:02}" for y, m in zip(COOLING, minutes, strict=True)]
+    _, times, observed = only_run(write(lines))
+    assert times.tolist() == (60 * np.arange(120)).tolist()
+    assert list(observed) == ["column 1"]
