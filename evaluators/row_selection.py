@@ -23,6 +23,8 @@ _COASTED_TIME_SCALES = 150
 _GROWTH = 11.0
 """Steps that keep growing by less than this factor are a logarithmic clock, and no pauses."""
 _LOOKED_BACK = 1000
+_BELOW_ZERO = 4.5
+"""In deviations of the noise: how far below zero an empty amount may read."""
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -55,6 +57,9 @@ class RowSelection:
     edition: int = EDITION
     left_out: tuple[int, ...] = ()
     """The inputs of a table that no formula may use, so that their empty cells cost no row."""
+    from_start: bool = False
+    """Whether a run is followed from its first row, though its first value comes later. Where its
+    start is known, what the inputs did in between counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +121,9 @@ def whole(dataset: Dataset, index: int) -> Piece:
 
 
 def pieces(
-    dataset: Dataset, stretches: tuple[Stretch, ...] = (), coasts: bool = False
-) -> list[Piece]:
+    dataset: Dataset, stretches: tuple[Stretch, ...] = (), coasts: bool = False,
+    from_start: bool = False,
+) -> list[Piece]:  # fmt: skip
     """The runs without the stretches. Unless it `coasts`, a long gap in an input cuts a piece."""
     found = []
     for index, run in enumerate(dataset.runs):
@@ -132,16 +138,26 @@ def pieces(
             (usable if stretch.restart else shown)[start:end] = False
         for start, end in spans(usable):
             if shown[start:end].any():
-                found.append(showing(piece.take(slice(start, end)), shown[start:end]))
+                found.append(showing(piece.take(slice(start, end)), shown[start:end], from_start))
     return found
 
 
-def showing(piece: Piece, shown: Mask) -> Piece:
-    """Only the `shown` rows, and those between them if they carry an input."""
+def showing(piece: Piece, shown: Mask, from_start: bool = False) -> Piece:
+    """Only the `shown` rows, and those between them if they carry an input. With `from_start`, so
+    do those before them, where the piece opens its run."""
     rows = np.flatnonzero(shown)
     if piece.inputs.shape[1]:
-        rows = np.arange(rows[0], rows[-1] + 1)
+        rows = np.arange(
+            0 if from_start and piece.since == piece.times[0] else rows[0], rows[-1] + 1
+        )
     return piece.take(rows, shown[rows])
+
+
+def are_amounts(dataset: Dataset, protocol: RowSelection) -> bool:
+    """Whether no column is negative by more than its noise could make it."""
+    scales, found = protocol.scales, pieces(dataset, protocol.stretches)
+    least = -np.minimum(_BELOW_ZERO * np.array(scales.noises), np.divide(scales.spreads, 2))
+    return not any((piece.values < least).any() for piece in found)
 
 
 def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:
@@ -154,7 +170,7 @@ def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:
     wanted = piece.times[0] + horizon * (count + phase + 0.4 * (count * _GOLDEN % 1))
     shown = np.zeros(len(piece), dtype=bool)
     shown[seen[np.searchsorted(piece.times[seen], wanted).clip(max=len(seen) - 1)]] = True
-    return showing(piece, shown)
+    return showing(piece, shown, from_start=not piece.seen[0])
 
 
 def _coarsened(piece: Piece, stride: int) -> Piece:
@@ -191,7 +207,7 @@ def scored_pieces(
 ) -> list[Piece]:
     """The rows that the protocol scores."""
     found = []
-    for piece in pieces(dataset, protocol.stretches, protocol.coasts):
+    for piece in pieces(dataset, protocol.stretches, protocol.coasts, protocol.from_start):
         steps = np.diff(piece.times)
         pauses = steps > _COASTED_TIME_SCALES * protocol.scales.time
         growing = (steps[1:] > steps[:-1]) & (steps[1:] < _GROWTH * steps[:-1])

@@ -73,9 +73,7 @@ def ladder(
     for candidate in sorted(programs, key=order):
         if not rungs:
             rungs.append(candidate)
-        elif candidate.total_nats < rungs[-1].total_nats + (
-            POLICY.too_close_nats * rungs[-1].equations.stochastic
-        ) and open_to(candidate):
+        elif _within_reach(scorer, rungs[-1], candidate) and open_to(candidate):
             if _displaces(scorer, rungs[-1], candidate):
                 shorter = (s for s in close if _outdoes(scorer, s, candidate))
                 rungs.append(min([candidate, *shorter], key=lambda s: s.total_nats))
@@ -83,6 +81,23 @@ def ladder(
             else:
                 close.append(candidate)
     return rungs
+
+
+def _within_reach(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Whether its score allows it to replace `held`.
+
+    One row ahead, a random walk follows a few steps of an input almost as well as their law does.
+    So where the held program cannot run freely, a plain law that can needs only more evidence.
+    """
+    if candidate.total_nats < held.total_nats + POLICY.too_close_nats * held.equations.stochastic:
+        return True
+    return (
+        bool(scorer.dataset.inputs and held.equations.forgiving)
+        and candidate.fit.data_nats < held.fit.data_nats - POLICY.too_close_nats
+        and not scorer.latent_part_count(candidate)
+        and 1 - scorer.short_run_r2(held) > POLICY.trusted_miss
+        and 1 - scorer.short_run_r2(candidate) < POLICY.material_miss
+    )
 
 
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:

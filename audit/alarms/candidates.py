@@ -10,6 +10,9 @@ from discover.audit.alarms.review_records import Candidate, CandidateSet
 from discover.evaluators.results import Scored
 
 ALPHA = 0.05
+_CLOSE, _DECISIVE = 0.02, 3.0
+"""The share of the variance that a close free run misses, and a factor beyond chance, as in the
+search's selection."""
 
 
 def conformal_threshold(scores: Sequence[float], alpha: float) -> float:
@@ -23,6 +26,16 @@ def near_rivals(case: Case[Any]) -> list[Scored]:
     least = min(scored.total_nats for scored in (case.selected, *case.rivals))
     most = least + conformal_threshold(SCORES, ALPHA)
     return [rival for rival in case.rivals if rival.total_nats <= most]
+
+
+def is_contender(case: Case[Any], rival: Scored) -> bool:
+    """Whether its forecasts count as another account of the record. One that only the filter keeps
+    on track has none, beside a law that follows the inputs unaided."""
+    scorer = case.scorer
+    if not (scorer.dataset.inputs and rival.equations.forgiving):
+        return True
+    own, other = (1 - scorer.short_run_r2(each) for each in (case.selected, rival))
+    return bool(own > _CLOSE or other < max(_CLOSE, _DECISIVE * own))
 
 
 def candidate_set(case: Case[Any], twins: Sequence[Scored] = ()) -> CandidateSet:

@@ -10,6 +10,7 @@ import numpy as np
 
 from discover.audit.alarms import bic
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief
+from discover.audit.alarms.candidates import is_contender
 from discover.audit.alarms.review_records import MISFITS, SLIGHT, Outlook
 from discover.audit.alarms.spots import Spots
 from discover.audit.alarms.trips import Trips
@@ -55,7 +56,7 @@ def _live_rivals(
     for rival in sorted(case.rivals, key=weight, reverse=True):
         if len(laws) > _RIVALS + 1 or weight(rival) < _LEAST_WEIGHT:
             return
-        if (law := law_of(rival)) not in laws:
+        if (law := law_of(rival)) not in laws and is_contender(case, rival):
             laws.add(law)
             yield weight(rival), rival
 

@@ -11,7 +11,7 @@ from discover.evaluators.dataset import Floats
 from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw
 from discover.present.landmarks import landmarks
-from discover.present.linear import StateSpace, Steady, steady_of
+from discover.present.linear import Linearisation, Steady, steady_of
 from discover.present.printing import measured
 from discover.present.schemes import dispersion, reactions, transfer
 
@@ -115,7 +115,7 @@ def _propagated(
 
 
 def _with_errors(
-    law: FittedLaw, near: StateSpace, of: Callable[[StateSpace], Sequence[Quantity]]
+    law: FittedLaw, near: Linearisation, of: Callable[[Linearisation], Sequence[Quantity]]
 ) -> tuple[Quantity, ...]:
     def at(values: Mapping[str, float]) -> Sequence[Quantity]:
         return of(moved) if (moved := steady(law).moved(values, near)) else ()
@@ -134,7 +134,7 @@ def _time_unit(law: FittedLaw) -> str:
     return time.unit if (time := law.result.dataset.time) else ""
 
 
-def _modes(law: FittedLaw, near: StateSpace, driven: bool) -> Iterator[Quantity]:
+def _modes(law: FittedLaw, near: Linearisation, driven: bool) -> Iterator[Quantity]:
     swings = [pole for pole in near.poles if pole.imag > 0][:_MOST_MODES]
     rates = [float(pole.real) for pole in near.poles if pole and not pole.imag][:_MOST_MODES]
     unit = _time_unit(law)
@@ -156,7 +156,7 @@ def _modes(law: FittedLaw, near: StateSpace, driven: bool) -> Iterator[Quantity]
         yield Quantity(name, -math.log(2) / rates[0], 0, unit)
 
 
-def _gains(law: FittedLaw, near: StateSpace) -> Iterator[Quantity]:
+def _gains(law: FittedLaw, near: Linearisation) -> Iterator[Quantity]:
     """What a unit of each input adds to each column, once it has settled."""
     dataset = law.result.dataset
     if near.stability != "stable":
@@ -176,14 +176,14 @@ def _gains(law: FittedLaw, near: StateSpace) -> Iterator[Quantity]:
                 yield Quantity(name, float(gain), 0, f"{y.unit}/{u.unit}" * bool(y.unit and u.unit))
 
 
-def _delays(law: FittedLaw, near: StateSpace) -> Iterator[Quantity]:
+def _delays(law: FittedLaw, near: Linearisation) -> Iterator[Quantity]:
     for lag, time in zip(law.scored.equations.dynamics.lags, near.delays, strict=True):
         name = "dead time" if lag.signal.is_input else "delay"
         name += f" of {law.notation.variable(lag.signal)}" * (len(near.delays) > 1)
         yield Quantity(name, time, 0, _time_unit(law))
 
 
-def _columns(law: FittedLaw, near: StateSpace) -> list[Quantity]:
+def _columns(law: FittedLaw, near: Linearisation) -> list[Quantity]:
     equations, pairs = (
         law.scored.equations,
         zip(law.result.dataset.observed, near.readings, strict=True),
@@ -195,7 +195,7 @@ def _columns(law: FittedLaw, near: StateSpace) -> list[Quantity]:
     ]
 
 
-def _reachable(held: Steady) -> list[StateSpace]:
+def _reachable(held: Steady) -> list[Linearisation]:
     """The fixed points, but for negative amounts, which one at zero cuts off from the data."""
     points, count = held.fixed_points, len(held.scales.spreads)
     if held.equations.velocities or not points:
@@ -227,7 +227,7 @@ def derived(law: FittedLaw) -> Derived:
     # A delayed state has endlessly many modes, which no Jacobian gives.
     remembers = any(not lag.signal.is_input for lag in equations.dynamics.lags)
 
-    def response(near: StateSpace) -> list[Quantity]:
+    def response(near: Linearisation) -> list[Quantity]:
         gains = list(_gains(law, near))
         modes = [] if remembers else [*gains[:_MOST_MODES], *_modes(law, near, bool(gains))]
         return [*modes, *_delays(law, near)]

@@ -24,7 +24,7 @@ _GONE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class StateSpace:
+class Linearisation:
     """dx = a x + b u and y = c x + d u, in deviations from `point`, which reads as `readings`."""
 
     point: Floats
@@ -108,7 +108,7 @@ class Steady:
             points = points - sizes * step / np.maximum(np.abs(step).max(axis=1) / 2, 1)[:, None]
         return np.where(np.abs(misses).max(axis=1, keepdims=True) <= 100 * _SETTLED, points, np.nan)
 
-    def at(self, point: Floats) -> StateSpace | None:
+    def at(self, point: Floats) -> Linearisation | None:
         equations, leaves = self.equations, self._leaves(point[None])
         means = tuple(observation.mean for observation in equations.observe)
         inputs = [input_of(j).leaf for j in range(len(self.inputs))]
@@ -127,7 +127,7 @@ class Steady:
         poles.imag *= np.abs(poles.imag) * self.scales.time > _NEUTRAL
         poles = poles[np.argsort(np.abs(poles), kind="stable")]
         delays = tuple(table(self.delays, leaves)[:, 0].tolist())
-        return StateSpace(point, table(means, leaves)[:, 0], a, b, c, d, poles, delays)
+        return Linearisation(point, table(means, leaves)[:, 0], a, b, c, d, poles, delays)
 
     @cached_property
     def _samples(self) -> Floats:
@@ -140,7 +140,7 @@ class Steady:
 
     @cached_property
     @np.errstate(all="ignore")
-    def fixed_points(self) -> list[StateSpace]:
+    def fixed_points(self) -> list[Linearisation]:
         """The isolated ones near the data, the nearest first."""
         if not 0 < len(self.equations.states) <= _MOST_STATES:
             return []
@@ -156,7 +156,7 @@ class Steady:
         return [near for point in found if (near := self.at(point)) and near.poles.all()]
 
     @cached_property
-    def operating(self) -> StateSpace | None:
+    def operating(self) -> Linearisation | None:
         """At the fixed point that the motion keeps near. A linear law needs none."""
         lasting = [point for point in self.fixed_points if point.stability in ("stable", "neutral")]
         if lasting or not (self.linear and self.equations.states):
@@ -164,12 +164,12 @@ class Steady:
         return self.at(self._samples.mean(axis=0))
 
     @cached_property
-    def central(self) -> StateSpace | None:
+    def central(self) -> Linearisation | None:
         """At the operating point, or failing that in the middle of the data."""
         return self.operating or self.at(self._samples.mean(axis=0))
 
     @np.errstate(all="ignore")
-    def moved(self, values: Mapping[str, float], near: StateSpace) -> StateSpace | None:
+    def moved(self, values: Mapping[str, float], near: Linearisation) -> Linearisation | None:
         """The same fixed point under slightly different constants."""
         other = replace(self, values=values)
         point = other._settled(near.point[None])[0]

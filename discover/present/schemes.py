@@ -7,24 +7,12 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
+from discover.evaluators.row_selection import are_amounts
 from discover.present.fitted import FittedLaw
-from discover.present.linear import StateSpace
+from discover.present.linear import Linearisation
 from discover.present.notation import SHOWN_DIGITS, arranged, plain
 
 _MOST_ORDER = 8
-_BELOW_ZERO = 5
-"""In deviations of the noise: how far below zero an empty amount may read."""
-
-
-def _of_amounts(law: FittedLaw) -> bool:
-    dataset, scales = law.result.searched, law.result.outcome.protocol.scales
-    return not any(
-        (run.observed[channel.name] < -min(_BELOW_ZERO * noise, spread / 2)).any()
-        for channel, noise, spread in zip(
-            dataset.observed, scales.noises, scales.spreads, strict=False
-        )
-        for run in dataset.runs
-    )
 
 
 def reactions(law: FittedLaw) -> tuple[str, ...]:
@@ -34,11 +22,11 @@ def reactions(law: FittedLaw) -> tuple[str, ...]:
     """
     equations, rates = law.scored.equations, law.symbolic_rates
     if (
-        not _of_amounts(law)
-        or equations.dynamics.lags
+        equations.dynamics.lags
         or equations.velocities
         or equations.statement
         or not 1 < len(rates) <= 12
+        or not are_amounts(law.result.searched, law.result.outcome.protocol)
     ):
         return ()
     numbers, found, moves = law.notation.numbers(law.scored.fit.values), [], False
@@ -71,7 +59,7 @@ def _short(formula: Any) -> str:
     return plain(formula.xreplace(rounded))
 
 
-def transfer(law: FittedLaw, near: StateSpace) -> str:
+def transfer(law: FittedLaw, near: Linearisation) -> str:
     """The transfer function from the one input that acts to the one column, in Laplace's s."""
     dataset, dynamics = law.result.dataset, law.scored.equations.dynamics
     acting = [j for j in range(len(dataset.inputs)) if near.b[:, j].any()]

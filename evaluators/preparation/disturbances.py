@@ -47,7 +47,7 @@ _TRIMS = (0.8, 0.75, 0.75, None, None, None)
 """The share of windows kept after each fit. None keeps all that are not outliers."""
 _MOSTLY = 0.8
 _LOST = 1e6
-_MOST_LOST = 0.4
+_MOST_LOST, _MOST_MOVES = 0.4, 0.5
 _EARLY_GAIN, _LEFT_BY_STOP = 0.5, 0.05
 
 
@@ -235,6 +235,18 @@ def _locate(windows: _Windows, bad: Mask, period: float) -> Iterator[Stretch]:
         yield Stretch(piece.run, float(start), float(end), reason)
 
 
+def _hold_the_experiment(stretches: Sequence[Stretch], pieces: Sequence[Piece], lag: float) -> bool:
+    """Whether most moves of some input lie in them or at their edges. Then it is the likelier
+    cause, and without them the record would not show what it does."""
+    inside, total = np.zeros((2, pieces[0].inputs.shape[1]))
+    for piece in pieces:
+        moves, near = np.abs(np.diff(piece.inputs, axis=0)), np.zeros(len(piece) - 1, bool)
+        for stretch in (own for own in stretches if own.run == piece.run):
+            near |= (piece.times[1:] > stretch.start - lag) & (piece.times[:-1] < stretch.end + lag)
+        inside, total = inside + moves[near].sum(axis=0), total + moves.sum(axis=0)
+    return bool((inside > _MOST_MOVES * total).any())
+
+
 def disturbances(
     language: Language, protocol: RowSelection, pieces: Sequence[Piece]
 ) -> list[Stretch]:
@@ -280,4 +292,5 @@ def disturbances(
     ]
     lost = sum(stretch.end - stretch.start for stretch in stretches) / duration
     inner = sum(stretch.reason != "lead-in" for stretch in stretches)
-    return stretches if lost < _MOST_LOST and inner <= 1 + duration / period / 4 else []
+    rare = lost < _MOST_LOST and inner <= 1 + duration / period / 4
+    return stretches if rare and not _hold_the_experiment(stretches, pieces, lag) else []

@@ -26,6 +26,7 @@ from discover.grammar.constants import Support
 from discover.grammar.edits import everywhere
 from discover.grammar.language import Language
 from discover.grammar.modules.instrument import process_noise
+from discover.grammar.modules.runs import start
 from discover.grammar.variables import input_of
 
 _HORIZON = 0.9
@@ -79,7 +80,8 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
     if may_be_wide(language.channels):  # a wide system's parts need their neighbours' paths
         reach = FINEST * protocol.scales.time
     horizon = min(reach, step * rows / fewest)
-    return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0)
+    told = any(term.module == start.name for term in language.knowledge.required)
+    return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0, from_start=told)
 
 
 def _on_every_row(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stretch, ...]) -> Floats:

@@ -24,7 +24,8 @@ _LOST = 4.0
 
 def governed(dataset: Dataset, protocol: RowSelection) -> list[Piece]:
     """The stretches that one free run each goes through, sealed rows and all."""
-    return [piece for piece in pieces(dataset, protocol.stretches, coasts=True) if len(piece) > 2]
+    found = pieces(dataset, protocol.stretches, coasts=True, from_start=protocol.from_start)
+    return [piece for piece in found if len(piece) > 2]
 
 
 class Replay:

@@ -263,3 +263,74 @@ def test_a_dead_time_is_found_before_two_levels():
     study = find({"t": times, "x": x, "y": y, "u": steps.repeat(20)}, input="u")
     assert constants(study)["tau"] == close(1.3)
     assert coefficients(study, "x") == close({"y": 1, "x": -0.3})
+
+
+def heated(seed):
+    """Three steps into lags of 180 and 15, with draughts, read by a coarse sensor."""
+    t = np.arange(850.0)
+    u = np.select([t < 60, t < 170, t < 500], [0, 100, 250], 50)
+    draught = 150 * np.random.default_rng(seed).standard_normal(len(t))
+    y = 73 + lsim(([0.22], np.polymul([180, 1], [15, 1])), u + draught, t, interp=False)[1]
+    return {"t": t, "u": u, "y": np.round(y / 0.58) * 0.58}
+
+
+def test_a_few_steps_of_a_heater_are_not_put_down_to_a_random_walk():
+    study = find(heated(0), input="u")
+    derived = {q.name: q.value for q in study.selected.derived.quantities}
+    assert derived["gain"] == close(0.22, 0.2)
+    assert study.selected.free_run_r2 > 0.98
+
+
+def test_a_random_walk_is_not_put_down_to_the_steps_of_an_idle_input():
+    random = np.random.default_rng(2)
+    y = random.standard_normal(300).cumsum().cumsum()
+    data = {"t": np.arange(300.0), "u": steps(300, 60), "y": noisy(y)}
+    assert find(data, input="u").selected.family == "none"
+
+
+def dosed_subjects(doses, sampled, level):
+    """As NONMEM has them: a row for each dose, and one for each sample."""
+    random = np.random.default_rng(0)
+    for amount in (100, 200, 300, 150, 250):
+        t = np.union1d(doses, sampled)
+        since = t[:, None] - doses
+        conc = amount * np.where(since > 0, level(since.clip(0)), 0).sum(axis=1)
+        conc *= 1 + 0.03 * random.standard_normal(len(t))
+        given = np.isin(t, doses)
+        yield {"TIME": t, "AMT": amount * given, "DV": np.where(given, np.nan, conc)}
+
+
+def test_a_dose_before_the_first_sample_fills_a_system_that_starts_empty():
+    def level(t):
+        return 1.5 / 1.4 / 30 * (np.exp(-0.1 * t) - np.exp(-1.5 * t))
+
+    study = find(
+        [*dosed_subjects([0], [0.25, 0.5, 1, 2, 3, 5, 8, 12, 24], level)],
+        require="gut' = AMT - ka*gut; DV' = ka*gut/V - ke*DV", initial={"gut": 0, "DV": 0},
+        guess={"ka": 1, "ke": 0.2, "V": 20},
+    )  # fmt: skip
+    found = constants(study)
+    assert [found[name] for name in ("ka", "ke", "V")] == close([1.5, 0.1, 30], 0.05)
+    assert study.selected.free_run_r2 > 0.99
+
+
+def test_doses_in_consecutive_rows_are_each_given_at_once():
+    doses, sampled = np.arange(0, 120, 6.0), [1, 4, 20, 23, 50, 52, 80, 100, 116, 125, 140]
+    study = find([*dosed_subjects(doses, sampled, lambda t: np.exp(-0.05 * t) / 30)])
+    assert "bolus" in modules(study)
+    assert coefficients(study, "DV") == close({"DV": -0.05, "AMT": 1 / 30}, 0.05)
+
+
+def test_a_walk_that_only_the_filter_holds_is_no_rival_to_a_law_that_follows_its_input():
+    study = find(heated(0), input="u", alarms=True)
+    assert "- effect of an input" not in study.result.review.outlook.rival
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_push_at_the_start_is_a_lead_in_only_if_no_input_records_it(recorded):
+    push = 6.0 * (TIMES < 1.5) * np.sign(np.sin(9 * TIMES + 0.1))
+    x = lsim(([1, 2], [1, 0.1, 2.25]), push + 4 * (TIMES < 1.5), TIMES, interp=False)[1]
+    data = {"t": TIMES, "x": noisy(x, 0.003), "u": 1.0 * ((1.5 if recorded else 20) > TIMES)}
+    study = find(data, input="u", rounds=1, holdout=0)
+    reasons = [stretch.reason for stretch in study.result.outcome.protocol.stretches]
+    assert ("lead-in" in reasons) != recorded

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from discover.audit.alarms.alarm import Case, brief, listed
-from discover.audit.alarms.candidates import near_rivals
+from discover.audit.alarms.candidates import is_contender, near_rivals
 from discover.audit.alarms.motion import visited
 from discover.audit.alarms.trips import around
 from discover.grammar.model import Leaves, table
@@ -34,6 +34,8 @@ def coverage(case: Case) -> Iterator[str]:
             continue
         if rival.equations.drifts and selected.equations.stochastic:
             continue  # it books the same randomness under the sensor, wherever a run starts
+        if not is_contender(case, rival):
+            continue
         other = table(rival.equations.rates, rival.equations.at(rival.fit.values) | points)
         apart = np.nan_to_num(np.abs(other - own) / typical, nan=0.0, posinf=0.0)
         worst = apart.max(axis=0)

@@ -8,14 +8,15 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import nnls
 
+from discover.evaluators.row_selection import are_amounts
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.module import Socket
 from discover.grammar.modules import instrument, rates, reactions, runs
 from discover.grammar.modules.reactions import NOTHING, reaction
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import value_of
-from discover.search.propose.experiment.flaws import FEWEST_RUNS, sensor_noises
+from discover.grammar.variables import input_of, value_of
+from discover.search.propose.experiment.flaws import FEWEST_RUNS, dose_inputs, sensor_noises
 from discover.search.propose.experiment.increments import Increments
 from discover.search.propose.subsets import Regression, Subset
 from discover.search.records import Proposal, View
@@ -31,11 +32,7 @@ _PLACE_NATS, _LEAK_NATS = 1.5, 2.0
 
 
 def _amounts(scorer: SeriesScorer) -> bool:
-    values, scales = scorer.weak_form.channels, scorer.protocol.scales
-    pairs = zip(values, scales.noises, scales.spreads, strict=True)
-    return not scorer.language.running and all(
-        own.min() > -min(4 * noise, spread / 2) for own, noise, spread in pairs
-    )
+    return not scorer.language.running and are_amounts(scorer.dataset, scorer.protocol)
 
 
 def _rate_terms(scheme: Iterable[Term]) -> int:
@@ -157,6 +154,22 @@ def _behind(scorer: SeriesScorer) -> Iterator[tuple[list[Term], list[dict[str, f
     yield [loss, drain, gain], starts
 
 
+def _dosed_at_rows(scorer: SeriesScorer, j: int) -> Iterator[Proposal]:
+    """Doses into the seen amount, or into an unseen one that feeds it."""
+    rate, dose, n = 1 / scorer.protocol.scales.time, scorer.rows.inputs[:, j], NOTHING
+    loss, feed = reaction.at(0, n, n, n), reaction.at(1, n, 0, n)
+    rise = scorer.protocol.scales.spreads[0] / dose[dose != 0].mean()
+    for law, noise in itertools.product(([loss], [loss, feed]), instrument.SENSOR_NOISES):
+        given = rates.rate.at(len(law) - 1, factors=[rates.linear.at(input_of(j))])
+        terms = (*law, given, runs.bolus.at(j), noise.at(0))
+        program = Program((Slot(Role.LEVEL),) * len(law), terms)
+        hints = tuple(
+            {loss.key("k"): share * rate, feed.key("k"): 10 * share * rate, given.key("r"): rise}
+            for share in (0.1, 1.0)
+        )
+        yield Proposal(program, hints=hints, fitted=True)
+
+
 def compartments(view: View) -> Iterator[Proposal]:
     """One unseen amount behind one that is seen. Either may start from a dose."""
     scorer, language = view.scorer, view.scorer.language
@@ -166,6 +179,8 @@ def compartments(view: View) -> Iterator[Proposal]:
         view.leaders[0]
     ) > 0.9999:
         return
+    for j in dose_inputs(scorer):
+        yield from _dosed_at_rows(scorer, j)
     doses = language.options((), Socket.CONTEXT)
     starts = [[], *([runs.dosed.at(slot, dose)] for dose in doses for slot in (1, 0))]
     for (law, hints), own in itertools.product(_behind(scorer), starts):
