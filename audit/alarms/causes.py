@@ -80,6 +80,21 @@ def delay(case: Case) -> Cause | None:
     return None
 
 
+def _unlike_runs(case: Case) -> Cause | None:
+    """Some runs lie above the law and others below, by an analysis of variance."""
+    parts = case.scorer.rows.pieces
+    owners = np.repeat([piece.run for piece in parts], [len(piece) for piece in parts])
+    for _, z, at in _residuals(case):
+        _, run, counts = np.unique(owners[at], return_inverse=True, return_counts=True)
+        explained = float(np.sum(np.bincount(run, z) ** 2 / counts)) / len(z)
+        if len(counts) > 2 and explained > _EXPLAINED + len(counts) / len(z):
+            return Cause(
+                "a constant that differs from run to run",
+                "Give what differs with --context, or state the law with --require and --per-run.",
+            )
+    return None
+
+
 def _smoothing(case: Case) -> Cause | None:
     """The residuals are correlated with their neighbours, and with little further off."""
     for name, z, _ in _residuals(case):
@@ -99,6 +114,5 @@ def likeliest(case: Case, *, by_state: bool) -> Cause:
         "an input that was not recorded",
         "Record what else acts on the system, and name it with --input.",
     )
-    return (
-        clip(case) or delay(case) or (MISSING_TERM if by_state else _smoothing(case) or unrecorded)
-    )
+    seen = clip(case) or delay(case) or _unlike_runs(case)
+    return seen or (MISSING_TERM if by_state else _smoothing(case) or unrecorded)

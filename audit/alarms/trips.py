@@ -10,6 +10,7 @@ from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece
 from discover.evaluators.series.replay import governed
 from discover.evaluators.series.simulate import Simulator
+from discover.grammar.variables import input_of
 
 MARGIN = 0.25
 """Starts lie up to this share of each state's range beyond it, and inputs are this much wider."""
@@ -55,8 +56,12 @@ class Trips:
         self._kept = [np.logical_and.accumulate((gap < _LOST).all(axis=1)) for gap in jolted]
 
     def place(self, index: int) -> str:
-        """In the states of the columns, since nobody can set a hidden one."""
-        every = zip(self._selected.equations.states, self.starts[index], strict=False)
+        """In the inputs, or else in the states of the columns: nobody can set a hidden one."""
+        equations, moved = self._selected.equations, np.ptp(self._pieces[index].inputs, axis=0)
+        inputs = [u for u in map(input_of, np.flatnonzero(moved).tolist()) if equations.uses(u)]
+        if inputs:
+            return f"with wider and longer moves of {listed([*map(self._names.variable, inputs)])}"
+        every = zip(equations.states, self.starts[index], strict=False)
         start = [
             (state, x) for state, x in every if state.slot < len(self._protocol.scales.spreads)
         ]

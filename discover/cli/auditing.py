@@ -41,13 +41,13 @@ def preregister(
 @app.command()
 def audit(study: StudyFile, plugin: Plugins = None, as_json: Json = False) -> None:
     """Open the sealed data, once, and say whether it confirms the selected program."""
-    from discover.present.trust import refuted_text
+    from discover.present.trust import verdict_text
 
     opened = discover.load(study)
     record = opened.audit(plugins=plugin or ())
     emit_result(record, as_json)
     if standing := opened.result.standing:
-        for line in [*standing.caveats, *wrapped(refuted_text(opened.result), 0)]:
+        for line in [*standing.caveats, *wrapped(verdict_text(opened.result), 0)]:
             # the JSON is the record alone, which never changes
             print(line, file=sys.stderr if as_json else sys.stdout)
     if not (as_json or opened.result.refitted):

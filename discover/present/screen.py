@@ -10,7 +10,7 @@ from discover.present import views
 from discover.present.derived import derived
 from discover.present.fitted import FittedLaw, ranked
 from discover.present.printing import wrapped
-from discover.present.trust import Trust, refuted_text, trust, weightiest
+from discover.present.trust import Trust, trust, verdict_text, weightiest
 from discover.result import Result
 
 _LINES = 25
@@ -50,7 +50,7 @@ def _verdict(result: Result) -> list[str]:
     if not (standing := result.standing) or not (standing.audit or standing.problem):
         return []
     if standing.audit and standing.covered:
-        return wrapped(f"Audit: {standing.verdict}. {refuted_text(result)}")
+        return wrapped(f"Audit: {standing.verdict}. {verdict_text(result)}")
     return wrapped(standing.text.splitlines()[0], most=2)
 
 

@@ -178,10 +178,18 @@ def trust(result: Result) -> Trust:
     return Trust("high", tuple(found))
 
 
-def refuted_text(result: Result) -> str:
-    """What a refutation does and does not say. Empty unless the selected law was refuted."""
+def verdict_text(result: Result) -> str:
+    """What the audit's verdict on the selected law does not say. Empty if it needs no gloss."""
     standing, law = result.standing, ranked(result)
-    if not (standing and standing.audit and standing.covered and standing.verdict == "refuted"):
+    if not (standing and standing.audit and standing.covered):
+        return ""
+    unfixed = [a for a in result.alarms if a.fired and a.name == "identifiability"]
+    if standing.verdict == "confirmed" and unfixed:
+        return (
+            "That holds only for rows like the searched ones, and they do not fix all of the law "
+            f"({unfixed[0].cause})."
+        )
+    if standing.verdict != "refuted":
         return ""
     smaller = 1 - 1 / refutation(standing.audit)
     text = "The law is not the whole truth: on the sealed rows another program misses by about "

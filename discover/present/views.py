@@ -10,7 +10,7 @@ from discover.audit.alarms.alarm import Alarm, listed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
 from discover.evaluators.row_selection import Stretch
-from discover.grammar.expr import derivative
+from discover.grammar.expr import ZERO, derivative
 from discover.grammar.modules.atlas import only, overlap, reads
 from discover.grammar.modules.couplings import MAPS, times
 from discover.grammar.modules.instrument import SENSOR_NOISES, between
@@ -21,8 +21,8 @@ from discover.present.findings import findings, gap_json, history
 from discover.present.fitted import FittedLaw, as_laws, ranked
 from discover.present.notation import plain
 from discover.present.printing import columns, measured, wrapped
-from discover.present.trust import Trust, refuted_text, trust
-from discover.present.words import worded
+from discover.present.trust import Trust, trust, verdict_text
+from discover.present.words import swings, worded
 from discover.result import Result
 from discover.serialise.trees import to_tree
 
@@ -217,8 +217,8 @@ def forecast_text(law: FittedLaw) -> str:
     if law.formulas:
         return f"the formula has R² {r2_text(law)}"
     if math.isnan(ahead := law.forecast_horizon):
-        swings = law.dynamic and law.scored.equations.velocities
-        start = "first period" if swings else "start of each run"
+        periodic = law.dynamic and swings(law.scored, law.result.outcome.protocol.scales)
+        start = "first period" if periodic else "start of each run"
         return f"a free run from the {start} has R² {r2_text(law)}"
     time = law.result.dataset.time
     unit = f" {time.unit}" if time and time.unit else " in t"
@@ -286,7 +286,8 @@ def _conditions(law: FittedLaw) -> list[str]:
         elif equations.dynamics.between[j] == "held" and law.differential:
             found.append(f"{channel.symbol} is held between samples")
     found += ["a sensor's error drifts"] * equations.drifts
-    found += ["some constants differ from run to run"] * equations.varies
+    drawn = any(own.rate == own.diffusion == ZERO for own in equations.nuisances)
+    found += ["some constants differ from run to run"] * drawn
     return wrapped("; ".join([*found, *["random forces act too"] * equations.stochastic]))
 
 
@@ -349,7 +350,7 @@ def _checks(result: Result) -> list[str]:
 
 def _audit(result: Result) -> list[str]:
     if audit := result.standing:
-        return ["", audit.text, *wrapped(refuted_text(result))]
+        return ["", audit.text, *wrapped(verdict_text(result))]
     reason = result.settings.unsealed_because
     return ["", "Audit: nothing is sealed", *wrapped(reason)] if reason else []
 

@@ -4,7 +4,7 @@ import re
 
 from discover.evaluators.results import Scored
 from discover.grammar.scales import Scales
-from discover.present.linear import Steady, steady_of
+from discover.present.linear import steady_of
 
 _SWINGING = 0.7
 """The damping ratio above which a step's response hardly overshoots."""
@@ -22,18 +22,18 @@ _PLAIN = {
 _MECHANICAL = re.compile("|".join(_PLAIN))
 
 
-def _creeps(steady: Steady) -> bool:
-    """Whether it settles without swinging."""
-    near = steady.operating
-    if near is None or not near.poles.all():
+def swings(scored: Scored, scales: Scales) -> bool:
+    """Whether it has a body, and does not merely creep to rest."""
+    if not scored.equations.velocities:
         return False
-    return all(-pole.real >= _SWINGING * abs(pole) for pole in near.poles)
+    near = steady_of(scored, scales).operating
+    if near is None or not near.poles.all():
+        return True
+    return any(-pole.real < _SWINGING * abs(pole) for pole in near.poles)
 
 
 def worded(meaning: str, scored: Scored, scales: Scales) -> str:
     """A module's words for a part of this program."""
-    if not (scored.equations.states and _MECHANICAL.search(meaning)):
-        return meaning
-    if scored.equations.velocities and not _creeps(steady_of(scored, scales)):
+    if not (scored.equations.states and _MECHANICAL.search(meaning)) or swings(scored, scales):
         return meaning
     return _MECHANICAL.sub(lambda found: _PLAIN[found[0]], meaning)

@@ -14,7 +14,7 @@ from discover.present.findings import HIDDEN_BREAKING, symmetry_text
 from discover.present.fitted import FittedLaw, as_laws, ranked
 from discover.present.printing import measured
 from discover.present.templates import render
-from discover.present.trust import refuted_text, trust
+from discover.present.trust import trust, verdict_text
 from discover.report import figures, mathml
 from discover.report.lineage import best_fits, lineage
 from discover.report.sections import plots
@@ -125,7 +125,7 @@ def page(result: Result, template: str, plugins: Sequence[Spec] = ()) -> str:
         standing=result.standing,
         review=review,
         trust=trust(result),
-        refuted=refuted_text(result),
+        gloss=verdict_text(result),
         derived=derived(law).sentences(),
         widening=max(widths, default=1.0),
         left_out=[views.stretch_text(s, len(dataset.runs) > 1) for s in stretches],

@@ -33,6 +33,14 @@ def unrecorded():
     return case(ring() + 0.005 * np.sin(9 * TIMES), "spring", "viscous")
 
 
+def unlike_runs():
+    t = TIMES[:200:5]
+    runs = [
+        record(sense(1 + level + np.exp(-t), i), t) for i, level in enumerate((-0.1, 0, 0.1, 0.2))
+    ]
+    return case_of(scorer_of(*runs), program(Role.LEVEL, rate(("linear", 0)), "offset"))
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -40,6 +48,7 @@ def unrecorded():
         (delayed, "a delay or a lag between u and x"),
         (smoothed, "a filter in the sensor"),
         (missing_term, "a term that the search has not found"),
+        (unlike_runs, "a constant that differs from run to run"),
         (unrecorded, "an input that was not recorded"),
     ],
 )

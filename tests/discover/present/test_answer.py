@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import TIMES, body, close, dataset, find, noisy, scored, scorer_of, solve, swing
 
 from discover.audit.alarms.alarm import Case
+from discover.audit.alarms.trips import Trips
 from discover.audit.structure.chaos import lyapunov
 from discover.dispatch import scorer_of as scorer_of_study
 from discover.present.linear import Steady
@@ -83,6 +84,22 @@ def test_the_errors_of_derived_quantities_allow_for_correlation(heater):
     """The gain is b / k, and the data fix that far better than either."""
     constants, gain = {p.name: p for p in heater.selected.parameters}, quantities(heater)["gain"]
     assert gain.stderr / gain.value < 0.6 * constants["b"].stderr / constants["b"].value
+
+
+def test_a_heater_has_no_first_period_and_is_moved_by_its_input(heater, ring):
+    assert "from the start of each run" in heater.to_text(full=True)
+    assert "from the first period" in ring.to_text(full=True)
+    cases = (Case(scorer_of_study(s.result), s.selected.scored, ()) for s in (heater, ring))
+    driven, free = (Trips(case).place(0) for case in cases)
+    assert driven.startswith("with wider and longer moves of")
+    assert free.startswith("from ")
+
+
+def test_a_smooth_error_is_no_constant_that_differs_by_run():
+    x = noisy(np.exp(-T / 5)) + 0.01 * np.sin(T)
+    text = repr(find({"t": T, "x": x}, require=["x' = -k*x", "smooth_error"], rounds=1))
+    assert "a sensor's error drifts" in text
+    assert "from run to run" not in text
 
 
 def test_a_decay_has_a_half_life():
@@ -162,6 +179,16 @@ def test_a_close_approximation_stays_trusted_when_the_audit_refutes_it(data_dir,
     assert study.trust == "high"
     assert ("close approximation" in " ".join(repr(study).split())) == refuted
     assert len(repr(study).splitlines()) <= 25
+
+
+def test_a_confirmation_says_what_the_data_leave_open(data_dir):
+    texts = []
+    for name in ("sin_50_50_run_1", "sin_5_50_run_1"):
+        study = find(data_dir / "tclab" / f"{name}.csv", observe="T1", input="Q1", alarms=True)
+        study.audit()
+        texts.append(" ".join(repr(study).split()))
+    assert "Audit: confirmed. That holds only for rows like the searched ones" in texts[0]
+    assert "That holds only" not in texts[1]
 
 
 def test_a_field_has_its_dispersion_relation_and_a_band_that_covers_new_data():
