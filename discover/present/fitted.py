@@ -8,8 +8,11 @@ from typing import Any
 import sympy
 
 from discover.evaluators.results import Scored
+from discover.evaluators.row_selection import are_amounts
 from discover.grammar.expr import ZERO, Expr
+from discover.grammar.model import marked
 from discover.grammar.modules.atlas import reads
+from discover.grammar.modules.reactions import reaction
 from discover.grammar.operators import sqrt
 from discover.grammar.variables import Variable, value_of, velocity_of
 from discover.present.flows import Running, running
@@ -155,6 +158,16 @@ class FittedLaw:
         numbers = self.notation.numbers(self.scored.fit.values)
         return self.notation.formula(self.scored.equations.energy).xreplace(numbers)
 
+    @cached_property
+    def _shared_rates(self) -> set[str]:
+        """The keys of reactions that the search found among signed variables. Nothing reacts there:
+        two rates only share a constant."""
+        keys = {term.key("k") for term in self.scored.program.using(reaction)}
+        result, physics = self.result, self.result.settings.physics
+        told = any("->" in text for text in (*physics.start, *physics.require, *physics.compare))
+        signed = keys and not told and not are_amounts(result.searched, result.outcome.protocol)
+        return keys if signed else set()
+
     @property
     def parameters(self) -> list[Parameter]:
         """The constants, each with `name`, `value`, `stderr`, `unit` and `meaning`."""
@@ -167,7 +180,9 @@ class FittedLaw:
                 fit.values[c.key],
                 errors[c.key],
                 notation.unit(c),
-                worded(c.meaning, self.scored, self.result.outcome.protocol.scales),
+                "rate"
+                if c.key in self._shared_rates
+                else worded(c.meaning, self.scored, self.result.outcome.protocol.scales),
             )
             for c in self.scored.equations.constants
         ]
@@ -259,7 +274,9 @@ class FittedLaw:
     def notes(self, numeric: bool) -> list[str]:
         """What the differential equations do not say: charts, events, flows, or the whole law."""
         values = self.scored.fit.values if numeric else None
-        lines = [self.notation.sentence(line, values) for line in self.scored.equations.statement]
+        unsaid = [marked(key) for key in self._shared_rates]
+        said = (s for s in self.scored.equations.statement if not any(k in s for k in unsaid))
+        lines = [self.notation.sentence(line, values) for line in said]
         return lines + [line for flow in self.flows for line in flow.lines(numeric)]
 
     @cached_property

@@ -14,6 +14,7 @@ from discover.audit.alarms.alarm import Case
 from discover.audit.alarms.trips import Trips
 from discover.audit.structure.chaos import lyapunov
 from discover.dispatch import scorer_of as scorer_of_study
+from discover.grammar.modules.reactions import reaction
 from discover.present.linear import Steady
 
 T = TIMES[:400]
@@ -121,6 +122,14 @@ def test_signed_variables_do_not_react():
     law = find({"t": T, "x": x, "y": y}, rounds=1, start="x' = -a*x; y' = a*x - b*y").selected
     assert sorted(law.form.splitlines()[:2]) == ["x' = -a*x", "y' = a*x - b*y"]
     assert law.derived.reactions == ()
+
+
+@pytest.mark.parametrize(("start", "reacts"), [((7, 2), True), ((7, -4), False)])
+def test_only_amounts_are_said_to_react_where_two_rates_share_a_constant(start, reacts):
+    x, y = noisy(solve(lambda t, s: (-0.8 * s[0], 0.8 * s[0] - 0.3 * s[1]), start, T))
+    study = find({"t": T, "x": x, "y": y})
+    assert study.selected.scored.program.using(reaction)
+    assert ("x -> y" in repr(study)) == ("reaction" in repr(study)) == reacts
 
 
 @settings(max_examples=10, derandomize=True, deadline=None)
