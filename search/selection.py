@@ -9,6 +9,7 @@ from discover.evaluators.results import ONE_SIDED_95, Scored
 from discover.evaluators.scorer import Scorer
 from discover.grammar.modules.instrument import clipping
 from discover.grammar.program import Program, Role
+from discover.grammar.variables import input_of
 from discover.search.policy import POLICY
 
 _LIFTS = ("sector", "coherent")
@@ -92,12 +93,20 @@ def _within_reach(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     if candidate.total_nats < held.total_nats + POLICY.too_close_nats * held.equations.stochastic:
         return True
     return (
-        bool(scorer.dataset.inputs and held.equations.forgiving)
+        held.equations.forgiving
         and candidate.fit.data_nats < held.fit.data_nats - POLICY.too_close_nats
+        and _heeds_the_inputs(scorer, held, candidate)
         and not scorer.latent_part_count(candidate)
         and 1 - scorer.short_run_r2(held) > POLICY.trusted_miss
         and 1 - scorer.short_run_r2(candidate) < POLICY.material_miss
     )
+
+
+def _heeds_the_inputs(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
+    """Whether it uses them all, or one more. Half a free swing also follows a rise and fall."""
+    inputs = {*map(input_of, range(len(scorer.dataset.inputs)))}
+    old, new = ({*filter(each.equations.uses, inputs)} for each in (held, candidate))
+    return bool(new) and (new == inputs or not new <= old)
 
 
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:
