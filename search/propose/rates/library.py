@@ -16,15 +16,16 @@ from discover.grammar.code import factor_nats
 from discover.grammar.constants import Constant
 from discover.grammar.expr import ONE, TIME, Expr, evaluate
 from discover.grammar.lower import lower_factor
-from discover.grammar.model import Leaves
+from discover.grammar.model import Leaves, table
 from discover.grammar.module import Kind, Socket
 from discover.grammar.modules import rates
 from discover.grammar.modules.instrument import offset, zero_key
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import Variable, value_of, velocity_of
+from discover.search.propose.rates.pairs import PairScreen
 
 _MOST_PRODUCTS = 5000
-_MOST_MONOMIALS, _MOST_QUADRATICS = 130, 1100
+_MOST_MONOMIALS, _MOST_QUADRATICS = 130, 300
 _TUNING, _LOST = 14, 1e60
 """The evaluations allowed for each inner constant, and a size that counts as no value."""
 FEW_VARIABLES = 2
@@ -226,16 +227,15 @@ class Library:
 
         An unmeasured velocity acts only on its own body, so that the others need not follow it.
         """
-        own, measured = [value_of(slot)], {each.of for each in self.frame.slots}
-        body = self.frame.slots[slot].role is Role.POSITION
-        seen = (x for x in self.variables if not x.is_velocity or x.slot in measured)
-        others = [x for x in seen if x.is_input or x.slot != slot]
+        own, body = [value_of(slot)], self.frame.slots[slot].role is Role.POSITION
+        others = [x for x in self._seen if x.is_input or x.slot != slot]
         shapes = self.monomials(3, own + [velocity_of(slot)] * body)
         lines = self.monomials(1, others)[1:] if others else []
         if math.comb(len(others) + 2, 2) <= _MOST_QUADRATICS and not body:
             lines = self._quadratics
         else:
             lines += [shapes[1] * line for line in lines]
+            lines += () if body else self._likely_products(slot)
         pairs = (sorted((own[0], x)) for x in others if x.is_value)
         functions = [m.at(*own) for m in (rates.sin_of, rates.cos_of, rates.saturation, rates.root)]
         for pair in pairs:
@@ -247,8 +247,22 @@ class Library:
         return [*found.values()]
 
     @cached_property
-    def _quadratics(self) -> list[Shape]:
+    def _seen(self) -> list[Variable]:
         measured = {each.of for each in self.frame.slots}
-        return self.monomials(
-            2, [x for x in self.variables if not x.is_velocity or x.slot in measured]
+        return [x for x in self.variables if not x.is_velocity or x.slot in measured]
+
+    @cached_property
+    def _quadratics(self) -> list[Shape]:
+        return self.monomials(2, self._seen)
+
+    @cached_property
+    def _screen(self) -> PairScreen:
+        return PairScreen(
+            np.asarray(self._leaves[TIME]), table([x.leaf for x in self._seen], self._leaves)
         )
+
+    def _likely_products(self, slot: int) -> list[Shape]:
+        pairs = self._screen.pairs(self._seen.index(value_of(slot)))
+        both = ({self._seen[i] for i in pair} for pair in pairs)
+        factors = ([rates.POWERS[2 - len(own)].at(x) for x in sorted(own)] for own in both)
+        return [math.prod(self._shapes(own), start=self.one) for own in factors]

@@ -11,6 +11,7 @@ from discover.evaluators.series.filter import KalmanFilter
 from discover.grammar import edits
 from discover.grammar.modules import mechanics
 from discover.grammar.program import Role
+from discover.search.propose.rates.pairs import PairScreen
 
 STIFFNESSES = (1.0, 1.7, 2.6, 3.3, 4.5)
 
@@ -72,3 +73,15 @@ def test_on_few_rows_only_a_crowd_of_columns_is_scored_in_parts(count, kind):
     scorer = scorer_of(Dataset((Run(TIMES[:40], columns),), Channel("t", "t"), channels))
     still = scorer.lower(edits.bare(scorer.language, Role.STILL))
     assert isinstance(filter_for(still, scorer.rows), kind)
+
+
+def test_the_products_in_a_rate_are_picked_from_all_pairs_of_many_variables():
+    def rates(t, x):
+        return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+    times, count = 0.02 * np.arange(1000), 60
+    paths = noisy(solve(rates, np.random.default_rng(1).normal(8, 1, count), times)[:, 200:])
+    screen = PairScreen(times[200:], paths)
+    for i in range(count):
+        true = {(*sorted([(i - 1) % count, j % count]),) for j in (i + 1, i - 2)}
+        assert true <= {*screen.pairs(i)} and len(screen.pairs(i)) <= 40
