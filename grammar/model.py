@@ -189,7 +189,7 @@ class Model:
     @property
     def varies(self) -> bool:
         """Whether some constant differs from run to run."""
-        return any(nuisance.diffusion == ZERO for nuisance in self.nuisances)
+        return any(nuisance.rate == nuisance.diffusion == ZERO for nuisance in self.nuisances)
 
     @property
     def leaves(self) -> set[Expr]:

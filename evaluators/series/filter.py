@@ -91,7 +91,7 @@ class StateSpace:
     inputs: Sequence[Expr]
     flow: Sequence[Expr]
     diffusion: Sequence[Expr]
-    kicks: Sequence[Expr]
+    kicks: list[Expr]
     """What a row's doses add to each state. Empty without doses."""
     observe: Sequence[Observation]
     constants: Sequence[Constant]
@@ -166,7 +166,8 @@ class KalmanFilter:
         values = [told.get(x, x) for x in states] if told else []
         table = [e for value in values for e in (value, *(derivative(value, x) for x in states))]
         start_code, starts = assembler.section(table)
-        kick_tape = assembler.section(space.kicks)
+        felt = any(x in states for kick in space.kicks for x in kick.leaves())
+        kick_tape = assembler.section([*space.kicks, *jacobian(space.kicks * felt, states)])
         self._machine = Machine(
             as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
             noises[::2].copy(), noises[1::2].copy(), sensed, space.sizes, *means,
@@ -174,7 +175,7 @@ class KalmanFilter:
             *_flaws(observe), np.array(lags, np.int64).reshape(-1, 4), start_code,
             starts.reshape(-1, 1 + len(states)),
             *kick_tape, float(dynamics.step),
-            not (dynamics.step or lags) and _is_invariant(space, slopes),
+            not (dynamics.step or lags or felt) and _is_invariant(space, slopes),
         )  # fmt: skip
         self._registers = np.zeros((assembler.size, WIDTH))
         for register, number in assembler.numbers.items():

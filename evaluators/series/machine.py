@@ -58,7 +58,7 @@ class Machine(NamedTuple):
     """(state, 1 + state) registers: its start as a function of the unknowns, and the gradient."""
     kick_code: Ints
     kicks: Ints
-    """Registers: what a row's doses add to each state. Empty without doses."""
+    """Registers: what a row's doses add to each state, then any Jacobian. Empty without doses."""
     step: float
     """Of a discrete map, whose rates are its changes over a step. Otherwise 0."""
     invariant: bool

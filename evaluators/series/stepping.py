@@ -265,6 +265,20 @@ def _iterate(
     return True
 
 
+@aside
+def _kick(w: Floats, at: Layout, m: Machine, record: Record, row: int, starting: bool) -> None:
+    """Give a row's doses. Their effect may depend on the states, as on a run's own volume."""
+    n = at.n
+    run_at(w, at, m, record, row, 0.0, m.kick_code)
+    for i in range(n):
+        store(w, at.x + i, load(w, at.x + i) + load(w, m.kicks[i]))
+    if len(m.kicks) > n:
+        for cell in range(n * n):
+            own = 1.0 if cell % (n + 1) == 0 else 0.0
+            store(w, at.flow + cell, own + load(w, m.kicks[n + cell]))
+        carry(w, at, starting)
+
+
 @inner
 def _is_certain(w: Floats, at: Layout, m: Machine, record: Record) -> bool:
     """Whether the start is forgotten. The covariance then stays zero, and costs no more time."""
@@ -286,9 +300,7 @@ def predict(
         row -= 1
         elapsed, span = 0.0, record.times[row + 1] - record.times[row]
         if len(m.kicks):
-            run_at(w, at, m, record, row, 0.0, m.kick_code)
-            for i in range(n):
-                store(w, at.x + i, load(w, at.x + i) + load(w, m.kicks[i]))
+            _kick(w, at, m, record, row, starting)
     if m.step:
         return _iterate(w, at, m, record, row, elapsed, span, starting)
     if record.certain and not (starting or pace[CERTAIN]):

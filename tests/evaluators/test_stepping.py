@@ -114,6 +114,21 @@ def test_a_dose_is_given_at_once_after_its_row():
     assert found[:, 0] == pytest.approx(exact, abs=1e-8)
 
 
+def test_the_filter_learns_a_runs_own_response_to_a_dose():
+    times, doses = np.arange(12.0), np.array([0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 0.0])
+    since = times[:, None] - times
+    exact = 3.6 * np.where(since > 0, np.exp(-0.5 * since), 0) @ doses
+    varies = Term("varies", (0,), (rate(U),))
+    program = Program((LEVEL,), (rate(X), rate(U), Term("bolus", (0,)), varies, NOISE))
+    values = {f"{rate(X)}/r": -0.5, f"{rate(U)}/r": 3.0, f"{rate(U)}/r~": 0.3}
+    scorer = record(times, [exact], doses)
+    seen = KalmanFilter(scorer.lower(program), scorer.rows).predict(
+        values | {f"{NOISE}/noise": 0.01}
+    )
+    assert 3 * np.exp(seen.states[-1, 1] * 0.3) == pytest.approx(3.6, rel=0.01)
+    assert np.abs(seen.innovations[-4:, 0]).max() < 0.01
+
+
 def told(times, values, **sensor):
     """The filter of x' = -x from a known 2 at t = 0, with noise 0.1."""
     scorer = record(times, [values])
