@@ -18,6 +18,7 @@ from discover.grammar.parse import parse
 from discover.search.propose.expressions import rewrites
 from discover.search.propose.expressions.explorer import Explorer, search
 from discover.search.propose.expressions.problem import Problem
+from discover.search.propose.expressions.snapping import rounded
 
 LEAVES = [Expr("input", label=j) for j in range(2)]
 COLUMNS = np.random.default_rng(0).uniform(0.5, 2, (2, 37))
@@ -193,3 +194,10 @@ def test_a_saturation_has_a_shorter_code_than_a_baseline_that_equals_its_amplitu
         for f in ("a*(1 - exp(b*x))", "a*(exp(b*x) - 1)", "a*(1 + exp(b*x))")
     )
     assert less == turned < more - 3
+
+
+def test_a_form_that_has_lost_a_constant_is_not_rounded_by_its_old_covariance():
+    form = form_of(written("c*x**a"), as_variables(LEAVES), {"a": 1.9})
+    assert text(rounded(form, 1e-2 * np.eye(2))) == "#*x0**(2)"
+    with pytest.raises(ValueError, match="covariance"):
+        rounded(form, 1e-2 * np.eye(3))

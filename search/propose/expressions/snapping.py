@@ -89,6 +89,8 @@ def _steps(
     form: Form, covariance: Floats, costs: Sequence[Floats], worth: float
 ) -> tuple[int, Callable[[int], Form]]:
     """How many constants can be fixed, and the form with any number of those fixed."""
+    if len(costs) != len(covariance):  # the fitted values let it simplify
+        raise ValueError("the covariance is not of this form's constants")
     path, fixed = np.empty((len(costs) + 1, len(costs))), np.empty((len(costs), 2), np.int64)
     path[0] = values_of(form)
     table = np.array(costs).reshape(len(costs), len(_OPTIONS))
