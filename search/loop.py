@@ -77,7 +77,7 @@ class Search:
         stages.record(pool, [], ending)
         scored = stages.candidates_scored(pool)
         with contextlib.suppress(Abandoned):
-            if ending in ("budget", "rounds") and (plainer := _pruned(beam, pool)):
+            if ending == "budget" and (plainer := _pruned(beam, pool)):
                 stages.conclude(outcome(plainer, ending, scored, self.executor, clock))
                 pool = plainer
             return _full_pass(beam, pool, ending, scored) if long else pool

@@ -162,7 +162,8 @@ class FittedLaw:
     def _shared_rates(self) -> set[str]:
         """The keys of reactions that the search found among signed variables. Nothing reacts there:
         two rates only share a constant."""
-        keys = {term.key("k") for term in self.scored.program.using(reaction)}
+        program = self.scored.program  # a field has no slots, and a `reaction` of its own
+        keys = {term.key("k") for term in program.using(reaction) if program.slots}
         result, physics = self.result, self.result.settings.physics
         told = any("->" in text for text in (*physics.start, *physics.require, *physics.compare))
         signed = keys and not told and not are_amounts(result.searched, result.outcome.protocol)

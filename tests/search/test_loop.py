@@ -13,6 +13,7 @@ from support import TIMES, close, coefficients, find, noisy, swing
 
 import discover
 from discover.evaluators import row_selection as protocol
+from discover.search.beam import BeamSearch
 from discover.worlds.oscillator import Oscillator
 
 DATA = Oscillator(quartic=0.5, damping=0.1, force=0.3).observe(0, samples=400)
@@ -47,6 +48,7 @@ def test_a_round_at_a_time_gives_the_same_answer(straight, tmp_path):
 
 KILLED = """
 import os, signal, sys, discover
+from discover.search.beam import BeamSearch
 from discover.worlds.oscillator import Oscillator
 
 def progress(count, law):
@@ -91,8 +93,10 @@ def test_a_spent_budget_still_leaves_an_answer():
 
 
 @pytest.mark.parametrize("force", [0.0, 0.3])
-def test_a_search_that_is_cut_short_keeps_no_term_that_does_nothing(force):
-    study = discover.run(Oscillator(damping=0.1, force=force).observe(0), rounds=1, alarms=False)
+def test_a_search_that_is_cut_short_keeps_no_term_that_does_nothing(force, monkeypatch):
+    run = BeamSearch.run
+    monkeypatch.setattr(BeamSearch, "run", lambda *given: (run(*given[:-1], 1)[0], "budget"))
+    study = discover.run(Oscillator(damping=0.1, force=force).observe(0), alarms=False)
     (stage,) = study.result.store.stages()
     seed = min((trial.scored for trial in stage.trials), key=lambda scored: scored.total_nats)
     before, after = ({t.module for t in s.program.terms} for s in (seed, study.selected.scored))
