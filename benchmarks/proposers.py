@@ -44,7 +44,9 @@ class World:
 
 WORLDS = {
     "morse": World(lambda x, v: -4 * (np.exp(-x) - np.exp(-2 * x)) - 0.05 * v, 2.5),
-    "bump": World(lambda x, v: -2 * x + 8 * (x - 0.4) * np.exp(-4 * (x - 0.4) ** 2) - 0.05 * v, 2),
+    "bump": World(
+        lambda x, v: -2 * x + 8 * (x - 0.4) * np.exp(-4 * (x - 0.4) ** 2) - 0.05 * v, 1.8
+    ),
     "plummer": World(lambda x, v: -3 * x / (0.25 + x * x) ** 1.5 - 0.05 * v, 2.0),
     "ripple": World(lambda x, v: -2 * x + np.sin(2 * x * x) - 0.05 * v, 2.2),
     "duffing": World(lambda x, v: -2.25 * x - x**3 - 0.05 * v, 1.5),
@@ -78,8 +80,8 @@ def main() -> None:
     parser.add_argument("--budget", type=float, default=600)
     parser.add_argument("--no-baseline", action="store_true")
     options = parser.parse_intermixed_args()
-    library = [proposer for proposer in BUILT_IN if proposer is not learned_energy]
-    baseline = library if options.proposer == "learned" else [*library, learned_energy]
+    library = [proposer for proposer in BUILT_IN if proposer.__name__ != learned_energy.__name__]
+    baseline = library if options.proposer == "learned" else BUILT_IN
     for name in options.worlds or SHOWN[options.proposer]:
         for seed in range(options.seeds):
             data, label = WORLDS[name].observe(seed, options.noise), f"{name}, seed {seed}"
@@ -87,8 +89,8 @@ def main() -> None:
                 report(f"{label}, without", data, baseline, options.budget)
             with contextlib.ExitStack() as stack:
                 pysr = options.proposer == "pysr"
-                extra = stack.enter_context(PySR(options.python)) if pysr else learned_energy
-                report(f"{label}, with", data, [*baseline, extra], options.budget)
+                extra = [stack.enter_context(PySR(options.python))] if pysr else []
+                report(f"{label}, with", data, [*BUILT_IN, *extra], options.budget)
 
 
 if __name__ == "__main__":
