@@ -146,9 +146,10 @@ def main(
     print(*(f"{name}: {np.mean(own):.1%}" for name, own in shares.items()), sep="\n")
     seconds = [r.seconds for r in results]
     print(f"seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
-    hidden = sum(r.shortfall < _UNSEEN_NATS for r in results if r.miss)
-    print(f"misses that predict the data within {_UNSEEN_NATS:g} nats of the true path: {hidden}")
-    print("misses:", dict(Counter(r.miss for r in results if r.miss)))
+    if missed := [r for r in results if r.miss]:
+        print("misses:", dict(Counter(r.miss for r in missed)))
+        hidden = sum(r.shortfall < _UNSEEN_NATS for r in missed)
+        print(f"those that predict the data within {_UNSEEN_NATS:g} nats of the truth: {hidden}")
 
 
 if __name__ == "__main__":
