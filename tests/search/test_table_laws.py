@@ -40,6 +40,12 @@ def test_exact_data_give_simple_numbers_and_one_spelling():
     assert str(law.formulas["K"]) == "m*(u**2 + v**2)/2"
 
 
+def test_a_squared_sine_is_not_spelt_as_a_constant_less_a_cosine():
+    a, b, _ = draw(300, (1, 2), (1, 2))
+    law = find({"a": a, "b": b, "y": np.sin(2.7 * a / b) ** 2}, target="y").selected
+    assert law.text == "y = sin(2.7*a/b)**2"
+
+
 def test_units_reduce_a_law_to_its_dimensionless_groups():
     rho, v, d, mu, _ = draw(40, *[(1, 5)] * 4)
     units = unit_table(["kg/m3", "m/s", "m", "Pa s", "N"])

@@ -5,7 +5,6 @@ those up to a random length, and as if there were only a few rows, or some more,
 """
 
 import contextlib
-import gc
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -49,20 +48,6 @@ stand-in for another law needs constants to bend with."""
 _HIDDEN_PATIENCE, _HIDING = 12_000, 0.06
 """Few rows cannot show that noise of this share of their spread is a misfit, so it may be one."""
 _SCAN_WORK, _SEED_WORK, _DICTIONARY_WORK = 40, 200, 300
-_YOUNG_OBJECTS = 200_000
-
-
-@contextlib.contextmanager
-def _few_collections() -> Iterator[None]:
-    """Forms are many small tuples with no cycles, which Python would keep searching for some."""
-    if not 0 < (old := gc.get_threshold())[0] < _YOUNG_OBJECTS:
-        yield
-        return
-    try:
-        gc.set_threshold(_YOUNG_OBJECTS)
-        yield
-    finally:
-        gc.set_threshold(*old)
 
 
 class Explorer:
@@ -92,7 +77,7 @@ class Explorer:
 
     def advance(self, work: float, wanted: Callable[[], bool] = lambda: True) -> None:
         end = self.work + work
-        with np.errstate(all="ignore"), _few_collections():
+        with np.errstate(all="ignore"):
             while not self.finished and self.work < end and wanted():
                 self.finished = next(self._steps, True)
 

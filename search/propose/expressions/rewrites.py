@@ -213,6 +213,24 @@ def _without_phase(put: Put, term: Product, place: int) -> Form:
     return put([times(term.without(place), raised((plain,), wave.power, wave.free))])
 
 
+def _halved(put: Put, terms: Form, plain: Product, term: Product, place: int) -> Form:
+    """a ∓ a cos u as 2a sin²(u/2) or 2a cos²(u/2), which keeps its digits near its zeros."""
+    half = total(own.scaled(0.5) for own in term.factors[place].inner)
+    wave = call("sin" if plain.coefficient * term.coefficient < 0 else "cos", half)
+    rest = [own for own in terms if own not in (plain, term)]
+    return put([*rest, times(plain.scaled(2.0), raised((wave,), 2.0))])
+
+
+def _half_angles(put: Put, terms: Form) -> Iterator[Edit]:
+    """Only where the angle has free constants, which halving makes no longer."""
+    for plain, term in itertools.permutations(terms, 2):
+        if math.isclose(abs(plain.coefficient), abs(term.coefficient), rel_tol=0.05):
+            for j, f in enumerate(term.factors):
+                free = f.name == "cos" and f.power == 1 and all(own.free for own in f.inner)
+                if free and FREE not in plain.shape and term.without(j).shape == plain.shape:
+                    yield partial(_halved, put, terms, plain, term, j)
+
+
 def _joined(put: Put, term: Product, first: int, second: int) -> Form:
     """Two brackets with one power, multiplied into one."""
     a, b = term.factors[first], term.factors[second]
@@ -256,6 +274,7 @@ def respellings(form: Form) -> Iterator[Edit]:
                         yield lambda put=put, term=term, j=j, part=part: _moved_in(  # type: ignore[misc]
                             put, term, j, _over(UNITY, part)
                         )
+        yield from _half_angles(put, terms)
         for a, b in itertools.permutations(terms, 2):
             if a.factors and FREE not in a.shape and times(a, a).shape == b.shape:
                 yield partial(_squared, put, terms, a, b)
