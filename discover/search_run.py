@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from discover.audit.review import review
 from discover.dispatch import domain_of
 from discover.domains.domain import Domain
@@ -137,6 +139,8 @@ class SearchRun:
         with contextlib.ExitStack() as stack:
             stack.enter_context(store.exclusive())
             stack.enter_context(rare_collections())
+            if not result.dataset.axes:  # on small matrices BLAS's threads only spin against ours
+                stack.enter_context(threadpool_limits(1, "blas"))
             known = result.settings.plugin_modules
             if (domain.extensible or domain.takes_modules) and {*self.module_names} - {*known}:
                 names = tuple(dict.fromkeys([*known, *self.module_names]))

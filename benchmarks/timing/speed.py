@@ -32,6 +32,13 @@ from discover.search.attempt import attempt
 from discover.worlds.oscillator import LADDER, Oscillator
 
 DUFFING = Oscillator(quartic=1.0, damping=0.1, force=0.5)
+_METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, time.perf_counter() - began)
+"""
+"""A small parent, since a child's peak memory starts from that of the process that forked it."""
 
 
 @cache
@@ -133,11 +140,12 @@ def start() -> Iterator[Line]:
         data, run = Path(folder, "swing.csv"), LADDER[5].observe(0).runs[0]
         pd.DataFrame({"t": run.times, **run.observed, **run.inputs}).to_csv(data, index=False)
         words = [sys.executable, "-m", "discover", "run", data, "--input", "u"]
+        words = [sys.executable, "-c", _METER, *words]
 
         def once() -> tuple[float, float]:
-            began, cold = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
-            with subprocess.Popen(words, env=cold, cwd=folder, stdout=subprocess.DEVNULL) as child:
-                return os.wait4(child.pid, 0)[2].ru_maxrss * RSS_BYTES, time.perf_counter() - began
+            cold = os.environ | {"NUMBA_CACHE_DIR": folder}
+            peak, seconds = subprocess.check_output(words, env=cold, cwd=folder).split()
+            return int(peak) * RSS_BYTES, float(seconds)
 
         (first_bytes, first), *later = (once() for _ in range(6))
     value = f"{first:.1f} s, {first_bytes / 1e6:.0f} MB"

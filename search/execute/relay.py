@@ -114,7 +114,7 @@ def _outcome(ray: Any, number: int, reference: Any) -> Done:
 def _relay(ray: Any, link: Connection, inbox: queue.SimpleQueue[Order | int]) -> NoReturn:
     """The inbox holds orders, and the numbers of tasks that have ended."""
     # The search retries for itself, so that it can find which proposal of a batch kills workers.
-    fit = ray.remote(max_retries=0)(_fit)
+    fit = ray.remote(max_retries=0, enable_task_events=False)(_fit)
     running, shared, due = dict[int, Any](), None, 0.0
     while True:
         if time.monotonic() > due:
