@@ -111,7 +111,8 @@ class Batch:
 
 def prepare() -> None:
     """Load the filter. No watch for hangs may run meanwhile: a new node has to compile it."""
-    importlib.import_module("discover.domains.series")  # or the first tasks would wait for it
+    for name in ("discover.domains.series", "scipy.signal"):  # or a round would wait for them
+        importlib.import_module(name)
     SeriesScorer.warm_up()
 
 
