@@ -168,6 +168,9 @@ class DirectScorer(ABC):
     def residuals_are_white(self, scored: Scored) -> bool:
         return False
 
+    def is_solver_error(self, simpler: Scored, richer: Scored) -> bool:
+        return False
+
     def latent_part_count(self, scored: Scored) -> int:
         """How many parts may only be mopping up something that the grammar lacks."""
         return 0

@@ -11,7 +11,9 @@ from discover.evaluators.row_selection import Piece, RowSelection, Stretch
 from discover.evaluators.signals import peaks
 from discover.grammar.scales import Scales
 
-_RELATIVE_FLOOR = 1e-6
+FLOORS = (1e-6, 1e-5)
+"""In spreads, the least noise that a law may claim: if the rows show that they are so smooth, and
+otherwise. They are also the solver's tolerances, so no term is bought with the solver's errors."""
 _DISTINCT = 0.9
 _SAMPLED_ROWS = 48
 _PAIRS = 20_000
@@ -178,8 +180,10 @@ def measure(
     spreads = np.where(spreads > 0, spreads, np.where(centres == 0, 1, np.abs(centres)))
     floors, noises, rhythms = [], [], []
     for channel, spread in enumerate(spreads.tolist()):
-        floors.append(max(quantum(values[:, channel]) / math.sqrt(12), _RELATIVE_FLOOR * spread))
-        noises.append(max(_white_noise(pieces, channel, spread), floors[-1]))
+        noise = _white_noise(pieces, channel, spread)
+        least = spread * float(np.clip(noise / spread, *FLOORS))
+        floors.append(max(quantum(values[:, channel]) / math.sqrt(12), least))
+        noises.append(max(noise, floors[-1]))
         rhythms.append(_lagged_rhythm(pieces, channel, min(noises[-1], spread)))
         rhythms.append(_turning_rhythm(pieces, channel, max(7 * noises[-1], 0.2 * spread)))
     fastest = min(rhythms, key=lambda rhythm: rhythm.half_time)

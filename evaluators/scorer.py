@@ -50,6 +50,9 @@ class Scorer(Protocol):
     def residuals_are_white(self, scored: Scored) -> bool:
         """Whether nothing is left for a longer program to explain."""
 
+    def is_solver_error(self, simpler: Scored, richer: Scored) -> bool:
+        """Whether the data look simulated, and `richer` only follows their solver's errors."""
+
     def latent_part_count(self, scored: Scored) -> int:
         """How many parts are unseen, and so may only be mopping up what the grammar lacks."""
 

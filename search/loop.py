@@ -24,7 +24,8 @@ from discover.search.journal import Stages
 from discover.search.outcome import compared, milestones, outcome
 from discover.search.policy import POLICY
 from discover.search.pool import Pool
-from discover.search.propose.proposers import BUILT_IN, without_idle_terms
+from discover.search.propose.proposers import BUILT_IN
+from discover.search.propose.trims import without_idle_terms
 from discover.search.records import Ending, Journal, Outcome, Proposer, Trial, well_formed
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
+from discover.evaluators.series.curvature import dropped_variance, variance_leaves
 from discover.evaluators.series.kalman import run_filter
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.machine import Machine, Record
@@ -142,14 +143,20 @@ def _is_invariant(space: StateSpace, slopes: Sequence[Expr]) -> bool:
 class KalmanFilter:
     def __init__(self, equations: Model, rows: Rows, space: StateSpace | None = None) -> None:
         self.equations, self.rows = equations, rows
+        scales = rows.protocol.scales
+        variances = [] if space else variance_leaves(equations, scales)
         self.space = space = space or state_space(equations, rows)
         states, observe, dynamics = [*space.states], space.observe, equations.dynamics
         watched = sorted({x.label for o in observe for x in o.mean.leaves() if x.op == "presence"})
         flags = [*map(_unrecorded, dynamics.lags)]
-        varying = [*states, *space.inputs, TIME, *map(presence_of, watched), *flags]
+        varying = [*states, *space.inputs, TIME, *map(presence_of, watched), *flags, *variances]
         assembler = Assembler(varying, [constant.leaf for constant in space.constants])
         rates, slopes = assembler.section(space.flow), jacobian(space.flow, states)
-        code, outputs = assembler.section([*slopes, *space.diffusion])
+        diffusion = [
+            own + dropped_variance(rate, states, variances, scales)
+            for own, rate in zip(space.diffusion, space.flow, strict=True)
+        ]
+        code, outputs = assembler.section([*slopes, *diffusion])
         noises = assembler.section([e for o in observe for e in (o.absolute, o.relative)])[1]
         sensed = np.array([states.index(o.mean) if o.mean in states else -1 for o in observe])
         means = _mean_tapes(assembler, observe, states)
@@ -170,6 +177,7 @@ class KalmanFilter:
         kick_tape = assembler.section([*space.kicks, *jacobian(space.kicks * felt, states)])
         self._machine = Machine(
             as_code(assembler.setup), *rates, code, outputs[: len(slopes)], outputs[len(slopes) :],
+            np.array([*map(varying.index, variances)], np.int64),
             noises[::2].copy(), noises[1::2].copy(), sensed, space.sizes, *means,
             np.array(watched, np.int64), np.array([o.counts for o in observe], np.int64),
             *_flaws(observe), np.array(lags, np.int64).reshape(-1, 4), start_code,
@@ -212,7 +220,7 @@ class KalmanFilter:
         parts = zip(self.space.observe, rows.least_floors, rows.spreads, strict=True)
         least = min((o.variance(values, spread) + floor) / spread**2 for o, floor, spread in parts)
         drift = _SOLVER_SHARE * math.sqrt(least) / max(rows.longest / _SHORT_SPAN, 1) ** 2
-        tolerance = min(record.tolerance, math.inf if equations.stochastic else max(drift, 1e-12))
+        tolerance = min(record.tolerance, math.inf if equations.stochastic else max(drift, 1e-9))
         return record._replace(tolerance=tolerance, certain=_FORGOTTEN * min(float(least), 1.0))
 
     def run(self, lanes: Floats, out: Floats | None = None) -> Prediction:

@@ -259,6 +259,8 @@ def _restart(w: Floats, at: Layout, m: Machine, record: Record, segment: int) ->
     for channel in range(len(m.sensed)):
         store(w, at.levels + channel, 1.0)
         at.tallies[channel] = 0
+    for register in m.variances:
+        store(w, register, 0.0)
     copy(w, at.x, at.origin, n)
     for i in range(n):
         for k in range(n):

@@ -29,6 +29,8 @@ class Machine(NamedTuple):
     jacobian: Ints
     diffusion: Ints
     """Registers: each state's process variance per unit time. `jacobian_code` fills them."""
+    variances: Ints
+    """Registers: each state's present variance, if `diffusion` depends on them."""
     absolute: Ints
     """Registers: each channel's noise variance."""
     relative: Ints

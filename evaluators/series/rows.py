@@ -8,6 +8,7 @@ import numpy as np
 
 from discover.evaluators.dataset import Floats, Ints
 from discover.evaluators.row_selection import Piece, RowSelection
+from discover.evaluators.scaling import FLOORS
 from discover.evaluators.series.lanes import WIDTH
 from discover.evaluators.series.machine import Record
 from discover.grammar.model import Model
@@ -149,7 +150,7 @@ class Rows:
         shares += [nuisance.width for nuisance in equations.nuisances]
         widths = np.diag(PRIOR_WIDTH * self.sizes(equations) * shares)
         widths -= equations.as_read(widths) - widths
-        tolerance = min(max(min(np.divide(scales.noises, scales.spreads)), 1e-6), 1e-5)
+        tolerance = float(np.clip(min(np.divide(scales.noises, scales.spreads)), *FLOORS))
         inputs = self._between(equations.dynamics.between)
         return Record(
             self.times, self.values, self.floors, inputs, self.segments,

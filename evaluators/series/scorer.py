@@ -21,7 +21,7 @@ from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.weak import WeakForm
 from discover.grammar.code import structure_nats
-from discover.grammar.constants import term_of
+from discover.grammar.constants import Support, term_of
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.model import Model
@@ -38,6 +38,11 @@ _TRACED_VALUES = 2_000_000
 _RECORDED_ZERO_NATS = 1.0
 """The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
 _WHITE = 1.35
+_QUIETER_THAN_SENSORS = 1e-4
+"""In spreads. A record with less white noise in every column has been computed."""
+_LOOSE_SOLVER = 0.02
+"""Of the change between scored rows: what a solver misses at the common tolerance of 0.001."""
+_MENDED = 3.0
 _TURN = 1.1
 """A range this much wider than the change from the first value to the last shows a turn."""
 
@@ -56,6 +61,10 @@ class Trace:
         return np.asarray((self.innovations**2 / self.variances + np.log(self.variances)) / 2)
 
 
+def _law_constants(scored: Scored) -> int:
+    return sum(c.domain is not Support.NOISE for c in scored.equations.constants)
+
+
 class SeriesScorer:
     """Scores programs on one dataset under one protocol. Safe to share between threads."""
 
@@ -71,6 +80,7 @@ class SeriesScorer:
         self.short_run_r2 = lru_cache(1024)(self._short_run_r2)
         self.residuals_are_white = lru_cache(1024)(self._residuals_are_white)
         self.latent_part_count = lru_cache(4096)(self._latent_part_count)
+        self._misses = lru_cache(1024)(self._channel_misses)
         self.gain_bound = lru_cache(4096)(self._gain_bound)
 
     @property
@@ -132,6 +142,43 @@ class SeriesScorer:
             if not 1 / within < trimmed_rms(rough / left) < most:
                 return False
         return True
+
+    def _by_channel(self, values: Floats) -> Floats:
+        """The RMS of a number for each scored value."""
+        channels, count = self.rows.scored_channels, self.language.channels
+        counts = np.bincount(channels, minlength=count).clip(1)
+        return np.asarray(np.sqrt(np.bincount(channels, values**2, count) / counts))
+
+    def _channel_misses(self, scored: Scored) -> Floats:
+        return self._by_channel(self.trace(scored).innovations)
+
+    @cached_property
+    def _quiet(self) -> Floats:
+        return _QUIETER_THAN_SENSORS * np.array(self.protocol.scales.spreads)
+
+    @cached_property
+    def _solver_limits(self) -> Floats:
+        """The largest miss in each channel that may be a solver's. Where rows are too far apart to
+        show their white noise, only the miss itself can show that there is none."""
+        rows, quiet = self.rows, self._quiet
+        steps = np.diff(rows.values, axis=0)[rows.scored_rows - 1, rows.scored_channels]
+        loose = _LOOSE_SOLVER * self._by_channel(np.nan_to_num(steps))
+        rough = [trimmed_rms(own) if len(own) else math.inf for own, _ in self._roughness]
+        return np.where(rough < quiet, loose, np.minimum(quiet, loose))
+
+    def is_solver_error(self, simpler: Scored, richer: Scored) -> bool:
+        """Without noise, any term can prove itself on a solver's errors. But a true one leaves only
+        a small part of the miss in some channel, and that miss was not next to nothing already."""
+        if simpler.equations.family == "none" or _law_constants(richer) < _law_constants(simpler):
+            return False
+        before = self._misses(simpler)
+        if not (before < self._solver_limits).all():
+            return False
+        return self.is_exact(simpler) or bool((_MENDED * self._misses(richer) > before).all())
+
+    def is_exact(self, scored: Scored) -> bool:
+        """Whether it follows the record more closely than any sensor could, with no help."""
+        return not scored.equations.forgiving and bool((self._misses(scored) < self._quiet).all())
 
     def lower(self, program: Program) -> Model:
         return lower(self.language, program, self.protocol.scales)

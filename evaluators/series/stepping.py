@@ -348,6 +348,8 @@ def predict(
         copy(w, at.slopes, at.slopes + 6 * n, n)
         if not (pace[CERTAIN] or pace[STEADY]):
             set_clock(w, at, m, record, row, elapsed + h / 2)
+            for i in range(0 if starting else len(m.variances)):
+                store(w, m.variances[i], load(w, at.cov + i * n + i))
             execute(m.jacobian_code, w)
             _spread(w, at, m, h, starting)
         elapsed = until if parts == 1 else elapsed + h

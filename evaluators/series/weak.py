@@ -31,6 +31,8 @@ TRUST = 0.6
 """The errors are not quite white, so each row counts for less than one."""
 _BUCKET, _FEWEST_BUCKETS = 0.5, 160
 """In time scales: a smooth term hardly changes over so many rows, so their sum stands for them."""
+_SECOND_ORDER_ERROR = 1e-4
+"""The most that is put down to the quadrature in a force, where a light damping is hardly more."""
 _LOST = 1.5
 """In time scales: the step across which no one point tells how a state moved."""
 
@@ -84,7 +86,7 @@ class WeakForm:
         self._steps[self.breaks] = 0
         self._decay = math.exp(-_LEAK * usual / time)
         self._taps = quadrature(self._steps)
-        self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-6))
+        self.error = float(np.clip(((usual / time) ** 2 / 4) ** 2, 1e-9, 1e-2))
         """The share of a response's squares that the quadrature may miss."""
         self.channels = [self._bridged(column) for column in self.rows.values[self._kept].T]
         self.bucket = max(min(int(_BUCKET * time / usual), len(self) // _FEWEST_BUCKETS), 1)
@@ -121,7 +123,8 @@ class WeakForm:
         else:
             response = self.response(values, weights)
         summed = np.add.reduceat(response, edges) / sizes
-        return Equation(summed, columns, TRUST * len(summed), self.error * 100 ** (order - 1))
+        floor = self.error if order == 1 else min(100 * self.error, _SECOND_ORDER_ERROR)
+        return Equation(summed, columns, TRUST * len(summed), floor)
 
     @cached_property
     def _inside(self) -> Mask:

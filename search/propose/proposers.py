@@ -13,9 +13,8 @@ from discover.grammar import edits
 from discover.grammar.constants import term_of
 from discover.grammar.edits import bare, everywhere
 from discover.grammar.language import Language
-from discover.grammar.module import Kind
 from discover.grammar.modules import instrument, mechanics, memory, passive, rates, readouts
-from discover.grammar.program import Program, Role, Slot, Term
+from discover.grammar.program import Program, Role, Term
 from discover.grammar.variables import input_of
 from discover.search.policy import POLICY
 from discover.search.propose.charts import charts, overlaps
@@ -39,11 +38,11 @@ from discover.search.propose.lifts import central_forces, context_edits, events
 from discover.search.propose.noises import NoiseTest
 from discover.search.propose.rates.edits import rate_edits
 from discover.search.propose.rates.guesses import first_guesses
-from discover.search.propose.rates.zeros import rest_points
+from discover.search.propose.rates.zeros import recorded_zeros, rest_points
+from discover.search.propose.trims import trimmings
 from discover.search.propose.wide import spliced, wide_edits
 from discover.search.records import Errand, Offer, Proposal, Proposer, View
 
-_CLEAR_ERRORS = 3.0
 _COMBINED = 4
 
 
@@ -108,43 +107,6 @@ def repairs(view: View) -> Iterator[Proposal]:
                 yield Proposal(edits.tidy(view.scorer.language, smaller), scored)
 
 
-def trimmings(view: View) -> Iterator[Proposal]:
-    """Drop at once all terms that the fit cannot tell from nothing, and the process noise too.
-
-    Seeds are loose on purpose, so the best with each set of roles is trimmed before it is judged.
-    """
-    language, seeded = view.scorer.language, dict[tuple[Slot, ...], Scored]()
-    for seed in sorted(view.seeds, key=lambda seed: seed.total_nats):
-        seeded.setdefault(seed.program.slots, seed)
-    for parent in dict.fromkeys([*view.members, *seeded.values()]):
-        program, fit = parent.program, parent.fit
-        needed = {
-            c.term
-            for c in parent.equations.constants
-            if abs(fit.values[c.key]) > _CLEAR_ERRORS * fit.errors[c.key]
-        }
-        doubtful = {term_of(key) for key in fit.values} - needed
-        trimmed = program.edited(
-            drop=[t for t in program.terms if str(t) in doubtful and language[t].kind != Kind.NOISE]
-        )
-        jitter = program.using(instrument.process_noise)
-        for child in (trimmed, trimmed.edited(drop=jitter)):
-            if child != program:
-                yield Proposal(edits.tidy(language, child), parent)
-
-
-def without_idle_terms(language: Language, parent: Scored) -> Iterator[Proposal]:
-    """Without the weakest of them, and without all. Two that do the same are both weak."""
-    fit, strengths = parent.fit, dict[str, float]()
-    for c in (c for c in parent.equations.constants if c.linear and fit.errors.get(c.key)):
-        own = abs(fit.values[c.key]) / fit.errors[c.key]
-        strengths[c.term] = max(strengths.get(c.term, 0.0), own)
-    idle = [t for t in parent.program.terms if strengths.get(str(t), math.inf) < POLICY.idle_errors]
-    idle.sort(key=lambda term: strengths[str(term)])
-    for gone in (idle[:1], idle) if idle else ():
-        yield Proposal(edits.tidy(language, parent.program.edited(drop=gone)), parent)
-
-
 def combinations(view: View) -> Iterator[Proposal]:
     """Edits that each helped one parent, made together: in pairs, and all that do not clash."""
     language = view.scorer.language
@@ -188,7 +150,8 @@ def _hints(scorer: SeriesScorer, child: Program, parent: Scored) -> tuple[dict[s
 def _sure(scorer: SeriesScorer, parent: Scored) -> set[Term]:
     """The rate terms that the white residuals of a parent could not do without."""
     values, errors, count = parent.fit.values, parent.fit.errors, int(scorer.rows.coded.min())
-    terms = parent.program.using(rates.rate) if scorer.residuals_are_white(parent) else ()
+    noisy = scorer.residuals_are_white(parent) and not scorer.is_exact(parent)
+    terms = parent.program.using(rates.rate) if noisy else ()
     keys = {term: term.key("r") for term in terms if errors.get(term.key("r"))}
     shares = {term: (values[key] / errors[key]) ** 2 / max(count, 1) for term, key in keys.items()}
     return {t for t, share in shares.items() if count / 2 * math.log1p(share) > POLICY.sure_nats}
@@ -274,7 +237,8 @@ def _is_plain(scorer: SeriesScorer, scored: Scored) -> bool:
 
 _ONE_BY_ONE = (
     combinations, *_sent(linear_blocks), *_only(_flows, *_sent(dead_times), memories),
-    *_only(_is_plain, *_only(_is_sparse, *_sent(rest_points)), *_sent(unseen_drives)),
+    *_only(_is_plain, *_only(_is_sparse, *_sent(rest_points), recorded_zeros)),
+    *_only(_is_plain, *_sent(unseen_drives)),
     *_only(_has_terms, *_sent(hidden_variables)), *_sent(central_forces, context_edits), events,
     *_sent(compartments, state_delays), curves,
     *_sent(readout_formulas, run_differences, smooth_errors),

@@ -132,17 +132,22 @@ def _misfit(target: Floats, estimate: Floats) -> float:
 
 
 def _roughness(near: Floats, offsets: Floats) -> float:
-    """The size of the noise in a column: what its own neighbouring rows cannot predict."""
+    """The size of the noise in a column: what its own neighbouring rows cannot predict.
+
+    A cycle that is coarsely sampled looks rough to a few of them, but follows from a longer past.
+    """
     half = near.shape[1] // 2
     reach = min(half, 3)
     around = [half + step for step in range(-reach, reach + 1) if step]
     fitted = np.linalg.lstsq(near[:, around], near[:, half])[0]
     powers = offsets[:, around, None] ** np.arange(len(around))
     interpolating = np.linalg.pinv(powers)[:, 0]
-    return min(
+    rough = min(
         rms((near[:, half] - np.sum(w * near[:, around], -1)) / np.sqrt(1 + np.sum(w**2, -1)))
         for w in (fitted, interpolating)
     )
+    past, last = near[:, -1 - len(near) // 4 : -1], near[:, -1]
+    return min(rough, rms(last - past @ np.linalg.lstsq(past, last)[0]))
 
 
 def _is_difference(

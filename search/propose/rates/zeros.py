@@ -1,5 +1,6 @@
 """Laws counted from where they rest, which is where a shifted column's own zero usually lies."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -75,3 +76,32 @@ def rest_points(view: View) -> Iterator[Proposal]:
             if parent is view.leaders[0] and len(states) == language.channels == len(program.slots):
                 frame = Program(program.slots, tuple(program.using(instrument.velocity_unit)))
                 yield from systems(scorer, frame, zeros, True)
+
+
+def _lower_powers(term: Term, centred: set[int]) -> Iterator[Term]:
+    """What a product holds once its powers of these variables are multiplied out."""
+    names = [module.name for module in rates.POWERS]
+
+    def parts(factor: Term) -> list[tuple[Term, ...]]:
+        if factor.module not in names or factor.site[0] not in centred:
+            return [(factor,)]
+        lower = names[: names.index(factor.module) + 1]
+        return [(), *((Term(name, factor.site),) for name in lower)]
+
+    for chosen in itertools.product(*map(parts, term.factors)):
+        yield rates.rate.at(*term.site, factors=[*itertools.chain(*chosen)])
+
+
+def recorded_zeros(view: View) -> Iterator[Proposal]:
+    """The way back: a law that is counted from fitted zeros, multiplied out."""
+    language = view.scorer.language
+    for parent in (own for own in view.leaders[:1] if own in view.members):
+        program, terms = parent.program, parent.program.using(rates.rate)
+        if not (offsets := program.using(instrument.offset)):
+            continue
+        centred = {int(value_of(term.site[0])) for term in offsets}
+        every = {new for term in terms for new in _lower_powers(term, centred)}
+        for kept in (every, {term for term in every if term.factors}):
+            if terms and len(kept) <= len(terms) + len(offsets):
+                plain = program.edited(drop=[*terms, *offsets]).edited(add=kept)
+                yield Proposal(edits.tidy(language, plain), parent)

@@ -79,6 +79,17 @@ def test_an_independent_velocity_stays_beside_a_noisy_position(rate):
     assert set_aside({"t": T, "x": NOISY, "v": rate}) == {}
 
 
+@pytest.mark.parametrize("level", [0, 0.001])
+@pytest.mark.parametrize("step", [0.16, 0.24, 0.4])
+def test_both_columns_of_a_coarsely_sampled_limit_cycle_stay(step, level):
+    def rates(t, s):
+        return s[1], 2 * (1 - s[0] ** 2) * s[1] - s[0]
+
+    t = step * np.arange(1000)
+    x, v = solve_ivp(rates, (0, t[-1]), (2, 0), t_eval=t, rtol=1e-9, atol=1e-9).y
+    assert set_aside({"t": t, "x": x + noise(level, 1000), "v": v + noise(level, 1000, 1)}) == {}
+
+
 def test_naming_a_differenced_velocity_helps_only_without_its_position():
     data = {"t": T, "x": NOISY.round(3), "v": np.gradient(NOISY, T).round(3)}
     reading = read([data], Columns(observe=("x,v",)))
