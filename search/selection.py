@@ -66,7 +66,7 @@ def ladder(
             gap = scorer.gain_bound(classical, candidate) if _is_claim(scorer, candidate) else gap
             if gap < 0:
                 return False
-        if _follows_a_solver(scorer, rungs[-1], candidate):
+        if scorer.is_solver_error(rungs[-1], candidate):
             return False
         return not any(_incidental(scorer, held, candidate) for held in (rungs[-1], *plain))
 
@@ -111,10 +111,6 @@ def _heeds_the_inputs(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
     return bool(new) and (new == inputs or not new <= old)
 
 
-def _follows_a_solver(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    return scorer.is_solver_error(held, candidate)
-
-
 def _is_claim(scorer: Scorer, scored: Scored) -> bool:
     """Amplitudes, or events that a sensor's noise hides, so that any noise would do as well."""
     blurred = any(scorer.language[term].is_sensor_noise for term in scored.program.terms)
@@ -134,7 +130,7 @@ def _promising(scorer: Scorer, selected: Scored, other: Scored) -> bool:
     """Whether it is far shorter and follows the record better, though that is not proven."""
     if other.total_nats > selected.total_nats - POLICY.rival_nats:
         return False
-    if _follows_a_solver(scorer, selected, other):
+    if scorer.is_solver_error(selected, other):
         return False
     return POLICY.miss_slack * (1 - scorer.short_run_r2(other)) < 1 - scorer.short_run_r2(selected)
 
