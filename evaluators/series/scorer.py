@@ -154,7 +154,7 @@ class SeriesScorer:
 
     @cached_property
     def _quiet(self) -> Floats:
-        return _QUIETER_THAN_SENSORS * np.array(self.protocol.scales.spreads)
+        return np.multiply(_QUIETER_THAN_SENSORS, self.protocol.scales.spreads)
 
     @cached_property
     def _solver_limits(self) -> Floats:
