@@ -62,6 +62,7 @@ def lower(language: Language, program: Program, scales: Scales) -> Model:
         step=system.step,
         starts=tuple(itertools.starmap(Start, system.starts.items())),
         start_time=known.start_time,
+        impacts=bool(system.contacts),
     )
     for state, name in zip(map(value_of, itertools.count(language.channels)), known.hidden_names):  # noqa: B905
         if state in rates and state not in system.inner and name:

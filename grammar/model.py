@@ -87,6 +87,8 @@ class Dynamics:
     starts: tuple[Start, ...] = ()
     start_time: float | None = None
     """When the `starts` hold, if that is before the first row."""
+    impacts: bool = False
+    """Whether a stiff spring sets in abruptly."""
 
 
 @dataclass(frozen=True)

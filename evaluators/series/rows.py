@@ -17,6 +17,9 @@ PRIOR_WIDTH = 3.0
 """The filter's starting uncertainty, in typical sizes of a state."""
 _ZERO_SHARE = 0.1
 _EFFORT = 30.0
+_IMPACT_TOLERANCE = 1e-8
+"""The step in which a contact begins has a far larger error in its derivatives than in its value.
+At the usual tolerance they are noise, and a fit stops wherever it happens to be."""
 _SETTLING, _POPULATION_SETTLING = 16, 200
 """The rows that fix a hidden variable's start, and those that fix a run's constants."""
 
@@ -151,6 +154,7 @@ class Rows:
         widths = np.diag(PRIOR_WIDTH * self.sizes(equations) * shares)
         widths -= equations.as_read(widths) - widths
         tolerance = float(np.clip(min(np.divide(scales.noises, scales.spreads)), *FLOORS))
+        tolerance = _IMPACT_TOLERANCE if equations.dynamics.impacts else tolerance
         inputs = self._between(equations.dynamics.between)
         return Record(
             self.times, self.values, self.floors, inputs, self.segments,

@@ -99,16 +99,19 @@ def test_thinning_scores_about_one_row_a_horizon():
     assert np.diff(rows.times).mean() == pytest.approx(0.5, rel=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("restitution", [0.9, 1.0, 1.02])
-def test_an_impact_is_fitted_up_to_elastic_and_no_further(restitution):
+def test_an_impact_is_fitted_up_to_elastic_and_no_further(restitution, seed):
     times = 0.05 * np.arange(300)
     # Each half swing of a spring ends at a wall through its rest position.
     x = np.abs(np.cos(1.5 * times)) * restitution ** np.floor(1.5 * times / np.pi + 0.5)
-    scorer = scorer_of(dataset(times, noisy(x)))
+    scorer = scorer_of(dataset(times, noisy(x, seed=seed)))
     program = body("spring").edited(add=[Term("impact", (0, 1))])
     start = {"spring(0)/k": 2.25, "impact(0,1)/boundary": 0.0, "impact(0,1)/restitution": 0.95}
     fit = scorer.score(program, scorer.lower(program), [start]).fit
     value, error = (each["impact(0,1)/restitution"] for each in (fit.values, fit.errors))
     assert not fit.failure
     assert 0 < error < 0.02
-    assert value == (1 if restitution > 1 else pytest.approx(restitution, abs=0.005))
+    assert value == (1 if restitution > 1 else pytest.approx(restitution, abs=0.001))
+    if restitution <= 1:
+        assert fit.values["sensor_noise(0)/noise"] == pytest.approx(0.01 * x.std(), rel=0.2)
