@@ -48,16 +48,16 @@ def three_columns(t, values):
 @pytest.mark.parametrize(
     ("name", "columns", "within"), [("lorenz_slow", "xyz", 1e-5), ("lorenz_noisy", "abc", 0.06)]
 )
-def test_lorenz_has_seven_terms(name, columns, within):
-    study, (x, y, z) = find(CASES / f"{name}.csv"), columns
+def test_lorenz_has_seven_terms(name, columns, within, tmp_path):
+    study, (x, y, z) = find(CASES / f"{name}.csv", out=tmp_path / "a.study"), columns
     assert coefficients(study, x) == close({x: -10, y: 10}, within)
     assert coefficients(study, y) == close({x: 28, y: -1, f"{x}*{z}": -1}, within)
     assert coefficients(study, z) == close({f"{x}*{y}": 1, z: -8 / 3}, within)
     assert not study.selected.scored.equations.stochastic
 
 
-def test_a_clean_duffing_oscillator_has_a_port_and_a_drive():
-    law = find(CASES / "duffing_clean.csv").selected
+def test_a_clean_duffing_oscillator_has_a_port_and_a_drive(tmp_path):
+    law = find(CASES / "duffing_clean.csv", out=tmp_path / "a.study").selected
     assert law.family == "H+port+drive"
     found = {p.name: p.value for p in law.parameters if not p.name.startswith("noise")}
     found["F"] = np.hypot(found.pop("Fc"), found.pop("Fs"))

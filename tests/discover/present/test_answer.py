@@ -190,10 +190,11 @@ def test_a_close_approximation_stays_trusted_when_the_audit_refutes_it(data_dir,
     assert len(repr(study).splitlines()) <= 25
 
 
-def test_a_confirmation_says_what_the_data_leave_open(data_dir):
+def test_a_confirmation_says_what_the_data_leave_open(data_dir, tmp_path):
     texts = []
     for name in ("sin_50_50_run_1", "sin_5_50_run_1"):
-        study = find(data_dir / "tclab" / f"{name}.csv", observe="T1", input="Q1", alarms=True)
+        file, out = data_dir / "tclab" / f"{name}.csv", tmp_path / f"{name}.study"
+        study = find(file, out=out, observe="T1", input="Q1", alarms=True)
         study.audit()
         texts.append(" ".join(repr(study).split()))
     assert "Audit: confirmed. That holds only for rows like the searched ones" in texts[0]
