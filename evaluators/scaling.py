@@ -14,6 +14,7 @@ from discover.grammar.scales import Scales
 FLOORS = (1e-6, 1e-5)
 """In spreads, the least noise that a law may claim: if the rows show that they are so smooth, and
 otherwise. They are also the solver's tolerances, so no term is bought with the solver's errors."""
+_SAME_NOISE = 1.5
 _DISTINCT = 0.9
 _SAMPLED_ROWS = 48
 _PAIRS = 20_000
@@ -107,6 +108,20 @@ def trimmed_rms(values: Floats) -> float:
 def _white_noise(pieces: Sequence[Piece], channel: int, spread: float) -> float:
     rough = np.concatenate([roughness(*series(piece, channel)) for piece in pieces])
     return trimmed_rms(rough) if len(rough) else 0.1 * spread
+
+
+def has_sensor_noise(pieces: Sequence[Piece], channel: int, spread: float) -> bool:
+    """Whether it has white noise beyond its rounding, however little.
+
+    Such noise is as large between every other row. A solver's errors grow with the step.
+    """
+    parts = [series(piece, channel) for piece in pieces]
+    apart = np.concatenate([roughness(t[::2], y[::2]) for t, y in parts])
+    if not len(apart):
+        return False
+    rounding = quantum(np.concatenate([y for _, y in parts])) / math.sqrt(12)
+    least = max(2 * rounding, FLOORS[0] * spread, trimmed_rms(apart) / _SAME_NOISE)
+    return _white_noise(pieces, channel, spread) > least
 
 
 def typical_step(pieces: Sequence[Piece]) -> float:

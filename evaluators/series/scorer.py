@@ -11,7 +11,7 @@ from discover.evaluators.dataset import Dataset, Floats
 from discover.evaluators.prior import parameter_nats
 from discover.evaluators.results import ONE_SIDED_95, Contrast, Fit, Scored
 from discover.evaluators.row_selection import ROW_LIMIT, Piece, RowSelection, pieces, scored_pieces
-from discover.evaluators.scaling import roughness, series, trimmed_rms
+from discover.evaluators.scaling import has_sensor_noise, roughness, series, trimmed_rms
 from discover.evaluators.series.bank import filter_for
 from discover.evaluators.series.errors import spread
 from discover.evaluators.series.filter import KalmanFilter
@@ -39,7 +39,7 @@ _RECORDED_ZERO_NATS = 1.0
 """The log odds, before any data, that a column's zero is the law's own, if it lies in the data."""
 _WHITE = 1.35
 _QUIETER_THAN_SENSORS = 1e-4
-"""In spreads. A record with less white noise in every column has been computed."""
+"""In spreads. A record that is smoother in every column may have been computed."""
 _LOOSE_SOLVER = 0.02
 """Of the change between scored rows: what a solver misses at the common tolerance of 0.001."""
 _MENDED = 3.0
@@ -154,7 +154,10 @@ class SeriesScorer:
 
     @cached_property
     def _quiet(self) -> Floats:
-        return np.multiply(_QUIETER_THAN_SENSORS, self.protocol.scales.spreads)
+        """In each channel, less than a sensor could show. Zero if a fine one has recorded it."""
+        whole, spreads = pieces(self.dataset, self.protocol.stretches), self.protocol.scales.spreads
+        computed = [not has_sensor_noise(whole, *own) for own in enumerate(spreads)]
+        return _QUIETER_THAN_SENSORS * np.array(spreads) * np.array(computed)
 
     @cached_property
     def _solver_limits(self) -> Floats:

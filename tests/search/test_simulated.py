@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-from support import close, coefficients, find, noisy, scorer_of, solve, swing
+from support import body, close, coefficients, dataset, find, noisy, scored, scorer_of, solve, swing
 
 from discover.evaluators.dataset import Channel, Dataset, Run
+from discover.evaluators.row_selection import pieces
+from discover.evaluators.scaling import has_sensor_noise
 from discover.grammar.modules import instrument, rates
 from discover.grammar.program import Program, Role, Slot
 from discover.search.attempt import Attempt
@@ -75,6 +77,23 @@ def test_no_term_is_bought_with_a_solvers_errors(step, solver):
     study = find({"t": t, "x": x, "y": y})
     assert coefficients(study, "x") == close({"x": 1.1, "x*y": -0.4}, 0.005)
     assert coefficients(study, "y") == close({"x*y": 0.1, "y": -0.4}, 0.005)
+
+
+@pytest.mark.parametrize("step", [0.002, 0.01, 0.05])
+@pytest.mark.parametrize("decimals", [4, 12])
+def test_a_solvers_errors_are_no_sensors_noise(step, decimals):
+    t = step * np.arange(2000)
+    x = solve_ivp(predation, (0, t[-1]), (10, 4), t_eval=t).y[0].round(decimals)
+    piece = pieces(record := dataset(t, x), scorer_of(record).protocol.stretches)
+    assert not has_sensor_noise(piece, 0, x.std())
+
+
+def test_a_fine_sensors_record_is_not_taken_for_a_simulation():
+    t = 0.01 * np.arange(3000)
+    x, _ = swing(t, force=lambda t, x, v: -1e-4 * x**3)
+    scorers = [scorer_of(dataset(t, own)) for own in (x, noisy(x, 2e-5))]
+    plain = body("spring", "viscous")
+    assert [own.is_exact(scored(own, plain)) for own in scorers] == [True, False]
 
 
 def test_a_true_term_of_a_thousandth_is_found_in_a_clean_record():
