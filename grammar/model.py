@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from discover.grammar.constants import Constant
+from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import TIME, ZERO, Expr, Values, evaluate, lift, substitute
 from discover.grammar.operators import maximum, minimum
 from discover.grammar.variables import Variable, input_of, presence_of, value_of, zero_of
@@ -167,6 +167,11 @@ class Model:
     @property
     def rates(self) -> tuple[Expr, ...]:
         return self.dynamics.rates
+
+    @property
+    def law_constants(self) -> list[Constant]:
+        """All but the levels of noise."""
+        return [constant for constant in self.constants if constant.domain is not Support.NOISE]
 
     @property
     def velocities(self) -> list[int]:

@@ -96,12 +96,15 @@ class View(Generic[S]):
 
     @property
     def wants_bodies(self: "View[SeriesScorer]") -> bool:
-        """Whether to try the columns as positions. For one column that is cheap. For several, it is
-        not done again on more rows once only white noise is left."""
-        one = self.scorer.language.channels == 1
-        if self.inherits and self.settled and not one:
-            return False
-        return (one and self.fresh) or self.wants_seeds or any(map(self.is_wordy, self.leaders[:1]))
+        """Whether to try the columns as positions. For one column that is cheap. For several, a
+        first-order law with many constants may only be tracing one orbit of theirs."""
+        channels = self.scorer.language.channels
+        if not self.leaders:
+            return channels == 1 and self.fresh
+        best = self.leaders[0]
+        many = len(best.equations.law_constants) > POLICY.plain_terms * channels
+        traced = many and channels > 1 and not best.program.having(Role.POSITION)
+        return self.wants_seeds or traced or self.is_wordy(best)
 
     @property
     def wants_more(self: "View[SeriesScorer]") -> bool:

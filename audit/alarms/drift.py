@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from discover.audit.alarms.alarm import Alarm, Case
-from discover.audit.alarms.motion import law_constants
+from discover.audit.alarms.motion import moving_constants
 from discover.evaluators.results import Scored
 from discover.evaluators.row_selection import Piece, RowSelection
 from discover.evaluators.series.bank import filter_for
@@ -57,12 +57,12 @@ def split_test(
         own = fit(kalman, [pooled], wanted=wanted).values
         if not own:
             return []
-        shared = {**own, **{c.key: pooled[c.key] for c in law_constants(equations)}}
+        shared = {**own, **{c.key: pooled[c.key] for c in moving_constants(equations)}}
         gain += kalman.predict(shared).nats - kalman.predict(own).nats
         values.append(own)
         spreads.append(spread(kalman, own, wanted))
     shifts = []
-    for key in (constant.key for constant in law_constants(equations)):
+    for key in (constant.key for constant in moving_constants(equations)):
         error = math.hypot(*(each.errors[key] for each in spreads))
         inflation = max(each.inflation[key] for each in spreads)
         wald = abs(values[1][key] - values[0][key]) / error
@@ -98,7 +98,7 @@ def _splits(pieces: Sequence[Piece]) -> Iterator[tuple[str, str, list[list[Piece
 
 def drift(case: Case) -> Alarm:
     selected, rows = case.selected, case.scorer.rows
-    if selected.equations.family == "none" or not law_constants(selected.equations):
+    if selected.equations.family == "none" or not moving_constants(selected.equations):
         return Alarm(NAME, False, "There is no constant of a law that could drift.")
     found = [
         (shift, early, late)

@@ -8,7 +8,7 @@ from discover.audit.alarms.excitation.coverage import coverage
 from discover.audit.alarms.excitation.feedback import feedback
 from discover.audit.alarms.excitation.idle_inputs import idle_inputs
 from discover.audit.alarms.excitation.twins import twins
-from discover.audit.alarms.motion import law_constants
+from discover.audit.alarms.motion import moving_constants
 from discover.evaluators.results import Scored
 from discover.evaluators.series.bank import Filter, filter_for
 from discover.evaluators.series.errors import Spread, spread
@@ -27,7 +27,7 @@ _MOST_PROFILES = 6
 
 def _yardsticks(scored: Scored) -> dict[str, float]:
     """What each constant's error is compared with: its value, unless zero is a natural one."""
-    constants, values = law_constants(scored.equations), scored.fit.values
+    constants, values = moving_constants(scored.equations), scored.fit.values
 
     def yardstick(c: Constant) -> float:
         if c.linear:  # the cosine part of a drive may vanish if its sine part does not
@@ -60,7 +60,7 @@ def _loose(case: Case, kalman: Filter, uncertainty: Spread) -> Iterator[str]:
     selected, names = case.selected, case.names
     values, yardsticks = selected.fit.values, _yardsticks(selected)
     doubt = {key: uncertainty.unaided[key] / size for key, size in yardsticks.items()}
-    suspects = [c for c in law_constants(selected.equations) if doubt[c.key] > _SUSPECT]
+    suspects = [c for c in moving_constants(selected.equations) if doubt[c.key] > _SUSPECT]
     least, named = kalman.predict(values).nats, set[str]()
     for constant in sorted(suspects, key=lambda c: -doubt[c.key])[:_MOST_PROFILES]:
         key = constant.key

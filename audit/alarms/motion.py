@@ -4,7 +4,7 @@ import numpy as np
 
 from discover.evaluators.results import Scored
 from discover.evaluators.series.scorer import SeriesScorer
-from discover.grammar.constants import Constant, Support
+from discover.grammar.constants import Constant
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.model import Leaves, Model, table
 from discover.grammar.variables import variable
@@ -14,7 +14,7 @@ _WIDER = 3.0
 _SAME = 0.1
 
 
-def law_constants(equations: Model) -> list[Constant]:
+def moving_constants(equations: Model) -> list[Constant]:
     """Those that shape a free run, as opposed to the noise or the scatter between runs."""
     calm = equations.substituted({nuisance.leaf: ZERO for nuisance in equations.nuisances})
     parts = [*calm.rates, *(observation.mean for observation in calm.observe)]
@@ -22,9 +22,8 @@ def law_constants(equations: Model) -> list[Constant]:
     flat = {leaf for e in parts for leaf in e.leaves()} if not equations.nuisances else set()
     return [
         constant
-        for constant in equations.constants
-        if constant.domain is not Support.NOISE
-        and (constant.leaf in flat or any(derivative(e, constant.leaf) != ZERO for e in parts))
+        for constant in equations.law_constants
+        if constant.leaf in flat or any(derivative(e, constant.leaf) != ZERO for e in parts)
     ]
 
 

@@ -11,7 +11,6 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.tables.curve import Sample
 from discover.evaluators.tables.formula import inputs_in
-from discover.grammar.constants import Support
 from discover.grammar.expr import TIME
 from discover.grammar.model import table
 from discover.grammar.variables import input_of
@@ -69,9 +68,7 @@ class Spots:
         scorer, selected = self._case.scorer, self._case.selected
         equations, sample = selected.equations, scorer.sample
         columns = np.hstack([sample.columns, [*self._inputs.values()]])
-        own = [
-            selected.fit.values[c.key] for c in equations.constants if c.domain is not Support.NOISE
-        ]
+        own = [selected.fit.values[c.key] for c in equations.law_constants]
         values, slopes = scorer.curve(equations).slopes(Sample(columns, columns[0]), own)
         bends, rows = [np.full(len(values), sample.target.std())], len(sample)
         for x in columns[inputs_in(equations.observe[0].mean)]:

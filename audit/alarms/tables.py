@@ -16,7 +16,6 @@ from discover.evaluators.dataset import Floats
 from discover.evaluators.results import Scored
 from discover.evaluators.tables.formula import WIDENING, constant_leaves, inputs_in
 from discover.evaluators.tables.scorer import TableScorer
-from discover.grammar.constants import Support
 from discover.grammar.expr import Expr
 from discover.grammar.modules import tables
 
@@ -121,7 +120,7 @@ def _loose(case: Case[TableScorer]) -> list[str]:
     One alone only speaks of a point far from the data, as the factor of an Arrhenius law does.
     """
     selected, fit = case.selected, case.selected.fit
-    own = [c.key for c in selected.equations.constants if c.domain is not Support.NOISE]
+    own = [c.key for c in selected.equations.law_constants]
     slopes = case.scorer.linearise(selected, case.scorer.dataset).slopes
     alone = dict(zip(own, 1 / np.linalg.norm(slopes, axis=0), strict=False))
     loose = [k for k in own if not fit.errors[k] < max(_LOOSE * abs(fit.values[k]), 10 * alone[k])]

@@ -8,7 +8,6 @@ from typing import Literal
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, brief
 from discover.audit.alarms.review_records import MISFITS, SLIGHT, Review
 from discover.audit.verdict import Audit
-from discover.grammar.constants import Support
 from discover.present.fitted import FittedLaw, ranked
 from discover.result import Result
 
@@ -141,7 +140,7 @@ def _doubts(law: FittedLaw) -> Iterator[Doubt]:
     rows, plain = result.outcome.rows_scored, not any(c.shape for c in dataset.observed)
     if plain and rows * len(dataset.observed) < max(_FEWEST_ROWS, _ROWS_PER_CONSTANT * count):
         yield Doubt("medium", f"{rows} rows are too few to test it", "Record more rows.")
-    linear = [c.linear for c in law.scored.equations.constants if c.domain is not Support.NOISE]
+    linear = [c.linear for c in law.scored.equations.law_constants]
     bends = len(linear) >= _BENDING and not all(linear)
     if law.family == "formula" and law.scored.structure_nats > _LONG_NATS and bends:
         yield Doubt(

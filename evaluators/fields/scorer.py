@@ -82,10 +82,6 @@ def modules(dataset: Dataset) -> tuple[Module, ...]:
     return field_modules(Scene.of(dataset).contents)
 
 
-def _free(equations: Model) -> list[Constant]:
-    return [constant for constant in equations.constants if constant.domain is not Support.NOISE]
-
-
 def ordinary(model: FieldModel) -> dict[str, float]:
     """Values at which no term acts, with ordinary ones for the constants inside terms."""
     prior = Prior([*model.constants.values()])
@@ -214,7 +210,7 @@ class FieldScorer(DirectScorer):
     def fit(
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
-        filter, free = self.filter(program), _free(equations)
+        filter, free = self.filter(program), equations.law_constants
         prior = Prior(free)
         starts = [{**ordinary(filter.model), **start} for start in starts]
         values = prior.named(prior.values(prior.theta(starts[0])))
@@ -270,7 +266,7 @@ class FieldScorer(DirectScorer):
         return Fit(values, errors, fit.data_nats, failure)
 
     def _prepared(self, scored: Scored, windows: Windows) -> tuple[FieldSurface, list[Floats]]:
-        filter, free = self.filter(scored.program, windows), _free(scored.equations)
+        filter, free = self.filter(scored.program, windows), scored.equations.law_constants
         variances = stored_variances(scored.fit.values, self.survey)
         with np.errstate(all="ignore"):
             scheme = filter.scheme(scored.fit.values, variances)
@@ -323,7 +319,7 @@ class FieldScorer(DirectScorer):
 
     def errors(self, scored: Scored) -> dict[str, float]:
         """Widened to the scatter of the fit's pull from window to window."""
-        pulls, keys = self.pulls(scored), [c.key for c in _free(scored.equations)]
+        pulls, keys = self.pulls(scored), [c.key for c in scored.equations.law_constants]
         spread = square_root(pulls.curvatures.sum(axis=0) + np.diag(pulls.precisions))
         wide = np.linalg.norm(spread @ spread.T @ pulls.gradients.T, axis=1) * abs(pulls.slopes)
         found = dict(zip(keys, wide.tolist(), strict=True))

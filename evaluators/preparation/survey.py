@@ -22,7 +22,6 @@ from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.evaluators.series.weak import FINEST
-from discover.grammar.constants import Support
 from discover.grammar.edits import everywhere
 from discover.grammar.language import Language
 from discover.grammar.modules.instrument import process_noise
@@ -92,7 +91,7 @@ def _on_every_row(scorer: SeriesScorer, selected: Scored, stretches: tuple[Stret
     protocol = replace(scorer.protocol, horizon=0.0, stretches=stretches)
     rows, values = Rows(protocol, scored_pieces(scorer.dataset, protocol)), selected.fit.values
     if (equations := selected.equations).stochastic:
-        law = {c.key: values[c.key] for c in equations.constants if c.domain is not Support.NOISE}
+        law = {c.key: values[c.key] for c in equations.law_constants}
         values = {**values, **fit(filter_for(equations.fixing(law), rows), [values]).values}
     seen = filter_for(equations, rows).predict(values)
     if seen.failed_at is not None:
@@ -170,7 +169,7 @@ def denser(scorer: SeriesScorer, selected: Scored) -> RowSelection | None:
     refitted = dense.score(loose, dense.lower(loose), [values])
     if not (refitted.fit.values and dense.residuals_are_white(refitted, _NEARLY_WHITE)):
         return None
-    law = (c.key for c in selected.equations.constants if c.domain is not Support.NOISE)
+    law = (c.key for c in selected.equations.law_constants)
     agree = all(abs(refitted.fit.values[k] - values[k]) < _BIASED * errors[k] for k in law)
     return dense.protocol if agree else None
 

@@ -21,7 +21,7 @@ from discover.evaluators.series.rows import Rows
 from discover.evaluators.series.simulate import Simulator
 from discover.evaluators.series.weak import WeakForm
 from discover.grammar.code import structure_nats
-from discover.grammar.constants import Support, term_of
+from discover.grammar.constants import term_of
 from discover.grammar.language import Language
 from discover.grammar.lower import lower
 from discover.grammar.model import Model
@@ -59,10 +59,6 @@ class Trace:
     def losses(self) -> Floats:
         """Each value's log loss, but for a constant."""
         return np.asarray((self.innovations**2 / self.variances + np.log(self.variances)) / 2)
-
-
-def _law_constants(scored: Scored) -> int:
-    return sum(c.domain is not Support.NOISE for c in scored.equations.constants)
 
 
 class SeriesScorer:
@@ -172,7 +168,8 @@ class SeriesScorer:
     def is_solver_error(self, simpler: Scored, richer: Scored) -> bool:
         """Without noise, any term can prove itself on a solver's errors. But a true one leaves only
         a small part of the miss in some channel, and that miss was not next to nothing already."""
-        if simpler.equations.family == "none" or _law_constants(richer) < _law_constants(simpler):
+        old, new = simpler.equations, richer.equations
+        if old.family == "none" or len(new.law_constants) < len(old.law_constants):
             return False
         before = self._misses(simpler)
         if not (before < self._solver_limits).all():

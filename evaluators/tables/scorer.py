@@ -36,7 +36,6 @@ from discover.evaluators.tables.starts import best_start
 from discover.grammar.algebra.code import Code
 from discover.grammar.algebra.convert import as_variables, form_of
 from discover.grammar.algebra.units import unit_table
-from discover.grammar.constants import Constant, Support
 from discover.grammar.expr import ZERO, Expr, evaluate
 from discover.grammar.language import Language
 from discover.grammar.model import Model
@@ -66,10 +65,6 @@ def _decimal_step(values: Floats) -> float:
         if np.allclose(sizes / step, np.round(sizes / step).clip(1), 0, 1e-5):
             return step
     return 0.0
-
-
-def _law(equations: Model) -> list[Constant]:
-    return [c for c in equations.constants if c.domain is not Support.NOISE]
 
 
 class TableScorer(DirectScorer):
@@ -155,7 +150,7 @@ class TableScorer(DirectScorer):
         return nats + _NOISE_NATS * noises + known
 
     def curve(self, equations: Model) -> Curve:
-        own = _law(equations)
+        own = equations.law_constants
         leaves, linear = [c.leaf for c in own], [c.linear for c in own]
         return Curve.of(equations.observe[0].mean, leaves_of(self.dataset), leaves, linear)
 
@@ -187,7 +182,7 @@ class TableScorer(DirectScorer):
     def fit(
         self, program: Program, equations: Model, starts: Starts, bar: float, wanted: Wanted
     ) -> Fit:
-        own, curve = _law(equations), self.curve(equations)
+        own, curve = equations.law_constants, self.curve(equations)
         sample, knowledge = self.noisy(self.sample, program, {}), self.language.knowledge
         if len(sample) < max(len(own) + 1, sample.robust * _ROWS_A_CONSTANT * (len(own) + 1)):
             return Fit({}, {}, math.inf, "it has too many constants for these rows")
@@ -289,7 +284,7 @@ class TableScorer(DirectScorer):
     def linearise(self, scored: Scored, dataset: Dataset) -> Linearised:
         rows, values = self.sample_of(dataset), scored.fit.values
         z, gains = self.standardised(scored, rows)
-        own, prior = _law(scored.equations), Prior(scored.equations.constants)
+        own, prior = scored.equations.law_constants, Prior(scored.equations.constants)
         slopes = np.zeros((len(z), len(prior.keys)))
         found = self.curve(scored.equations).slopes(rows, [values[c.key] for c in own])[1]
         slopes[:, : len(own)] = (found * gains).T

@@ -35,7 +35,7 @@ def _scattered(scorer: SeriesScorer, program: Program) -> tuple[dict[str, float]
     """The user's guesses, and then starts drawn about the sizes that the data have."""
     scales, guesses = scorer.protocol.scales, scorer.language.knowledge.guesses
     random, starts = np.random.default_rng(0), [dict(guesses)]
-    constants = [c for c in scorer.lower(program).constants if c.domain is not Support.NOISE]
+    constants = scorer.lower(program).law_constants
     for number in range(min(_STARTED_ROWS // len(scorer.rows.times), _MOST_STARTS)):
         start = {}
         for c in (c for c in constants if c.domain is not Support.FRACTION):

@@ -210,6 +210,17 @@ def test_an_orbit_in_space_gives_the_inverse_square():
     assert constants(study)["GM"] == close(2, 0.002)
 
 
+@pytest.mark.parametrize(
+    ("anisotropy", "seed", "force"), [(0, 9, "kepler"), (0.3, 12, "squeezed_kepler")]
+)
+def test_a_first_order_law_that_traces_an_orbit_gives_way_to_its_force(anisotropy, seed, force):
+    world = discover.sample_world("orbit", {"anisotropy": anisotropy}, seed=seed)
+    study = find(world.data, seed=seed)
+    assert [m for m in modules(study) if "noise" not in m] == [
+        "squeezed_" * bool(anisotropy) + "kepler"
+    ]
+
+
 def test_a_level_follows_a_daily_cycle_that_no_column_records():
     hours = np.arange(0, 240, 0.5)
     room = solve(lambda t, s: (15 + 6 * np.sin(np.pi * t / 12) - s) / 9, (30,), hours)[0]
