@@ -153,7 +153,7 @@ class SeriesScorer:
         """In each channel, less than a sensor could show. Zero if a fine one has recorded it."""
         whole, spreads = pieces(self.dataset, self.protocol.stretches), self.protocol.scales.spreads
         computed = [not has_sensor_noise(whole, *own) for own in enumerate(spreads)]
-        return _QUIETER_THAN_SENSORS * np.array(spreads) * np.array(computed)
+        return np.where(computed, np.multiply(_QUIETER_THAN_SENSORS, spreads), 0.0)
 
     @cached_property
     def _solver_limits(self) -> Floats:

@@ -216,9 +216,7 @@ def test_an_orbit_in_space_gives_the_inverse_square():
 def test_a_first_order_law_that_traces_an_orbit_gives_way_to_its_force(anisotropy, seed, force):
     world = discover.sample_world("orbit", {"anisotropy": anisotropy}, seed=seed)
     study = find(world.data, seed=seed)
-    assert [m for m in modules(study) if "noise" not in m] == [
-        "squeezed_" * bool(anisotropy) + "kepler"
-    ]
+    assert [m for m in modules(study) if "noise" not in m] == [force]
 
 
 def test_a_level_follows_a_daily_cycle_that_no_column_records():
