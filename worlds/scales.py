@@ -21,7 +21,7 @@ def ising(
     """the coupling of an Ising chain of which every b-th spin is kept, against the scale b"""
     random, rows = np.random.default_rng(seed), []
     for chain in range(chains):
-        flip = 1 / (1 + np.exp(2 * (coupling - 0.15 * chain)))
+        flip = 1 / (1 + np.exp(2 * (coupling - 0.45 * chain / max(chains, 3))))
         for block in _BLOCKS:
             kept = block if flows else 1  # the control measures the bare chain again and again
             count = spins * kept

@@ -233,3 +233,8 @@ def test_a_real_ball_bounces(data_dir, tmp_path):
     assert study.selected.family == "atlas"
     assert 0.5 < constants(study)["restitution"].value < 1
     assert bound(study, "chart gain") > 0 > bound(study, "Γ")
+
+
+def test_many_ising_chains_are_all_ferromagnetic():
+    table = discover.sample_world("ising", {"spins": 2000, "chains": 30}).table
+    assert table["K"][table["scale"] == table["scale"].min()].min() > 1
