@@ -19,8 +19,7 @@ def in_parallel(function: Callable, cases: Iterable[tuple], jobs: int) -> Iterat
     """One case a process at a time, so that each search has one core. Results come in order."""
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        for future in [pool.submit(function, *case) for case in cases]:
-            yield future.result()
+        yield from pool.map(function, *zip(*cases, strict=True))
 
 
 @dataclass(frozen=True)

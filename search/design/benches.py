@@ -211,8 +211,7 @@ class SeriesBench:
     def course(self, scored: Scored, run: Run) -> Run | None:
         """It starts where the planned run does, whatever it calls its states."""
         first, mine = self._piece(run).take(slice(12)), self._simulator(self.selected)
-        same = scored.equations.states == self.selected.equations.states
-        same &= scored.equations.rezeroed == self.selected.equations.rezeroed
+        same = scored.equations.unknowns == self.selected.equations.unknowns
         return self._run(
             scored, run, (mine if same else self._simulator(scored)).starts([first])[0]
         )

@@ -10,7 +10,7 @@ from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar import edits
 from discover.grammar.expr import evaluate
 from discover.grammar.module import Kind, Lift, Socket
-from discover.grammar.modules import central, couplings, instrument, mechanics, sector
+from discover.grammar.modules import central, couplings, instrument, mechanics, rates, runs, sector
 from discover.grammar.program import Program, Role, Slot, Term
 from discover.grammar.variables import input_of
 from discover.search.records import Proposal, View
@@ -29,7 +29,10 @@ def _typical(scorer: SeriesScorer, term: Term) -> float:
 
 
 def factored(scorer: SeriesScorer, parent: Scored, term: Term) -> Proposal | None:
-    """The parent with a `times` term, in place of any other way that the context enters there."""
+    """The parent with a `times` term, in place of any other way that the context enters there.
+
+    What seemed to differ by chance from run to run may be the context's doing.
+    """
     target, program = term.factors[0], parent.program
     ways = program.using(couplings.times, couplings.flow)
     old = [t for t in ways if t.factors == (target,) and t.site[0] == term.site[0]]
@@ -39,7 +42,24 @@ def factored(scorer: SeriesScorer, parent: Scored, term: Term) -> Proposal | Non
     if not (own and 0 < size < np.inf):
         return None
     hint = {key: parent.fit.values[key] * change / size for key in own}
-    return Proposal(program.edited(add=[term], drop=old), parent, (hint,))
+    chance = [t for t in program.using(runs.varies) if t.factors == (target,)]
+    return Proposal(program.edited(add=[term], drop=[*old, *chance]), parent, (hint,))
+
+
+def _unpatched(
+    scorer: SeriesScorer, parent: Scored, context: int, powers: range
+) -> Iterator[Proposal]:
+    """A constant that runs, in place of all the terms that take the context for a variable."""
+    language, program = scorer.language, parent.program
+    patches = [
+        t for t in program.using(rates.rate) if input_of(context) in language.variables_of(t)
+    ]
+    ways = program.using(couplings.times, couplings.flow)
+    plain = program.edited(drop=[*patches, *(t for t in ways if t.site[0] == context)])
+    for target, power in itertools.product(language.law(plain) if patches else (), powers):
+        yield Proposal(
+            plain.edited(add=[couplings.flow.at(context, power, factors=[target])]), parent
+        )
 
 
 def context_edits(view: View) -> Iterator[Proposal]:
@@ -51,16 +71,14 @@ def context_edits(view: View) -> Iterator[Proposal]:
         program, values = parent.program, np.unique(scorer.rows.inputs[:, context])
         varied = {term.factors[0] for term in program.terms if language[term].targeted}
         settled = scorer.residuals_are_white(parent) and not parent.equations.stochastic
+        powers = range(len(couplings.POWERS) * (len(values) >= _FEWEST_SCALES and values[0] > 0))
+        yield from _unpatched(scorer, parent, context, powers)
         for target in language.targets(program.terms) if len(values) > 1 else ():
             if language[target].kind is Kind.FRAME or (settled and target not in varied):
                 continue
             ways = couplings.distinct_maps(values)
             terms = [couplings.times.at(context, way, factors=[target]) for way in ways]
-            flows = [
-                couplings.flow.at(context, power, factors=[target])
-                for power in range(len(couplings.POWERS))
-                if len(values) >= _FEWEST_SCALES and values[0] > 0
-            ]
+            flows = [couplings.flow.at(context, power, factors=[target]) for power in powers]
             yield from filter(None, (factored(scorer, parent, term) for term in terms + flows))
             if set(flows) & set(program.terms):
                 rest = program.edited(drop=flows)

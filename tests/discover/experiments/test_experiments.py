@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
-from support import close, coefficients, find, modules
+from support import body, close, coefficients, dataset, find, modules, noisy, scored, scorer_of
 
 import discover
+from discover.grammar.modules.runs import varies
+from discover.grammar.program import Term
+from discover.search.design.benches import SeriesBench
 from discover.worlds.oscillator import Oscillator
 
 QUICK = {"alarms": False, "workers": 1, "budget": "1h"}
@@ -114,3 +117,20 @@ def test_a_slow_body_is_linked_across_a_long_wait():
 def test_a_world_keeps_its_declared_bounds():
     with pytest.raises(discover.DiscoverError, match=r"must stay within 0\.05:2"):
         discover.explore("oscillator", {"amplitude": (0.1, 5.0)})
+
+
+def test_a_rival_is_followed_though_it_lacks_the_selected_laws_scatter():
+    t = 0.1 * np.arange(60)
+    scorer = scorer_of(dataset(t, noisy(np.cos(1.5 * t))))
+    plain = body("spring")
+    scattered = plain.edited(add=[varies.at(0, factors=[Term("spring", (0,))])])
+    bench = SeriesBench(scorer, scored(scorer, scattered), {"x": 0})
+    course = bench.course(scored(scorer, plain), bench.plan({"x": 2.0}))
+    assert course.observed["x"] == pytest.approx(2 * np.cos(1.5 * t), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["as chance", "as a patch"])
+def test_a_running_constant_is_found_after_it_was_first_explained_otherwise(seed):
+    settings = {"scale": 1, "samples": 60}
+    study = discover.explore("running_spring", set=settings, experiments=2, seed=seed, **QUICK)
+    assert modules(study) == ["flow", "sensor_noise", "spring", "viscous"]
