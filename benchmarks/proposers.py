@@ -48,11 +48,12 @@ WORLDS = {
         lambda x, v: -2 * x + 8 * (x - 0.4) * np.exp(-4 * (x - 0.4) ** 2) - 0.05 * v, 1.8
     ),
     "plummer": World(lambda x, v: -3 * x / (0.25 + x * x) ** 1.5 - 0.05 * v, 2.0),
+    "lennard-jones": World(lambda x, v: 1.2 * (x**-13 - x**-7) - 0.05 * v, 1.5),
     "ripple": World(lambda x, v: -2 * x + np.sin(2 * x * x) - 0.05 * v, 2.2),
     "duffing": World(lambda x, v: -2.25 * x - x**3 - 0.05 * v, 1.5),
     "van-der-pol": World(lambda x, v: -x + (1 - x * x) * v, 0.5),
 }
-SHOWN = {"learned": ("morse", "bump", "plummer", "duffing", "van-der-pol"), "pysr": ("ripple",)}
+SHOWN = {"learned": [name for name in WORLDS if name != "ripple"], "pysr": ["ripple"]}
 
 
 def report(label: str, data: Dataset, proposers: Sequence[Proposer], budget: float) -> None:

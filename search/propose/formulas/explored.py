@@ -44,12 +44,13 @@ _POLYNOMIAL = {module.name for module in (*rates.POWERS, rates.shifted, rates.di
 
 
 def explore(
-    sample: Sample, wanted: Callable[[], bool], starts: Iterable[Form] = (), affine: bool = False
-) -> list[Candidate]:
+    sample: Sample, wanted: Callable[[], bool], starts: Iterable[Form] = (), affine: bool = False,
+    work: float = _WORK,
+) -> list[Candidate]:  # fmt: skip
     """The front of accuracy against length, in x0, x1, … for the sample's columns.
 
     An `affine` part is fitted beside each formula, and costs nothing. Most rates have one, and the
-    search then has only to find the term that bends.
+    search then has only to find the term that bends. With no `work`, only the `starts` are fitted.
     """
     leaves = [Expr("column", label=j) for j in range(len(sample.columns))]
     problem = Problem(leaves, sample, banned=["abs", "max"])
@@ -57,7 +58,7 @@ def explore(
         weights = {Expr("constant", label=f"w{j}"): 0.1 for j in range(len(leaves) + 1)}
         known = sum((w * x for w, x in zip(weights, (ONE, *leaves), strict=True)), ZERO)
         problem = replace(problem, known=known, known_values=weights)
-    return search(problem, wanted, _EFFORT, starts=starts, work=_WORK, count=_FRONT)
+    return search(problem, wanted, _EFFORT, starts=starts, work=work, count=_FRONT)
 
 
 def with_numbers(form: Form, leaves: Sequence[Expr]) -> Expr:

@@ -1,6 +1,7 @@
 """The learned energy as a proposer: a network for one body's potential, and formulas from it."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from scipy.sparse import csr_array
 from discover.evaluators.dataset import Floats
 from discover.evaluators.tables.curve import Sample
 from discover.grammar import edits
-from discover.grammar.algebra.form import Form, number, raised, times, total
+from discover.grammar.algebra.form import Form, number, product, raised, times, total
 from discover.grammar.expr import ZERO, Expr, evaluate
 from discover.grammar.module import Kind, Module
-from discover.grammar.modules import instrument, learned, mechanics
+from discover.grammar.modules import atlas, instrument, learned, mechanics
 from discover.grammar.operators import tanh
 from discover.grammar.program import Program, Role, Term
 from discover.grammar.recognise import summands
@@ -59,6 +60,7 @@ class _Well:
 
 
 def _base(motion: Motion) -> Program:
+    """An impact may stand in for a steep wall and for the losses, so it gives way to a damper."""
     language, program, slot = motion.scorer.language, motion.parent.program, motion.slot
     replaced = [
         term
@@ -71,7 +73,9 @@ def _base(motion: Motion) -> Program:
             )
         )
     ]
-    return program.edited(drop=[*replaced, Term(instrument.offset.name, (slot,))])
+    impacts = [term for term in program.using(atlas.impact, atlas.bounce) if term.site[0] == slot]
+    damper = [mechanics.viscous.at(slot)] if impacts else []
+    return program.edited(damper, [*replaced, *impacts, Term(instrument.offset.name, (slot,))])
 
 
 def _survey(motion: Motion, patched: bool) -> _Well | None:
@@ -141,12 +145,20 @@ def _as_formula(well: _Well, energy: Expr) -> Iterator[Candidate]:
         yield _candidate(well, learned.potential, shape, beside, square and -line / square / 2)
 
 
-def _squares(form: Form, x: Floats, floor: int) -> Iterator[Form]:
-    """A well may be the square of how far one of these terms is from its value at the floor."""
-    leaf = Expr("column")
+def _parts(form: Form) -> Iterator[Form]:
+    """Its terms and their factors at every depth, without coefficients."""
     for term in (term for term in form if term.factors):
+        yield (term.at(1.0),)
+        for factor in term.factors:
+            yield (product(1.0, False, [factor]),)
+            yield from _parts(factor.inner)
+
+
+def _squares(forms: Sequence[Form], x: Floats, floor: int) -> Iterator[Form]:
+    """A well may be the square of how far a part of these is from its value at the floor."""
+    leaf = Expr("column")
+    for own in dict.fromkeys(part for form in forms for part in _parts(form)):
         with contextlib.suppress(ValueError, ArithmeticError):
-            own = (term.at(1.0),)
             rest = float(evaluate(with_numbers(own, [leaf]), {leaf: x[floor]}))
             yield (times(number(1.0), raised(total([number(-rest), *own]), 2.0)),)
 
@@ -159,11 +171,13 @@ def _distilled(well: _Well, teacher: Potential, wanted: Callable[[], bool]) -> I
         return iter(())
     taught = Sample(x[None], energy / energy.std(), least_noise=10 * _RESOLVED)
     forms = [found.form for found in explore(taught, wanted)]
-    forms += [square for form in forms for square in _squares(form, x, int(energy.argmin()))]
+    squares = [*_squares(forms, x, int(energy.argmin()))]
     forces = -make_interp_spline(well.z, np.eye(_KNOTS), 5)(well.z, 1) * energy.std()
     least = _RESOLVED * float(well.target.std())
     sample = Sample(x[None], well.target, csr_array(well.matrix @ forces), least_noise=least)
-    return (with_numbers(found.form, [position]) for found in explore(sample, wanted, forms))
+    # A square has its own front: as a program it has fewer constants than the products that tie.
+    fronts = explore(sample, wanted, [*forms, *squares]) + explore(sample, wanted, squares, work=0)
+    return (with_numbers(found.form, [position]) for found in fronts)
 
 
 def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> Iterator[Proposal]:
@@ -175,8 +189,11 @@ def _best(well: _Well, families: Sequence[Iterator[Candidate]], count: int) -> I
                 nats, values = motion.appraise(program, hints)
                 if math.isfinite(nats):
                     ranked.append((nats, program, values))
-    for _, program, values in sorted(ranked, key=lambda entry: entry[:2])[:count]:
-        yield from motion.offer(program, values)
+    best = dict[Program, Mapping[str, float]]()
+    for _, program, values in sorted(ranked, key=lambda entry: entry[:2]):
+        best.setdefault(program, values)
+    for program, start in itertools.islice(best.items(), count):
+        yield from motion.offer(program, start)
 
 
 def _gains(view: View, network: Proposal) -> bool:

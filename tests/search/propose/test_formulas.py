@@ -7,9 +7,10 @@ from support import TIMES, close, find, noisy, solve, swing
 import discover
 
 
-def test_a_morse_well_is_an_energy():
+@pytest.mark.parametrize("seed", [0, 4], ids=["after an impact stood in", "after a product tied"])
+def test_a_morse_well_is_an_energy(seed):
     x = swing(k=0, c=0.05, start=(2.5, 0), force=lambda t, x, v: 4 * np.expm1(-x) * np.exp(-x))[0]
-    law = find({"t": TIMES, "x": noisy(x, 0.002)}).selected
+    law = find({"t": TIMES, "x": noisy(x, 0.002, seed)}).selected
     assert law.family == "H+port"
     beyond = [float(law.rates["x_dot"].subs({"x": x, "x_dot": 0})) for x in (-1.5, 5)]
     assert beyond == close([4 * np.expm1(-x) * np.exp(-x) for x in (-1.5, 5)])
