@@ -6,9 +6,10 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/discover demo
 
+# Each core has a worker, so a second thread for linear algebra would only wait for its turn.
 test: .venv/ready
 	$(BIN)/python -c "from discover.evaluators.series.scorer import SeriesScorer; SeriesScorer.warm_up()"
-	$(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -25,5 +26,5 @@ guides: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,ray]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,ray]"
 	touch $@

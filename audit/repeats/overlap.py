@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from discover.audit.repeats.alignments import Alignment, Strand, alignments
 from discover.audit.repeats.copying import Pairing
@@ -138,10 +139,11 @@ class _Comparison:
     def first_repeat(self) -> tuple[int, int] | None:
         """The later run, and the earlier."""
         tried = set[Alignment]()
-        for at in self.guesses():
-            if at not in tried and self.repeats(at):
-                return max(at.copy, at.source), min(at.copy, at.source)
-            tried.add(at)
+        with threadpool_limits(1, "blas"):  # on a busy machine its threads wait for each other
+            for at in self.guesses():
+                if at not in tried and self.repeats(at):
+                    return max(at.copy, at.source), min(at.copy, at.source)
+                tried.add(at)
         return None
 
 
