@@ -1,7 +1,8 @@
 """What each rule of row choice and selection buys: python -m benchmarks.ablation FIRST_SEED
 
 Each record is searched once as it is, and once without each rule. Rounds and fits that the change
-does not reach are taken from the first search.
+does not reach are taken from the first search. That one may take ten budgets: were it cut short,
+each later search would go on from where it stopped, and every rule would seem to matter.
 """
 
 import contextlib
@@ -126,11 +127,13 @@ def ablated(name: str, data: object, options: dict, budget: float) -> dict[str, 
         own = draw(int(name))
         data, options = own.runs, {"input": "u" if own.driven else None}
         judge = lambda study: min(blind.miss(study.selected, own), 1.0)  # noqa: E731
-    search = functools.partial(discover.run, data, budget=budget, workers=1, alarms=False)
+    search = functools.partial(discover.run, data, workers=1, alarms=False, **options)
     with _shared_work(rule), tempfile.TemporaryDirectory() as folder:
         for rule[0], without in {"": contextlib.nullcontext, **RULES}.items():
             with without():
-                study = search(out=Path(folder, f"{len(found)}.study"), **options)
+                study = search(
+                    out=Path(folder, f"{len(found)}.study"), budget=budget if found else 10 * budget
+                )
             law = language_of(study.result).law(study.selected.scored.program)
             found[rule[0]] = judge(study), len(law)
     return found
