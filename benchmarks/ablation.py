@@ -1,8 +1,8 @@
 """What each rule of row choice and selection buys: python -m benchmarks.ablation FIRST_SEED
 
 Each record is searched once as it is, and once without each rule. Rounds and fits that the change
-does not reach are taken from the first search. That one may take ten budgets: were it cut short,
-each later search would go on from where it stopped, and every rule would seem to matter.
+does not reach are taken from the first search. So the budget is ample: were that search cut short,
+each later one would go on from where it stopped, and every rule would seem to matter.
 """
 
 import contextlib
@@ -127,13 +127,13 @@ def ablated(name: str, data: object, options: dict, budget: float) -> dict[str, 
         own = draw(int(name))
         data, options = own.runs, {"input": "u" if own.driven else None}
         judge = lambda study: min(blind.miss(study.selected, own), 1.0)  # noqa: E731
-    search = functools.partial(discover.run, data, workers=1, alarms=False, **options)
+    search = functools.partial(
+        discover.run, data, budget=budget, workers=1, alarms=False, **options
+    )
     with _shared_work(rule), tempfile.TemporaryDirectory() as folder:
         for rule[0], without in {"": contextlib.nullcontext, **RULES}.items():
             with without():
-                study = search(
-                    out=Path(folder, f"{len(found)}.study"), budget=budget if found else 10 * budget
-                )
+                study = search(out=Path(folder, f"{len(found)}.study"))
             law = language_of(study.result).law(study.selected.scored.program)
             found[rule[0]] = judge(study), len(law)
     return found
@@ -150,7 +150,7 @@ def main(
     first_seed: int,
     only: Annotated[list[str] | None, typer.Argument()] = None,
     draws: int = 40,
-    budget: float = 60.0,
+    budget: float = 600.0,
     jobs: int = 2,
 ) -> None:
     records = {k: v for k, v in _records(first_seed, draws).items() if not only or k in only}
