@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ ROW_LIMIT = 8000
 """A search scores at most about this many rows, in stretches spread along the data."""
 DEAR_ROWS = 50_000
 """With more, a pass over all of them is made only where the answer depends on it."""
-EDITION = 7
+EDITION = 8
 """Of the score. Raise it with any change that moves a program's nats."""
 _EXCERPTS = 8
 _INPUT_ROWS, _SPARE = 12, 4
@@ -25,6 +26,7 @@ _GROWTH = 11.0
 _LOOKED_BACK = 1000
 _BELOW_ZERO = 4.5
 """In deviations of the noise: how far below zero an empty amount may read."""
+_DOSE_SHARE = 0.3
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -59,7 +61,7 @@ class RowSelection:
     """The inputs of a table that no formula may use, so that their empty cells cost no row."""
     from_start: bool = False
     """Whether a run is followed from its first row, though its first value comes later. Where its
-    start is known, what the inputs did in between counts."""
+    start is known or follows from a dose, what the inputs did in between counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +160,30 @@ def are_amounts(dataset: Dataset, protocol: RowSelection) -> bool:
     scales, found = protocol.scales, pieces(dataset, protocol.stretches)
     least = -np.minimum(_BELOW_ZERO * np.array(scales.noises), np.divide(scales.spreads, 2))
     return not any((piece.values < least).any() for piece in found)
+
+
+def dose_inputs(found: Sequence[Piece], count: int) -> list[int]:
+    """Of `count` inputs, those with isolated values among zeros, or with rows of their own."""
+    measured, doses = np.concatenate([piece.seen for piece in found]), []
+    for j in range(count):
+        u = np.concatenate([piece.inputs[:, j] for piece in found])
+        isolated = np.mean(u != 0) < _DOSE_SHARE and not (u[1:] * u[:-1]).any()
+        apart = u.min() == 0 and np.mean(u[measured] > 0) < _DOSE_SHARE * np.mean(u > 0)
+        doses += [j] * bool(u.any() and (isolated or apart))
+    return doses
+
+
+def early_doses(found: Sequence[Piece], count: int) -> list[int]:
+    """The `dose_inputs` that give a dose no later than some run's first value."""
+    leads = [p.inputs[: p.seen.argmax() + 1] for p in found if p.since == p.times[0]]
+    return [j for j in dose_inputs(found, count) if any(lead[:, j].any() for lead in leads)]
+
+
+def only_starts(dataset: Dataset, j: int) -> bool:
+    """Whether an input is a dose that is never given after a run's first value."""
+    runs = [whole(dataset, index) for index in range(len(dataset.runs))]
+    later = any(run.inputs[run.seen.argmax() + 1 :, j].any() for run in runs)
+    return not later and j in dose_inputs(runs, len(dataset.inputs))
 
 
 def thin(piece: Piece, horizon: float, phase: float = 0.0) -> Piece:

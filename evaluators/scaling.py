@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discover.evaluators.dataset import Floats, spans
-from discover.evaluators.row_selection import Piece, RowSelection, Stretch
+from discover.evaluators.row_selection import Piece, RowSelection, Stretch, dose_inputs
 from discover.evaluators.signals import peaks
 from discover.grammar.scales import Scales
 
@@ -217,3 +217,13 @@ def measure(
     typical = tuple(map(tuple, rows.tolist()))
     scales = Scales(time, epoch, *sizes, typical, even_step(pieces), limits, stepwise)
     return RowSelection(scales, tuple(floors), 0.0, tuple(sorted(stretches))), swings
+
+
+def with_doses(scales: Scales, pieces: Sequence[Piece], count: int) -> Scales:
+    """With a dose in every other typical row. Those are rows with values, which seldom have one,
+    and a prior that knew no dose's size would depend on its unit."""
+    rows = np.array(scales.rows)
+    for j in dose_inputs(pieces, count):
+        u = np.concatenate([piece.inputs[:, j] for piece in pieces])
+        rows[::2, 1 + len(scales.spreads) + j] = u[u != 0].mean()
+    return replace(scales, rows=tuple(map(tuple, rows.tolist())))

@@ -33,7 +33,7 @@ BUILT_IN = (
     *instrument.MODULES, *mechanics.MODULES, *rates.MODULES, *formula.MODULES, stated,
     *learned.MODULES, *couplings.MODULES, *atlas.MODULES, *reactions.MODULES, *sector.MODULES,
     *central.MODULES, *memory.MODULES, *readouts.MODULES, *runs.MODULES, rates.cycle,
-    *passive.MODULES, readouts.shaped,
+    *passive.MODULES, readouts.shaped, runs.given,
 )  # fmt: skip
 FACTOR_LIMIT = 4
 _SLOT_SOCKETS = (
@@ -89,6 +89,8 @@ class Language:
     """The channels that are angles and go round, so that a law must repeat itself along them."""
     stepped: tuple[int, ...] = ()
     """The inputs that only step from a rest. Any effect that one has then looks like a push."""
+    doses: tuple[int, ...] = ()
+    """The inputs that the data call doses. A law need not pay to give them at once."""
 
     @cached_property
     def answers(self) -> dict[tuple[object, ...], Any]:
@@ -108,9 +110,11 @@ class Language:
         return self._by_name[term.module]
 
     def of_kind(self, *kinds: Kind) -> list[Module]:
-        """In the order of their codes. Where a channel is a count, death and birth come first."""
+        """In the order of their codes. First come those that the data's columns call for: death and
+        birth for a count, and the rise that a dose gives."""
         found = [module for module in self.modules if module.kind in kinds]
-        return sorted(found, key=lambda m: m not in sector.MODULES[:2]) if self.counts else found
+        first = [*sector.MODULES[:2]] * bool(self.counts) + [runs.given] * bool(self.doses)
+        return sorted(found, key=lambda m: m not in first) if first else found
 
     def law(self, program: Program) -> list[Term]:
         """The terms that move something, as opposed to those that describe the measurement."""
@@ -122,7 +126,7 @@ class Language:
             t
             for t in terms
             if (self[t].kind in LAW and not self[t].lift)
-            or t.module in (instrument.offset.name, runs.dosed.name)
+            or t.module in (instrument.offset.name, runs.dosed.name, runs.given.name)
         )
 
     def lifts(self, program: Program) -> set[Lift]:
@@ -324,6 +328,7 @@ class Language:
         ways = [t.site[0] for t in program.using(instrument.between, runs.bolus)]
         starts = [t.site[0] for t in program.using(runs.start)]
         starts += [value_of(t.site[0]) for t in program.using(runs.dosed)]
+        ways += {t.site[1] for t in program.using(runs.given)}
         return len(noisy) == self.channels and all(
             len({*own}) == len(own) for own in (ways, starts)
         )
@@ -359,6 +364,12 @@ class Language:
         curved = (t for t in products if [f.module for f in t.factors] != [rates.linear.name])
         linked = (t for t in program.using(reactions.reaction) if len(self.slots_of(t)) > 1)
         return set[int]().union(*map(self.anchors, (*curved, *linked)))
+
+    def implied(self, program: Program) -> list[Term]:
+        """A bolus for each dose that the law uses, unless it says what that does between rows."""
+        named = set[Variable]().union(*map(self.variables_of, self.law(program)))
+        told = {term.site[0] for term in program.using(instrument.between, runs.bolus)}
+        return [runs.bolus.at(j) for j in self.doses if input_of(j) in named and j not in told]
 
     def idle(self, program: Program) -> list[Term]:
         """Terms with nothing to act on, and constant forces that an offset already covers."""

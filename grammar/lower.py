@@ -41,7 +41,8 @@ def lower(language: Language, program: Program, scales: Scales) -> Model:
     _weigh(language, system)
     _declare_factors(language, system)
     # Modules that are not offered, such as charts, prepare the ground for the others of their kind.
-    for term in sorted(program.terms, key=lambda t: (language[t].kind, language[t].offered)):
+    terms = (*program.terms, *(language.implied(program) if language.doses else ()))
+    for term in sorted(terms, key=lambda t: (language[t].kind, language[t].offered)):
         _build(language, system, term)
     _bend(system)
     shown = {i: system.pushes[i] / system.gains[i] for i in program.having(Role.POSITION)}

@@ -225,8 +225,11 @@ def _leads_in_white_noise(scorer: Scorer, held: Scored, candidate: Scored) -> bo
 
 
 def _leads_on_few_rows(scorer: Scorer, held: Scored, candidate: Scored) -> bool:
-    """A handful of rows cannot show how far their losses scatter, so the bound means little."""
-    few = bool(candidate.equations.states) and scorer.dataset.rows < POLICY.few_rows
+    """A handful of rows cannot show how far their losses scatter, so the bound means little. What a
+    known start gains lies in such a handful, each run's first."""
+    old, new = held.equations, candidate.equations
+    starts = len(new.dynamics.starts) > len(old.dynamics.starts)
+    few = bool(new.states) and (starts or scorer.dataset.rows < POLICY.few_rows)
     return few and held.total_nats - candidate.total_nats > POLICY.too_close_nats
 
 

@@ -10,12 +10,15 @@ from discover.audit.review import CHECKS, OF_SERIES
 from discover.domains.domain import Domain
 from discover.evaluators.dataset import Channel, Dataset
 from discover.evaluators.preparation.survey import SURVEYED
+from discover.evaluators.row_selection import dose_inputs, whole
 from discover.evaluators.series.scorer import SeriesScorer
 from discover.grammar.errors import DiscoverError
 from discover.grammar.language import BUILT_IN, Language
 from discover.grammar.module import Module
 from discover.physics import declared_factors, knowledge
 from discover.present.fitted import FittedLaw
+from discover.reading.names import named
+from discover.reading.switches import DOSE
 from discover.result import Result
 from discover.search.design.benches import SeriesBench
 from discover.search.propose import proposers
@@ -44,6 +47,13 @@ def _only_steps(data: Dataset, source: Channel) -> bool:
     return bool(np.sum(levels) > (1 - _LEVEL) * known.size) and any(still)
 
 
+def _doses(data: Dataset) -> tuple[int, ...]:
+    """The inputs with a dose's name and pattern. One that lasts for many rows is a rate."""
+    called = [j for j, u in enumerate(data.inputs) if named(DOSE, [u.name])]
+    runs = [whole(data, index) for index in range(len(data.runs)) if called]
+    return tuple(j for j in called if j in dose_inputs(runs, len(data.inputs)))
+
+
 def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module]) -> Language:
     """A study keeps the grammar that it began with, or its scores would not be comparable."""
     data, physics, wanted = result.dataset, result.settings.physics, result.settings.plugin_modules
@@ -60,6 +70,7 @@ def _language(result: Result, own: Sequence[Module], plugged_in: Sequence[Module
         running=data.logarithmic,
         spinning=tuple(i for i, channel in enumerate(data.observed) if _spins(data, channel)),
         stepped=tuple(j for j, u in enumerate(data.inputs) if _only_steps(result.searched, u)),
+        doses=_doses(data),
     )
     known = replace(knowledge(physics, data, plain), factors=factors)
     return replace(plain, knowledge=known)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from discover.audit.alarms.alarm import Alarm, listed
 from discover.evaluators.dataset import Dataset
 from discover.evaluators.results import FOLLOWING_R2
-from discover.evaluators.row_selection import Stretch
+from discover.evaluators.row_selection import Stretch, only_starts
 from discover.grammar.expr import ZERO, derivative
 from discover.grammar.modules.atlas import only, overlap, reads
 from discover.grammar.modules.couplings import MAPS, times
@@ -282,7 +282,9 @@ def _conditions(law: FittedLaw) -> list[str]:
     found += [f"the sensor of {listed(zeros)} has a new zero in each run"] * bool(zeros)
     for j, channel in enumerate(dataset.inputs):
         if not equations.uses(input_of(j)):
-            found.append(f"{channel.symbol} has no part in it")
+            early = only_starts(dataset, j)
+            part = "is taken up by each run's own start" if early else "has no part in it"
+            found.append(f"{channel.symbol} {part}")
         elif equations.dynamics.between[j] == "held" and law.differential:
             found.append(f"{channel.symbol} is held between samples")
     found += ["a sensor's error drifts"] * equations.drifts

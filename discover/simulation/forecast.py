@@ -74,13 +74,13 @@ def launches(law: FittedLaw, asked: Scenario) -> Iterator[Launch]:
     measured = not chosen and (like is not None or not asked.changes)
     for piece, opening in pairs:
         if like is not None:  # the other file was recorded under the changed values
-            opening = _holding(opening, held)
+            opening = _holding(law, opening, held)
         start = _start(law, changed if like is not None else fitted, opening, chosen)
         if like is None and (asked.changes and scored.equations.dynamics.starts):
-            start = _restarted(changed, _holding(opening, held), start, chosen)
+            start = _restarted(changed, _holding(law, opening, held), start, chosen)
         if until is not None:
             piece = _retimed(law, piece, until, held, from_zero)
-        yield Launch(changed, _holding(piece, held), start, opening if measured else None)
+        yield Launch(changed, _holding(law, piece, held), start, opening if measured else None)
 
 
 def _log_scale(law: FittedLaw, scale: float) -> float:
@@ -139,9 +139,15 @@ def _unbroken(law: FittedLaw, pairs: Sequence[tuple[Piece, Piece]]) -> list[tupl
     return [(r.take(r.times >= openings[r.run].times[0]), openings[r.run]) for r in runs]
 
 
-def _holding(piece: Piece, held: Mapping[int, float]) -> Piece:
+def _doses(law: FittedLaw) -> list[int]:
+    return [j for j, way in enumerate(law.scored.equations.dynamics.between) if way == "impulse"]
+
+
+def _holding(law: FittedLaw, piece: Piece, held: Mapping[int, float]) -> Piece:
+    """Doses keep their rows, and only change their amount."""
     inputs = piece.inputs.copy()
-    inputs[:, list(held)] = list(held.values())
+    for j, value in held.items():
+        inputs[:, j] = value * (inputs[:, j] != 0) if j in _doses(law) else value
     return replace(piece, inputs=inputs)
 
 
@@ -186,7 +192,7 @@ def _retimed(
         if law.scored.equations.uses(input_of(j)) and j not in held
     ]
     step = typical_step([replace(piece, values=np.zeros_like(piece.values))])
-    if from_zero and not needed and 0 < until < _MOST_ROWS * step:
+    if from_zero and not (needed or _doses(law)) and 0 < until < _MOST_ROWS * step:
         piece = replace(piece.take(slice(1)), times=np.zeros(1))
     first, last = piece.times[0], piece.times[-1]
     if until <= first:
@@ -204,6 +210,7 @@ def _retimed(
     if count > _MOST_ROWS:
         raise DiscoverError(f"--until {until:g} needs more than {_MOST_ROWS:,} rows")
     longer = piece.take(np.minimum(np.arange(len(piece) + count), len(piece) - 1))
+    longer.inputs[len(piece) :, _doses(law)] = 0
     return replace(longer, times=np.append(piece.times, np.linspace(last, until, count + 1)[1:]))
 
 

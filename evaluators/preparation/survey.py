@@ -13,10 +13,11 @@ from discover.evaluators.row_selection import (
     Piece,
     RowSelection,
     Stretch,
+    early_doses,
     pieces,
     scored_pieces,
 )
-from discover.evaluators.scaling import measure, typical_step
+from discover.evaluators.scaling import measure, typical_step, with_doses
 from discover.evaluators.series.bank import filter_for, may_be_wide
 from discover.evaluators.series.likelihood import fit
 from discover.evaluators.series.rows import Rows
@@ -80,6 +81,10 @@ def survey(language: Language, dataset: Dataset) -> RowSelection:
         reach = FINEST * protocol.scales.time
     horizon = min(reach, step * rows / fewest)
     told = any(term.module == start.name for term in language.knowledge.required)
+    if count := len(dataset.inputs):
+        led = pieces(dataset, from_start=True)
+        protocol = replace(protocol, scales=with_doses(protocol.scales, led, count))
+        told = told or bool(early_doses(led, count))
     return replace(protocol, horizon=horizon if horizon > 1.5 * step else 0.0, from_start=told)
 
 

@@ -171,6 +171,8 @@ class SeriesScorer:
         old, new = simpler.equations, richer.equations
         if old.family == "none" or len(new.law_constants) < len(old.law_constants):
             return False
+        if len(new.dynamics.starts) > len(old.dynamics.starts):  # it explains more than the misses
+            return False
         before = self._misses(simpler)
         if not (before < self._solver_limits).all():
             return False

@@ -31,11 +31,19 @@ def start(system: System, c: Constants, index: int, value: Expr) -> None:
 @module(Kind.FRAME, Socket.LEVEL, Socket.CONTEXT, offered=False)
 def dosed(system: System, c: Constants, slot: int, context: int) -> None:
     """start for each unit of the dose"""
-    dose, seen = input_of(context).leaf, value_of(0).leaf
-    value = c.sized("per_dose", 1.5 * c.typical(seen) / c.typical(dose), seen / dose) * dose
-    start.build(system, c, value_of(slot), value)
-    for other in system.program.having(Role.LEVEL):  # a dose is given to an empty system
-        system.starts.setdefault(value_of(other), ZERO)
+    start.build(system, c, value_of(slot), _dose(c, context))
+    _empty(system)
+
+
+def _dose(c: Constants, index: int) -> Expr:
+    dose, seen = input_of(index).leaf, value_of(0).leaf
+    return c.sized("per_dose", 1.5 * c.typical(seen) / c.typical(dose), seen / dose) * dose
+
+
+def _empty(system: System) -> None:
+    """A dose is given to an empty system, unless the start is known."""
+    for slot in system.program.having(Role.LEVEL):
+        system.starts.setdefault(value_of(slot), ZERO)
 
 
 @module(Kind.FRAME, Socket.INPUT, offered=False)
@@ -43,6 +51,14 @@ def bolus(system: System, c: Constants, index: int) -> None:
     """an input whose values are doses, each given at once"""
     system.between[index] = "impulse"
     system.statement.append(f"each value of {marked(input_of(index))} is a dose, given at its row")
+
+
+@module(Kind.FRAME, Socket.LEVEL, Socket.INPUT, offered=False)
+def given(system: System, c: Constants, slot: int, index: int) -> None:
+    """rise for each unit of the dose"""
+    system.pushes[slot] += _dose(c, index)
+    bolus.build(system, c, index)
+    _empty(system)
 
 
 @module(Kind.FRAME, PLACES, targeted=True, offered=False, latent=True, listed=True)

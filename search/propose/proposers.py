@@ -21,6 +21,7 @@ from discover.search.propose.charts import charts, overlaps
 from discover.search.propose.experiment.blocks import linear_blocks
 from discover.search.propose.experiment.curves import curves
 from discover.search.propose.experiment.delays import dead_times, state_delays
+from discover.search.propose.experiment.doses import doses
 from discover.search.propose.experiment.flaws import (
     run_differences,
     sensor_flaws,
@@ -240,7 +241,7 @@ _ONE_BY_ONE = (
     *_only(_is_plain, *_only(_is_sparse, *_sent(rest_points), recorded_zeros)),
     *_only(_is_plain, *_sent(unseen_drives)),
     *_only(_has_terms, *_sent(hidden_variables)), *_sent(central_forces, context_edits), events,
-    *_sent(compartments, state_delays), curves,
+    *_sent(doses, compartments, state_delays), curves,
     *_sent(readout_formulas, run_differences, smooth_errors),
     *_only(_is_plain, *_sent(charts, overlaps, pruned_formulas, learned_energy, rate_formulas)),
 )  # fmt: skip

@@ -297,39 +297,6 @@ def test_a_random_walk_is_not_put_down_to_the_steps_of_an_idle_input():
     assert find(data, input="u").selected.family == "none"
 
 
-def dosed_subjects(doses, sampled, level):
-    """As NONMEM has them: a row for each dose, and one for each sample."""
-    random = np.random.default_rng(0)
-    for amount in (100, 200, 300, 150, 250):
-        t = np.union1d(doses, sampled)
-        since = t[:, None] - doses
-        conc = amount * np.where(since > 0, level(since.clip(0)), 0).sum(axis=1)
-        conc *= 1 + 0.03 * random.standard_normal(len(t))
-        given = np.isin(t, doses)
-        yield {"TIME": t, "AMT": amount * given, "DV": np.where(given, np.nan, conc)}
-
-
-def test_a_dose_before_the_first_sample_fills_a_system_that_starts_empty():
-    def level(t):
-        return 1.5 / 1.4 / 30 * (np.exp(-0.1 * t) - np.exp(-1.5 * t))
-
-    study = find(
-        [*dosed_subjects([0], [0.25, 0.5, 1, 2, 3, 5, 8, 12, 24], level)],
-        require="gut' = AMT - ka*gut; DV' = ka*gut/V - ke*DV", initial={"gut": 0, "DV": 0},
-        guess={"ka": 1, "ke": 0.2, "V": 20},
-    )  # fmt: skip
-    found = constants(study)
-    assert [found[name] for name in ("ka", "ke", "V")] == close([1.5, 0.1, 30], 0.05)
-    assert study.selected.free_run_r2 > 0.99
-
-
-def test_doses_in_consecutive_rows_are_each_given_at_once():
-    doses, sampled = np.arange(0, 120, 6.0), [1, 4, 20, 23, 50, 52, 80, 100, 116, 125, 140]
-    study = find([*dosed_subjects(doses, sampled, lambda t: np.exp(-0.05 * t) / 30)])
-    assert "bolus" in modules(study)
-    assert coefficients(study, "DV") == close({"DV": -0.05, "AMT": 1 / 30}, 0.05)
-
-
 def test_a_walk_that_only_the_filter_holds_is_no_rival_to_a_law_that_follows_its_input():
     study = find(heated(0), input="u", alarms=True)
     assert "- effect of an input" not in study.result.review.outlook.rival

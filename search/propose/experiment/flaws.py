@@ -21,7 +21,6 @@ _HINT_NATS = 8.0
 """About a term's code. A rough test must promise this much, for an edit to be fitted."""
 _FEW_VALUES = 40
 FEWEST_RUNS, _MOST_VARIED, _VARIED_SEEDS = 3, 6, 5
-_DOSE_SHARE = 0.3
 _SMOOTH = 0.3
 """The correlation of neighbouring misses that process noise would not leave."""
 
@@ -144,23 +143,9 @@ def by_run(scorer: SeriesScorer, program: Program) -> Iterator[Program]:
             yield child
 
 
-def dose_inputs(scorer: SeriesScorer) -> Iterator[int]:
-    """The inputs with isolated values among zeros, or with amounts in rows of their own."""
-    measured = np.isfinite(scorer.rows.values).any(axis=1)
-    for j, u in enumerate(scorer.rows.inputs.T[: len(scorer.dataset.inputs)]):
-        isolated = np.mean(u != 0) < _DOSE_SHARE and not (u[1:] * u[:-1]).any()
-        apart = u.min() == 0 and np.mean(u[measured] > 0) < _DOSE_SHARE * np.mean(u > 0)
-        if u.any() and (isolated or apart):
-            yield j
-
-
 def run_differences(view: View) -> Iterator[Proposal]:
-    """Let a constant differ from run to run, and take an input that is mostly zero for doses."""
+    """Let a constant differ from run to run."""
     scorer = view.scorer
-    for parent in view.members[:2]:
-        for j in dose_inputs(scorer):
-            ways = [t for t in parent.program.using(instrument.between) if t.site[0] == j]
-            yield Proposal(parent.program.edited(add=[runs.bolus.at(j)], drop=ways), parent)
     # Runs that differ hide a plain law behind process noise, so the best seeds get their turn.
     seeds = sorted(view.seeds, key=lambda seed: seed.total_nats)
     for seed in () if view.settled else seeds[:_VARIED_SEEDS]:

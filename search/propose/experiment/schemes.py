@@ -15,8 +15,8 @@ from discover.grammar.module import Socket
 from discover.grammar.modules import instrument, rates, reactions, runs
 from discover.grammar.modules.reactions import NOTHING, reaction
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import input_of, value_of
-from discover.search.propose.experiment.flaws import FEWEST_RUNS, dose_inputs, sensor_noises
+from discover.grammar.variables import value_of
+from discover.search.propose.experiment.flaws import FEWEST_RUNS, sensor_noises
 from discover.search.propose.experiment.increments import Increments
 from discover.search.propose.subsets import Regression, Subset
 from discover.search.records import Proposal, View
@@ -127,7 +127,7 @@ def schemes(view: View) -> Iterator[Proposal]:
                 yield Proposal(program.edited(drop=own).edited(add=scheme), parent, _hints(scheme))
 
 
-def _behind(scorer: SeriesScorer) -> Iterator[tuple[list[Term], list[dict[str, float]]]]:
+def behind(scorer: SeriesScorer) -> Iterator[tuple[list[Term], list[dict[str, float]]]]:
     """The ways in which one unseen amount may feed, exchange with or be consumed by a seen one."""
     scales, n = scorer.protocol.scales, NOTHING
     rate, peak = 1 / scales.time, float(scorer.weak_form.channels[0].max())
@@ -154,36 +154,25 @@ def _behind(scorer: SeriesScorer) -> Iterator[tuple[list[Term], list[dict[str, f
     yield [loss, drain, gain], starts
 
 
-def _dosed_at_rows(scorer: SeriesScorer, j: int) -> Iterator[Proposal]:
-    """Doses into the seen amount, or into an unseen one that feeds it."""
-    rate, dose, n = 1 / scorer.protocol.scales.time, scorer.rows.inputs[:, j], NOTHING
-    loss, feed = reaction.at(0, n, n, n), reaction.at(1, n, 0, n)
-    rise = scorer.protocol.scales.spreads[0] / dose[dose != 0].mean()
-    for law, noise in itertools.product(([loss], [loss, feed]), instrument.SENSOR_NOISES):
-        given = rates.rate.at(len(law) - 1, factors=[rates.linear.at(input_of(j))])
-        terms = (*law, given, runs.bolus.at(j), noise.at(0))
-        program = Program((Slot(Role.LEVEL),) * len(law), terms)
-        hints = tuple(
-            {loss.key("k"): share * rate, feed.key("k"): 10 * share * rate, given.key("r"): rise}
-            for share in (0.1, 1.0)
-        )
-        yield Proposal(program, hints=hints, fitted=True)
+def seeks_compartments(view: View, *, dosed: bool) -> bool:
+    """Whether the data are one amount, and the best law leaves room for another. However well it
+    fits, it does if the runs begin `dosed` and it leaves their starts free."""
+    scorer = view.scorer
+    if not view.leaders or scorer.language.channels > 1 or not _amounts(scorer):
+        return False
+    ample = view.settled and scorer.count > _FEW_VALUES
+    unexplained = dosed and not view.leaders[0].equations.dynamics.starts
+    return unexplained or not (ample or scorer.short_run_r2(view.leaders[0]) > 0.9999)
 
 
 def compartments(view: View) -> Iterator[Proposal]:
     """One unseen amount behind one that is seen. Either may start from a dose."""
     scorer, language = view.scorer, view.scorer.language
-    if not view.leaders or language.channels > 1 or not _amounts(scorer):
+    if not seeks_compartments(view, dosed=bool(language.contexts)):
         return
-    if (view.settled and scorer.count > _FEW_VALUES) or scorer.short_run_r2(
-        view.leaders[0]
-    ) > 0.9999:
-        return
-    for j in dose_inputs(scorer):
-        yield from _dosed_at_rows(scorer, j)
     doses = language.options((), Socket.CONTEXT)
     starts = [[], *([runs.dosed.at(slot, dose)] for dose in doses for slot in (1, 0))]
-    for (law, hints), own in itertools.product(_behind(scorer), starts):
+    for (law, hints), own in itertools.product(behind(scorer), starts):
         for noise in instrument.SENSOR_NOISES:
             program = Program((Slot(Role.LEVEL),) * 2, (*law, *own, noise.at(0)))
             yield Proposal(program, hints=(*hints,), fitted=True)
