@@ -385,6 +385,8 @@ class Language:
         loose.update(readouts.idle(program, named))
         ways = program.using(instrument.between, runs.bolus)
         loose.update(t for t in ways if t.site[0] not in used)
+        written = set[Variable]().union(*map(self.variables_of, self._told.intersection(law)))
+        loose.update(t for t in program.using(runs.given) if input_of(t.site[1]) in written)
         loose.update(t for t in program.using(instrument.offset) if t.site[0] not in held)
         loose.update(t for t in program.using(mechanics.weight) if t.site[0] in shifted)
         loose.update(t for t in program.using(instrument.rezeroed) if t.site[0] not in shifted)

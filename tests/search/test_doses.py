@@ -31,11 +31,12 @@ def dosed_subjects(doses, sampled, level, noise=0.03):
         yield {"TIME": t, "AMT": amount * given, "DV": np.where(given, np.nan, conc)}
 
 
-def test_a_dose_before_the_first_sample_fills_a_system_that_starts_empty():
+@pytest.mark.parametrize("initial", [{"gut": 0, "DV": 0}, {}])
+def test_a_dose_before_the_first_sample_fills_a_system_that_starts_empty(initial):
     study = find(
         [*dosed_subjects([0], SAMPLED, oral)],
-        require="gut' = AMT - ka*gut; DV' = ka*gut/V - ke*DV", initial={"gut": 0, "DV": 0},
-        guess={"ka": 1, "ke": 0.2, "V": 20},
+        require="gut' = AMT - ka*gut; DV' = ka*gut/V - ke*DV", initial=initial,
+        guess={"ka": 1, "ke": 0.2, "V": 20}, rounds=3,
     )  # fmt: skip
     found = {p.name: p.value for p in study.selected.parameters}
     assert [found[name] for name in ("ka", "ke", "V")] == close([1.5, 0.1, 30], 0.05)

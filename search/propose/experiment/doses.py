@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from discover.evaluators.row_selection import dose_inputs, early_doses
 from discover.evaluators.series.scorer import SeriesScorer
+from discover.grammar.expr import ZERO
+from discover.grammar.formula import tokenise
 from discover.grammar.modules import instrument, rates, runs
 from discover.grammar.modules.reactions import NOTHING, reaction
 from discover.grammar.program import Program, Role, Slot, Term
-from discover.grammar.variables import input_of
+from discover.grammar.variables import input_of, value_of
 from discover.search.propose.experiment.flaws import FEWEST_RUNS
 from discover.search.propose.experiment.schemes import behind, seeks_compartments
 from discover.search.records import Proposal, View
@@ -54,6 +56,18 @@ def _compartments(scorer: SeriesScorer, j: int, early: bool) -> Iterator[Proposa
             yield Proposal(program.edited(add=[noise.at(0)]), hints=hints, fitted=True)
 
 
+def _emptied(scorer: SeriesScorer, program: Program, j: int) -> Iterator[Program]:
+    """With empty starts. The dose goes where the user's own terms put it, or else anywhere."""
+    language, levels = scorer.language, program.having(Role.LEVEL)
+    if any(input_of(j) in language.variables_of(term) for term in language.knowledge.required):
+        zero = tokenise(ZERO, {})
+        yield program.edited(add=[Term(runs.start.name, (value_of(i),), (), zero) for i in levels])
+        return
+    for slot in levels:
+        bare = program.edited(drop=[_inflow(slot, j), runs.bolus.at(j)])
+        yield from _from_empty(scorer, bare, [runs.given.at(slot, j)])
+
+
 def doses(view: View) -> Iterator[Proposal]:
     """Take an input that is mostly zero for doses, which may be given to an empty system."""
     scorer = view.scorer
@@ -66,7 +80,4 @@ def doses(view: View) -> Iterator[Proposal]:
             program = parent.program
             yield Proposal(_at_once(scorer, program, j), parent)
             if early and not parent.equations.dynamics.starts:
-                for slot in program.having(Role.LEVEL):
-                    bare = program.edited(drop=[_inflow(slot, j), runs.bolus.at(j)])
-                    for own in _from_empty(scorer, bare, [runs.given.at(slot, j)]):
-                        yield Proposal(own, parent)
+                yield from (Proposal(own, parent) for own in _emptied(scorer, program, j))
