@@ -29,7 +29,7 @@ class Alarm:
     ran: bool = True
     """False if the check was cut short or failed, so that its silence means nothing."""
     remark: bool = False
-    """Whether it found something that would barely move a forecast, and so did not fire."""
+    """Whether it found something slight or unproven, and so did not fire."""
     cause: str = ""
     """The likeliest reason for what it found."""
     remedy: str = ""

@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from discover.audit.alarms.alarm import NARROW_RANGE, Alarm, Case, brief
+from discover.audit.alarms.candidates import is_contender
 from discover.audit.alarms.motion import same_law
-from discover.audit.alarms.review_records import BicRow
+from discover.audit.alarms.review_records import SLIGHT, BicRow
+from discover.audit.alarms.trips import Trips
 from discover.evaluators.fit import Abandoned
 from discover.evaluators.results import Scored
 from discover.evaluators.series.bank import filter_for
@@ -14,6 +18,8 @@ from discover.grammar.module import Kind
 from discover.grammar.program import Term
 
 NAME = "BIC"
+GROWS = "an effect that the law leaves out, and that grows beyond the data"
+"""A finding with this cause is never a mere remark."""
 _COMPARED = 24
 _SHOWN = 6
 _CALLED_NATS = 3.0
@@ -94,6 +100,20 @@ def _verdict(case: Case, rivals: Sequence[_Rival]) -> tuple[_Rival | None, str]:
     return None, f"Neither BIC nor the score clearly favours any of the next {len(rivals)} laws."
 
 
+def _raised(case: Case, rival: _Rival, seen: str) -> Alarm:
+    real = rival.delta_bic < -_STRONG and rival.delta_nats < -_CALLED_NATS
+    if real and law_of(case, case.selected) and is_contender(case, rival.scored):
+        apart = (trips := Trips(case)).apart(rival.scored)
+        if (distance := math.sqrt(np.mean(apart**2))) >= SLIGHT:
+            seen += (
+                f" A little beyond the data they differ by {min(distance, 1):.0%} of the spread."
+            )
+            return Alarm.raised(NAME, seen, GROWS, f"Measure {trips.place(int(apart.argmax()))}.")
+    cause = "an effect that the law leaves out" if rival.richer else NARROW_RANGE
+    remedy = "Record a wider range or other inputs; `discover suggest` says where the two differ."
+    return Alarm.raised(NAME, seen, cause, remedy)
+
+
 def bic(case: Case) -> tuple[Alarm, tuple[BicRow, ...]]:
     """The alarm and the ΔBIC table."""
     rivals = _rivals(case)
@@ -104,8 +124,4 @@ def bic(case: Case) -> tuple[Alarm, tuple[BicRow, ...]]:
         scored, deltas = rival.scored, (rival.delta_bic, rival.delta_nats)
         count = len(scored.equations.constants)
         rows.append(BicRow(scored.program, case.names.change(scored), count, *deltas))
-    if named is None:
-        return Alarm(NAME, False, message), tuple(rows)
-    cause = "an effect that the law leaves out" if named.richer else NARROW_RANGE
-    remedy = "Record a wider range or other inputs; `discover suggest` says where the two differ."
-    return Alarm.raised(NAME, message, cause, remedy), tuple(rows)
+    return _raised(case, named, message) if named else Alarm(NAME, False, message), tuple(rows)

@@ -120,7 +120,9 @@ def weighed(alarms: Sequence[Alarm], outlook: Outlook | None) -> tuple[Alarm, ..
         return tuple(alarms)
     return tuple(
         replace(alarm, fired=False, remark=True)
-        if alarm.fired and (alarm.name in (*MISFITS, "BIC") or alarm.cause == NARROW_RANGE)
+        if alarm.fired
+        and (alarm.name in (*MISFITS, bic.NAME) or alarm.cause == NARROW_RANGE)
+        and alarm.cause != bic.GROWS
         else alarm
         for alarm in alarms
     )

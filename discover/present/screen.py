@@ -129,7 +129,7 @@ def screen_text(result: Result, rank: int = 1) -> str:
         *((data, lines) for lines in guesses[1:]),
         *((head, lines) for lines in facts[1:]),
         (judged, _gaps(result, law)),
-        (judged, wrapped(f"Remarks, too slight to matter: {', '.join(remarks)}") * bool(remarks)),
+        (judged, wrapped(f"Remarks, slight or unproven: {', '.join(remarks)}") * bool(remarks)),
         (data, wrapped(f"nothing is sealed: {unsealed}") * bool(unsealed and not result.standing)),
         (gap, [""]),
     ])  # fmt: skip

@@ -346,7 +346,7 @@ def _checks(result: Result) -> list[str]:
         (a for a in review.alarms if not a.ran), lambda a: a.message
     ):
         lines += wrapped(f"{', '.join(alarm.name for alarm in same)}: {message}")
-    lines += ["", "Remarks, on what would barely move a forecast"] * bool(remarks)
+    lines += ["", "Remarks, on what is slight or unproven"] * bool(remarks)
     return lines + [line for alarm in remarks for line in wrapped(f"{alarm.name}: {alarm.message}")]
 
 

@@ -3,8 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from discover.audit.alarms.bic import bic
+from discover.audit.alarms.review_records import SLIGHT
+from discover.audit.review import review
 
 from .bench import body, case, rate, ring, swing
 
@@ -58,3 +62,29 @@ def test_another_spelling_or_noise_is_no_rival_law(same):
     tied = replace(found.rivals[0], structure_nats=found.rivals[0].structure_nats - 50)
     assert tied.total_nats < found.selected.total_nats
     assert not bic(replace(found, rivals=[tied]))[0].fired
+
+
+def without_its_quintic(strength):
+    x = swing(lambda t, x, v: -2.25 * x - 0.4 * v - strength * x**5)
+    return case(x, "spring", "viscous", rivals=[body("spring", "viscous", "quintic_spring")])
+
+
+def reviewed(found):
+    done = review(found.scorer, found.selected, found.rivals, checks={})
+    assert max(done.outlook.miss, done.outlook.doubt) < SLIGHT
+    return done.alarms[0]
+
+
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(st.floats(0.08, 0.13) | st.floats(0.2, 0.6))
+def test_a_real_correction_is_an_alarm_only_if_it_grows_beyond_the_data(strength):
+    alarm, grows = reviewed(without_its_quintic(strength)), strength >= 0.2
+    assert (alarm.fired, alarm.remark) == (grows, not grows)
+    assert ("they differ by" in alarm.message) == alarm.remedy.startswith("Measure from x") == grows
+
+
+def test_a_correction_that_the_score_does_not_back_is_a_remark():
+    found = without_its_quintic(0.4)
+    rival = found.rivals[0]
+    tied = rival.structure_nats + found.selected.total_nats - rival.total_nats
+    assert reviewed(replace(found, rivals=[replace(rival, structure_nats=tied)])).remark
