@@ -112,7 +112,8 @@ def of_formula(case: Case[Any], errors: Mapping[str, float], linked: Floats) -> 
 def weighed(alarms: Sequence[Alarm], outlook: Outlook | None) -> tuple[Alarm, ...]:
     """With a remark in place of each finding that would barely move a forecast.
 
-    No correction can move a free run by more than it misses the data by.
+    On the data, no correction can move a free run by more than it misses them by. Beyond them one
+    can, so a finding whose cause is `bic.GROWS` stays an alarm.
     """
     if outlook is None or outlook.doubt >= SLIGHT:
         return tuple(alarms)
