@@ -49,6 +49,9 @@ _MOSTLY = 0.8
 _LOST = 1e6
 _MOST_LOST, _MOST_MOVES = 0.4, 0.5
 _EARLY_GAIN, _LEFT_BY_STOP = 0.5, 0.05
+_GAP, _LONGEST_UNSEEN = 1.5, 0.7
+"""The shortest gap, in a window's usual steps, and the longest that a free swing can spend beyond
+a rail, in periods: half of one, and more where wide swings are slow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,12 @@ class _Windows:
         shown = np.zeros(rows[-1] - rows[0] + 1, dtype=bool)
         shown[rows - rows[0]] = True
         return self.piece.take(slice(rows[0], rows[-1] + 1), shown)
+
+    def lose_sight(self, period: float) -> Mask:
+        """Those that skip the turn of a swing, as where it leaves the sensor's range."""
+        steps = np.diff(self.piece.times[self.rows])
+        longest, usual = steps.max(axis=1), np.median(steps[:, 0])
+        return np.asarray((longest > _GAP * usual) & (longest < _LONGEST_UNSEEN * period))
 
 
 def _windows(piece: Piece, lag: float, spacing: float) -> _Windows:
@@ -161,7 +170,7 @@ def _bent(
     """The misses of the pilot with all quadratic forces. A law is least linear in its widest swing,
     and no such force could hold a body still there, as a hand does."""
     (program, values), slots = pilot, range(language.channels)
-    if language.channels > _MOST_BENT or bad.sum() < _FEWEST_BENT:
+    if language.channels > _MOST_BENT:
         return
     states = [own(i) for i in slots for own in (value_of, velocity_of)]
     products = [[rates.square.at(x)] for x in states]
@@ -278,7 +287,10 @@ def disturbances(
 
     bad = missed(surprise, miss)
     if bad.any() and not bad.all():
-        richer = (m for way in (_bent, _stopped) for m in way(language, protocol, pilot, cuts, bad))
+        # A few misses in plain sight are likelier a hand's, and quadratic forces would fit any.
+        unseen = np.concatenate([windows.lose_sight(period) for windows in found])
+        ways = [_bent] * bool(bad.sum() >= _FEWEST_BENT or unseen[bad].all()) + [_stopped]
+        richer = (m for way in ways for m in way(language, protocol, pilot, cuts, bad))
         for own in itertools.starmap(missed, richer):
             if own.sum() <= _LEFT_BY_STOP * bad.sum():
                 bad = own

@@ -101,3 +101,13 @@ def test_a_wide_first_swing_is_no_lead_in_but_a_hand_is(held):
     x = np.concatenate([np.full(60 * held, x[0]), x])[: len(T)]
     protocol = survey(Language(1, 0), dataset(T, noisy(x, 0.003)))
     assert any(stretch.start == 0 for stretch in protocol.stretches) == held
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_first_swing_beyond_a_rail_is_no_lead_in_but_a_hand_is(held):
+    x = swing(lambda x, v: -x - 0.38 * v + 0.2 * x * x, (1.3, 0.0))
+    x = np.concatenate([np.full(60 * held, x[0]), x])[: len(T)]
+    study = find({"t": T, "x": noisy(x, 0.003).clip(-0.35, None if held else 0.65)})
+    assert coefficients(study, "x_dot") == close({"x": -1, "x_dot": -0.38, "x**2": 0.2}, 0.05)
+    assert held or "clipping" in modules(study)
+    assert any(own.start == 0 for own in study.result.outcome.protocol.stretches) == held
